@@ -1,0 +1,1 @@
+"""Gang and topology-aware scheduling for GPU clusters."""

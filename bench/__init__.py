@@ -1,0 +1,1 @@
+"""Benchmark scenarios and their runner."""

@@ -1,0 +1,54 @@
+"""Every setting of the engine. A config file holds the same keys."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, convert, structs
+from msgspec import ValidationError as _ValidationError
+
+from .errors import InputError
+
+Seconds = Annotated[float, Meta(ge=0)]
+
+
+class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    #: The format of a config file.
+    version: Literal[1] = 1
+    #: Node labels, widest first, for gangs whose flavor names no topology. Empty looks for well-known cloud labels.
+    levels: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
+    #: The resource that counts as a GPU.
+    gpu_resource: str = "nvidia.com/gpu"
+    #: Plan only pods with one of these scheduler names. Empty plans all.
+    scheduler_names: tuple[str, ...] = ()
+    #: Decides when a Job is a gang.
+    kubernetes_version: Annotated[str, Meta(pattern=r"^1\.\d+$")] = "1.36"
+    #: Steps that the search for one gang of several shapes may take.
+    search_limit: Annotated[int, Meta(ge=0, le=2**40)] = 2_000_000
+    #: Order `lending` queues, and let them preempt, by weighted share.
+    fair_sharing: bool = False
+    #: Order the gangs of a queue by their namespace's past use.
+    history: bool = False
+    history_half_life: Annotated[float, Meta(gt=0)] = 4 * 3600.0
+    #: Skip a refused gang until something happens that could help it.
+    cache: bool = True
+    #: Try a skipped gang again after this long, whatever happened.
+    cache_watchdog: Seconds = 300.0
+    preemption: bool = True
+    #: Pods that started more recently are not evicted.
+    minimum_run_time: Seconds = 0.0
+    #: How long a gang waits before it reserves nodes, by `queue/NAME` or `priority-class/NAME`.
+    reserve_after: dict[str, Seconds] = {}
+    #: Release a gang that has run under its minimum for this long. Null never does.
+    repair_timeout: Seconds | None = 600.0
+
+    def checked(self) -> "Config":
+        """Constructors do not check types, so this does."""
+        try:
+            config = convert(structs.asdict(self), Config)
+        except _ValidationError as error:
+            raise InputError(f"config: {error}") from None
+        if len(set(config.levels)) != len(config.levels):
+            raise InputError("config: levels: a label is listed twice")
+        for key in config.reserve_after:
+            if key.partition("/")[0] not in ("queue", "priority-class") or "/" not in key:
+                raise InputError(f"config: reserve_after: {key!r} is neither queue/NAME nor priority-class/NAME")
+        return config

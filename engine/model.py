@@ -1,0 +1,501 @@
+"""The rows that every dialect is turned into. The Arrow schemas of a Batch derive from these classes.
+
+A row is keyed by kind, namespace and name. A kind carries its API group as kubectl writes it
+(`Job.batch`, `PodGroup.scheduling.volcano.sh`); core kinds are bare (`Pod`). Rows refer to each other
+by a *reference*, `kind/name`, which is looked up in the referrer's namespace and then cluster-wide.
+Each row is made from one object alone: all joins happen in the engine, so order does not matter.
+
+Amounts are exact integers: CPU in millicores, all else in whole units. Times are Unix seconds.
+"""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+HOSTNAME = "kubernetes.io/hostname"
+#: The key that a Requirement uses to test a node's name instead of a label.
+NODE_NAME = "metadata.name"
+#: A level that stands for the narrowest tier of the domain tree.
+LOWEST_TIER = "tier:lowest"
+MAX_AMOUNT = 2**63 - 1
+MAX_PODS_PER_GANG = 1_000_000
+
+#: Resource names with their amounts, sorted by name, without zeros.
+Amounts = tuple[tuple[str, int], ...]
+Labels = dict[str, str]
+
+
+class Key(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+
+class Value(Struct, frozen=True, gc=False, cache_hash=True):
+    """An immutable part of a row. Equal values are interchangeable, so readers may share them."""
+
+
+class Problem(Value):
+    """Why an object cannot be used as it stands. The message names the file, object and field."""
+
+    reason: Literal["Invalid", "Unsupported", "Held"]
+    message: str
+
+
+class Requirement(Value):
+    """One test of a label."""
+
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+
+#: Requirements that must all hold. Empty selects everything.
+Selector = tuple[Requirement, ...]
+
+
+class Taint(Value):
+    key: str
+    value: str = ""
+    effect: Literal["NoSchedule", "NoExecute", "PreferNoSchedule"] = "NoSchedule"
+
+
+class Toleration(Value):
+    """An empty key or effect matches any. A null value matches any value."""
+
+    key: str = ""
+    value: str | None = None
+    effect: str = ""
+
+
+class NodePreference(Value):
+    weight: int
+    selector: Selector
+
+
+class Port(Value):
+    port: int
+    protocol: str = "TCP"
+    ip: str = "0.0.0.0"
+
+
+class Term(Value):
+    """A set of pods (or gangs), and the level at which being near them counts.
+
+    Its scope is `namespaces` plus those that `namespace_selector` matches; the reader fills in the owner's own.
+    """
+
+    level: str
+    selector: Selector
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class Preference(Value):
+    """A soft term: a positive weight attracts, a negative one repels."""
+
+    weight: int
+    term: Term
+
+
+class Spread(Value):
+    """A hard limit on how unevenly the term's pods lie over its level."""
+
+    term: Term
+    max_skew: int = 1
+    min_domains: int = 1
+    honor_selectors: bool = True
+    honor_taints: bool = False
+
+
+class Shape(Value):
+    """What a pod costs and where it may run. Every pod also takes one `pods`, which is not listed."""
+
+    requests: Amounts = ()
+    selector: Selector = ()
+    #: One of these must hold as well. Null is no restriction; an empty list matches no node.
+    any_of: tuple[Selector, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[Port, ...] = ()
+    affinity: tuple[Term, ...] = ()
+    anti_affinity: tuple[Term, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    #: References to the Volume rows (claims) that the pod mounts.
+    volumes: tuple[str, ...] = ()
+    node_preferences: tuple[NodePreference, ...] = ()
+    pod_preferences: tuple[Preference, ...] = ()
+
+
+class Slice(Value):
+    """Every run of `size` ranks shares one domain of `level`."""
+
+    level: str
+    size: int
+    required: bool = True
+
+
+class Locality(Value):
+    """How close together some pods must, and should, be."""
+
+    required: str | None = None
+    preferred: str | None = None
+    #: What levels mean. `topology`: a label, and a domain is its whole path in the flavor's or the default
+    #: topology. `label`: a label whose value alone is the domain. `tiers`: a tier's name or `tier:N` of Domain rows.
+    tree: Literal["topology", "label", "tiers"] = "topology"
+    #: Widest first; each size divides the one before.
+    slices: tuple[Slice, ...] = ()
+    #: Pod sets that name the same group meet their required and preferred levels together.
+    group: str | None = None
+    #: When several preferred domains are needed, fill them evenly.
+    balanced: bool = False
+    #: Use only flavors that have a topology, even though no level is named.
+    needs_topology: bool = False
+
+
+class PodSet(Struct, frozen=True, gc=False, kw_only=True):
+    """Pods that a controller makes from one template. Those that do not exist yet are planned as placeholders."""
+
+    name: str = "main"
+    shape: Shape = Shape()
+    #: Pods wanted at once, not counting those that have completed.
+    count: int = 1
+    #: Null means `count`.
+    minimum: int | None = None
+    #: The set runs only at multiples of this.
+    step: int = 1
+    #: Ranks that have completed, as inclusive ranges. Placeholders take the lowest other ranks.
+    done: tuple[tuple[int, int], ...] = ()
+    #: Pods per replica, where pods are indexed in two steps: rank = replica * replica_size + index.
+    replica_size: int = 0
+    #: A placeholder's name. `{index}` and `{replica}` are filled in. Null means `<gang>-<set>-{index}`.
+    pod_name: str | None = None
+    #: The index of rank 0, in pod names and in the `index` of real pods.
+    first_index: int = 0
+    #: The labels that its pods will carry.
+    labels: Labels = {}
+    locality: Locality | None = None
+    scheduler: str = "default-scheduler"
+
+
+class Subgroups(Value):
+    """Splits a gang's pods into one group per distinct value of `keys`."""
+
+    name: str
+    selector: Selector = ()
+    keys: tuple[str, ...] = ()
+    #: The pods that a group needs, and the groups that the gang needs.
+    size: int = 1
+    minimum: int = 0
+    locality: Locality | None = None
+
+
+class Assignment(Value):
+    """A flavor that another controller has already given to a pod set's resource."""
+
+    pod_set: str
+    resource: str
+    flavor: str
+
+
+class Row(Struct, frozen=True, gc=False, kw_only=True):
+    kind: str
+    namespace: str = ""
+    name: str
+
+
+class Gang(Row, frozen=True, gc=False, kw_only=True):
+    """A workload, or a policy for pods that name it. Rows joined by `owner` or `group` are planned as one gang.
+
+    A row whose `owner` exists adds no placeholders. If it is a `policy`, the fields that it sets override the owner's.
+    A row with a `group` is a part of that one, with its own minimum and locality, and waits until it exists.
+    """
+
+    kind: str = "Gang"
+    namespace: str = "default"
+    uid: str | None = None
+    #: The object's name, where one object makes several gangs.
+    source: str | None = None
+    owner: str | None = None
+    group: str | None = None
+    policy: bool = False
+    labels: Labels = {}
+    created: float | None = None
+    #: A reference to a Queue or Route row.
+    queue: str | None = None
+    priority: int | None = None
+    #: A reference to a PriorityClass row, used when `priority` is null.
+    priority_class: str | None = None
+    pod_sets: tuple[PodSet, ...] = ()
+    #: Pods needed in total. Null means every pod set's minimum, or with no pod sets, every pod.
+    minimum: int | None = None
+    #: Its pods do not depend on each other: each starts, and may be evicted, alone.
+    independent: bool = False
+    #: Pods needed per pod set name, for pods that come without a template.
+    set_minimums: Amounts = ()
+    #: Parts (rows that name this one as their `group`) needed. Null means all.
+    minimum_groups: int | None = None
+    #: The gang starts only if this much is free and within quota.
+    minimum_resources: Amounts = ()
+    #: Succeeded pods count towards the minimum.
+    counts_succeeded: bool = False
+    #: Levels over all its pods. Slices are not allowed here.
+    locality: Locality | None = None
+    subgroups: tuple[Subgroups, ...] = ()
+    #: Other gangs, by their labels, that it must not share a domain with. Levels are read as `tiers`.
+    anti_affinity: tuple[Term, ...] = ()
+    preferences: tuple[Preference, ...] = ()
+    #: Whether eviction takes single pods or all of them. Null means single pods.
+    disruption: Literal["pod", "gang"] | None = None
+    may_preempt: bool = True
+    preemptable: bool = True
+    #: The longest that it will run, in seconds.
+    run_time: float | None = None
+    started: float | None = None
+    #: It has its quota from another controller: it is charged, but not checked.
+    admitted: bool = False
+    assignments: tuple[Assignment, ...] = ()
+    #: Its queue's admission checks have all passed.
+    checks_passed: bool = False
+    #: It asks for nothing more.
+    finished: bool = False
+    problem: Problem | None = None
+
+
+class Pod(Row, frozen=True, gc=False, kw_only=True):
+    """A pod that exists. With a `node`, it holds capacity until it has succeeded or failed."""
+
+    kind: str = "Pod"
+    namespace: str = "default"
+    uid: str | None = None
+    labels: Labels = {}
+    shape: Shape = Shape()
+    node: str | None = None
+    state: Literal["active", "terminating", "succeeded", "failed"] = "active"
+    #: A gang that it belongs to, and waits for.
+    group: str | None = None
+    #: Gangs that it belongs to if they exist; the first that does counts. Used when there is no `group`.
+    owners: tuple[str, ...] = ()
+    #: A gang that has no object of its own: the one that `group` names, or else this pod's when no owner exists.
+    implied: Gang | None = None
+    #: Null means its gang's only pod set, or else `main`.
+    pod_set: str | None = None
+    index: int | None = None
+    replica: int = 0
+    #: Used when its gang has no template for its pod set.
+    locality: Locality | None = None
+    scheduler: str = "default-scheduler"
+    priority: int | None = None
+    priority_class: str | None = None
+    may_preempt: bool = True
+    preemptable: bool = True
+    #: A controller would recreate it.
+    controlled: bool = False
+    created: float | None = None
+    started: float | None = None
+    run_time: float | None = None
+    problem: Problem | None = None
+
+
+class Node(Row, frozen=True, gc=False, kw_only=True):
+    """A machine. A cordon is the taint `node.kubernetes.io/unschedulable`."""
+
+    kind: str = "Node"
+    labels: Labels = {}
+    #: Without `pods` it holds nothing.
+    allocatable: Amounts = ()
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+
+
+class Namespace(Row, frozen=True, gc=False, kw_only=True):
+    kind: str = "Namespace"
+    labels: Labels = {}
+    #: Pairs of queue references: gangs here that name the first go to the second.
+    redirects: tuple[tuple[str, str], ...] = ()
+
+
+class PriorityClass(Row, frozen=True, gc=False, kw_only=True):
+    kind: str = "PriorityClass.scheduling.k8s.io"
+    value: int = 0
+    default: bool = False
+    may_preempt: bool = True
+    problem: Problem | None = None
+
+
+class Topology(Row, frozen=True, gc=False, kw_only=True):
+    """Node labels, widest first."""
+
+    kind: str = "Topology.kueue.x-k8s.io"
+    levels: tuple[str, ...] = ()
+    problem: Problem | None = None
+
+
+class Domain(Row, frozen=True, gc=False, kw_only=True):
+    """A part of the tier tree, which lists its members. Lower tiers are closer."""
+
+    kind: str = "HyperNode.topology.volcano.sh"
+    tier: int = 1
+    tier_name: str | None = None
+    children: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    #: RE2 patterns, searched for anywhere in a node's name.
+    node_patterns: tuple[str, ...] = ()
+    node_selectors: tuple[Selector, ...] = ()
+    problem: Problem | None = None
+
+
+class Flavor(Row, frozen=True, gc=False, kw_only=True):
+    """A class of nodes that quota is counted in."""
+
+    kind: str = "ResourceFlavor.kueue.x-k8s.io"
+    node_labels: Labels = {}
+    #: Pods must tolerate these to use the flavor.
+    taints: tuple[Taint, ...] = ()
+    #: Pods gain these.
+    tolerations: tuple[Toleration, ...] = ()
+    #: A reference to a Topology row.
+    topology: str | None = None
+    problem: Problem | None = None
+
+
+class Quota(Value):
+    """One queue's figures for one resource. `lending` queues use the first three, `shares` queues the last three."""
+
+    resource: str
+    #: A reference to a Flavor row.
+    flavor: str | None = None
+    nominal: int = 0
+    borrowing_limit: int | None = None
+    lending_limit: int | None = None
+    capability: int | None = None
+    deserved: int | None = None
+    guarantee: int = 0
+
+
+class ResourceGroup(Value):
+    """Resources that come from one flavor, and references to the flavors to try, in order."""
+
+    resources: tuple[str, ...]
+    flavors: tuple[str, ...]
+
+
+class Queue(Row, frozen=True, gc=False, kw_only=True):
+    """A node of the queue tree. Only leaves take gangs."""
+
+    kind: str = "ClusterQueue.kueue.x-k8s.io"
+    #: `lending`: nominal quota that is lent and borrowed; a parent that is only named exists, with none of its own.
+    #: `shares`: ceilings and shares of the cluster; a null parent is the root that always exists.
+    model: Literal["lending", "shares"] = "lending"
+    parent: str | None = None
+    #: False for a row that only ever has children.
+    takes_gangs: bool = True
+    quotas: tuple[Quota, ...] = ()
+    resource_groups: tuple[ResourceGroup, ...] = ()
+    weight: float = 1.0
+    priority: int = 0
+    #: Nothing passes a gang that waits.
+    strict: bool = False
+    #: Namespaces whose gangs it takes. Null takes none.
+    namespace_selector: Selector | None = ()
+    #: Namespaces whose own queues may name it as their parent; `*` is all.
+    tenants: tuple[str, ...] = ()
+    #: Its pods run only on nodes that match one of these. Null is no restriction.
+    nodes: tuple[Selector, ...] | None = None
+    node_preferences: tuple[NodePreference, ...] = ()
+    #: Admission checks, each with the flavor that it applies to (empty for all).
+    checks: tuple[tuple[str, str], ...] = ()
+    #: Look for a later flavor that needs no borrowing, before borrowing.
+    avoid_borrowing: bool = False
+    #: Look for a later flavor that needs no preemption, before preempting.
+    avoid_preemption: bool = True
+    preempt_within: Literal["never", "lower", "lower_or_newer"] = "never"
+    #: Whom it may evict from other queues that are over their quota.
+    reclaim: Literal["never", "lower", "any"] = "never"
+    #: It may evict lower priorities up to this one from other queues even while it borrows. Null forbids that.
+    borrow_preempt_below: int | None = None
+    reclaimable: bool = True
+    #: `Held` for a stop policy; `Invalid` for a closed or malformed queue.
+    problem: Problem | None = None
+
+
+class Route(Row, frozen=True, gc=False, kw_only=True):
+    """A namespace's own name for a queue."""
+
+    kind: str = "LocalQueue.kueue.x-k8s.io"
+    namespace: str = "default"
+    queue: str
+    problem: Problem | None = None
+
+
+class Volume(Row, frozen=True, gc=False, kw_only=True):
+    """A claim, volume or storage class: a pod that mounts it obeys its limits and those of the row it `uses`."""
+
+    kind: str = "PersistentVolume"
+    uses: str | None = None
+    #: Null is no restriction.
+    any_of: tuple[Selector, ...] | None = None
+    #: At most one pod may mount it.
+    exclusive: bool = False
+    problem: Problem | None = None
+
+
+class Budget(Row, frozen=True, gc=False, kw_only=True):
+    """How many of the selected pods may still be evicted."""
+
+    kind: str = "PodDisruptionBudget.policy"
+    namespace: str = "default"
+    selector: Selector = ()
+    allowed: int = 0
+    #: Pods that are already counted.
+    disrupted: tuple[str, ...] = ()
+
+
+class Settings(Row, frozen=True, gc=False, kw_only=True):
+    """Choices for `shares` queues that come with the input. Null leaves a choice as it is."""
+
+    kind: str = "ConfigMap"
+    rules: Literal["proportion", "capacity"] | None = None
+    drf: bool | None = None
+    preempt: bool | None = None
+    reclaim: bool | None = None
+    #: A queue with no node restriction may use only nodes that match this.
+    unrestricted_nodes: Selector | None = None
+    history: bool | None = None
+    history_half_life: float | None = None
+    history_resource: str | None = None
+    #: Queue references that history applies to. Null is all.
+    history_queues: tuple[str, ...] | None = None
+
+
+class Notice(Row, frozen=True, gc=False, kw_only=True):
+    """A warning about an object. It lasts as long as the object does."""
+
+    message: str
+
+
+#: A Batch's tables, by name.
+TABLES: dict[str, type[Row]] = {
+    "nodes": Node,
+    "pods": Pod,
+    "gangs": Gang,
+    "namespaces": Namespace,
+    "priority_classes": PriorityClass,
+    "topologies": Topology,
+    "domains": Domain,
+    "flavors": Flavor,
+    "queues": Queue,
+    "routes": Route,
+    "volumes": Volume,
+    "budgets": Budget,
+    "settings": Settings,
+    "notices": Notice,
+}
+
+
+def source_key(row: Row) -> Key:
+    """The object that a row was made from. Applying an object replaces all of its rows."""
+    return Key(row.kind, row.namespace, row.source or row.name if type(row) is Gang else row.name)
+
+
+def short_kind(kind: str) -> str:
+    return kind.partition(".")[0]
