@@ -226,6 +226,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     #: A reference to a PriorityClass row, used when `priority` is null.
     priority_class: str | None = None
     pod_sets: tuple[PodSet, ...] = ()
+    #: False waits for real pods, and holds no room for those that do not exist yet.
+    placeholders: bool = True
     #: Pods needed in total. Null means every pod set's minimum, or with no pod sets, every pod.
     minimum: int | None = None
     #: Its pods do not depend on each other: each starts, and may be evicted, alone.
