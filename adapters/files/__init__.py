@@ -1,0 +1,1 @@
+"""Turns files, bytes and Python objects into Documents."""
