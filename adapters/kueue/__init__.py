@@ -1,0 +1,1 @@
+"""Kueue's objects, labels and annotations."""

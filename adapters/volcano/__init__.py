@@ -1,0 +1,1 @@
+"""Volcano's objects, labels and annotations."""
