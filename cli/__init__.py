@@ -1,1 +1,5 @@
 """The `gangpack` command."""
+
+from .dispatch import main
+
+__all__ = ["main"]
