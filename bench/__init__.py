@@ -1,1 +1,1 @@
-"""Benchmark scenarios and their runner."""
+"""Seeded benchmark scenarios and their runner."""

@@ -1,0 +1,27 @@
+"""Shared inputs, and a summary of the figures that stand beside the timings."""
+
+import functools
+
+import pytest
+from gangpack.bench.runner import generate
+from gangpack.bench.scenarios import DEFAULT_NODES
+
+NOTES = pytest.StashKey[dict]()
+
+
+@pytest.fixture(scope="session")
+def scenario_file(tmp_path_factory):
+    once = functools.cache(functools.partial(generate, folder=tmp_path_factory.mktemp("scenarios")))
+    return lambda name, nodes=DEFAULT_NODES: once(name, nodes)
+
+
+@pytest.fixture
+def notes(benchmark, request):
+    """Figures to report, in the summary and in --benchmark-json."""
+    return request.config.stash.setdefault(NOTES, {}).setdefault(request.node.name, benchmark.extra_info)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.section("beside the timings")
+    for name, figures in config.stash.get(NOTES, {}).items():
+        terminalreporter.line(f"{name}: " + ", ".join(f"{key}={round(value, 2):,}" for key, value in figures.items()))

@@ -1,0 +1,159 @@
+"""Cycles in this process. Each is checked to have done what its scenario is for."""
+
+import json
+from collections import Counter
+from statistics import median, quantiles
+from time import perf_counter
+
+import gangpack
+import pytest
+from gangpack.bench import objects, scenarios
+from gangpack.bench.runner import cycle, load
+from gangpack.bench.scenarios import DEFAULT_NODES, SCENARIOS
+
+SEED = 1
+#: What Kueue's placement code (commit ff69552e79) places on `fleet`.
+KUEUE_GPUS = 52_612
+
+
+def first_cycle(benchmark, notes, source, config=None, rounds=5):
+    """Times the first cycle of a new scheduler in each round. Returns the last scheduler and its plan."""
+    started = perf_counter()
+    batch = gangpack.read(source, config=config)
+    reading = perf_counter() - started
+    applying, last = [], {}
+
+    def setup():
+        last.clear()
+        started = perf_counter()
+        last["scheduler"] = load(batch, config)
+        applying.append(perf_counter() - started)
+
+    plan = benchmark.pedantic(lambda: cycle(last["scheduler"]), setup=setup, rounds=rounds)
+    started = perf_counter()
+    gangs = plan.gangs
+    explaining = perf_counter() - started
+    notes.update(load_ms=1000 * (reading + median(applying)), gangs_table_ms=1000 * explaining)
+    notes.update(gangs=gangs.num_rows, pods=plan.bindings.num_rows)
+    return last["scheduler"], plan
+
+
+def column(table, name):
+    return table[name].to_pylist()
+
+
+def placed_gpus(plan, demands, leaders=0):
+    """Also checks that every gang is accounted for, and placed whole or not at all."""
+    placed = Counter(column(plan.bindings, "gang"))
+    assert plan.gangs.num_rows == len(demands)
+    assert not {"Invalid", "Unsupported"} & set(column(plan.gangs, "reason"))
+    assert all(placed[demand.name] in (0, demand.pods + leaders) for demand in demands)
+    return sum(demand.pods * demand.gpus for demand in demands if placed[demand.name])
+
+
+def test_json_loads_yardstick(benchmark, scenario_file):
+    text = scenario_file("fleet").read_bytes()
+    assert len(benchmark.pedantic(json.loads, (text,), rounds=5)["items"]) > DEFAULT_NODES
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "demand"),
+    [
+        pytest.param("fleet", DEFAULT_NODES, 1.1, id="fleet"),
+        pytest.param("unique", DEFAULT_NODES, 1.1, id="unique"),
+        pytest.param("backlog", DEFAULT_NODES, 10, id="backlog"),
+        pytest.param("fleet", 100_000, 1.1, id="100k"),
+    ],
+)
+def test_first_cycle(benchmark, notes, scenario_file, name, nodes, demand):
+    _, plan = first_cycle(benchmark, notes, scenario_file(name, nodes), rounds=5 if nodes == DEFAULT_NODES else 3)
+    _, free, demands = scenarios.draw_fleet(nodes, SEED, demand)
+    notes["gpus"] = placed_gpus(plan, demands)
+    assert 0.9 * free < notes["gpus"] <= free
+    if (name, nodes) == ("fleet", DEFAULT_NODES):
+        assert notes["gpus"] >= 0.997 * KUEUE_GPUS
+
+
+def test_rules(benchmark, notes, scenario_file):
+    _, plan = first_cycle(benchmark, notes, scenario_file("rules"))
+    _, free, demands = scenarios.draw_fleet(DEFAULT_NODES, SEED)
+    notes["gpus"] = placed_gpus(plan, demands, leaders=1)
+    assert 0.8 * free < notes["gpus"] <= free
+    port = {demand.name: demand.number % len(scenarios.PORTS) for demand in demands}
+    taken = {(row["node"], port[row["gang"]]) for row in plan.bindings.to_pylist()}
+    assert len(taken) == plan.bindings.num_rows
+
+
+def test_queues(benchmark, notes, scenario_file):
+    scheduler, plan = first_cycle(benchmark, notes, scenario_file("queues"), SCENARIOS["queues"].config)
+    _, free, demands = scenarios.draw_fleet(DEFAULT_NODES, SEED)
+    notes["gpus"] = placed_gpus(plan, demands)
+    assert 0.8 * free < notes["gpus"] <= 0.9 * free
+    assert "Quota" in column(plan.gangs, "reason")
+    teams = [row for row in scheduler.queues().to_pylist() if row["depth"] == 2 and row["resource"] == objects.GPU]
+    assert len(teams) == scenarios.TEAMS
+    assert any(row["borrowed"] for row in teams)
+
+
+@pytest.fixture(scope="module")
+def full_cluster():
+    return scenarios.full(DEFAULT_NODES, SEED)
+
+
+def test_preemption(benchmark, notes, full_cluster):
+    source = scenarios.as_json([*full_cluster, *objects.block_gang("urgent", 128, priority=1000)])
+    _, plan = first_cycle(benchmark, notes, source, rounds=3)
+    assert column(plan.gangs, "state") == ["Preempting"]
+    nodes = column(plan.nominations, "node")
+    assert Counter(column(plan.evictions, "node")) == dict.fromkeys(nodes, 8)
+    assert len(set(nodes)) == 128
+    assert len({int(name.removeprefix("node-")) // 256 for name in nodes}) == 1
+
+
+def test_preemption_hopeless(benchmark, notes, full_cluster):
+    """It outranks two thirds of the running pods, but nearly every node has one that it does not."""
+    source = scenarios.as_json([*full_cluster, *objects.block_gang("hopeless", 128, priority=250)])
+    _, plan = first_cycle(benchmark, notes, source, rounds=3)
+    assert (column(plan.gangs, "state"), column(plan.gangs, "reason")) == (["Pending"], ["Capacity"])
+    assert plan.evictions.num_rows == plan.nominations.num_rows == 0
+
+
+def test_arrow_to_plan(benchmark, scenario_file):
+    batch = gangpack.read(scenario_file("fleet"))
+    tables = {
+        name: getattr(batch, name) for name in ("nodes", "pods", "gangs", "topologies", "flavors", "queues", "routes")
+    }
+    plan = benchmark.pedantic(lambda: cycle(load(gangpack.Batch(**tables))), rounds=5)
+    assert placed_gpus(plan, scenarios.draw_fleet(DEFAULT_NODES, SEED).demands) >= 0.997 * KUEUE_GPUS
+
+
+def one_at_a_time(benchmark, notes, scheduler, demands):
+    """Times each gang from its dict to its bindings. Returns how many were placed."""
+    jobs, placed = iter([objects.job(demand) for demand in demands]), Counter()
+
+    def submit():
+        scheduler.apply(next(jobs))
+        placed.update(column(scheduler.schedule().bindings, "gang"))
+
+    benchmark.pedantic(submit, rounds=len(demands))
+    notes["p99_ms"] = 1000 * quantiles(benchmark.stats.stats.data, n=100)[-1]
+    return sum(placed[demand.name] == demand.pods for demand in demands)
+
+
+def test_one_new_gang(benchmark, notes):
+    """The first 1,000 gangs of `fleet` run, and the next 1,000 arrive one by one."""
+    cluster, _, demands = scenarios.draw_fleet(DEFAULT_NODES, SEED)
+    scheduler = load(scenarios.as_json([*objects.open_queue(), *cluster, *map(objects.job, demands[:1000])]))
+    del cluster
+    scheduler.schedule()
+    notes["placed"] = one_at_a_time(benchmark, notes, scheduler, demands[1000:2000])
+    assert notes["placed"] > 800
+
+
+def test_one_new_gang_past_blocked(benchmark, notes):
+    gangs = 52_000
+    scheduler = load(scenarios.as_json(scenarios.blocked(DEFAULT_NODES, SEED, gangs)))
+    notes["blocked"] = column(scheduler.schedule().gangs, "state").count("Pending")
+    assert notes["blocked"] >= 50_000
+    small = [objects.Demand(gangs + number, 4, 1, "required", None) for number in range(200)]
+    assert one_at_a_time(benchmark, notes, scheduler, small) == len(small)
