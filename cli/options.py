@@ -1,7 +1,10 @@
 """Arguments that several commands share, and what they load."""
 
 import argparse
+import math
+from datetime import datetime
 
+import gangpack
 from msgspec import structs
 
 from ..adapters.config_file import read_config
@@ -21,8 +24,45 @@ def add_scheduler_name(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_input(parser: argparse.ArgumentParser) -> None:
+    """The arguments that `load_scheduler` reads."""
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file or folder of manifests, or - for stdin")
+    add_config(parser)
+    add_scheduler_name(parser)
+
+
+def add_output(parser: argparse.ArgumentParser, *more: str) -> None:
+    parser.add_argument("-o", "--output", choices=("table", "json", *more), default="table", help="default: table")
+
+
 def load_config(args: argparse.Namespace) -> Config:
     """The settings of `--config`, with any `--scheduler-name` in place of its `scheduler_names`."""
     config = Config() if args.config is None else read_config(args.config)
     names = getattr(args, "scheduler_name", None)
     return structs.replace(config, scheduler_names=tuple(names)) if names else config
+
+
+def load_scheduler(args: argparse.Namespace) -> "gangpack.Scheduler":
+    config = load_config(args)
+    scheduler = gangpack.Scheduler(config, partial=True)
+    scheduler.apply(gangpack.read(*args.paths, config=config))
+    return scheduler
+
+
+def moment(text: str) -> float:
+    """Unix seconds, from a number or an RFC 3339 time."""
+    try:
+        seconds = float(text)
+    except ValueError:
+        try:
+            time = datetime.fromisoformat(text)
+        except ValueError:
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is neither Unix seconds nor like 2026-01-31T12:00:00Z"
+            ) from None
+        if time.tzinfo is None:
+            raise argparse.ArgumentTypeError(f"{text!r} needs a time zone, such as Z") from None
+        seconds = time.timestamp()
+    if not math.isfinite(seconds):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite time")
+    return seconds

@@ -34,3 +34,11 @@ def write_table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
 
 def cell_text(cell: Cell) -> str:
     return "-" if cell is None or cell == "" else printable(str(cell))
+
+
+def qualified(namespace: str | None, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,30 @@
+"""Propose the cheapest moves that would let a waiting gang start, or free whole domains.
+
+Nothing is moved.
+"""
+
+import argparse
+
+from .. import options
+from ..output import qualified, write_table
+from ..tables import records, write_tables
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_input(parser)
+    options.add_output(parser)
+    goal = parser.add_mutually_exclusive_group()
+    goal.add_argument("--gang", metavar="[NAMESPACE/]NAME", help="make room for this waiting gang")
+    goal.add_argument("--level", help="free whole domains of this level")
+
+
+def run(args: argparse.Namespace) -> int:
+    moves = options.load_scheduler(args).defrag(gang=args.gang, level=args.level)
+    if args.output == "json":
+        write_tables(moves=moves)
+    elif moves.num_rows:
+        lines = [(m.goal, qualified(m.namespace, m.pod), m.source, m.target, m.gpus, m.gain) for m in records(moves)]
+        write_table(("GOAL", "POD", "FROM", "TO", "GPUS", "GAIN"), lines)
+    else:
+        print("No helpful moves were found.")
+    return 0

@@ -1,0 +1,59 @@
+"""Plan where waiting gangs go, and say why the others wait.
+
+Nothing is changed in any cluster.
+"""
+
+import argparse
+from pathlib import Path
+
+import gangpack
+
+from .. import options
+from ..output import qualified, report, write_json
+from ..plan_table import write_plan
+from ..tables import rows, values, write_tables
+
+TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_input(parser)
+    options.add_output(parser, "bindings", "kueue")
+    parser.add_argument("--now", type=options.moment, metavar="TIME", help="the time, as RFC 3339 or Unix seconds")
+    parser.add_argument("--history", type=Path, metavar="FILE", help="usage history to read, if it exists, and update")
+    parser.add_argument("--fail-on-pending", action="store_true", help="exit with status 1 if any gang waits")
+
+
+def run(args: argparse.Namespace) -> int:
+    scheduler = options.load_scheduler(args)
+    if args.history:
+        restore_history(scheduler, args.history)
+    plan = scheduler.schedule(now=args.now)
+    if args.history:
+        scheduler.save_history(args.history)
+    for kind, namespace, name, message in rows(plan.warnings, "kind", "namespace", "name", "message"):
+        subject = " ".join(filter(None, (kind, qualified(namespace, name))))
+        report(f"warning: {subject}: {message}" if subject else f"warning: {message}")
+    write(plan, args.output)
+    return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
+
+
+def restore_history(scheduler: "gangpack.Scheduler", path: Path) -> None:
+    try:
+        scheduler.restore_history(path.read_bytes())
+    except FileNotFoundError:
+        return
+    except gangpack.InputError as error:
+        raise gangpack.InputError(f"{path}: {problem}" for problem in error.problems) from None
+
+
+def write(plan: "gangpack.Plan", output: str) -> None:
+    if output == "table":
+        write_plan(plan)
+    elif output == "json":
+        write_tables(**{name: getattr(plan, name) for name in TABLES})
+    else:
+        items = plan.to_kubernetes() if output == "bindings" else plan.to_kueue()
+        write_json({"apiVersion": "v1", "kind": "List", "items": items})
+        if output == "bindings" and len(items) < plan.bindings.num_rows:
+            report(f"{plan.bindings.num_rows - len(items):,} of the planned pods do not exist yet, and get no Binding")
