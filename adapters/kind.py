@@ -1,0 +1,36 @@
+"""What a dialect says about each kind that it reads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..engine.config import Config
+from ..engine.model import Problem, Row
+from .document import Document
+
+Converter = Callable[[Document, Config], Sequence[Row]]
+Salvager = Callable[[Document, Config, Problem], Sequence[Row]]
+
+
+def qualified(group: str, kind: str) -> str:
+    """A kind as rows spell it."""
+    return f"{kind}.{group}" if group else kind
+
+
+@dataclass(frozen=True)
+class Kind:
+    #: Empty for the core group.
+    group: str
+    kind: str
+    plural: str
+    #: The preferred one first.
+    versions: tuple[str, ...]
+    namespaced: bool
+    #: Raises InputError with `field: message`. The registry adds the file and the object.
+    convert: Converter
+    #: Makes the rows of an object that `convert` refused. Without it, the refusal stands.
+    salvage: Salvager | None = None
+
+    @cached_property
+    def name(self) -> str:
+        return qualified(self.group, self.kind)

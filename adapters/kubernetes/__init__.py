@@ -1,0 +1,1 @@
+"""Kubernetes' own kinds, and the pod templates that every other dialect embeds."""

@@ -1,0 +1,123 @@
+"""gangpack's own annotations, for what a dialect has no way to say."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...engine.errors import InputError
+from ...engine.model import MAX_PODS_PER_GANG, Gang, Locality, PodSet
+from ..mark_values import flag, number
+
+GROUP = "gangpack.io"
+#: A group of bare pods has no object of its own, so this kind exists only in references.
+POD_GROUP_KIND = f"PodGroup.{GROUP}"
+
+REQUIRED = f"{GROUP}/required-topology"
+PREFERRED = f"{GROUP}/preferred-topology"
+BALANCED = f"{GROUP}/balanced"
+MIN_COUNT = f"{GROUP}/min-count"
+STEP = f"{GROUP}/step"
+PREEMPTABLE = f"{GROUP}/preemptable"
+DISRUPTION = f"{GROUP}/disruption-mode"
+POD_GROUP = f"{GROUP}/pod-group"
+POD_GROUP_SIZE = f"{GROUP}/pod-group-size"
+
+_KEYS = (REQUIRED, PREFERRED, BALANCED, MIN_COUNT, STEP, PREEMPTABLE, DISRUPTION, POD_GROUP, POD_GROUP_SIZE)
+_MODES: dict[str | None, Literal["pod", "gang"] | None] = {None: None, "pod": "pod", "gang": "gang"}
+
+
+class Wishes(Struct, frozen=True, gc=False):
+    required: str | None
+    preferred: str | None
+    balanced: bool
+    minimum: int | None
+    step: int | None
+    preemptable: bool
+    disruption: Literal["pod", "gang"] | None
+    size: int | None
+
+    def locality(self, base: Locality | None) -> Locality | None:
+        """Adds to what the dialect asks for. A required level is never replaced."""
+        if not (self.required or self.preferred or self.balanced):
+            return base
+        base = base or Locality()
+        if self.required and base.required and self.required != base.required:
+            raise InputError(f"{REQUIRED}: {self.required!r} conflicts with the required level {base.required!r}")
+        preferred = self.preferred or base.preferred
+        if self.balanced and not preferred:
+            raise InputError(f"{BALANCED}: needs a preferred level at the same place")
+        required = self.required or base.required
+        return replace(base, required=required, preferred=preferred, balanced=self.balanced or base.balanced)
+
+
+def wishes(annotations: Mapping[str, str]) -> Wishes | None:
+    """Null without any of gangpack's annotations. A misspelt one is an error, since it may be a hard rule."""
+    found = False
+    for key, value in annotations.items():
+        if key.startswith("gangpack.io/"):
+            found = True
+            if key not in _KEYS:
+                raise InputError(f"{key}: is none of {', '.join(known.partition('/')[2] for known in _KEYS)}")
+            if not value:
+                raise InputError(f"{key}: is empty")
+    if not found:
+        return None
+    mode = annotations.get(DISRUPTION)
+    if mode not in _MODES:
+        raise InputError(f"{DISRUPTION}: {mode!r} is neither pod nor gang")
+    return Wishes(
+        annotations.get(REQUIRED),
+        annotations.get(PREFERRED),
+        bool(flag(annotations, BALANCED)),
+        number(annotations, MIN_COUNT, 0, MAX_PODS_PER_GANG),
+        number(annotations, STEP, 1, MAX_PODS_PER_GANG),
+        flag(annotations, PREEMPTABLE) is not False,
+        _MODES[mode],
+        number(annotations, POD_GROUP_SIZE, 1, MAX_PODS_PER_GANG),
+    )
+
+
+def resized(pod_set: PodSet, minimum: int | None, step: int | None) -> PodSet:
+    """A minimum above the count is lowered, since the count of a Job falls as its pods complete."""
+    if minimum is not None:
+        pod_set = replace(pod_set, minimum=min(minimum, pod_set.count))
+    if step is not None:
+        if pod_set.minimum is None and pod_set.count % step and not pod_set.done:
+            raise InputError(f"{STEP}: {step} does not divide the count of {pod_set.count}, and there is no minimum")
+        if 0 < pod_set.count < step and not pod_set.done:
+            raise InputError(f"{STEP}: {step} is more than the count of {pod_set.count}")
+        pod_set = replace(pod_set, step=step if pod_set.minimum is not None and step <= pod_set.count else 1)
+    return pod_set
+
+
+def annotated(gang: Gang, annotations: Mapping[str, str]) -> Gang:
+    """The gang with the annotations of its workload or group applied."""
+    wanted = wishes(annotations) if annotations else None
+    if wanted is None:
+        return gang
+    sets, minimum = gang.pod_sets, gang.minimum
+    if len(sets) == 1:
+        sets = (resized(sets[0], wanted.minimum, wanted.step),)
+        minimum = minimum if wanted.minimum is None else None
+    else:
+        if wanted.step is not None and not sets:
+            raise InputError(f"{STEP}: needs a workload with a pod template")
+        if wanted.minimum is not None:
+            minimum = min(wanted.minimum, sum(each.count for each in sets)) if sets else wanted.minimum
+        # A set of one is a leader or launcher, which the others cannot run without.
+        floor = None if wanted.minimum is None else 0
+        sets = tuple(
+            each if each.count <= 1 else resized(each, floor if each.minimum is None else None, wanted.step)
+            for each in sets
+        )
+    return replace(
+        gang,
+        pod_sets=sets,
+        minimum=minimum,
+        independent=gang.independent and wanted.minimum is None and wanted.step is None,
+        locality=wanted.locality(gang.locality),
+        preemptable=gang.preemptable and wanted.preemptable,
+        disruption=wanted.disruption or gang.disruption,
+    )

@@ -1,0 +1,256 @@
+"""Builds the Gang row of a workload from its pod templates."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from ...engine.config import Config
+from ...engine.errors import InputError
+from ...engine.model import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
+from ..document import Document
+from ..kind import qualified
+from ..kueue import marks as kueue
+from ..volcano import marks as volcano
+from . import terms
+from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes
+from .cache import remember
+from .groups import named_group
+from .metadata import Metadata, describe, identified, readable_metadata, within
+from .obstacles import annotation_obstacle, first
+from .podspec import PodTemplate
+from .priority import priority
+from .shape import read_spec
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+#: Labels that a controller sets to a different value on each pod or replica of one template.
+_VARYING_LABELS = ("-index", "/pod-name", "/job-key", "/job-name", "/group-key", "/subgroup-key", "/partition-id")
+
+_Marks = tuple[Locality | None, Wishes | None, Problem | None]
+_known_marks: dict[object, _Marks] = {}
+
+
+def checked_count(value: int, field: str, lowest: int = 0) -> int:
+    if not lowest <= value <= MAX_PODS_PER_GANG:
+        raise InputError(f"{field}: {value} is not from {lowest} to the limit of {MAX_PODS_PER_GANG}")
+    return value
+
+
+def seconds(value: int | None, field: str) -> float | None:
+    if value is not None and not 0 <= value < 2**63:
+        raise InputError(f"{field}: {value} is not a number of seconds")
+    return None if value is None else float(value)
+
+
+def shorter(limit: float | None, other: float | None) -> float | None:
+    return other if limit is None else limit if other is None else min(limit, other)
+
+
+def runtime_class_notice(name: str) -> str:
+    return f"runtimeClassName: pods that do not exist yet are planned without the overhead and node selection of {name}"
+
+
+def _marks(annotations: dict[str, str], count: int | None) -> _Marks:
+    key = (count, *annotations.items())
+    known = _known_marks.get(key)
+    if known is None:
+        wanted = wishes(annotations)
+        locality = kueue.locality(annotations, count)
+        problem = annotation_obstacle(annotations)
+        if POD_GROUP in annotations or POD_GROUP_SIZE in annotations:
+            raise InputError(f"{POD_GROUP}: is for bare pods, not for a template")
+        known = remember(_known_marks, key, (wanted.locality(locality) if wanted else locality, wanted, problem))
+    return known
+
+
+class GangBuilder:
+    """Collects a workload's pod sets, with what their templates say about the whole gang."""
+
+    __slots__ = ("_total", "document", "kind", "metadata", "notices", "pod_sets", "problem", "queue", "templates")
+
+    def __init__(self, document: Document, kind: str, metadata: Metadata) -> None:
+        self.document = document
+        self.kind = kind
+        self.metadata = identified(document, metadata)
+        #: The Kueue queue that the workload names.
+        self.queue = kueue.queue(metadata.labels)
+        self.pod_sets: list[PodSet] = []
+        self.templates: list[tuple[str, PodTemplate]] = []
+        self.notices: list[str] = []
+        self.problem: Problem | None = None
+        self._total = 0
+
+    def report(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
+        """Records why the gang waits. The message starts with the field."""
+        self.problem = first(self.problem, Problem(reason, f"{describe(self.document, self.metadata)}: {message}"))
+
+    def suspended(self, field: str) -> None:
+        """A queue suspends a workload until it is admitted, which is the plan's own decision."""
+        if self.queue is None:
+            self.report("Held", f"{field}: it is suspended, and names no queue that would resume it")
+
+    def add(
+        self,
+        name: str,
+        template: PodTemplate,
+        count: int,
+        field: str,
+        *,
+        labels: Labels | None = None,
+        minimum: int | None = None,
+        pod_name: str | None = None,
+        done: tuple[tuple[int, int], ...] = (),
+        replica_size: int = 0,
+        first_index: int = 0,
+    ) -> PodSet:
+        """Adds a pod set. `field` is the template's path, and `labels` are those that the controller adds."""
+        spec, annotations = template.spec, template.metadata.annotations
+        self._total += checked_count(count, field)
+        if self._total > MAX_PODS_PER_GANG:
+            raise InputError(f"{field}: the gang has more pods than the limit of {MAX_PODS_PER_GANG}")
+        labels = template.metadata.labels | labels if labels else template.metadata.labels
+        try:
+            reading = read_spec(spec, self.metadata.namespace, labels)
+        except InputError as error:
+            raise within(field, error) from None
+        try:
+            locality, wanted, problem = _marks(annotations, None if done else count)
+            pod_set = PodSet(
+                name=name,
+                shape=reading.shape,
+                count=count,
+                minimum=minimum,
+                done=done,
+                replica_size=replica_size,
+                pod_name=pod_name,
+                first_index=first_index,
+                labels=labels,
+                locality=locality,
+                scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
+            )
+            if wanted:
+                pod_set = resized(pod_set, wanted.minimum, wanted.step)
+        except InputError as error:
+            raise InputError(f"{field}.metadata.annotations: {error}") from None
+        if count:
+            if problem := first(reading.problem, problem):
+                self.report(problem.reason, f"{field}.{problem.message}")
+            if spec.affinity or spec.topology_spread_constraints:
+                self._check_label_keys(template, labels, field)
+            if spec.runtime_class_name:
+                self.notices.append(f"{field}.spec.{runtime_class_notice(spec.runtime_class_name)}")
+        self.pod_sets.append(pod_set)
+        self.templates.append((field, template))
+        return pod_set
+
+    def _check_label_keys(self, template: PodTemplate, labels: Labels, field: str) -> None:
+        for key in terms.label_keys(template.spec, hard_only=True):
+            if key not in labels and key.endswith(_VARYING_LABELS):
+                self.report("Unsupported", f"{field}.spec: matchLabelKeys: {key} differs between pods of one template")
+
+    def gang(self, *, independent: bool = False, finished: bool = False, **fields: Any) -> Gang:
+        """The row. `fields` override what the labels and templates say; gangpack's annotations come last.
+
+        `independent` is how the kind runs by default. A minimum from any annotation still makes it a gang.
+        """
+        metadata, queue, sets = self.metadata, self.queue, self.pod_sets
+        labels, annotations = metadata.labels, metadata.annotations
+        if len(sets) > 1 and len({each.name for each in sets}) < len(sets):
+            raise InputError("spec: two of its parts have the same name")
+        row: dict[str, Any] = {}
+        for field, template in reversed(self.templates):
+            _read_template(template, field, row)
+        if queue is not None:
+            row["queue"] = queue
+            if not independent:
+                row["disruption"] = "gang"
+            if len(labels) > 1:
+                fields["run_time"] = shorter(fields.get("run_time"), kueue.run_time(labels))
+                if priority_class := kueue.priority_class(labels):
+                    fields["priority"], fields["priority_class"] = None, priority_class
+        if annotations:
+            if held := kueue.hold(annotations):
+                self.report(held.reason, held.message)
+            if not volcano.preemptable(labels, annotations):
+                row["preemptable"] = False
+        if independent:
+            sets = self._loosened(row)
+        elif "group" in row:
+            # The group that the pods name decides how many must start together.
+            sets = [each if each.minimum is not None else replace(each, minimum=0) for each in sets]
+        if metadata.owner_references:
+            row["owner"] = metadata.owner()
+        row["name"] = metadata.name
+        row.update(fields)
+        gang = Gang(
+            kind=self.kind,
+            namespace=metadata.namespace,
+            uid=metadata.uid,
+            labels=labels,
+            created=metadata.created(),
+            pod_sets=tuple(sets),
+            finished=finished or metadata.deletion_timestamp is not None,
+            problem=self.problem,
+            **row,
+        )
+        return annotated(gang, annotations) if annotations else gang
+
+    def _loosened(self, row: dict[str, Any]) -> list[PodSet]:
+        """The pod sets of a kind whose pods start one by one, unless an annotation gives a minimum."""
+        sets = self.pod_sets
+        if any(each.minimum is not None for each in sets):
+            return sets
+        if "group" in row:
+            return [replace(each, minimum=0) for each in sets]
+        if any(each.scheduler == volcano.SCHEDULER for each in sets):
+            minimum = volcano.min_member(self.metadata.annotations)
+            if minimum is not None and minimum > 1:
+                row["minimum"] = minimum
+                return [replace(each, minimum=min(minimum, each.count)) for each in sets]
+        row["independent"], row["minimum"] = True, 1
+        return [replace(each, minimum=min(1, each.count)) for each in sets]
+
+    def rows(self, *gangs: Gang) -> list[Row]:
+        """The gangs, and one Notice if there is anything to warn of."""
+        if not self.notices or all(gang.finished for gang in gangs):
+            return list(gangs)
+        message = "; ".join(dict.fromkeys(self.notices))
+        return [
+            *gangs,
+            Notice(kind=self.kind, namespace=self.metadata.namespace, name=self.metadata.name, message=message),
+        ]
+
+
+def _read_template(template: PodTemplate, field: str, row: dict[str, Any]) -> None:
+    """Sets the gang's fields that a template decides."""
+    spec, annotations = template.spec, template.metadata.annotations
+    if spec.priority_class_name or spec.priority is not None:
+        row["priority"], row["priority_class"] = priority(
+            spec.priority, spec.priority_class_name, f"{field}.spec.priority"
+        )
+    if spec.preemption_policy == "Never":
+        row["may_preempt"] = False
+    if group := named_group(spec, template.metadata.labels, annotations):
+        row["group"] = group
+    elif spec.scheduler_name == volcano.SCHEDULER:
+        row["queue"] = volcano.queue(annotations, spec.scheduler_name)
+        if locality := volcano.locality(annotations):
+            row["locality"] = locality
+
+
+def invalid_gang(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
+    """The row of a workload or group that cannot be read. Its pods and children still find it."""
+    metadata = readable_metadata(document)
+    row = Gang(
+        kind=qualified(document.api_version.rpartition("/")[0], document.kind),
+        namespace=metadata.namespace,
+        name=metadata.name,
+        uid=metadata.uid,
+        owner=metadata.owner(),
+        labels=metadata.labels,
+        created=metadata.created(),
+        queue=kueue.queue(metadata.labels),
+        problem=problem,
+    )
+    return [row]

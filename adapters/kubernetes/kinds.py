@@ -1,0 +1,42 @@
+"""Kubernetes' own kinds."""
+
+from collections.abc import Iterable
+
+from ..kind import Kind
+from . import job, node, podgroup, priority
+from .membership import Recognizer
+from .pod import PodReader
+
+_SCHEDULING = "scheduling.k8s.io"
+_GROUP_VERSIONS = ("v1beta1", "v1alpha3", "v1alpha2")
+
+KINDS = (
+    Kind("", "Node", "nodes", ("v1",), False, node.convert),
+    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, job.salvage),
+    Kind(_SCHEDULING, "PriorityClass", "priorityclasses", ("v1",), False, priority.convert, priority.salvage),
+    Kind(_SCHEDULING, "PodGroup", "podgroups", _GROUP_VERSIONS, True, podgroup.convert_group, podgroup.salvage_group),
+    Kind(
+        _SCHEDULING,
+        "CompositePodGroup",
+        "compositepodgroups",
+        ("v1alpha3",),
+        True,
+        podgroup.convert_composite,
+        podgroup.salvage_group,
+    ),
+    Kind(
+        _SCHEDULING,
+        "Workload",
+        "workloads",
+        (*_GROUP_VERSIONS, "v1alpha1"),
+        True,
+        podgroup.convert_workload,
+        podgroup.salvage_workload,
+    ),
+)
+
+
+def pod_kind(recognizers: Iterable[Recognizer]) -> Kind:
+    """Pod, knowing the pods of other projects' workloads. Those come first, since many are built on Jobs."""
+    reader = PodReader((*recognizers, job.member))
+    return Kind("", "Pod", "pods", ("v1",), True, reader.convert, reader.salvage)

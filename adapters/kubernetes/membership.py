@@ -1,0 +1,34 @@
+"""Where a real pod stands in the workload that made it."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ..mark_values import INT32_MAX
+from .metadata import Metadata, OwnerReference
+
+
+class Membership(Struct, frozen=True, gc=False):
+    """The fields of a Pod row that its controller's labels decide."""
+
+    #: The top-level owner first.
+    owners: tuple[str, ...] = ()
+    pod_set: str | None = None
+    index: int | None = None
+    replica: int = 0
+
+
+#: Recognises the pods of one kind, given a pod's metadata and its controller.
+Recognizer = Callable[[Metadata, OwnerReference | None], Membership | None]
+
+
+def index_of(text: str | None) -> int | None:
+    """A pod whose index cannot be read is still a member, without a rank of its own."""
+    if text and len(text) <= 10 and text.isascii() and text.isdigit() and int(text) <= INT32_MAX:
+        return int(text)
+    return None
+
+
+def ordinal(name: str) -> int | None:
+    """The number that ends a pod's name."""
+    return index_of(name.rpartition("-")[2])

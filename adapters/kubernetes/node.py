@@ -1,0 +1,72 @@
+"""Node."""
+
+import msgspec
+from msgspec import field
+
+from ...engine.config import Config
+from ...engine.errors import InputError
+from ...engine.model import Node, Taint
+from ..document import Document
+from ..files.lenient import decode
+from .cache import fingerprint, remember
+from .metadata import Condition, Fields
+from .quantity import Quantities, amounts
+from .selectors import TaintFields, taints
+
+_CORDON = Taint("node.kubernetes.io/unschedulable")
+
+
+class _Metadata(Fields):
+    name: str = ""
+    labels: dict[str, str] = {}
+
+
+class _Spec(Fields):
+    unschedulable: bool = False
+    taints: tuple[TaintFields, ...] = ()
+
+
+class _Status(Fields):
+    allocatable: Quantities | None = None
+    capacity: Quantities | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Node(Fields):
+    metadata: _Metadata = field(default_factory=_Metadata)
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+_DECODER = msgspec.json.Decoder(_Node)
+_known_taints: dict[bytes, tuple[Taint, ...]] = {}
+
+
+def convert(document: Document, config: Config) -> list[Node]:
+    node = decode(document, _DECODER)
+    metadata, status = node.metadata, node.status
+    if not metadata.name:
+        raise InputError(f"{document.origin}: {document.kind}: metadata.name: is missing")
+    if status.allocatable is None:
+        allocatable = amounts(status.capacity or {}, "status.capacity")
+    else:
+        allocatable = amounts(status.allocatable, "status.allocatable")
+    ready = True
+    for condition in status.conditions:
+        if condition.type == "Ready":
+            ready = condition.holds()
+    row = Node(
+        name=metadata.name, labels=metadata.labels, allocatable=allocatable, taints=_taints(node.spec), ready=ready
+    )
+    return [row]
+
+
+def _taints(spec: _Spec) -> tuple[Taint, ...]:
+    key = fingerprint(spec)
+    known = _known_taints.get(key)
+    if known is None:
+        known = taints(spec.taints, "spec.taints")
+        if spec.unschedulable and _CORDON not in known:
+            known += (_CORDON,)
+        remember(_known_taints, key, known)
+    return known

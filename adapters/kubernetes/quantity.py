@@ -1,0 +1,88 @@
+"""Kubernetes quantities, in exact integers."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from ...engine.errors import InputError
+from ...engine.model import MAX_AMOUNT, Amounts
+from .cache import fingerprint, remember
+
+#: Resource names with their quantities as written: text, a number or null.
+Quantities = dict[str, Any]
+
+_MAX_LENGTH = 100
+_MAX_MILLIS = MAX_AMOUNT * 1000
+_SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]+))?")
+_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, None: 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_known_amounts: dict[bytes, Amounts] = {}
+
+
+def millis(value: object) -> int:
+    """A quantity in thousandths, rounded up as the API server does. Negative ones are refused."""
+    if isinstance(value, str):
+        return _parse(value)
+    if value is None:
+        return 0
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _parse(str(value))
+    raise InputError(f"{value!r:.{_MAX_LENGTH}} is not a quantity")
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str) -> int:
+    match = _SYNTAX.fullmatch(text.strip()) if len(text) <= _MAX_LENGTH else None
+    if match is None or not (match[2] or match[3]):
+        raise InputError(f"{text[:_MAX_LENGTH]!r} is not a quantity")
+    sign, whole, fraction, binary, decimal, exponent = match.groups()
+    digits = int(whole + (fraction or ""))
+    if sign == "-" and digits:
+        raise InputError(f"{text!r} is negative")
+    if binary:
+        digits <<= 10 * ("KMGTPE".index(binary) + 1)
+    power = 3 - len(fraction or "") + (int(exponent) if exponent else _POWERS_OF_TEN[decimal])
+    # No text is long enough for a larger power to change the outcome.
+    power = max(-2 * _MAX_LENGTH, min(power, 2 * _MAX_LENGTH))
+    result: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
+    if result > _MAX_MILLIS and not binary:
+        raise InputError(f"{text!r} is more than {MAX_AMOUNT}")
+    return min(result, _MAX_MILLIS)
+
+
+def rounded(resource: str, thousandths: int) -> int:
+    """CPU in millicores, all else rounded up to whole units."""
+    return min(thousandths if resource == "cpu" else -(-thousandths // 1000), MAX_AMOUNT)
+
+
+def amount(resource: str, value: object) -> int:
+    return rounded(resource, millis(value))
+
+
+def all_millis(quantities: Mapping[str, object], field: str) -> dict[str, int]:
+    result = {}
+    for resource, value in quantities.items():
+        try:
+            result[resource] = millis(value)
+        except InputError as error:
+            raise InputError(f"{field}[{resource}]: {error}") from None
+    return result
+
+
+def rounded_amounts(thousandths: Mapping[str, int]) -> Amounts:
+    return tuple([(resource, rounded(resource, value)) for resource, value in sorted(thousandths.items()) if value])
+
+
+def amounts(quantities: Mapping[str, object], field: str = "resources") -> Amounts:
+    """A resource list as the model holds it. `field` names it in errors."""
+    try:
+        key = fingerprint(quantities)
+    except TypeError:
+        return rounded_amounts(all_millis(quantities, field))
+    known = _known_amounts.get(key)
+    if known is None:
+        known = rounded_amounts(all_millis(quantities, field))
+        # NaN is encoded as null, so a list that holds null must not answer for others.
+        if b"null" not in key:
+            remember(_known_amounts, key, known)
+    return known

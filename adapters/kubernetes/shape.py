@@ -1,0 +1,147 @@
+"""Turns a pod spec into a Shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ...engine.errors import InputError
+from ...engine.model import NODE_NAME, NodePreference, Port, Problem, Requirement, Selector, Shape
+from ..document import Document
+from ..files.lenient import decode
+from . import terms
+from .cache import fingerprint, remember
+from .obstacles import obstacle
+from .podspec import PREFERRED, REQUIRED, Affinity, NodeAffinity, PodSpec, PodStatus
+from .priority import may_preempt
+from .requests import check_extended, is_sidecar, pod_request, resize_infeasible
+from .selectors import match_labels, node_selector, node_term, tolerations
+
+CLAIM = "PersistentVolumeClaim"
+
+_OS = "kubernetes.io/os"
+_NODE_AFFINITY = "spec.affinity.nodeAffinity"
+_POD_AFFINITY = "spec.affinity.podAffinity"
+_POD_ANTI_AFFINITY = "spec.affinity.podAntiAffinity"
+_SPEC = msgspec.json.Decoder(PodSpec)
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """A spec's shape, and what would keep such a pod waiting. The problem names only the field."""
+
+    shape: Shape
+    problem: Problem | None
+
+
+_readings: dict[object, Reading] = {}
+_shapes: dict[Shape, Shape] = {}
+
+
+def read_spec(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodStatus | None = None) -> Reading:
+    """Raises InputError if the request cannot be read. A spec with a `nodeName` is pinned to that node."""
+    key: object = fingerprint(spec)
+    if (spec.affinity or spec.topology_spread_constraints) and terms.has_terms(spec):
+        key = (key, namespace, *map(labels.get, terms.label_keys(spec)))
+    if status is not None:
+        states = (status.container_statuses, status.init_container_statuses)
+        key = (key, fingerprint((states, status.resources, status.allocated_resources, resize_infeasible(status))))
+    return _readings.get(key) or remember(_readings, key, _read(spec, namespace, labels, status))
+
+
+def interned(shape: Shape) -> Shape:
+    return _shapes.get(shape) or remember(_shapes, shape, shape)
+
+
+def shape_of_spec(spec: Mapping[str, Any], namespace: str = "default") -> Shape:
+    """The shape of a pod spec given as plain data. One that cannot be planned is an error."""
+    try:
+        body = msgspec.json.encode(spec)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"pod spec: {error}") from None
+    reading = read_spec(decode(Document("v1", "PodSpec", body, "<object>"), _SPEC), namespace, {})
+    if reading.problem and reading.problem.reason != "Held":
+        raise InputError(reading.problem.message)
+    return reading.shape
+
+
+def _read(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodStatus | None) -> Reading:
+    """Reads each rule by itself, so that a bound pod with one bad rule still has the others."""
+    requests = pod_request(spec, status)
+    affinity = spec.affinity or Affinity()
+    rules: dict[str, Any] = {}
+    errors = [] if spec.containers else ["spec.containers: is missing or empty"]
+
+    def add(name: str, read: Any, *arguments: object) -> None:
+        try:
+            value = read(*arguments)
+            rules[name] = rules[name] + value if name in rules else value
+        except InputError as error:
+            errors.append(str(error))
+
+    add("selector", _selector, spec)
+    add("tolerations", tolerations, spec.tolerations, "spec.tolerations")
+    add("ports", _ports, spec)
+    add("volumes", _claims, spec)
+    if nodes := affinity.node_affinity:
+        if nodes.required is not None:
+            add("any_of", node_selector, nodes.required, f"{_NODE_AFFINITY}.{REQUIRED}")
+        add("node_preferences", _node_preferences, nodes)
+    if terms.has_terms(spec):
+        near, apart = affinity.pod_affinity, affinity.pod_anti_affinity
+        add("affinity", terms.required, near, namespace, labels, _POD_AFFINITY)
+        add("anti_affinity", terms.required, apart, namespace, labels, _POD_ANTI_AFFINITY)
+        add("pod_preferences", terms.preferred, near, 1, namespace, labels, _POD_AFFINITY)
+        add("pod_preferences", terms.preferred, apart, -1, namespace, labels, _POD_ANTI_AFFINITY)
+        add("spread", terms.spread, spec.topology_spread_constraints, namespace, labels)
+    try:
+        check_extended(spec)
+        may_preempt(spec.preemption_policy, "spec.preemptionPolicy")
+    except InputError as error:
+        errors.append(str(error))
+    problem = Problem("Invalid", errors[0]) if errors else obstacle(spec, requests)
+    return Reading(interned(Shape(requests, **rules)), problem)
+
+
+def _selector(spec: PodSpec) -> Selector:
+    selector = match_labels(spec.node_selector or {})
+    if spec.node_name:
+        selector += (Requirement(NODE_NAME, "In", (spec.node_name,)),)
+    if spec.os is not None:
+        # The kubelet fails a pod of the other system. A node without the label is taken to run Linux.
+        selector += (Requirement(_OS, "In" if spec.os.name == "windows" else "NotIn", ("windows",)),)
+    return selector
+
+
+def _node_preferences(affinity: NodeAffinity) -> tuple[NodePreference, ...]:
+    result = []
+    for position, each in enumerate(affinity.preferred):
+        field = f"{_NODE_AFFINITY}.{PREFERRED}[{position}]"
+        if selector := node_term(each.preference, f"{field}.preference"):
+            result.append(NodePreference(terms.weight(each.weight, field), selector))
+    return tuple(result)
+
+
+def _ports(spec: PodSpec) -> tuple[Port, ...]:
+    ports = set()
+    for name, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
+        for position, container in enumerate(containers):
+            for port in container.ports if name == "containers" or is_sidecar(container) else ():
+                number = port.host_port or (port.container_port if spec.host_network else 0)
+                if not 0 <= number <= 65535:
+                    raise InputError(f"spec.{name}[{position}].ports: {number} is not a port")
+                if port.protocol not in ("", "TCP", "UDP", "SCTP"):
+                    raise InputError(f"spec.{name}[{position}].ports: {port.protocol!r} is none of TCP, UDP, SCTP")
+                if number:
+                    ports.add((number, port.protocol or "TCP", port.host_ip or "0.0.0.0"))
+    return tuple([Port(*port) for port in sorted(ports)])
+
+
+def _claims(spec: PodSpec) -> tuple[str, ...]:
+    claims = set()
+    for position, volume in enumerate(spec.volumes):
+        if claim := volume.persistent_volume_claim:
+            if not claim.claim_name:
+                raise InputError(f"spec.volumes[{position}].persistentVolumeClaim.claimName: is missing")
+            claims.add(f"{CLAIM}/{claim.claim_name}")
+    return tuple(sorted(claims))

@@ -1,0 +1,63 @@
+"""Finds the dialect that reads an object."""
+
+from collections.abc import Sequence
+
+from ..engine.config import Config
+from ..engine.errors import InputError
+from ..engine.model import Key, Notice, Problem, Row
+from .document import Document
+from .kind import Kind
+from .kubernetes.kinds import KINDS as _KUBERNETES
+from .kubernetes.kinds import pod_kind
+from .kubernetes.metadata import located, readable_metadata
+
+KINDS: tuple[Kind, ...] = (pod_kind(()), *_KUBERNETES)
+
+_BY_GROUP = {(kind.group, kind.kind): kind for kind in KINDS}
+_BY_VERSION = {
+    (f"{kind.group}/{version}" if kind.group else version, kind.kind): kind
+    for kind in KINDS
+    for version in kind.versions
+}
+
+
+def kind_of(document: Document) -> Kind | None:
+    return _BY_GROUP.get((document.api_version.rpartition("/")[0], document.kind))
+
+
+def key_of(document: Document) -> Key | None:
+    """The key under which the object's rows are applied. Null for an unrelated kind."""
+    kind = kind_of(document)
+    if kind is None:
+        return None
+    metadata = readable_metadata(document)
+    return Key(kind.name, metadata.namespace if kind.namespaced else "", metadata.name)
+
+
+def rows_of(document: Document, config: Config) -> Sequence[Row]:
+    """The object's rows. A bad object gives rows with a Problem, unless planning cannot go on without it."""
+    kind = _BY_VERSION.get((document.api_version, document.kind))
+    if kind is not None:
+        return _convert(kind, document, config)
+    kind = kind_of(document)
+    if kind is None:
+        return ()
+    rows = _convert(kind, document, config)
+    if not rows:
+        return rows
+    metadata = readable_metadata(document)
+    known = ", ".join(kind.versions)
+    message = f"apiVersion: {document.api_version} is none of {known}, so any fields that it adds are not read"
+    messages = [*(row.message for row in rows if isinstance(row, Notice)), message]
+    notice = Notice(kind=kind.name, namespace=rows[0].namespace, name=metadata.name, message="; ".join(messages))
+    return [*(row for row in rows if not isinstance(row, Notice)), notice]
+
+
+def _convert(kind: Kind, document: Document, config: Config) -> Sequence[Row]:
+    try:
+        return kind.convert(document, config)
+    except InputError as error:
+        message = located(document, "; ".join(error.problems), kind.namespaced)
+    if kind.salvage is None:
+        raise InputError(message)
+    return kind.salvage(document, config, Problem("Invalid", message))

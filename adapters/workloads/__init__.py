@@ -1,0 +1,1 @@
+"""Workload kinds of other projects, one module each."""
