@@ -1,0 +1,119 @@
+"""Finds the objects in a JSON value: the value itself, or the items of a List or an array."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ..document import Document
+
+#: Gives the origin of each of a value's items.
+Locator = Callable[[Sequence[Raw]], Sequence[str]]
+
+
+class Manifest(Document, gc=False):
+    """A Document with what reading it found out."""
+
+    #: Its name is missing, or its name or namespace is not a string.
+    unnamed: bool = False
+    #: It came from Python objects, where 1.10 and 1.1 are the same number.
+    from_python: bool = False
+    #: It may hold scalars that `scalars.MARK` wraps.
+    marked: bool = False
+
+
+class _Metadata(Struct, gc=False):
+    name: Any = None
+    namespace: Any = None
+
+
+class _Header(Struct, gc=False, rename="camel"):
+    """Takes any object, so that a field of the wrong type is reported by whoever needs that field."""
+
+    api_version: Any = None
+    kind: Any = None
+    metadata: _Metadata | list[Any] | str | float | bool | None = None
+    items: list[Raw] | dict[str, Raw] | str | float | bool | None = None
+
+
+_NO_METADATA = _Metadata()
+Outline = _Header | list[Raw] | str | float | bool | None
+#: Reads just enough of a value to tell what it is. Fractions stay text, which no exponent can overflow.
+outline = msgspec.json.Decoder[Outline](Outline, float_hook=str.encode).decode
+
+
+class Unpacker(Struct):
+    """Makes the Manifests of one source, and notes what is not one."""
+
+    problems: list[str]
+    #: The source was found in a folder, where it may be some other tool's file.
+    found: bool = False
+    from_python: bool = False
+    marked: bool = False
+
+    def unpack(
+        self,
+        body: Raw | bytes,
+        value: Outline,
+        origin: str,
+        locate: Locator | None,
+        api_version: Any = "",
+        kind: Any = "",
+    ) -> Iterator[Manifest]:
+        # A stack, because Lists may hold Lists.
+        pending = [(body, value, origin, locate, api_version, kind)]
+        while pending:
+            body, value, origin, locate, api_version, kind = pending.pop()
+            items: Any = value
+            if isinstance(value, _Header):
+                api_version, kind = value.api_version or api_version, value.kind or kind
+                if not _is_list(value, kind):
+                    if manifest := self._manifest(body, value, origin, api_version, kind):
+                        yield manifest
+                    continue
+                items = value.items or []
+                kind = kind.removesuffix("List")
+            if not isinstance(items, list):
+                if items is not None and not self.found:
+                    self.problems.append(f"{origin}: expected an object or a list of objects, got {_excerpt(items)}")
+                continue
+            # Only a typed list, such as a NodeList, says what its items are.
+            api_version = api_version if kind else ""
+            origins = locate(items) if locate and items else [origin] * len(items)
+            for item, place in zip(items, origins, strict=True):
+                head = outline(item)
+                if isinstance(head, _Header) and head.items is None and not _is_list(head, head.kind or kind):
+                    if manifest := self._manifest(
+                        item, head, place, head.api_version or api_version, head.kind or kind
+                    ):
+                        yield manifest
+                else:
+                    pending.append((item, head, place, None, api_version, kind))
+
+    def _manifest(self, body: Raw | bytes, head: _Header, origin: str, api_version: Any, kind: Any) -> Manifest | None:
+        metadata = head.metadata if type(head.metadata) is _Metadata else _NO_METADATA
+        name = metadata.name
+        if kind and api_version and type(kind) is str and type(api_version) is str:
+            named = name and type(name) is str and (metadata.namespace is None or type(metadata.namespace) is str)
+            return Manifest(api_version, kind, body, origin, not named, self.from_python, self.marked)
+        if self.found and (metadata is _NO_METADATA or not (kind or api_version)):
+            return None
+        field = "apiVersion" if kind and type(kind) is str else "kind"
+        subject = f"{kind if field == 'apiVersion' else 'object'} {name if isinstance(name, str) else ''}".strip()
+        self.problems.append(f"{origin}: {subject}: {field}: missing, or not a string")
+        return None
+
+
+def _is_list(head: _Header, kind: Any) -> bool:
+    if not kind:
+        return isinstance(head.items, list)
+    if not isinstance(kind, str) or not kind.endswith("List"):
+        return False
+    # A custom kind such as AllowList has a name; a list has none.
+    named = isinstance(head.metadata, _Metadata) and head.metadata.name
+    return kind == "List" or isinstance(head.items, list) or not named
+
+
+def _excerpt(value: object) -> str:
+    return "an object" if isinstance(value, dict) else repr(value)[:60]

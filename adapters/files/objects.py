@@ -1,0 +1,88 @@
+"""Reads Python objects: dicts, and the models of the `kubernetes` client, which is never imported."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from ...engine.errors import InputError
+from .manifests import Manifest, Unpacker, outline
+
+_MODEL_NAME = re.compile(r"[A-Za-z]*?(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)")
+
+
+def is_object(source: object) -> bool:
+    # The dynamic client's objects answer to any attribute, so ask the class.
+    cls = type(source)
+    return isinstance(source, Mapping) or hasattr(cls, "to_dict") or hasattr(source, "attribute_map")
+
+
+def manifests(source: object, origin: str, problems: list[str]) -> Iterator[Manifest]:
+    try:
+        value = source if type(source) is dict else _with_type(source)
+        body = _encode(value)
+        if b"null" in body:
+            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=_plain), "")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{origin}: cannot be written as JSON: {error}") from None
+    return Unpacker(problems, from_python=True).unpack(body, outline(body), origin, _numbered(origin))
+
+
+def _numbered(origin: str) -> Any:
+    return lambda items: [f"{origin}, item {index}" for index in range(len(items))]
+
+
+def _plain(value: Any) -> Any:
+    """One level of an object that msgspec does not know."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(fields := getattr(value, "attribute_map", None), dict):
+        plain = {key: item for attribute, key in fields.items() if (item := getattr(value, attribute)) is not None}
+        if isinstance(plain.get("items"), list):
+            plain["items"] = [_with_type(item) for item in plain["items"]]
+        return plain
+    for method in ("to_dict", "tolist"):
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    # Round-trip YAML loaders subclass the scalars.
+    for scalar in (str, int, float):
+        if isinstance(value, scalar):
+            return scalar(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def _with_type(model: Any) -> Any:
+    """Models that a client lists, or that a user builds, often have neither kind nor apiVersion."""
+    plain = _plain(model)
+    for cls in type(model).__mro__:
+        if isinstance(plain, dict) and (found := _MODEL_NAME.fullmatch(cls.__name__)):
+            version, kind = found[1].lower(), found[2]
+            return {"apiVersion": _group(kind.removesuffix("List")) + version, "kind": kind} | plain
+    return plain
+
+
+def _group(kind: str) -> str:
+    from ..registry import KINDS
+
+    for group, known in KINDS:
+        # The client has classes for Kubernetes' own groups alone.
+        if known == kind and group and ("." not in group or group.endswith(".k8s.io")):
+            return f"{group}/"
+    return ""
+
+
+def _refuse_non_finite(value: object, path: str) -> None:
+    """JSON would hold these as null, which reads as absent."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{path.lstrip('.')} is {value}")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_non_finite(item, f"{path}.{key}")
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            _refuse_non_finite(item, f"{path}[{index}]")

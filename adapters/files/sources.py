@@ -1,0 +1,149 @@
+"""Tells what kind of thing a source is, and reads the objects in it."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, cast
+
+import msgspec
+
+from ...engine.batch import Batch
+from ...engine.errors import InputError
+from ..document import Document
+from . import json_text, limits, objects, text
+from .manifests import Manifest, Unpacker, outline
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+_JSON_START = re.compile(rb"\s*[\[{]")
+#: Larger text that starts like JSON is not tried as YAML, unless it has a document marker.
+_MAX_FLOW_YAML = 1 << 20
+
+
+def load(sources: Iterable[object], problems: list[str]) -> Iterator[Manifest | Batch]:
+    """Everything in the sources, in order. What cannot be read is added to `problems`."""
+    for index, source in enumerate(sources):
+        yield from _guarded(_source(source, str(index + 1), problems, 0), f"<source {index + 1}>", problems)
+
+
+def _guarded(reading: Iterator[Manifest | Batch], name: str, problems: list[str]) -> Iterator[Manifest | Batch]:
+    try:
+        yield from reading
+    except InputError as error:
+        problems += error.problems
+    except OSError as error:
+        problems.append(f"{name}: {error.strerror or error}")
+    except (UnicodeError, msgspec.DecodeError) as error:
+        problems.append(f"{name}: {error}")
+    except RecursionError:
+        problems.append(f"{name}: {limits.TOO_DEEP}")
+
+
+def _source(source: object, position: str, problems: list[str], depth: int) -> Iterator[Manifest | Batch]:
+    name = f"<source {position}>"
+    if type(source) is dict:
+        yield from objects.manifests(source, name, problems)
+    elif isinstance(source, Manifest | Batch):
+        yield source
+    elif isinstance(source, Document):
+        yield from _guarded(_document(source, problems), source.origin, problems)
+    elif isinstance(source, str) and source == "-":
+        yield from _guarded(_stream(getattr(sys.stdin, "buffer", sys.stdin), "<stdin>", problems), "<stdin>", problems)
+    elif isinstance(source, str | os.PathLike):
+        path = os.fsdecode(source)
+        if not path or "\n" in path or "\0" in path:
+            raise InputError(f"{name}: a string is a path, and {path[:40]!r} is not one; pass a manifest as bytes")
+        yield from _guarded(_path(Path(path), problems), path, problems)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        yield from _bytes(bytes(source), name, Unpacker(problems))
+    elif hasattr(type(source), "__arrow_c_stream__"):
+        raise InputError(f"{name}: say which table this is, as in Batch(nodes=table)")
+    elif objects.is_object(source):
+        yield from objects.manifests(source, name, problems)
+    elif hasattr(source, "read"):
+        name = given if isinstance(given := getattr(source, "name", None), str) else name
+        yield from _guarded(_stream(cast("IO[Any]", source), name, problems), name, problems)
+    elif isinstance(source, Iterable):
+        if depth >= limits.MAX_DEPTH:
+            raise InputError(f"<source>: lists are {limits.TOO_DEEP}")
+        for index, item in enumerate(source):
+            # `yaml.safe_load_all` gives None for an empty document.
+            if item is not None:
+                place = f"{position}[{index}]"
+                yield from _guarded(_source(item, place, problems, depth + 1), f"<source {place}>", problems)
+    else:
+        raise InputError(f"{name}: expected a path, bytes, a file, an object or a Batch, got {type(source).__name__}")
+
+
+def _document(document: Document, problems: list[str]) -> Iterator[Manifest]:
+    body, origin = document.body, document.origin
+    yield from Unpacker(problems).unpack(body, outline(body), origin, None, document.api_version, document.kind)
+
+
+def _path(path: Path, problems: list[str]) -> Iterator[Manifest | Batch]:
+    if not stat.S_ISDIR(path.stat().st_mode):
+        yield from _file(path, Unpacker(problems))
+        return
+    files = list(_walk(path, set()))
+    if not files:
+        raise InputError(f"{path}: the folder has no {', '.join(_SUFFIXES)} file")
+    for file in files:
+        yield from _guarded(_file(file, Unpacker(problems, found=True)), str(file), problems)
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Links are followed, but nothing is visited twice."""
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            if path.resolve() not in seen:
+                yield from _walk(path, seen)
+        # A broken link is reported when it is opened; a pipe would block.
+        elif path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and (path.is_file() or not path.exists()):
+            real = Path(os.path.realpath(path))
+            if real not in seen:
+                seen.add(real)
+                yield path
+
+
+def _file(path: Path, unpacker: Unpacker) -> Iterator[Manifest]:
+    with path.open("rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        text.check_size(size, str(path))
+        data = stream.read() if size else text.drain(stream, str(path))
+    yield from _bytes(data, str(path), unpacker)
+
+
+def _stream(stream: IO[Any] | None, name: str, problems: list[str]) -> Iterator[Manifest]:
+    if stream is None or getattr(stream, "closed", False):
+        raise InputError(f"{name}: is closed")
+    yield from _bytes(text.drain(stream, name), name, Unpacker(problems))
+
+
+def _bytes(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
+    data = text.to_utf8(data, name)
+    if not _JSON_START.match(data):
+        return _yaml(data, name, unpacker)
+    try:
+        return json_text.manifests(data, json_text.split(data, name), name, unpacker)
+    except InputError as error:
+        if b"\n---" in data:
+            return _yaml(data, name, unpacker)
+        if len(data) > _MAX_FLOW_YAML:
+            raise
+        try:
+            return iter(list(_yaml(data, name, unpacker)))
+        except InputError:
+            if name.endswith((".yaml", ".yml")):
+                raise
+            raise error from None
+
+
+def _yaml(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
+    from . import yaml_text
+
+    return yaml_text.manifests(data, name, unpacker)

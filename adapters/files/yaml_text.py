@@ -1,0 +1,93 @@
+"""Reads YAML text. A large file is cut into runs of whole objects, so that memory stays low and plain runs go fast."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import msgspec
+from msgspec import Raw
+
+from ...engine.errors import InputError
+from .manifests import Manifest, Unpacker, outline
+from .yaml_events import Parsed, Parser
+
+#: Smaller texts are not worth importing rapidyaml for.
+RUN_BYTES = 64 << 10
+_DOCUMENT = re.compile(rb"\n(?=---\s)")
+_ITEMS = re.compile(rb"^items: *\n( *)- ", re.MULTILINE)
+
+
+def manifests(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
+    parser = Parser(name, len(data))
+    for parsed in _documents(data.replace(b"\r\n", b"\n"), parser):
+        body = parsed.value if isinstance(parsed.value, Raw) else msgspec.json.encode(parsed.value)
+        origins = [f"{name}:{line}" for line in parsed.item_lines]
+        unpacker.marked = parser.marked
+        locate = (lambda _, origins=origins: origins) if origins else None
+        yield from unpacker.unpack(body, outline(body), f"{name}:{parsed.line}", locate)
+
+
+def _documents(data: bytes, parser: Parser) -> Iterator[Parsed]:
+    # A directive belongs to the document after it, so cutting at `---` would part them.
+    if len(data) < RUN_BYTES or data.startswith(b"%") or b"\n%" in data:
+        yield from parser.parse(data, 1)
+        return
+    starts = [0, *(found.end() for found in _DOCUMENT.finditer(data)), len(data)]
+    for text, lines in _runs(data, starts, 1):
+        if len(lines) == 1:
+            whole = _list(text, lines[0], parser)
+            yield from [whole] if whole else parser.parse(text, lines[0])
+        elif text.count(b"\n---\n") == len(lines) - 1 and (values := _convert(text, len(lines), stream=True)):
+            # An object starts on the line after its `---`.
+            first = lines[0] + text.startswith(b"---")
+            yield from map(Parsed, values, [first, *(line + 1 for line in lines[1:])], [[]] * len(lines))
+        else:
+            yield from parser.parse(text, lines[0])
+
+
+def _list(text: bytes, first_line: int, parser: Parser) -> Parsed | None:
+    """A List whose items are read a run at a time. None if they cannot be: an alias may lead to another run."""
+    if not (found := _ITEMS.search(text)):
+        return None
+    begin, dash = found.start(1), found[1] + b"- "
+    after = re.compile(rb"\n(?!%b[- ]| *[#\n])" % found[1]).search(text, begin)
+    end = after.end() if after else len(text)
+    starts = [begin, *(item.end() for item in re.compile(rb"\n(?=%b)" % dash).finditer(text, begin, end)), end]
+    shell = text[: found.start()] + b"items: []\n" + text[end:]
+    try:
+        match list(parser.parse(shell, first_line)):
+            case [Parsed(value={"items": []}) as whole] if b"*" not in shell and shell.count(b"items") == 1:
+                pass
+            case _:
+                return None
+        for run, lines in _runs(text, starts, first_line + text.count(b"\n", 0, begin)):
+            if values := _convert(run, len(lines), stream=False):
+                whole.value["items"] += values
+                whole.item_lines += lines
+                continue
+            for part in parser.parse(run, lines[0]):
+                whole.value["items"] += [Raw(msgspec.json.encode(item)) for item in part.value]
+                whole.item_lines += part.item_lines
+    except InputError:
+        return None
+    return whole
+
+
+def _runs(text: bytes, starts: Sequence[int], line: int) -> Iterator[tuple[bytes, list[int]]]:
+    """Joins neighbouring pieces up to RUN_BYTES. Gives each run with the first line of each of its pieces."""
+    begin = starts[0]
+    lines: list[int] = []
+    for start, end in pairwise(starts):
+        if lines and end - begin > RUN_BYTES:
+            yield text[begin:start], lines
+            begin, lines = start, []
+        lines.append(line)
+        line += text.count(b"\n", start, end)
+    yield text[begin : starts[-1]], lines
+
+
+def _convert(text: bytes, count: int, *, stream: bool) -> list[Raw] | None:
+    from .yaml_rapid import convert
+
+    values = convert(b"---\n" + text if stream and not text.startswith(b"---") else text)
+    return values if values and len(values) == count else None

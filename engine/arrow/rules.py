@@ -1,0 +1,191 @@
+"""What the values in a caller's tables must satisfy, beyond their types.
+
+A rule returns None or a fault: the path below the value, a colon and the cause.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+from .. import model
+from ..model import MAX_AMOUNT, MAX_PODS_PER_GANG
+
+Rule = Callable[[Any], str | None]
+
+_MAX_INT32 = 2**31 - 1
+_MAX_LEVELS = 16
+_MAX_PATTERN_LENGTH = 4096
+#: About 30,000 years, which is far below any time that was given in milliseconds by mistake.
+_MAX_SECONDS = 1e12
+_POD_NAME = re.compile(r"(?:[^{}]|\{index\}|\{replica\})+")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+
+
+def one_of(*choices: object) -> Rule:
+    return lambda value: (
+        None if value in choices else f": must be one of {', '.join(map(repr, choices))}, got {value!r}"
+    )
+
+
+def distinct(values: Iterable[object]) -> str | None:
+    return next((f": {value!r} appears twice" for value, count in Counter(values).items() if count > 1), None)
+
+
+def amounts(entries: Mapping[str, int]) -> str | None:
+    return next(
+        (f"[{name!r}]: must not be negative, got {value}" for name, value in entries.items() if value < 0), None
+    )
+
+
+def _between(low: float, high: float) -> Rule:
+    return lambda value: None if low <= value <= high else f": must be from {low:,} to {high:,}, got {value}"
+
+
+def _each(rule: Rule) -> Rule:
+    return lambda values: next((f"[{i}]{fault}" for i, value in enumerate(values) if (fault := rule(value))), None)
+
+
+def _filled(text: str) -> str | None:
+    return None if text else ": must not be empty"
+
+
+def _kind(text: str) -> str | None:
+    return None if text and "/" not in text else f": must be a kind, with its group after a dot, got {text!r}"
+
+
+def _reference(text: str) -> str | None:
+    kind, _, name = text.partition("/")
+    return None if kind and name else f": must be a reference, kind/name, got {text!r}"
+
+
+def _distinct_names(values: Iterable[Any]) -> str | None:
+    return distinct(value.name for value in values)
+
+
+def _pattern(text: str) -> str | None:
+    import re2
+
+    if len(text) > _MAX_PATTERN_LENGTH:
+        return f": must have at most {_MAX_PATTERN_LENGTH} characters"
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(text, options)
+    except re2.error as error:
+        cause = error.args[0]
+        return f": not an RE2 pattern: {cause.decode(errors='replace') if isinstance(cause, bytes) else cause}"
+    return None
+
+
+def _levels(levels: tuple[str, ...]) -> str | None:
+    if len(levels) > _MAX_LEVELS:
+        return f": must have at most {_MAX_LEVELS} levels"
+    return _each(_filled)(levels) or distinct(levels)
+
+
+def _slices(slices: tuple[model.Slice, ...]) -> str | None:
+    for index, (outer, inner) in enumerate(pairwise(slices), 1):
+        if outer.size % inner.size:
+            return f"[{index}].size: must divide the size before it, {outer.size}, got {inner.size}"
+    return None
+
+
+def _ranges(ranges: tuple[tuple[int, int], ...]) -> str | None:
+    previous = -1
+    for index, (first, last) in enumerate(ranges):
+        if not previous < first <= last <= _MAX_INT32:
+            return f"[{index}]: ranges must rise from 0 to {_MAX_INT32:,} without overlap, got {first} to {last}"
+        previous = last
+    return None
+
+
+def _requirement(requirement: model.Requirement) -> str | None:
+    operator, values = requirement.operator, requirement.values
+    if operator in ("Gt", "Lt") and not (len(values) == 1 and _INTEGER.fullmatch(values[0])):
+        return f".values: {operator} takes one integer, got {list(values)}"
+    return f".values: {operator} takes none" if values and operator in ("Exists", "DoesNotExist") else None
+
+
+def _pod_set(pod_set: model.PodSet) -> str | None:
+    count, pattern = pod_set.count, pod_set.pod_name
+    if pod_set.minimum is not None and pod_set.minimum > count:
+        return f".minimum: must be at most count, {count}, got {pod_set.minimum}"
+    if pattern is None:
+        return None
+    if not _POD_NAME.fullmatch(pattern):
+        return f".pod_name: must be text in which only {{index}} and {{replica}} have braces, got {pattern!r}"
+    per_replica = pod_set.replica_size or count
+    for part, needed in (("{index}", min(count, per_replica) > 1), ("{replica}", count > per_replica)):
+        if needed and part not in pattern:
+            return f".pod_name: needs {part} to tell its pods apart, got {pattern!r}"
+    return None
+
+
+def _gang(gang: model.Gang) -> str | None:
+    if gang.locality and gang.locality.slices:
+        return ".locality.slices: only a pod set may have slices"
+    if len(gang.pod_sets) > 1 and sum(pod_set.count for pod_set in gang.pod_sets) > MAX_PODS_PER_GANG:
+        return f".pod_sets: must have at most {MAX_PODS_PER_GANG:,} pods in all"
+    return None
+
+
+_COUNT = _between(0, MAX_PODS_PER_GANG)
+_SIZE = _between(1, MAX_PODS_PER_GANG)
+_INDEX = _between(0, _MAX_INT32)
+_INT32 = _between(-_MAX_INT32 - 1, _MAX_INT32)
+_AMOUNT = _between(0, MAX_AMOUNT)
+_TIME = _between(-int(_MAX_SECONDS), int(_MAX_SECONDS))
+
+#: By field name, in any class.
+_BY_NAME: dict[str, Rule] = {
+    "kind": _kind,
+    **dict.fromkeys(("name", "source", "level", "key", "node", "pod_set", "resource", "preferred"), _filled),
+    **dict.fromkeys(("owner", "group", "queue", "priority_class", "parent", "topology", "flavor", "uses"), _reference),
+    **dict.fromkeys(("owners", "volumes", "flavors", "history_queues"), _each(_reference)),
+    **dict.fromkeys(("count", "minimum", "minimum_groups"), _COUNT),
+    **dict.fromkeys(("step", "size"), _SIZE),
+    **dict.fromkeys(("index", "replica", "first_index", "replica_size", "tier", "allowed"), _INDEX),
+    **dict.fromkeys(("max_skew", "min_domains"), _between(1, _MAX_INT32)),
+    **dict.fromkeys(("priority", "weight"), _INT32),
+    **dict.fromkeys(("nominal", "borrowing_limit", "lending_limit", "capability", "deserved", "guarantee"), _AMOUNT),
+    **dict.fromkeys(("created", "started"), _TIME),
+    **dict.fromkeys(("pod_sets", "subgroups"), _distinct_names),
+    "run_time": _between(0, MAX_AMOUNT),
+    "port": _between(1, 65535),
+    "protocol": one_of("TCP", "UDP", "SCTP"),
+    "levels": _levels,
+    "slices": _slices,
+    "done": _ranges,
+    "node_patterns": _each(_pattern),
+    "redirects": _each(_each(_reference)),
+    "set_minimums": lambda pairs: next((f"[{name!r}]{fault}" for name, n in pairs if (fault := _COUNT(n))), None),
+    "requests": lambda pairs: "['pods']: every pod takes one; do not list it" if "pods" in dict(pairs) else None,
+    "quotas": lambda quotas: distinct((quota.flavor, quota.resource) for quota in quotas),
+    "resource_groups": lambda groups: distinct(resource for group in groups for resource in group.resources),
+    "history_half_life": lambda seconds: None if seconds > 0 else f": must be positive, got {seconds}",
+}
+#: Where a name means something else.
+_BY_CLASS: dict[tuple[type, str], Rule | None] = {
+    (model.Node, "namespace"): one_of(""),
+    (model.Namespace, "namespace"): one_of(""),
+    (model.Pod, "namespace"): _filled,
+    (model.Toleration, "key"): None,
+    (model.Toleration, "effect"): one_of("", "NoSchedule", "NoExecute", "PreferNoSchedule"),
+    (model.Locality, "required"): _filled,
+    (model.Locality, "group"): _filled,
+    (model.Assignment, "flavor"): _filled,
+    (model.PriorityClass, "value"): _INT32,
+    (model.Queue, "weight"): _AMOUNT,
+}
+_STRUCTS: dict[type, Rule] = {model.Requirement: _requirement, model.PodSet: _pod_set, model.Gang: _gang}
+
+
+def of_field(cls: type, name: str) -> Rule | None:
+    return _BY_CLASS.get((cls, name), _BY_NAME.get(name))
+
+
+def of_struct(cls: type) -> Rule | None:
+    """A rule over several fields, each of which has passed its own."""
+    return _STRUCTS.get(cls)
