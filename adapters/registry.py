@@ -10,8 +10,10 @@ from .kind import Kind
 from .kubernetes.kinds import KINDS as _KUBERNETES
 from .kubernetes.kinds import pod_kind
 from .kubernetes.metadata import located, readable_metadata
+from .workloads.kinds import KINDS as _WORKLOADS
+from .workloads.kinds import RECOGNIZERS
 
-KINDS: tuple[Kind, ...] = (pod_kind(()), *_KUBERNETES)
+KINDS: tuple[Kind, ...] = (pod_kind(RECOGNIZERS), *_KUBERNETES, *_WORKLOADS)
 
 _BY_GROUP = {(kind.group, kind.kind): kind for kind in KINDS}
 _BY_VERSION = {

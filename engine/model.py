@@ -226,6 +226,9 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     #: A reference to a PriorityClass row, used when `priority` is null.
     priority_class: str | None = None
     pod_sets: tuple[PodSet, ...] = ()
+    #: A reference to the Gang row whose pod sets it uses, and whose problem, priority and locality fill in for its own.
+    #: Its own pod sets then only amend those of the same name: a count above 0, non-empty requests, and `pod_name`.
+    template: str | None = None
     #: False waits for real pods, and holds no room for those that do not exist yet.
     placeholders: bool = True
     #: Pods needed in total. Null means every pod set's minimum, or with no pod sets, every pod.

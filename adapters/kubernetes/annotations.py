@@ -92,31 +92,33 @@ def resized(pod_set: PodSet, minimum: int | None, step: int | None) -> PodSet:
     return pod_set
 
 
+def with_minimum(gang: Gang, minimum: int) -> Gang:
+    """The gang, needing this many pods in all. A set of one stays needed: it is a leader or a launcher."""
+    sets = gang.pod_sets
+    if len(sets) == 1:
+        return replace(gang, pod_sets=(resized(sets[0], minimum, None),), minimum=None, independent=False)
+    if sets:
+        minimum = min(minimum, sum(each.count for each in sets))
+    sets = tuple(replace(each, minimum=0) if each.count > 1 and each.minimum is None else each for each in sets)
+    return replace(gang, pod_sets=sets, minimum=minimum, independent=False)
+
+
 def annotated(gang: Gang, annotations: Mapping[str, str]) -> Gang:
     """The gang with the annotations of its workload or group applied."""
     wanted = wishes(annotations) if annotations else None
     if wanted is None:
         return gang
-    sets, minimum = gang.pod_sets, gang.minimum
-    if len(sets) == 1:
-        sets = (resized(sets[0], wanted.minimum, wanted.step),)
-        minimum = minimum if wanted.minimum is None else None
-    else:
-        if wanted.step is not None and not sets:
-            raise InputError(f"{STEP}: needs a workload with a pod template")
-        if wanted.minimum is not None:
-            minimum = min(wanted.minimum, sum(each.count for each in sets)) if sets else wanted.minimum
-        # A set of one is a leader or launcher, which the others cannot run without.
-        floor = None if wanted.minimum is None else 0
-        sets = tuple(
-            each if each.count <= 1 else resized(each, floor if each.minimum is None else None, wanted.step)
-            for each in sets
-        )
+    if wanted.minimum is not None:
+        gang = with_minimum(gang, wanted.minimum)
+    sets = gang.pod_sets
+    if wanted.step is not None:
+        if not sets:
+            raise InputError(f"{STEP}: needs an object with a pod template")
+        sets = tuple(resized(each, None, wanted.step) if each.count > 1 else each for each in sets)
     return replace(
         gang,
         pod_sets=sets,
-        minimum=minimum,
-        independent=gang.independent and wanted.minimum is None and wanted.step is None,
+        independent=gang.independent and wanted.step is None,
         locality=wanted.locality(gang.locality),
         preemptable=gang.preemptable and wanted.preemptable,
         disruption=wanted.disruption or gang.disruption,

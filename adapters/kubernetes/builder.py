@@ -16,7 +16,7 @@ from . import terms
 from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes
 from .cache import remember
 from .groups import named_group
-from .metadata import Metadata, describe, identified, readable_metadata, within
+from .metadata import Metadata, describe, dig, identified, readable_metadata, text_at, untyped, within
 from .obstacles import annotation_obstacle, first
 from .podspec import PodTemplate
 from .priority import priority
@@ -26,6 +26,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 
 #: Labels that a controller sets to a different value on each pod or replica of one template.
 _VARYING_LABELS = ("-index", "/pod-name", "/job-key", "/job-name", "/group-key", "/subgroup-key", "/partition-id")
+_ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 
 _Marks = tuple[Locality | None, Wishes | None, Problem | None]
 _known_marks: dict[object, _Marks] = {}
@@ -67,8 +68,6 @@ def _marks(annotations: dict[str, str], count: int | None) -> _Marks:
 class GangBuilder:
     """Collects a workload's pod sets, with what their templates say about the whole gang."""
 
-    __slots__ = ("_total", "document", "kind", "metadata", "notices", "pod_sets", "problem", "queue", "templates")
-
     def __init__(self, document: Document, kind: str, metadata: Metadata) -> None:
         self.document = document
         self.kind = kind
@@ -79,6 +78,7 @@ class GangBuilder:
         self.templates: list[tuple[str, PodTemplate]] = []
         self.notices: list[str] = []
         self.problem: Problem | None = None
+        self.placeholders = True
         self._total = 0
 
     def report(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
@@ -89,6 +89,22 @@ class GangBuilder:
         """A queue suspends a workload until it is admitted, which is the plan's own decision."""
         if self.queue is None:
             self.report("Held", f"{field}: it is suspended, and names no queue that would resume it")
+
+    def managed_by(self, manager: str, usual: str, field: str) -> None:
+        """Another controller, such as MultiKueue, may run the pods in another cluster."""
+        if manager and manager != usual:
+            self.without_placeholders(f"{field}: {manager} runs it")
+
+    def without_placeholders(self, why: str) -> None:
+        self.placeholders = False
+        self.notices.append(f"{why}, so only those of its pods that exist are planned")
+
+    def locality(self, template: PodTemplate, count: int | None, field: str) -> Locality | None:
+        """What a template's annotations ask for, for a kind that makes several pod sets from it."""
+        try:
+            return _marks(template.metadata.annotations, count)[0]
+        except InputError as error:
+            raise InputError(f"{field}.metadata.annotations: {error}") from None
 
     def add(
         self,
@@ -103,8 +119,13 @@ class GangBuilder:
         done: tuple[tuple[int, int], ...] = (),
         replica_size: int = 0,
         first_index: int = 0,
+        step: int = 1,
+        locality: Locality | None = None,
     ) -> PodSet:
-        """Adds a pod set. `field` is the template's path, and `labels` are those that the controller adds."""
+        """Adds a pod set. `field` is the template's path, and `labels` are those that the controller adds.
+
+        `locality` replaces what the template's annotations ask for.
+        """
         spec, annotations = template.spec, template.metadata.annotations
         self._total += checked_count(count, field)
         if self._total > MAX_PODS_PER_GANG:
@@ -115,7 +136,7 @@ class GangBuilder:
         except InputError as error:
             raise within(field, error) from None
         try:
-            locality, wanted, problem = _marks(annotations, None if done else count)
+            asked, wanted, problem = _marks(annotations, None if done or locality else count)
             pod_set = PodSet(
                 name=name,
                 shape=reading.shape,
@@ -126,7 +147,8 @@ class GangBuilder:
                 pod_name=pod_name,
                 first_index=first_index,
                 labels=labels,
-                locality=locality,
+                step=step,
+                locality=locality or asked,
                 scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
             )
             if wanted:
@@ -174,13 +196,15 @@ class GangBuilder:
                 self.report(held.reason, held.message)
             if not volcano.preemptable(labels, annotations):
                 row["preemptable"] = False
-        if independent:
+        if independent and sets:
             sets = self._loosened(row)
         elif "group" in row:
             # The group that the pods name decides how many must start together.
             sets = [each if each.minimum is not None else replace(each, minimum=0) for each in sets]
         if metadata.owner_references:
             row["owner"] = metadata.owner()
+        if not self.placeholders:
+            row["placeholders"] = False
         row["name"] = metadata.name
         row.update(fields)
         gang = Gang(
@@ -242,6 +266,10 @@ def _read_template(template: PodTemplate, field: str, row: dict[str, Any]) -> No
 def invalid_gang(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
     """The row of a workload or group that cannot be read. Its pods and children still find it."""
     metadata = readable_metadata(document)
+    conditions = dig(untyped(document), "status", "conditions")
+    ended = isinstance(conditions, list) and any(
+        text_at(each, "type") in _ENDINGS and text_at(each, "status").lower() == "true" for each in conditions
+    )
     row = Gang(
         kind=qualified(document.api_version.rpartition("/")[0], document.kind),
         namespace=metadata.namespace,
@@ -251,6 +279,7 @@ def invalid_gang(document: Document, config: Config, problem: Problem) -> Sequen
         labels=metadata.labels,
         created=metadata.created(),
         queue=kueue.queue(metadata.labels),
+        finished=ended,
         problem=problem,
     )
     return [row]

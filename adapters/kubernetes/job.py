@@ -1,20 +1,18 @@
 """Job."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec import field
-from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Gang, Problem, Row
+from ...engine.model import Labels, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kueue import marks as kueue
 from ..mark_values import INT32_MAX
-from .builder import GangBuilder, checked_count, invalid_gang, seconds
+from .builder import GangBuilder, checked_count, seconds
 from .membership import Membership, index_of
 from .metadata import Condition, Fields, Metadata, Object, OwnerReference, any_condition, timestamp
 from .podspec import PodTemplate
@@ -23,6 +21,10 @@ from .policy import NO_CLAIMS, Scheduling, gang_policy
 KIND = "Job.batch"
 NAME_LABEL = "batch.kubernetes.io/job-name"
 INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
+JOBSET_PART = "jobset.sigs.k8s.io/replicatedjob-name"
+JOBSET_INDEX = "jobset.sigs.k8s.io/job-index"
+JOBSET_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+KUBEFLOW_ROLE = "training.kubeflow.org/job-role"
 
 _CONTROLLER = "kubernetes.io/job-controller"
 _ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
@@ -97,58 +99,28 @@ def convert(document: Document, config: Config) -> list[Row]:
         builder.suspended("spec.suspend")
     if spec.active_deadline_seconds is not None:
         fields["run_time"] = seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds")
-    if spec.managed_by and spec.managed_by != _CONTROLLER:
-        managed_elsewhere(builder, "spec.managedBy", spec.managed_by, fields)
+    if spec.managed_by:
+        builder.managed_by(spec.managed_by, _CONTROLLER, "spec.managedBy")
     labels = job_labels(metadata.name)
     if metadata.uid:
         labels["controller-uid"] = labels["batch.kubernetes.io/controller-uid"] = metadata.uid
+    marks = spec.template.metadata
+    part = None
+    if marks.labels or metadata.owner_references:
+        part = part_name(metadata.labels | marks.labels, metadata.annotations | marks.annotations)
     builder.add(
-        _pod_set_name(metadata.labels),
+        part or "main",
         spec.template,
         count,
         "spec.template",
         labels=labels,
         minimum=min(minimum, count) if is_gang and minimum is not None else None,
-        pod_name=literal(metadata.name) + "-{index}",
+        pod_name=metadata.name + "-{index}",
         done=done,
     )
     if metadata.owner_references and _submits_to_ray(job):
         fields["owner"] = None
     return builder.rows(builder.gang(independent=not is_gang, **fields))
-
-
-def literal(name: str) -> str:
-    """A name as a part of a placeholder pattern. No name that the API server takes has braces."""
-    if "{" in name or "}" in name:
-        raise InputError(f"name: {name!r} holds a brace")
-    return name
-
-
-def managed_elsewhere(builder: GangBuilder, field: str, manager: str, fields: dict[str, Any]) -> None:
-    """Another controller, such as MultiKueue, may run the pods in another cluster."""
-    builder.notices.append(f"{field}: {manager} runs it, so only its pods that exist here are planned")
-    fields["placeholders"] = False
-
-
-def salvage(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
-    """A Job that has ended asks for nothing, whatever is wrong with it."""
-    (row,) = invalid_gang(document, config, problem)
-    try:
-        status = decode(document, _ENDED).status
-    except InputError:
-        return [row]
-    return [replace(row, finished=any_condition(status.conditions, *_ENDINGS))]
-
-
-class _Conditions(Fields):
-    conditions: tuple[Condition, ...] = ()
-
-
-class _Ended(Fields):
-    status: _Conditions = field(default_factory=_Conditions)
-
-
-_ENDED = msgspec.json.Decoder(_Ended)
 
 
 def _is_gang_by_shape(spec: JobSpec, config: Config) -> bool:
@@ -179,9 +151,12 @@ def _read_scheduling(scheduling: Scheduling, size: int, builder: GangBuilder, fi
     return gang.min_count
 
 
-def _pod_set_name(labels: dict[str, str]) -> str:
-    """A child Job's pods are named for their part of the parent, and must find it here if the parent is absent."""
-    return labels.get("jobset.sigs.k8s.io/replicatedjob-name") or "main"
+def part_name(labels: Labels, annotations: Labels) -> str | None:
+    """The pod set of its parent that a child Job stands for. It uses the same name, in case the parent is absent."""
+    name = labels.get(JOBSET_PART)
+    if name and JOBSET_EXCLUSIVE in annotations:
+        return f"{name}-{labels.get(JOBSET_INDEX, '0')}"
+    return name or labels.get(KUBEFLOW_ROLE) or labels.get(f"{kueue.GROUP}/podset")
 
 
 def _submits_to_ray(job: _Job) -> bool:
@@ -229,4 +204,4 @@ def completion_index(pod: Metadata) -> int | None:
 def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
     if controller is None or controller.row_kind() != KIND:
         return None
-    return Membership((controller.reference(),), None, completion_index(pod))
+    return Membership((controller.reference(),), part_name(pod.labels, pod.annotations), completion_index(pod))

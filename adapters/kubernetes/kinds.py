@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ..kind import Kind
-from . import job, node, podgroup, priority
+from . import budget, job, namespace, node, podgroup, priority, volumes
+from .builder import invalid_gang
 from .membership import Recognizer
 from .pod import PodReader
 
@@ -12,7 +13,12 @@ _GROUP_VERSIONS = ("v1beta1", "v1alpha3", "v1alpha2")
 
 KINDS = (
     Kind("", "Node", "nodes", ("v1",), False, node.convert),
-    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, job.salvage),
+    Kind("", "Namespace", "namespaces", ("v1",), False, namespace.convert, namespace.salvage),
+    Kind("", "LimitRange", "limitranges", ("v1",), True, namespace.convert_limit_range, namespace.salvage_limit_range),
+    Kind("", "PersistentVolume", "persistentvolumes", ("v1",), False, volumes.convert_volume, volumes.salvage),
+    Kind("", "PersistentVolumeClaim", "persistentvolumeclaims", ("v1",), True, volumes.convert_claim, volumes.salvage),
+    Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", ("v1",), True, budget.convert, budget.salvage),
+    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, invalid_gang),
     Kind(_SCHEDULING, "PriorityClass", "priorityclasses", ("v1",), False, priority.convert, priority.salvage),
     Kind(_SCHEDULING, "PodGroup", "podgroups", _GROUP_VERSIONS, True, podgroup.convert_group, podgroup.salvage_group),
     Kind(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from ...engine.model import Gang
 from ..mark_values import INT32_MAX
 from .metadata import Metadata, OwnerReference
 
@@ -16,6 +17,8 @@ class Membership(Struct, frozen=True, gc=False):
     pod_set: str | None = None
     index: int | None = None
     replica: int = 0
+    #: The gang that its labels describe, for when no owner is in the input.
+    implied: Gang | None = None
 
 
 #: Recognises the pods of one kind, given a pod's metadata and its controller.

@@ -6,10 +6,11 @@ from hashlib import sha256
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ...engine.errors import InputError
 from ..document import Document
+from ..files.lenient import decode
 from ..kind import qualified
 
 
@@ -40,7 +41,6 @@ class Condition(Fields):
     reason: str = ""
 
     def holds(self) -> bool:
-        # An unquoted True in YAML arrives as `true`.
         return self.status in ("True", "true")
 
 
@@ -49,8 +49,8 @@ class Metadata(Fields):
     generate_name: str = ""
     namespace: str = ""
     uid: str | None = None
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
     owner_references: tuple[OwnerReference, ...] = ()
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
@@ -73,14 +73,11 @@ class Metadata(Fields):
 
 
 class Object(Fields):
-    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    metadata: Metadata = field(default_factory=Metadata)
 
 
-class _Untyped(Fields):
-    metadata: Any = None
-
-
-_UNTYPED = msgspec.json.Decoder(_Untyped)
+_OBJECT = msgspec.json.Decoder(Object)
+_UNTYPED = msgspec.json.Decoder(dict[str, Any])
 
 
 def identified(document: Document, metadata: Metadata) -> Metadata:
@@ -110,10 +107,7 @@ def any_condition(conditions: Iterable[Condition], *types: str) -> bool:
 
 def untyped(document: Document) -> Any:
     """The whole object as plain data, for reading what is left of a bad one."""
-    try:
-        return msgspec.json.decode(document.body)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{document.origin}: {document.kind}: {error}") from None
+    return decode(document, _UNTYPED)
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -139,16 +133,19 @@ def texts_at(value: Any, *path: str) -> dict[str, str]:
 def readable_metadata(document: Document) -> Metadata:
     """As much of an object's metadata as can be read. Only the lack of a name is an error."""
     try:
-        fields = _UNTYPED.decode(document.body).metadata
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{document.origin}: {document.kind}: {error}") from None
-    owners = dig(fields, "ownerReferences")
-    created = text_at(fields, "creationTimestamp")
-    try:
-        timestamp(created, "")
+        metadata = decode(document, _OBJECT).metadata
     except InputError:
-        created = ""
-    metadata = Metadata(
+        metadata = _loose_metadata(dig(untyped(document), "metadata"))
+    try:
+        metadata.created()
+    except InputError:
+        metadata.creation_timestamp = None
+    return identified(document, metadata)
+
+
+def _loose_metadata(fields: Any) -> Metadata:
+    owners = dig(fields, "ownerReferences")
+    return Metadata(
         name=text_at(fields, "name"),
         generate_name=text_at(fields, "generateName"),
         namespace=text_at(fields, "namespace"),
@@ -156,10 +153,9 @@ def readable_metadata(document: Document) -> Metadata:
         labels=texts_at(fields, "labels"),
         annotations=texts_at(fields, "annotations"),
         owner_references=tuple(map(_readable_owner, owners)) if isinstance(owners, list) else (),
-        creation_timestamp=created or None,
+        creation_timestamp=text_at(fields, "creationTimestamp") or None,
         deletion_timestamp=text_at(fields, "deletionTimestamp") or None,
     )
-    return identified(document, metadata)
 
 
 def _readable_owner(fields: Any) -> OwnerReference:

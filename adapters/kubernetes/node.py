@@ -18,7 +18,7 @@ _CORDON = Taint("node.kubernetes.io/unschedulable")
 
 class _Metadata(Fields):
     name: str = ""
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 class _Spec(Fields):

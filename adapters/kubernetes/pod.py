@@ -193,6 +193,8 @@ class PodReader:
             # Kueue also marks the pods of a StatefulSet as a group, which stands in only while their owner is absent.
             if not member.owners:
                 group, pod_set, index = joined.group, joined.pod_set, joined.index
+        elif member.implied is not None:
+            implied = member.implied
         else:
             implied = kueue.lone_gang(metadata.namespace, metadata.name, labels, annotations)
             implied = implied or volcano.lone_gang(metadata.namespace, metadata.name, annotations, scheduler)

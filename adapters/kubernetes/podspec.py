@@ -145,8 +145,8 @@ class PodStatus(Fields):
 
 
 class TemplateMetadata(Fields):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
 
 class PodTemplate(Fields):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
+from msgspec import field
+
 from ...engine.errors import InputError
 from ...engine.model import NODE_NAME, Requirement, Selector, Taint, Toleration
 from .metadata import Fields
@@ -24,7 +26,7 @@ class Expression(Fields):
 
 
 class LabelSelector(Fields):
-    match_labels: dict[str, str] = {}
+    match_labels: dict[str, str] = field(default_factory=dict)
     match_expressions: tuple[Expression, ...] = ()
 
 

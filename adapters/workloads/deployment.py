@@ -1,0 +1,49 @@
+"""Deployment: independent pods, under Kueue too, or a gang if an annotation gives a minimum."""
+
+import msgspec
+from msgspec import field
+
+from ...engine.config import Config
+from ...engine.model import Row
+from ..document import Document
+from ..files.lenient import decode
+from ..kind import Kind
+from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
+from ..kubernetes.membership import Membership
+from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference
+from ..kubernetes.podspec import PodTemplate
+
+NAME = "Deployment.apps"
+
+
+class _Spec(Fields):
+    replicas: int = 1
+    template: PodTemplate = field(default_factory=PodTemplate)
+
+
+class _Deployment(Object):
+    spec: _Spec = field(default_factory=_Spec)
+
+
+_DECODER = msgspec.json.Decoder(_Deployment)
+
+
+def convert(document: Document, config: Config) -> list[Row]:
+    deployment = decode(document, _DECODER)
+    builder = GangBuilder(document, NAME, deployment.metadata)
+    replicas = checked_count(deployment.spec.replicas, "spec.replicas")
+    builder.add(
+        "main", deployment.spec.template, replicas, "spec.template", pod_name=builder.metadata.name + "-{index}"
+    )
+    return builder.rows(builder.gang(independent=True, finished=not replicas))
+
+
+def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+    """A Deployment names each ReplicaSet after itself and the hash that its pods carry."""
+    if controller is None or controller.row_kind() != "ReplicaSet.apps":
+        return None
+    name, _, suffix = controller.name.rpartition("-")
+    return Membership((f"{NAME}/{name}",)) if suffix == pod.labels.get("pod-template-hash") else None
+
+
+KIND = Kind("apps", "Deployment", "deployments", ("v1",), True, convert, invalid_gang)

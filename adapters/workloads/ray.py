@@ -1,0 +1,180 @@
+"""RayCluster and RayJob: a head and one pod set per worker group, without ranks of their own."""
+
+from typing import Any
+
+import msgspec
+from msgspec import field
+from msgspec.structs import replace
+
+from ...engine.config import Config
+from ...engine.errors import InputError
+from ...engine.model import Row
+from ..document import Document
+from ..files.lenient import decode
+from ..kind import Kind
+from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
+from ..kubernetes.membership import Membership
+from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference, timestamp
+from ..kubernetes.podspec import Container, PodSpec, PodTemplate, Resources
+from ..kubernetes.priority import priority
+from ..volcano import marks as volcano
+
+CLUSTER = "RayCluster.ray.io"
+JOB = "RayJob.ray.io"
+
+_CLUSTER_LABEL = "ray.io/cluster"
+_GROUP_LABEL = "ray.io/group"
+_TYPE_LABEL = "ray.io/node-type"
+_OPERATOR = "ray.io/kuberay-operator"
+#: The containers that the operator adds, with its default requests.
+_AUTOSCALER = Container("autoscaler", Resources({"cpu": "500m", "memory": "512Mi"}))
+_SUBMITTER = Container("ray-job-submitter", Resources({"cpu": "500m", "memory": "200Mi"}))
+
+
+class _Head(Fields):
+    template: PodTemplate = field(default_factory=PodTemplate)
+
+
+class _Workers(_Head):
+    group_name: str = ""
+    replicas: int = 0
+    min_replicas: int = 0
+    max_replicas: int | None = None
+    num_of_hosts: int = 1
+    suspend: bool = False
+
+
+class _AutoscalerOptions(Fields):
+    resources: Resources | None = None
+
+
+class _ClusterSpec(Fields):
+    head_group_spec: _Head = field(default_factory=_Head)
+    worker_group_specs: tuple[_Workers, ...] = ()
+    enable_in_tree_autoscaling: bool = False
+    autoscaler_options: _AutoscalerOptions = field(default_factory=_AutoscalerOptions)
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _Cluster(Object):
+    spec: _ClusterSpec = field(default_factory=_ClusterSpec)
+
+
+class _JobSpec(Fields):
+    ray_cluster_spec: _ClusterSpec | None = None
+    cluster_selector: dict[str, str] | None = None
+    submission_mode: str = "K8sJobMode"
+    submitter_pod_template: PodTemplate | None = None
+    active_deadline_seconds: int | None = None
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _JobStatus(Fields):
+    job_deployment_status: str = ""
+    ray_cluster_name: str = ""
+    start_time: str | None = None
+
+
+class _Job(Object):
+    spec: _JobSpec = field(default_factory=_JobSpec)
+    status: _JobStatus = field(default_factory=_JobStatus)
+
+
+_CLUSTER = msgspec.json.Decoder(_Cluster)
+_JOB = msgspec.json.Decoder(_Job)
+
+
+def convert_cluster(document: Document, config: Config) -> list[Row]:
+    cluster = decode(document, _CLUSTER)
+    builder = GangBuilder(document, CLUSTER, cluster.metadata)
+    _add_cluster(builder, cluster.spec, builder.metadata.name, (), "spec")
+    return _rows(builder, cluster.spec)
+
+
+def convert_job(document: Document, config: Config) -> list[Row]:
+    job = decode(document, _JOB)
+    spec, status = job.spec, job.status
+    builder = GangBuilder(document, JOB, job.metadata)
+    if spec.cluster_selector:
+        # It runs on a cluster that exists.
+        return [builder.gang(finished=True)]
+    if spec.ray_cluster_spec is None:
+        raise InputError("spec.rayClusterSpec: is missing, and there is no clusterSelector")
+    sidecars = (_SUBMITTER,) if spec.submission_mode == "SidecarMode" else ()
+    name = builder.metadata.name
+    _add_cluster(builder, spec.ray_cluster_spec, status.ray_cluster_name or name, sidecars, "spec.rayClusterSpec")
+    # The submitter starts once the cluster is ready. Only a queue holds room for it from the start.
+    if builder.queue is not None and spec.submission_mode == "K8sJobMode":
+        submitter = spec.submitter_pod_template or PodTemplate(spec=PodSpec(containers=(_SUBMITTER,)))
+        builder.add("submitter", submitter, 1, "spec.submitterPodTemplate", pod_name=name)
+    return _rows(
+        builder,
+        spec,
+        finished=status.job_deployment_status in ("Complete", "Failed", "ValidationFailed"),
+        counts_succeeded=True,
+        run_time=seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds"),
+        started=timestamp(status.start_time, "status.startTime"),
+    )
+
+
+def _rows(builder: GangBuilder, spec: _ClusterSpec | _JobSpec, **fields: Any) -> list[Row]:
+    labels = builder.metadata.labels
+    if spec.suspend:
+        builder.suspended("spec.suspend")
+    builder.managed_by(spec.managed_by, _OPERATOR, "spec.managedBy")
+    if name := labels.get("ray.io/priority-class-name"):
+        fields["priority"], fields["priority_class"] = priority(None, name)
+    if builder.queue is None and (name := labels.get("volcano.sh/queue-name")):
+        fields["queue"] = volcano.queue_reference(name)
+    return builder.rows(builder.gang(**fields))
+
+
+def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: tuple[Container, ...], at: str) -> None:
+    head = spec.head_group_spec.template
+    if spec.enable_in_tree_autoscaling:
+        sidecars += (replace(_AUTOSCALER, resources=spec.autoscaler_options.resources or _AUTOSCALER.resources),)
+    if sidecars and head.spec.containers:
+        head = replace(head, spec=replace(head.spec, containers=head.spec.containers + sidecars))
+    labels = {_CLUSTER_LABEL: name, _GROUP_LABEL: "headgroup", _TYPE_LABEL: "head"}
+    builder.add("head", head, 1, f"{at}.headGroupSpec.template", labels=labels, pod_name=f"{name}-head")
+    for position, group in enumerate(spec.worker_group_specs):
+        path = f"{at}.workerGroupSpecs[{position}]"
+        if not group.group_name:
+            raise InputError(f"{path}.groupName: is missing")
+        hosts = checked_count(group.num_of_hosts, f"{path}.numOfHosts", 1)
+        fewest = checked_count(group.min_replicas, f"{path}.minReplicas")
+        replicas = max(checked_count(group.replicas, f"{path}.replicas"), fewest)
+        if group.max_replicas is not None:
+            if group.max_replicas < fewest:
+                raise InputError(f"{path}.maxReplicas: {group.max_replicas} is less than minReplicas")
+            replicas = min(replicas, group.max_replicas)
+        count = 0 if group.suspend else checked_count(replicas * hosts, f"{path}.replicas times numOfHosts")
+        is_elastic = spec.enable_in_tree_autoscaling and builder.queue is None and count > 0
+        builder.add(
+            group.group_name.lower(),
+            group.template,
+            count,
+            f"{path}.template",
+            labels={_CLUSTER_LABEL: name, _GROUP_LABEL: group.group_name, _TYPE_LABEL: "worker"},
+            pod_name=f"{name}-{group.group_name.lower()}-worker-{{index}}",
+            minimum=fewest * hosts if is_elastic else None,
+            step=hosts if is_elastic else 1,
+        )
+
+
+def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+    cluster, role = pod.labels.get(_CLUSTER_LABEL), pod.labels.get(_TYPE_LABEL)
+    if cluster is None or role not in ("head", "worker"):
+        return None
+    # A RayJob's cluster names its owner. Only without the cluster does the pattern of its name have to tell.
+    job = cluster.rpartition("-")[0].removesuffix("-raycluster")
+    owners = (f"{CLUSTER}/{cluster}", *([f"{JOB}/{job}"] if job else ()))
+    return Membership(owners, "head" if role == "head" else pod.labels.get(_GROUP_LABEL, "").lower() or None)
+
+
+KINDS = (
+    Kind("ray.io", "RayCluster", "rayclusters", ("v1", "v1alpha1"), True, convert_cluster, invalid_gang),
+    Kind("ray.io", "RayJob", "rayjobs", ("v1", "v1alpha1"), True, convert_job, invalid_gang),
+)

@@ -1,0 +1,66 @@
+"""StatefulSet: independent pods, or a gang under Kueue or with a minimum."""
+
+import msgspec
+from msgspec import field
+
+from ...engine.config import Config
+from ...engine.model import Row
+from ..document import Document
+from ..files.lenient import decode
+from ..kind import Kind
+from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
+from ..kubernetes.membership import Membership, index_of, ordinal
+from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference, Present
+from ..kubernetes.podspec import PodTemplate
+from . import leaderworkerset
+
+NAME = "StatefulSet.apps"
+
+
+class _Ordinals(Fields):
+    start: int = 0
+
+
+class _Spec(Fields):
+    replicas: int = 1
+    ordinals: _Ordinals = field(default_factory=_Ordinals)
+    template: PodTemplate = field(default_factory=PodTemplate)
+    volume_claim_templates: tuple[Present, ...] = ()
+
+
+class _StatefulSet(Object):
+    spec: _Spec = field(default_factory=_Spec)
+
+
+_DECODER = msgspec.json.Decoder(_StatefulSet)
+
+
+def convert(document: Document, config: Config) -> list[Row]:
+    statefulset = decode(document, _DECODER)
+    spec = statefulset.spec
+    builder = GangBuilder(document, NAME, statefulset.metadata)
+    if replica := leaderworkerset.replica_of(builder.metadata):
+        # Its pods find their replica by their own labels, so it has nothing to add.
+        builder.metadata.annotations = {}
+        return [builder.gang(owner=replica, placeholders=False)]
+    if spec.volume_claim_templates:
+        builder.without_placeholders("spec.volumeClaimTemplates: each pod has claims of its own")
+    builder.add(
+        "main",
+        spec.template,
+        checked_count(spec.replicas, "spec.replicas"),
+        "spec.template",
+        pod_name=builder.metadata.name + "-{index}",
+        first_index=checked_count(spec.ordinals.start, "spec.ordinals.start"),
+    )
+    return builder.rows(builder.gang(independent=builder.queue is None, finished=not spec.replicas))
+
+
+def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+    if controller is None or controller.row_kind() != NAME:
+        return None
+    index = index_of(pod.labels.get("apps.kubernetes.io/pod-index"))
+    return Membership((controller.reference(),), None, ordinal(pod.name) if index is None else index)
+
+
+KIND = Kind("apps", "StatefulSet", "statefulsets", ("v1",), True, convert, invalid_gang)
