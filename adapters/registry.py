@@ -7,13 +7,19 @@ from ..engine.errors import InputError
 from ..engine.model import Key, Notice, Problem, Row
 from .document import Document
 from .kind import Kind
-from .kubernetes.kinds import KINDS as _KUBERNETES
-from .kubernetes.kinds import pod_kind
+from .kubernetes import kinds as kubernetes
 from .kubernetes.metadata import located, readable_metadata
-from .workloads.kinds import KINDS as _WORKLOADS
-from .workloads.kinds import RECOGNIZERS
+from .kueue import kinds as kueue
+from .volcano import kinds as volcano
+from .workloads import kinds as workloads
 
-KINDS: tuple[Kind, ...] = (pod_kind(RECOGNIZERS), *_KUBERNETES, *_WORKLOADS)
+KINDS: tuple[Kind, ...] = (
+    kubernetes.pod_kind((*volcano.RECOGNIZERS, *workloads.RECOGNIZERS)),
+    *kubernetes.KINDS,
+    *workloads.KINDS,
+    *kueue.KINDS,
+    *volcano.KINDS,
+)
 
 _BY_GROUP = {(kind.group, kind.kind): kind for kind in KINDS}
 _BY_VERSION = {

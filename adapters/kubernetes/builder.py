@@ -127,6 +127,8 @@ class GangBuilder:
         `locality` replaces what the template's annotations ask for.
         """
         spec, annotations = template.spec, template.metadata.annotations
+        if pod_name and ("{" in (names := self.metadata.name + name) or "}" in names):
+            raise InputError(f"{field}: the name of the object or of this part holds a brace")
         self._total += checked_count(count, field)
         if self._total > MAX_PODS_PER_GANG:
             raise InputError(f"{field}: the gang has more pods than the limit of {MAX_PODS_PER_GANG}")

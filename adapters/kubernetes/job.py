@@ -123,6 +123,13 @@ def convert(document: Document, config: Config) -> list[Row]:
     return builder.rows(builder.gang(independent=not is_gang, **fields))
 
 
+def literal(name: str) -> str:
+    """A name as a part of a placeholder pattern. No name that the API server takes has braces."""
+    if "{" in name or "}" in name:
+        raise InputError(f"name: {name!r} holds a brace")
+    return name
+
+
 def _is_gang_by_shape(spec: JobSpec, config: Config) -> bool:
     return (
         config.kubernetes_version == "1.36"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -46,7 +45,6 @@ class Condition(Fields):
 
 class Metadata(Fields):
     name: str = ""
-    generate_name: str = ""
     namespace: str = ""
     uid: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
@@ -81,11 +79,9 @@ _UNTYPED = msgspec.json.Decoder(dict[str, Any])
 
 
 def identified(document: Document, metadata: Metadata) -> Metadata:
-    """Fills in the default namespace, and a name for an object that has only a `generateName`."""
+    """Fills in the default namespace. The reader has already named objects that had only a `generateName`."""
     if not metadata.name:
-        if not metadata.generate_name:
-            raise InputError(f"{document.origin}: {document.kind}: metadata.name: is missing")
-        metadata.name = metadata.generate_name + sha256(document.body).hexdigest()[:8]
+        raise InputError(f"{document.origin}: {document.kind}: metadata.name: is missing")
     if not metadata.namespace:
         metadata.namespace = "default"
     return metadata
@@ -147,7 +143,6 @@ def _loose_metadata(fields: Any) -> Metadata:
     owners = dig(fields, "ownerReferences")
     return Metadata(
         name=text_at(fields, "name"),
-        generate_name=text_at(fields, "generateName"),
         namespace=text_at(fields, "namespace"),
         uid=text_at(fields, "uid") or None,
         labels=texts_at(fields, "labels"),

@@ -28,7 +28,6 @@ class _Spec(Fields):
 
 class _Status(Fields):
     allocatable: Quantities | None = None
-    capacity: Quantities | None = None
     conditions: tuple[Condition, ...] = ()
 
 
@@ -38,7 +37,18 @@ class _Node(Fields):
     status: _Status = field(default_factory=_Status)
 
 
+class _Capacity(Fields):
+    capacity: Quantities = field(default_factory=dict)
+
+
+class _Fallback(Fields):
+    """Decoded only for the rare node that has no `allocatable`."""
+
+    status: _Capacity = field(default_factory=_Capacity)
+
+
 _DECODER = msgspec.json.Decoder(_Node)
+_FALLBACK = msgspec.json.Decoder(_Fallback)
 _known_taints: dict[bytes, tuple[Taint, ...]] = {}
 
 
@@ -48,7 +58,7 @@ def convert(document: Document, config: Config) -> list[Node]:
     if not metadata.name:
         raise InputError(f"{document.origin}: {document.kind}: metadata.name: is missing")
     if status.allocatable is None:
-        allocatable = amounts(status.capacity or {}, "status.capacity")
+        allocatable = amounts(decode(document, _FALLBACK).status.capacity, "status.capacity")
     else:
         allocatable = amounts(status.allocatable, "status.allocatable")
     ready = True

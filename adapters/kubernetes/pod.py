@@ -54,7 +54,6 @@ class _CostSpec(Fields):
     resources: Resources | None = None
     overhead: Quantities | None = None
     host_network: bool = False
-    node_name: str = ""
 
 
 class _Cost(Fields):
@@ -259,7 +258,7 @@ def _held_shape(document: Document, metadata: Metadata, config: Config) -> Shape
             spec, status = replace(pod.spec, node_name=""), pod.status
         except InputError:
             cost = decode(document, _COST)
-            spec, status = PodSpec(**msgspec.structs.asdict(cost.spec) | {"node_name": ""}), cost.status
+            spec, status = PodSpec(**msgspec.structs.asdict(cost.spec)), cost.status
         if not spec.containers:
             raise InputError("spec.containers: is missing or empty")
         shape = read_spec(spec, metadata.namespace, metadata.labels, status).shape

@@ -101,12 +101,9 @@ def convert(document: Document, config: Config) -> list[Row]:
     if spec.suspend:
         builder.suspended("spec.suspend")
     builder.managed_by(spec.managed_by, f"{_GROUP}/trainjob-controller", "spec.managedBy")
-    if job.status.jobs_status:
-        template = f"{jobset.NAME}/{builder.metadata.name}"
-    else:
-        template = _from_runtime(builder, spec)
+    own_jobset = f"{jobset.NAME}/{builder.metadata.name}"
     gang = builder.gang(
-        template=template,
+        template=own_jobset if job.status.jobs_status else _from_runtime(builder, spec),
         finished=any_condition(job.status.conditions, "Complete", "Failed"),
         counts_succeeded=True,
         run_time=seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds"),
