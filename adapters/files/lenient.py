@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -49,7 +49,7 @@ def decode(document: Document, decoder: msgspec.json.Decoder[T]) -> T:
             except msgspec.ValidationError:
                 pass
         repair = _Repair(getattr(document, "from_python", False))
-        return decoder.decode(msgspec.json.encode(repair.value(exact(document.body), _type_info(decoder.type), "")))
+        return decoder.decode(msgspec.json.encode(repair.value(exact(document.body), _type_info(decoder), "")))
     except (_Mismatch, UnicodeError) as error:
         problem = str(error)
     except msgspec.DecodeError as error:
@@ -70,9 +70,9 @@ def describe(document: Document) -> str:
     return f"{document.kind} {'/'.join(str(part) for part in parts if part and isinstance(part, str | int))}".strip()
 
 
-@cache
-def _type_info(target: Any) -> inspect.Type:
-    return inspect.type_info(target)
+@lru_cache(maxsize=256)
+def _type_info(decoder: msgspec.json.Decoder[Any]) -> inspect.Type:
+    return inspect.type_info(decoder.type)
 
 
 def _options(target: inspect.Type) -> list[inspect.Type]:

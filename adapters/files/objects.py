@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ...engine.errors import InputError
-from .manifests import Manifest, Unpacker, outline
+from .manifests import Locator, Manifest, Unpacker, outline
 
 _MODEL_NAME = re.compile(r"[A-Za-z]*?(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)")
 
@@ -21,16 +21,15 @@ def is_object(source: object) -> bool:
 
 def manifests(source: object, origin: str, problems: list[str]) -> Iterator[Manifest]:
     try:
-        value = source if type(source) is dict else _with_type(source)
-        body = _encode(value)
+        body = _encode(source)
         if b"null" in body:
-            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=_plain), "")
+            _refuse_non_finite(msgspec.to_builtins(source, enc_hook=_plain), "")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{origin}: cannot be written as JSON: {error}") from None
     return Unpacker(problems, from_python=True).unpack(body, outline(body), origin, _numbered(origin))
 
 
-def _numbered(origin: str) -> Any:
+def _numbered(origin: str) -> Locator:
     return lambda items: [f"{origin}, item {index}" for index in range(len(items))]
 
 
@@ -40,9 +39,7 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(fields := getattr(value, "attribute_map", None), dict):
         plain = {key: item for attribute, key in fields.items() if (item := getattr(value, attribute)) is not None}
-        if isinstance(plain.get("items"), list):
-            plain["items"] = [_with_type(item) for item in plain["items"]]
-        return plain
+        return _type_of(value) | plain if {"api_version", "kind", "metadata"} <= fields.keys() else plain
     for method in ("to_dict", "tolist"):
         if hasattr(type(value), method):
             return getattr(value, method)()
@@ -56,22 +53,21 @@ def _plain(value: Any) -> Any:
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
-def _with_type(model: Any) -> Any:
+def _type_of(model: object) -> dict[str, str]:
     """Models that a client lists, or that a user builds, often have neither kind nor apiVersion."""
-    plain = _plain(model)
     for cls in type(model).__mro__:
-        if isinstance(plain, dict) and (found := _MODEL_NAME.fullmatch(cls.__name__)):
+        if found := _MODEL_NAME.fullmatch(cls.__name__):
             version, kind = found[1].lower(), found[2]
-            return {"apiVersion": _group(kind.removesuffix("List")) + version, "kind": kind} | plain
-    return plain
+            return {"apiVersion": _group(kind.removesuffix("List")) + version, "kind": kind}
+    return {}
 
 
 def _group(kind: str) -> str:
     from ..registry import KINDS
 
-    for group, known in KINDS:
+    for group in (known.group for known in KINDS if known.kind == kind):
         # The client has classes for Kubernetes' own groups alone.
-        if known == kind and group and ("." not in group or group.endswith(".k8s.io")):
+        if group and ("." not in group or group.endswith(".k8s.io")):
             return f"{group}/"
     return ""
 

@@ -135,9 +135,11 @@ def _bytes(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
             return _yaml(data, name, unpacker)
         if len(data) > _MAX_FLOW_YAML:
             raise
+        known = len(unpacker.problems)
         try:
             return iter(list(_yaml(data, name, unpacker)))
         except InputError:
+            del unpacker.problems[known:]
             if name.endswith((".yaml", ".yml")):
                 raise
             raise error from None

@@ -31,7 +31,8 @@ class Parser:
         #: Whether any scalar so far has had two readings.
         self.marked = False
         self._alias_limit = max(limits.ALIAS_ALLOWANCE, limits.MAX_ALIAS_RATIO * size)
-        self._aliased = 0
+        #: Characters that aliases have added.
+        self.aliased = 0
         self._scalars: dict[str, object] = {}
 
     def parse(self, text: bytes, first_line: int) -> Iterator[Parsed]:
@@ -122,8 +123,8 @@ class Parser:
             raise self._error(event, f"the alias *{event.anchor} has no finished anchor before it in its document")
         value, size, height = self._anchors[event.anchor]
         self._size += size
-        self._aliased += size
-        if self._aliased > self._alias_limit:
+        self.aliased += size
+        if self.aliased > self._alias_limit:
             raise self._error(event, f"aliases expand to more than the limit of {self._alias_limit:,} characters")
         self._descend(event, depth + height)
         return value
@@ -142,6 +143,8 @@ class Parser:
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, text: bytes) -> InputError:
         index = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):
+            return InputError(f"{self.name}:{self._first_line + index}: {limits.TOO_DEEP}")
         message = f"{self.name}:{self._first_line + index}: bad YAML: {error.problem}"
         if error.context and error.context_mark:
             message += f" ({error.context} from line {self._first_line + error.context_mark.line})"

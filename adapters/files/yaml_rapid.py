@@ -14,18 +14,20 @@ from . import scalars
 from .yaml_events import Loader
 
 _WORDS = (scalars.NULLS | scalars.BOOLEANS.keys()) - {"", "null", "true", "false"}
-_END = r" *(?:[\n#,\]}]|:\s)"
-#: At the start of a scalar: syntax beyond mappings, sequences and strings, or a spelling that JSON does not share.
+_END = r"(?=[ ]*(?:[\n#,\]}]|:\s))"
+_SHARED_NUMBER = r"(?:0|-?[1-9][0-9]{0,17})(?:\.[0-9]+)?"
+_ANY_NUMBER = r"[-+]?0[xXoObB][0-9a-fA-F_.pP+-]*|[-+_0-9]*\.?[_0-9]*(?:[eE][-+_0-9]*)?"
 _UNUSUAL = re.compile(
-    rf"""[\n:,\[{{-][ ]*(?<=[\n ,\[{{])(?:
-        [&*!%?]|<<|\.\.\.|[|>][-+]?[0-9+]
-        |(?:{"|".join(sorted(_WORDS))}|[-+]?\.?(?i:nan|inf|infinity))(?={_END.replace(" ", "[ ]")})
-        |(?=[-+.0-9])(?!-[ \n]|---\n|(?:0|-?[1-9][0-9]{{0,17}})(?:\.[0-9]+)?(?={_END.replace(" ", "[ ]")}))
-         (?:[-+]?0[xXoObB][0-9a-fA-F_.pP+-]*|[-+_0-9]*\.?[_0-9]*(?:[eE][-+_0-9]*)?)(?={_END.replace(" ", "[ ]")})
+    rf"""[\n:,\[{{-][ ]*(?:(?<=[\n ,\[{{])|(?<=["'\]}}]:))  # Where a value may start:
+    (?: [&*!%?] | << | \.\.\. | [|>][-+]?[0-9+ ]           # syntax beyond mappings, sequences and strings;
+      | (?:{"|".join(sorted(_WORDS))}|[-+]?\.?(?i:nan|inf|infinity)){_END}  # a word that JSON lacks;
+      | (?=[-+.0-9])(?!-[ \n]|---[ \n]|{_SHARED_NUMBER}{_END})(?:{_ANY_NUMBER}){_END}  # or such a number.
     )""".encode(),
     re.VERBOSE,
 )
 _UNUSUAL_ESCAPE = re.compile(rb'\\[^"\\nt\n ]')
+#: rapidyaml loses a blank line after an escaped line break.
+_LOST_LINE = re.compile(rb"\\\n *\n")
 _UNUSUAL_BYTES = (b"\t", b"\r", b"\xc2\x85", b"\xe2\x80\xa8", b"\xe2\x80\xa9", b"\xef\xbb\xbf")
 #: libyaml's time grows with the square of the depth of brackets.
 _MAX_BRACKETS = 4000
@@ -38,7 +40,7 @@ def convert(text: bytes) -> list[Raw] | None:
     if not _is_plain(text):
         return None
     try:
-        # rapidyaml prints its errors and accepts some bad YAML, so it sees only what libyaml has accepted.
+        # rapidyaml prints its errors and accepts some bad YAML, so let libyaml judge first.
         Loader(text).raw_parse()
         emitted = msgspec.json.format(ryml.emit_json(ryml.parse_in_arena(text)).encode(), indent=-1)
         # A repeated key does not survive decoding.
@@ -50,8 +52,8 @@ def convert(text: bytes) -> list[Raw] | None:
 def _is_plain(text: bytes) -> bool:
     if not hasattr(Loader, "raw_parse") or not text.endswith(b"\n") or any(part in text for part in _UNUSUAL_BYTES):
         return False
-    if text.count(b"[") + text.count(b"{") - text.count(b"{}") > _MAX_BRACKETS:
+    if text.count(b"[") + text.count(b"{") - text.count(b"{}") > _MAX_BRACKETS or _LOST_LINE.search(text):
         return False
     # Most lines repeat, so this leaves little to search.
     lines = b"\n%b\n" % b"\n".join(map(bytes.lstrip, set(text.split(b"\n"))))
-    return not _UNUSUAL.search(lines) and not _UNUSUAL_ESCAPE.search(lines)
+    return not (b"[\n" in lines or b"{\n" in lines or _UNUSUAL.search(lines) or _UNUSUAL_ESCAPE.search(lines))

@@ -14,6 +14,7 @@ from .yaml_events import Parsed, Parser
 #: Smaller texts are not worth importing rapidyaml for.
 RUN_BYTES = 64 << 10
 _DOCUMENT = re.compile(rb"\n(?=---\s)")
+_PREAMBLE = re.compile(rb"(?:---)?(?: *(?:#.*)?\n)*")
 _ITEMS = re.compile(rb"^items: *\n( *)- ", re.MULTILINE)
 
 
@@ -37,10 +38,10 @@ def _documents(data: bytes, parser: Parser) -> Iterator[Parsed]:
         if len(lines) == 1:
             whole = _list(text, lines[0], parser)
             yield from [whole] if whole else parser.parse(text, lines[0])
-        elif text.count(b"\n---\n") == len(lines) - 1 and (values := _convert(text, len(lines), stream=True)):
-            # An object starts on the line after its `---`.
-            first = lines[0] + text.startswith(b"---")
-            yield from map(Parsed, values, [first, *(line + 1 for line in lines[1:])], [[]] * len(lines))
+        elif b"\nitems:" not in text and (values := _convert(text, len(lines), stream=True)):
+            for value, line, piece in zip(values, lines, _DOCUMENT.split(text), strict=True):
+                preamble = _PREAMBLE.match(piece)
+                yield Parsed(value, line + (preamble[0].count(b"\n") if preamble else 0), [])
         else:
             yield from parser.parse(text, lines[0])
 
@@ -54,6 +55,7 @@ def _list(text: bytes, first_line: int, parser: Parser) -> Parsed | None:
     end = after.end() if after else len(text)
     starts = [begin, *(item.end() for item in re.compile(rb"\n(?=%b)" % dash).finditer(text, begin, end)), end]
     shell = text[: found.start()] + b"items: []\n" + text[end:]
+    aliased = parser.aliased
     try:
         match list(parser.parse(shell, first_line)):
             case [Parsed(value={"items": []}) as whole] if b"*" not in shell and shell.count(b"items") == 1:
@@ -69,6 +71,7 @@ def _list(text: bytes, first_line: int, parser: Parser) -> Parsed | None:
                 whole.value["items"] += [Raw(msgspec.json.encode(item)) for item in part.value]
                 whole.item_lines += part.item_lines
     except InputError:
+        parser.aliased = aliased
         return None
     return whole
 

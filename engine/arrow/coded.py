@@ -25,6 +25,8 @@ class Coded:
     faults: dict[int, str] = field(default_factory=dict)
 
     def take(self, indexes: Indexes | slice) -> list[Any]:
+        if len(self.values) == 1:
+            return self.values * len(self.codes[indexes])
         values: list[Any] = np.fromiter(self.values, object, len(self.values))[self.codes[indexes]].tolist()
         return values
 
@@ -33,7 +35,9 @@ class Coded:
         if not self.faults:
             return []
         codes = self.codes[indexes]
-        positions = np.flatnonzero(np.isin(codes, list(self.faults))).tolist()
+        bad = np.zeros(len(self.values), bool)
+        bad[list(self.faults)] = True
+        positions = np.flatnonzero(bad[codes]).tolist()
         return [(position, self.faults[int(codes[position])]) for position in positions]
 
     def check(self, rule: Callable[[Any], str | None]) -> None:
@@ -74,6 +78,8 @@ def distinct_runs(codes: Codes, offsets: Indexes) -> tuple[Codes, Indexes]:
 def distinct_rows(columns: list[Coded], length: int) -> tuple[Codes, Indexes]:
     """The same for the rows of several columns."""
     varying = [column.codes for column in columns if len(column.values) > 1]
+    if any(len(column.values) >= length and np.bincount(column.codes).max() == 1 for column in columns):
+        return np.arange(length, dtype=np.int32), np.arange(length)
     if not varying:
         return np.zeros(length, np.int32), np.zeros(1, np.int64)
     return distinct_runs(np.column_stack(varying).ravel(), np.arange(length + 1, dtype=np.int64) * len(varying))

@@ -59,7 +59,9 @@ def read_fields(
             raise WrongType(f".{name}: appears twice")
         field = fields[name]
         columns[name] = column = _child(array, field.type, f".{name}")
-        if rule := rules.of_field(target.cls, name):
+        rule = rules.of_field(target.cls, name)
+        # Names are many and all distinct, so test them together.
+        if rule and not (rule is rules.filled and all(column.values)):
             column.check(rule)
         if is_nullable(field.type):
             continue
@@ -145,6 +147,8 @@ def _number(array: pa.Array, *, whole: bool) -> Coded:
         raise _expected("an integer" if whole else "a number", array)
     encoded = array.dictionary_encode(null_encoding="encode")
     column = Coded(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+    if not array.null_count and ticks == 1 and _is_native(encoded.dictionary, whole):
+        return column
     column.check(_whole if whole else _finite)
     for code, value in enumerate(column.values):
         if value is not None and code not in column.faults:
@@ -152,12 +156,18 @@ def _number(array: pa.Array, *, whole: bool) -> Coded:
     return column
 
 
+def _is_native(numbers: pa.Array, whole: bool) -> bool:
+    if whole:
+        return bool(types.is_signed_integer(numbers.type))
+    return bool(types.is_floating(numbers.type) and np.isfinite(numbers.to_numpy()).all())
+
+
 def _finite(value: float) -> str | None:
     return None if math.isfinite(value) else f": must be finite, got {value}"
 
 
 def _whole(value: float) -> str | None:
-    if not -MAX_AMOUNT <= value <= MAX_AMOUNT:
+    if not -MAX_AMOUNT - 1 <= value <= MAX_AMOUNT:
         return f": must be an integer that fits 64 bits, got {value}"
     return None if value == int(value) else f": must be an integer, got {value}"
 

@@ -5,7 +5,7 @@ A rule returns None or a fault: the path below the value, a colon and the cause.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -17,9 +17,8 @@ Rule = Callable[[Any], str | None]
 _MAX_INT32 = 2**31 - 1
 _MAX_LEVELS = 16
 _MAX_PATTERN_LENGTH = 4096
-#: About 30,000 years, which is far below any time that was given in milliseconds by mistake.
-_MAX_SECONDS = 1e12
-_POD_NAME = re.compile(r"(?:[^{}]|\{index\}|\{replica\})+")
+#: The year 9999 ends here, so a time that was given in milliseconds by mistake is refused.
+_MAX_TIME = 253_402_300_800
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 
 
@@ -29,8 +28,10 @@ def one_of(*choices: object) -> Rule:
     )
 
 
-def distinct(values: Iterable[object]) -> str | None:
-    return next((f": {value!r} appears twice" for value, count in Counter(values).items() if count > 1), None)
+def distinct(values: Sequence[object]) -> str | None:
+    if len(set(values)) == len(values):
+        return None
+    return f": {Counter(values).most_common(1)[0][0]!r} appears twice"
 
 
 def amounts(entries: Mapping[str, int]) -> str | None:
@@ -47,7 +48,7 @@ def _each(rule: Rule) -> Rule:
     return lambda values: next((f"[{i}]{fault}" for i, value in enumerate(values) if (fault := rule(value))), None)
 
 
-def _filled(text: str) -> str | None:
+def filled(text: str) -> str | None:
     return None if text else ": must not be empty"
 
 
@@ -60,8 +61,8 @@ def _reference(text: str) -> str | None:
     return None if kind and name else f": must be a reference, kind/name, got {text!r}"
 
 
-def _distinct_names(values: Iterable[Any]) -> str | None:
-    return distinct(value.name for value in values)
+def _distinct_names(values: Sequence[Any]) -> str | None:
+    return distinct([value.name for value in values]) if len(values) > 1 else None
 
 
 def _pattern(text: str) -> str | None:
@@ -82,7 +83,7 @@ def _pattern(text: str) -> str | None:
 def _levels(levels: tuple[str, ...]) -> str | None:
     if len(levels) > _MAX_LEVELS:
         return f": must have at most {_MAX_LEVELS} levels"
-    return _each(_filled)(levels) or distinct(levels)
+    return _each(filled)(levels) or distinct(levels)
 
 
 def _slices(slices: tuple[model.Slice, ...]) -> str | None:
@@ -114,12 +115,13 @@ def _pod_set(pod_set: model.PodSet) -> str | None:
         return f".minimum: must be at most count, {count}, got {pod_set.minimum}"
     if pattern is None:
         return None
-    if not _POD_NAME.fullmatch(pattern):
+    literal = pattern.replace("{index}", "0").replace("{replica}", "0")
+    if not literal or "{" in literal or "}" in literal:
         return f".pod_name: must be text in which only {{index}} and {{replica}} have braces, got {pattern!r}"
-    per_replica = pod_set.replica_size or count
-    for part, needed in (("{index}", min(count, per_replica) > 1), ("{replica}", count > per_replica)):
-        if needed and part not in pattern:
-            return f".pod_name: needs {part} to tell its pods apart, got {pattern!r}"
+    if "{index}" not in pattern and count > 1 and pod_set.replica_size != 1:
+        return f".pod_name: needs {{index}} to tell its pods apart, got {pattern!r}"
+    if 0 < pod_set.replica_size < count and "{replica}" not in pattern:
+        return f".pod_name: needs {{replica}} to tell its pods apart, got {pattern!r}"
     return None
 
 
@@ -136,12 +138,12 @@ _SIZE = _between(1, MAX_PODS_PER_GANG)
 _INDEX = _between(0, _MAX_INT32)
 _INT32 = _between(-_MAX_INT32 - 1, _MAX_INT32)
 _AMOUNT = _between(0, MAX_AMOUNT)
-_TIME = _between(-int(_MAX_SECONDS), int(_MAX_SECONDS))
+_TIME = _between(-_MAX_TIME, _MAX_TIME)
 
 #: By field name, in any class.
 _BY_NAME: dict[str, Rule] = {
     "kind": _kind,
-    **dict.fromkeys(("name", "source", "level", "key", "node", "pod_set", "resource", "preferred"), _filled),
+    **dict.fromkeys(("name", "source", "level", "key", "node", "pod_set", "resource", "preferred"), filled),
     **dict.fromkeys(("owner", "group", "queue", "priority_class", "parent", "topology", "flavor", "uses"), _reference),
     **dict.fromkeys(("owners", "volumes", "flavors", "history_queues"), _each(_reference)),
     **dict.fromkeys(("count", "minimum", "minimum_groups"), _COUNT),
@@ -162,20 +164,20 @@ _BY_NAME: dict[str, Rule] = {
     "redirects": _each(_each(_reference)),
     "set_minimums": lambda pairs: next((f"[{name!r}]{fault}" for name, n in pairs if (fault := _COUNT(n))), None),
     "requests": lambda pairs: "['pods']: every pod takes one; do not list it" if "pods" in dict(pairs) else None,
-    "quotas": lambda quotas: distinct((quota.flavor, quota.resource) for quota in quotas),
-    "resource_groups": lambda groups: distinct(resource for group in groups for resource in group.resources),
+    "quotas": lambda quotas: distinct([(quota.flavor, quota.resource) for quota in quotas]),
+    "resource_groups": lambda groups: distinct([resource for group in groups for resource in group.resources]),
     "history_half_life": lambda seconds: None if seconds > 0 else f": must be positive, got {seconds}",
 }
 #: Where a name means something else.
 _BY_CLASS: dict[tuple[type, str], Rule | None] = {
     (model.Node, "namespace"): one_of(""),
     (model.Namespace, "namespace"): one_of(""),
-    (model.Pod, "namespace"): _filled,
+    (model.Pod, "namespace"): filled,
     (model.Toleration, "key"): None,
     (model.Toleration, "effect"): one_of("", "NoSchedule", "NoExecute", "PreferNoSchedule"),
-    (model.Locality, "required"): _filled,
-    (model.Locality, "group"): _filled,
-    (model.Assignment, "flavor"): _filled,
+    (model.Locality, "required"): filled,
+    (model.Locality, "group"): filled,
+    (model.Assignment, "flavor"): filled,
     (model.PriorityClass, "value"): _INT32,
     (model.Queue, "weight"): _AMOUNT,
 }
