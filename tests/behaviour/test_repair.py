@@ -1,0 +1,90 @@
+"""Gangs that lose members."""
+
+import pytest
+
+from ..reference import build as b
+from ..reference.cluster import Cluster
+from ..reference.outcome import evicted, racks_used, ranks, scheduled
+
+WHOLE = b.spec(8)
+
+
+def training(nodes, place=None):
+    return b.running_job("train", nodes, WHOLE, place, queue="main", created=10)
+
+
+@pytest.mark.parametrize("place", [{b.REQUIRED: b.RACK}, {b.PREFERRED: b.RACK}], ids=["required", "preferred"])
+def test_several_lost_nodes_are_replaced_nearby_with_their_ranks(place):
+    cluster = Cluster(b.racks([8, 8], [8] * 8), b.fabric(), training(["b1", "b2", "b3", "b4"], place))
+    cluster.cycle()
+    cluster.fail("b2", "b4")
+    plan = cluster.cycle()
+    assert (set(ranks(plan)), racks_used(plan), evicted(plan)) == ({1, 3}, {"b": 2}, set())
+
+
+def test_a_replacement_stays_in_the_block_if_the_rack_is_full():
+    site = [b.blocks([[8]], [[8, 8], [8, 8, 8]]), b.fabric()]
+    cluster = Cluster(site, training(["b1", "b2"], {b.PREFERRED: b.RACK}))
+    cluster.fail("b2")
+    assert racks_used(cluster.cycle()) == {"c": 1}
+
+
+def test_a_replacement_joins_its_own_slice():
+    sliced = training(["a1", "a2", "b1", "b2"], {b.SLICE_LEVEL: b.RACK, b.SLICE_SIZE: "2"})
+    cluster = Cluster(b.racks([8] * 4, [8] * 4, [8] * 2), b.fabric(), sliced)
+    cluster.fail("a1", "b2")
+    assert {rank: node[0] for rank, node in ranks(cluster.cycle()).items()} == {0: "a", 3: "b"}
+
+
+@pytest.mark.parametrize(("priority", "winner"), [(None, "train"), ("low", "stranger")])
+def test_repair_comes_before_new_work_of_its_priority_but_not_of_a_higher_one(priority, winner):
+    cluster = Cluster(b.racks([8] * 3), b.fabric(), b.priority_classes(), training(["a1", "a2"]))
+    cluster.fail("a2")
+    cluster.apply(b.job("stranger", 1, b.spec(8, priorityClassName=priority), queue="main", created=1))
+    assert scheduled(cluster.cycle()) == {winner}
+
+
+def damaged(**config):
+    cluster = Cluster(b.racks([8] * 3), b.fabric(), training(["a1", "a2", "a3"]), **config)
+    cluster.cycle(1000)
+    cluster.fail("a3")
+    assert evicted(cluster.cycle(1001)) == set()
+    return cluster
+
+
+def test_a_gang_under_its_minimum_is_released_whole_and_once_after_the_timeout():
+    cluster = damaged(repair_timeout=100, grace=10)
+    assert evicted(cluster.cycle(1099)) == set()
+    assert cluster.cycle(1102).evictions["reason"].to_pylist() == ["Released", "Released"]
+    assert evicted(cluster.cycle(1103)) == set()
+    cluster.apply(b.pod("next", WHOLE))
+    assert scheduled(cluster.cycle(1112)) == {"next"}
+
+
+def test_a_repair_resets_the_timeout():
+    cluster = damaged(repair_timeout=100)
+    cluster.apply(b.node("a4", block="block1", rack="a"))
+    assert ranks(cluster.cycle(1090)) == {2: "a4"}
+    cluster.fail("a4")
+    assert [evicted(cluster.cycle(now)) for now in (1095, 1190)] == [set(), set()]
+
+
+def test_without_a_timeout_or_a_clock_nothing_is_released():
+    assert evicted(damaged(repair_timeout=None).cycle(10**6)) == set()
+    assert evicted(damaged(repair_timeout=1).scheduler.schedule()) == set()
+
+
+def test_an_elastic_gang_at_its_minimum_is_not_released():
+    cluster = Cluster(b.racks([8] * 3), b.pod_group("train", ["a1", "a2", "a3"], WHOLE, minimum=2), repair_timeout=1)
+    cluster.fail("a3")
+    assert [evicted(cluster.cycle(now)) for now in (1, 1000)] == [set(), set()]
+
+
+def test_members_that_have_finished_are_not_lost():
+    job, *pods = training(["a1", "a2"])
+    pods[0]["status"]["phase"] = "Succeeded"
+    job["status"] = {"completedIndexes": "0", "succeeded": 1}
+    cluster = Cluster(b.racks([8, 8]), b.fabric(), job, pods, repair_timeout=1)
+    for now in (1, 1000):
+        plan = cluster.cycle(now)
+        assert (scheduled(plan), evicted(plan)) == (set(), set())

@@ -1,0 +1,171 @@
+"""A long-lived Scheduler against a fresh one that is given the surviving assumptions as bound pods."""
+
+from copy import deepcopy
+
+import gangpack
+import pytest
+
+from ..reference import build as b
+from ..reference import generate
+from ..reference.cluster import key, pod_key
+from ..reference.outcome import decisions, loaded, unordered
+from ..reference.workloads import gang_name, labels_of
+
+SHAPES = [{b.GPU: 1}, {b.GPU: 4, "cpu": "12"}, {"cpu": "1", "memory": "16Gi"}]
+GANG_COLUMNS = ("namespace", "name", "state", "placed", "running", "minimum", "desired", "reason")
+
+
+class History:
+    """Random changes to a Scheduler, with a plain record of what it should hold."""
+
+    def __init__(self, rng, dialect):
+        self.rng, self.dialect = rng, dialect
+        self.config = {"levels": b.LEVELS, "preemption": False, "cache": False}
+        first = generate.scenario(rng, dialect)
+        self.scheduler = loaded(first, **self.config)
+        self.objects = {key(each): each for each in first}
+        self.deleted, self.log, self.serial = [], [], 0
+        #: Binding rows: of real pods by their key, and of placeholders by Job and rank.
+        self.pods, self.placeholders = {}, {}
+        #: The uids of pods that took over a placeholder's node since the last plan.
+        self.heirs = set()
+
+    def some(self, kind=None, most=3):
+        found = [each for each in self.objects.values() if kind in (None, each["kind"])]
+        return self.rng.sample(found, min(len(found), self.rng.randint(1, most)))
+
+    def change(self, applied=(), deleted=()):
+        for each in deleted:
+            self.deleted.append(self.objects.pop(key(each)))
+        self.objects |= {key(each): each for each in applied}
+        if self.rng.random() < 0.2:
+            self.log.append("(by replace)")
+            self.scheduler.replace(self.rng.sample(list(self.objects.values()), len(self.objects)))
+        else:
+            if deleted:
+                self.scheduler.delete(list(deleted))
+            if applied:
+                self.scheduler.apply(list(applied))
+        self.log.append(f"+{[key(each)[1::2] for each in applied]} -{[key(each)[1::2] for each in deleted]}")
+        self.settle()
+
+    def job(self, name):
+        return self.objects.get(("batch/v1", "Job", "default", name))
+
+    def settle(self):
+        for at, pod in self.objects.items():
+            slot = at[1] == "Pod" and b.INDEX in labels_of(pod) and (gang_name(pod), int(labels_of(pod)[b.INDEX]))
+            if row := self.placeholders.pop(slot, None):
+                self.pods[at] = row | {"pod": at[3], "uid": pod["metadata"]["uid"]}
+                self.heirs.add(pod["metadata"]["uid"])
+
+        def has_node(row):
+            return ("v1", "Node", None, row["node"]) in self.objects
+
+        def waits(at):
+            return at in self.objects and "nodeName" not in self.objects[at]["spec"]
+
+        self.pods = {at: row for at, row in self.pods.items() if has_node(row) and waits(at)}
+        self.placeholders = {at: row for at, row in self.placeholders.items() if has_node(row) and self.job(at[0])}
+        self.heirs &= {row["uid"] for row in self.pods.values()}
+
+    def add_gang(self):
+        self.serial += 1
+        self.change(generate.gang(self.rng, self.dialect, f"new{self.serial}", created=self.serial))
+
+    def add_or_alter_node(self):
+        self.change([generate.node(self.rng, f"n{self.rng.randrange(24)}")])
+
+    def apply_again(self):
+        self.change(self.some(most=10))
+
+    def delete_anything(self):
+        self.change(deleted=self.some())
+
+    def delete_node(self):
+        self.change(deleted=self.some("Node", 1))
+
+    def restore(self):
+        missing = {key(each): each for each in self.deleted if key(each) not in self.objects}
+        self.change([each for each in missing.values() if b.INDEX not in labels_of(each)])
+
+    def bind(self):
+        chosen = [at for at in self.pods if self.rng.random() < 0.5]
+        self.change([b.bound(self.objects[at], self.pods[at]["node"]) for at in chosen])
+
+    def create_job_pods(self):
+        jobs = self.some("Job", 2)
+        pods = [b.job_pod(job, index) for job in jobs for index in range(job["spec"]["parallelism"])]
+        self.change([pod for pod in pods if key(pod) not in self.objects and self.rng.random() < 0.7])
+
+    def forget(self):
+        rows = [each.pop(at) for each in (self.pods, self.placeholders) for at in list(each) if self.rng.random() < 0.3]
+        self.log.append(str([row["pod"] for row in rows]))
+        self.scheduler.forget(rows)
+        self.settle()
+
+    def fresh(self):
+        bound = {at: b.bound(self.objects[at], row["node"]) for at, row in self.pods.items()}
+        made = [b.job_pod(self.job(name), rank, on=row["node"]) for (name, rank), row in self.placeholders.items()]
+        return loaded(*(self.objects | bound).values(), made, **self.config)
+
+    def schedule(self):
+        fresh, story = self.fresh(), "\n".join(self.log)
+        assert unordered(self.scheduler.capacity(SHAPES)) == unordered(fresh.capacity(SHAPES)), story
+        found, expected = (decisions(each.schedule(), GANG_COLUMNS) for each in (self.scheduler, fresh))
+        inherited = [row for row in found["bindings"] if row["uid"] in self.heirs]
+        assert {row["uid"]: row["node"] for row in inherited} == {
+            row["uid"]: row["node"] for row in self.pods.values() if row["uid"] in self.heirs
+        }, story
+        assert [row for row in found["bindings"] if row not in inherited] == expected["bindings"], story
+        heirs = {row["gang"] for row in inherited}
+        found_gangs, gangs = ([row for row in each["gangs"] if row["name"] not in heirs] for each in (found, expected))
+        assert found_gangs == gangs, story
+        self.heirs.clear()
+        for row in expected["bindings"]:
+            if row["uid"]:
+                self.pods[pod_key(row)] = row
+            else:
+                self.placeholders[row["gang"], row["rank"]] = row
+
+
+@pytest.mark.seeds(25)
+@pytest.mark.parametrize("dialect", generate.DIALECTS)
+def test_any_history_leaves_the_state_of_a_fresh_load(rng, dialect):
+    history = History(rng, dialect)
+    events = ["add_gang", "add_or_alter_node", "apply_again", "delete_anything", "delete_node", "restore", "bind"]
+    events += ["create_job_pods", "forget", "schedule", "schedule", "schedule"]
+    for event in ["schedule", *rng.choices(events, k=30), "schedule"]:
+        history.log.append(event)
+        getattr(history, event)()
+
+
+@pytest.mark.seeds(8)
+@pytest.mark.parametrize("method", ["apply", "replace"])
+def test_a_refused_change_changes_nothing(rng, method):
+    objects = generate.scenario(rng, rng.choice(generate.DIALECTS))
+    scheduler, untouched = loaded(objects), loaded(objects)
+    change = [*generate.nodes(rng, 4), *generate.gang(rng, "kubernetes", "new")]
+    change += [b.node("bad-memory", memory="lots"), b.pod("bad-cpu", b.spec(1, "many"), on="n0")]
+    rng.shuffle(change)
+    with pytest.raises(gangpack.InputError) as error:
+        getattr(scheduler, method)(change)
+    assert "bad-memory" in str(error.value)
+    assert "bad-cpu" in str(error.value)
+    assert decisions(scheduler.schedule(), GANG_COLUMNS) == decisions(untouched.schedule(), GANG_COLUMNS)
+
+
+@pytest.mark.seeds(10)
+@pytest.mark.parametrize("dialect", generate.DIALECTS)
+def test_a_plan_read_late_is_the_plan_that_was_made(rng, dialect):
+    objects = generate.scenario(rng, dialect)
+    given = deepcopy(objects)
+    scheduler, read_at_once = loaded(given), loaded(objects).schedule()
+    expected = decisions(read_at_once, ()), read_at_once.warnings.to_pylist(), read_at_once.to_kubernetes()
+    plan = scheduler.schedule()
+    assert given == objects
+    scheduler.delete(rng.sample(objects, len(objects) // 2))
+    scheduler.schedule()
+    scheduler.replace(generate.scenario(rng, rng.choice(generate.DIALECTS)))
+    scheduler.schedule()
+    assert (decisions(plan, ()), plan.warnings.to_pylist(), plan.to_kubernetes()) == expected
