@@ -12,6 +12,10 @@ from ...engine.model import MAX_PODS_PER_GANG, Gang, Locality, Problem, Slice
 from ..mark_values import INT32_MAX, Marks, flag, number
 
 GROUP = "kueue.x-k8s.io"
+TOPOLOGY = f"Topology.{GROUP}"
+FLAVOR = f"ResourceFlavor.{GROUP}"
+COHORT = f"Cohort.{GROUP}"
+CLUSTER_QUEUE = f"ClusterQueue.{GROUP}"
 LOCAL_QUEUE = f"LocalQueue.{GROUP}"
 PRIORITY_CLASS = f"WorkloadPriorityClass.{GROUP}"
 WORKLOAD = f"Workload.{GROUP}"

@@ -17,7 +17,7 @@ DEFAULT_QUEUE = f"{QUEUE}/default"
 
 TASK = "volcano.sh/task-spec"
 TASK_INDEX = "volcano.sh/task-index"
-PARTITION = "volcano.sh/partition-id"
+NODE_GROUP = "volcano.sh/nodegroup-name"
 _GROUP_NAME = "scheduling.k8s.io/group-name"
 _QUEUE_NAME = f"{GROUP}/queue-name"
 _MIN_MEMBER = f"{GROUP}/group-min-member"

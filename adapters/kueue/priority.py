@@ -1,0 +1,31 @@
+"""WorkloadPriorityClass."""
+
+import msgspec
+
+from ...engine.config import Config
+from ...engine.errors import InputError
+from ...engine.model import PriorityClass, Problem
+from ..document import Document
+from ..files.lenient import decode
+from ..kubernetes.metadata import Object, identified, readable_metadata
+from ..kubernetes.priority import int32
+from .marks import PRIORITY_CLASS
+
+
+class _PriorityClass(Object):
+    value: int | None = None
+
+
+_DECODER = msgspec.json.Decoder(_PriorityClass)
+
+
+def convert(document: Document, config: Config) -> list[PriorityClass]:
+    fields = decode(document, _DECODER)
+    if fields.value is None:
+        raise InputError("value: is missing; it belongs at the top level, not under spec")
+    name = identified(document, fields.metadata).name
+    return [PriorityClass(kind=PRIORITY_CLASS, name=name, value=int32(fields.value, "value"))]
+
+
+def salvage(document: Document, config: Config, problem: Problem) -> list[PriorityClass]:
+    return [PriorityClass(kind=PRIORITY_CLASS, name=readable_metadata(document).name, problem=problem)]
