@@ -5,7 +5,8 @@ A bad value raises InputError, which names the label or annotation.
 
 import json
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...engine.errors import InputError
 from ...engine.model import MAX_PODS_PER_GANG, Gang, Locality, Problem, Slice
@@ -31,6 +32,7 @@ IS_GROUP_WORKLOAD = f"{GROUP}/is-group-workload"
 _PRIORITY_CLASS = f"{GROUP}/priority-class"
 _MAX_EXEC_TIME = f"{GROUP}/max-exec-time-seconds"
 _PREBUILT = f"{GROUP}/prebuilt-workload-name"
+_WORKLOAD = f"{GROUP}/workload"
 _GATED_BY = f"{GROUP}/admission-gated-by"
 _MIN_PARALLELISM = f"{GROUP}/job-min-parallelism"
 _REQUIRED = f"{GROUP}/podset-required-topology"
@@ -55,7 +57,7 @@ _TOPOLOGY_KEYS = frozenset(
 _MAX_LAYERS = 3
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True, gc=False):
     """The fields of a Pod row that membership of a pod group decides."""
 
     group: str
@@ -78,6 +80,12 @@ def priority_class(labels: Marks) -> str | None:
 def prebuilt_workload(labels: Marks, annotations: Marks) -> str | None:
     name = labels.get(_PREBUILT) or annotations.get(_PREBUILT)
     return f"{WORKLOAD}/{name}" if name else None
+
+
+def pod_workload(labels: Marks, annotations: Marks) -> tuple[str, str | None] | None:
+    """The Workload and pod set that Kueue has marked a pod with, which place it when its owner is absent."""
+    name = annotations.get(_WORKLOAD)
+    return (f"{WORKLOAD}/{name}", labels.get(_POD_SET) or None) if name else None
 
 
 def run_time(labels: Marks) -> float | None:

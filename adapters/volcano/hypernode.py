@@ -55,7 +55,9 @@ def convert(document: Document, config: Config) -> list[Row]:
     spec = hypernode.spec
     if spec.tier is None:
         raise InputError("spec.tier: is missing")
-    children, nodes, patterns, selectors = [], [], [], []
+    children: list[str] = []
+    nodes: list[str] = []
+    patterns, selectors = [], []
     notices = [] if spec.members else ["spec.members: is empty"]
     program_size = 0
     for position, member in enumerate(spec.members):

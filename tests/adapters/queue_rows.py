@@ -1,0 +1,53 @@
+"""Reads one Kueue or Volcano object the way a file is read."""
+
+import json
+
+from gangpack.adapters.document import Document
+from gangpack.adapters.registry import rows_of
+from gangpack.engine.config import Config
+from gangpack.engine.model import Notice
+
+GPU = "nvidia.com/gpu"
+
+
+def rows(api_version, kind, spec=None, name="x", metadata=None, **top):
+    body = {
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": {"name": name, **(metadata or {})},
+        "spec": spec,
+        **top,
+    }
+    return list(rows_of(Document(api_version, kind, json.dumps(body).encode(), "in.yaml"), Config()))
+
+
+def only(found):
+    (row,) = found
+    assert getattr(row, "problem", None) is None
+    return row
+
+
+def warned(found):
+    row, notice = found
+    assert type(notice) is Notice and (notice.kind, notice.namespace, notice.name) == (
+        row.kind,
+        row.namespace,
+        row.name,
+    )
+    return row, notice.message
+
+
+def problem(found, reason="Invalid"):
+    assert found[0].problem.reason == reason
+    assert found[0].problem.message.startswith("in.yaml: ")
+    return found[0].problem.message
+
+
+def template(annotations=None, **spec):
+    container = {"name": "main", "resources": {"requests": {GPU: 8}, "limits": {GPU: 8}}}
+    return {"metadata": {"annotations": annotations or {}}, "spec": {"containers": [container], **spec}}
+
+
+def owned_by(api_version, kind, *names, controller=True):
+    owners = [{"apiVersion": api_version, "kind": kind, "name": name, "controller": controller} for name in names]
+    return {"ownerReferences": owners}
