@@ -1,5 +1,6 @@
 """Reads sources into rows, whatever their format and dialect. One InputError lists every bad object."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from .files import lenient, limits
 from .files.manifests import Manifest
 from .files.naming import Namer, fingerprint
 from .files.sources import load
-from .registry import key_of, rows_of
+from .registry import KINDS, key_of, rows_of
 
 #: One appearance of an object: its manifest, unless it came in a Batch, and its rows.
 _Copy = tuple[Manifest | None, Sequence[Row]]
@@ -34,6 +35,8 @@ def read(*sources: object, config: Config) -> Batch:
         rows = rows_of(manifest, config)
         if key := source_key(rows[0]) if rows else key_of(manifest):
             add(key, (manifest, rows))
+        else:
+            _refuse_misspelling(manifest)
 
     def add_batch(batch: Batch) -> None:
         grouped: dict[Key, list[Row]] = {}
@@ -86,6 +89,23 @@ def _visit(
         except InputError as error:
             problems += error.problems
     return problems
+
+
+def _refuse_misspelling(manifest: Manifest) -> None:
+    """Unrelated kinds are skipped, but `kind: job`, or a Job in `v1`, was meant to be planned."""
+    group, kind = (
+        unicodedata.normalize("NFKC", text).strip(" .").lower()
+        for text in (manifest.api_version.rpartition("/")[0], manifest.kind)
+    )
+    for known in KINDS:
+        if known.kind.lower() == kind and group in (known.group, ""):
+            if (known.group, known.kind) == (manifest.api_version.rpartition("/")[0], manifest.kind):
+                return
+            meant = f"{known.group}/{known.versions[0]}".lstrip("/")
+            raise InputError(
+                f"{manifest.origin}: {lenient.describe(manifest)}: kind: {manifest.api_version!r} has no"
+                f" {manifest.kind!r}; did you mean {known.kind} of {meant}?"
+            )
 
 
 class _Metadata(msgspec.Struct, rename="camel"):

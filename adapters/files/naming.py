@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct, structs
+from msgspec import Struct, structs
 
 from . import scalars
 from .lenient import decode, exact
@@ -64,4 +64,4 @@ def _canonical(value: Any) -> Any:
         return [_canonical(item) for item in value if item is not None]
     if isinstance(value, str):
         return value
-    return (bytes(value) if isinstance(value, Raw) else msgspec.json.encode(value)).decode()
+    return msgspec.json.encode(value).decode().removesuffix(".0")

@@ -126,6 +126,8 @@ def _stream(stream: IO[Any] | None, name: str, problems: list[str]) -> Iterator[
 
 def _bytes(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
     data = text.to_utf8(data, name)
+    if (not data or data.isspace()) and not unpacker.found:
+        raise InputError(f"{name}: is empty; did the command that wrote it fail?")
     if not _JSON_START.match(data):
         return _yaml(data, name, unpacker)
     try:

@@ -1,5 +1,6 @@
 """Builds values from libyaml's events. This defines how YAML is read, and words its errors."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,14 @@ from . import limits, scalars
 
 Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
+_TEMPLATE = "is this a template that has not been rendered?"
+_HINTS = (
+    (rb"(?m)^ *\t", "indent with spaces, not tabs"),
+    (rb"(?m)^ *```", "remove the Markdown fence"),
+    (rb"(?m)^ *(//|/\*)", "JSON has no comments, and YAML's start with #"),
+    (rb"\{\{", _TEMPLATE),
+    (rb"\xc2\xa0", "replace the no-break space"),
+)
 
 
 class Parsed(Struct):
@@ -115,7 +124,7 @@ class Parser:
         if type(event) is yaml.ScalarEvent:
             key = event.value
         if not isinstance(key, str):
-            raise self._error(event, "a key must be a string; is this a template that has not been rendered?")
+            raise self._error(event, f"a key must be a string; {_TEMPLATE}")
         return key
 
     def _alias(self, event: Any, depth: int) -> Any:
@@ -148,11 +157,6 @@ class Parser:
         message = f"{self.name}:{self._first_line + index}: bad YAML: {error.problem}"
         if error.context and error.context_mark:
             message += f" ({error.context} from line {self._first_line + error.context_mark.line})"
-        line = b"".join(text.split(b"\n", index + 1)[index : index + 1])
-        if line.lstrip(b" ").startswith(b"\t"):
-            message += "; indent with spaces, not tabs"
-        elif b"{{" in line:
-            message += "; is this a template that has not been rendered?"
-        elif b"\xc2\xa0" in line:
-            message += "; the line has a no-break space"
-        return InputError(message)
+        # A missing space or a stray line is often noticed only on the next line.
+        nearby = b"\n".join(text.split(b"\n", index + 1)[max(index - 1, 0) : index + 1])
+        return InputError(message + next((f"; {hint}" for sign, hint in _HINTS if re.search(sign, nearby)), ""))

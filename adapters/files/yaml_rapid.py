@@ -18,7 +18,7 @@ _END = r"(?=[ ]*(?:[\n#,\]}]|:\s))"
 _SHARED_NUMBER = r"(?:0|-?[1-9][0-9]{0,17})(?:\.[0-9]+)?"
 _ANY_NUMBER = r"[-+]?0[xXoObB][0-9a-fA-F_.pP+-]*|[-+_0-9]*\.?[_0-9]*(?:[eE][-+_0-9]*)?"
 _UNUSUAL = re.compile(
-    rf"""[\n:,\[{{-][ ]*(?:(?<=[\n ,\[{{])|(?<=["'\]}}]:))  # Where a value may start:
+    rf"""[\n:,\[{{-][ ]*(?:(?<=[\n ,\[{{])|(?<=["'\]}} ]:))  # Where a value may start:
     (?: [&*!%?] | << | \.\.\. | [|>][-+]?[0-9+ ]           # syntax beyond mappings, sequences and strings;
       | (?:{"|".join(sorted(_WORDS))}|[-+]?\.?(?i:nan|inf|infinity)){_END}  # a word that JSON lacks;
       | (?=[-+.0-9])(?!-[ \n]|---[ \n]|{_SHARED_NUMBER}{_END})(?:{_ANY_NUMBER}){_END}  # or such a number.
@@ -28,6 +28,7 @@ _UNUSUAL = re.compile(
 _UNUSUAL_ESCAPE = re.compile(rb'\\[^"\\nt\n ]')
 #: rapidyaml loses a blank line after an escaped line break.
 _LOST_LINE = re.compile(rb"\\\n *\n")
+_UNUSUAL_LINES = (b"[\n", b"{\n", b"\n|", b"\n>", b"--- |", b"--- >")
 _UNUSUAL_BYTES = (b"\t", b"\r", b"\xc2\x85", b"\xe2\x80\xa8", b"\xe2\x80\xa9", b"\xef\xbb\xbf")
 #: libyaml's time grows with the square of the depth of brackets.
 _MAX_BRACKETS = 4000
@@ -56,4 +57,6 @@ def _is_plain(text: bytes) -> bool:
         return False
     # Most lines repeat, so this leaves little to search.
     lines = b"\n%b\n" % b"\n".join(map(bytes.lstrip, set(text.split(b"\n"))))
-    return not (b"[\n" in lines or b"{\n" in lines or _UNUSUAL.search(lines) or _UNUSUAL_ESCAPE.search(lines))
+    return not (
+        any(part in lines for part in _UNUSUAL_LINES) or _UNUSUAL.search(lines) or _UNUSUAL_ESCAPE.search(lines)
+    )

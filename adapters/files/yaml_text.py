@@ -15,6 +15,8 @@ from .yaml_events import Parsed, Parser
 RUN_BYTES = 64 << 10
 _DOCUMENT = re.compile(rb"\n(?=---\s)")
 _PREAMBLE = re.compile(rb"(?:---)?(?: *(?:#.*)?\n)*")
+#: An item that starts on a later line than its dash.
+_BARE_DASH = re.compile(rb"- +[#\n]")
 _ITEMS = re.compile(rb"^items: *\n( *)- ", re.MULTILINE)
 
 
@@ -63,7 +65,7 @@ def _list(text: bytes, first_line: int, parser: Parser) -> Parsed | None:
             case _:
                 return None
         for run, lines in _runs(text, starts, first_line + text.count(b"\n", 0, begin)):
-            if values := _convert(run, len(lines), stream=False):
+            if not _BARE_DASH.search(run) and (values := _convert(run, len(lines), stream=False)):
                 whole.value["items"] += values
                 whole.item_lines += lines
                 continue

@@ -10,13 +10,14 @@ from itertools import pairwise
 from typing import Any
 
 from .. import model
+from ..errors import InputError
 from ..model import MAX_AMOUNT, MAX_PODS_PER_GANG
+from ..patterns import MAX_PROGRAM_SIZE, program_size
 
 Rule = Callable[[Any], str | None]
 
 _MAX_INT32 = 2**31 - 1
 _MAX_LEVELS = 16
-_MAX_PATTERN_LENGTH = 4096
 #: The year 9999 ends here, so a time that was given in milliseconds by mistake is refused.
 _MAX_TIME = 253_402_300_800
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
@@ -57,26 +58,22 @@ def _kind(text: str) -> str | None:
 
 
 def _reference(text: str) -> str | None:
-    kind, _, name = text.partition("/")
-    return None if kind and name else f": must be a reference, kind/name, got {text!r}"
+    return None if text.find("/") > 0 else f": must be a reference, kind/name, got {text!r}"
 
 
 def _distinct_names(values: Sequence[Any]) -> str | None:
     return distinct([value.name for value in values]) if len(values) > 1 else None
 
 
-def _pattern(text: str) -> str | None:
-    import re2
-
-    if len(text) > _MAX_PATTERN_LENGTH:
-        return f": must have at most {_MAX_PATTERN_LENGTH} characters"
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        re2.compile(text, options)
-    except re2.error as error:
-        cause = error.args[0]
-        return f": not an RE2 pattern: {cause.decode(errors='replace') if isinstance(cause, bytes) else cause}"
+def _patterns(patterns: tuple[str, ...]) -> str | None:
+    size = 0
+    for index, pattern in enumerate(patterns):
+        try:
+            size += program_size(pattern)
+        except InputError as error:
+            return f"[{index}]: {error}"
+        if size > MAX_PROGRAM_SIZE:
+            return f": compile to more than the limit of {MAX_PROGRAM_SIZE:,} steps"
     return None
 
 
@@ -160,7 +157,7 @@ _BY_NAME: dict[str, Rule] = {
     "levels": _levels,
     "slices": _slices,
     "done": _ranges,
-    "node_patterns": _each(_pattern),
+    "node_patterns": _patterns,
     "redirects": _each(_each(_reference)),
     "set_minimums": lambda pairs: next((f"[{name!r}]{fault}" for name, n in pairs if (fault := _COUNT(n))), None),
     "requests": lambda pairs: "['pods']: every pod takes one; do not list it" if "pods" in dict(pairs) else None,

@@ -28,6 +28,7 @@ def test_generated_names_are_distinct_in_any_order():
 def test_a_generated_name_ignores_spelling():
     respelled = job("2", generateName="train-", namespace="default", labels=None)
     assert rows(yaml.safe_dump(respelled).encode()) == rows(job(2, generateName="train-"))
+    assert rows(job(2.0, generateName="train-")) == rows(respelled)
     assert len(rows(job(generateName="x" * 200))[0].name) == 63
 
 

@@ -120,6 +120,7 @@ def test_folders(tmp_path):
         "values.yaml": "replicas: 3\n",
         "Chart.yaml": "apiVersion: v2\nname: chart\n",
         "playbook.yaml": "- hosts: all\n- 3\n",
+        "empty.yaml": "",
         "README.md": "a: b: c",
         ".git/n.yaml": "a: b: c",
         ".#a.json": "{",
@@ -162,6 +163,12 @@ def test_origins_are_where_objects_start(form):
         (b"kind: List\nitems:\n- metadata: {name: n1}\n", ":3: object n1: kind: missing"),
         (b"kind: List\nitems: {a: 1}\n", ":1: expected an object or a list of objects, got an object"),
         (gzip.compress(YAML.encode())[:-20], "damaged gzip data"),
+        (b"\n", ": is empty"),
+        (b"```yaml\na: 1\n```\n", "remove the Markdown fence"),
+        (b'// note\n{"a": 1}\n', "JSON has no comments"),
+        ("a:\xa01\nb: 2\n".encode(), "no-break space"),
+        (b"apiVersion: v1\nkind: node\n", "did you mean Node of v1?"),
+        (b"apiVersion: v1\nkind: Job\n", "did you mean Job of batch/v1?"),
         (b"PK\x03\x04", "compressed with zip"),
         (b"[" * 100_000, "nested deeper than the limit"),
         (b"a: " + b"[" * 100_000, ":1: nested deeper than the limit"),
@@ -172,7 +179,7 @@ def test_origins_are_where_objects_start(form):
 def test_bad_files(data, message, tmp_path, capfd):
     path = tmp_path / "bad"
     path.write_bytes(data)
-    [problem] = problems(path)
+    *_, problem = problems(path)
     assert problem.startswith(str(path))
     assert message in problem
     assert capfd.readouterr() == ("", "")

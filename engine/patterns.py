@@ -1,0 +1,23 @@
+"""The cost of the RE2 patterns that select nodes. A match takes at most a name's length times the program's size."""
+
+from .errors import InputError
+
+MAX_PATTERN_LENGTH = 65_536
+#: Over all the patterns of one Domain.
+MAX_PROGRAM_SIZE = 100_000
+
+
+def program_size(pattern: str) -> int:
+    """Raises InputError with the cause alone; the caller names the field."""
+    import re2
+
+    if not 1 <= len(pattern) <= MAX_PATTERN_LENGTH:
+        raise InputError(f"has {len(pattern)} characters, not from 1 to the limit of {MAX_PATTERN_LENGTH}")
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return int(re2.compile(pattern, options).programsize)
+    except re2.error as error:
+        cause = error.args[0]
+        text = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
+        raise InputError(f"RE2 refuses it: {text[:200]}") from None
