@@ -189,7 +189,8 @@ def convert_local_queue(document: Document, config: Config) -> list[Row]:
 
 def salvage_local_queue(document: Document, config: Config, problem: Problem) -> list[Route]:
     metadata = readable_metadata(document)
-    queue = f"{CLUSTER_QUEUE}/{text_at(untyped(document), 'spec', 'clusterQueue')}"
+    name = text_at(untyped(document), "spec", "clusterQueue") or "(missing)"
+    queue = f"{CLUSTER_QUEUE}/{name}"
     return [Route(namespace=metadata.namespace, name=metadata.name, queue=queue, problem=problem)]
 
 

@@ -153,7 +153,7 @@ def salvage(document: Document, config: Config, problem: Problem) -> list[Gang]:
 
 def _ownership(metadata: Metadata) -> dict[str, Any]:
     """Kueue makes a group's pods owners too, so they count only when nothing else does."""
-    owners = metadata.owner_references
+    owners = [owner for owner in metadata.owner_references if owner.kind and owner.name]
     others = [owner for owner in owners if owner.row_kind() != "Pod"]
     owner = next((each for each in others if each.controller), others[0] if others else None)
     if owner is not None and owner.row_kind() == _LEADER_WORKER_SET:

@@ -28,7 +28,7 @@ _PREEMPTABLE = "volcano.sh/preemptable"
 
 def queue_reference(name: str | None) -> str:
     """In `namespace/NAME`, `namespace/` is literal text: the queue is in the workload's own namespace."""
-    if name and name.startswith("namespace/"):
+    if name and name.startswith("namespace/") and name != "namespace/":
         return f"{NAMESPACE_QUEUE}/{name.removeprefix('namespace/')}"
     return f"{QUEUE}/{name}" if name else DEFAULT_QUEUE
 

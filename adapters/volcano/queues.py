@@ -128,8 +128,9 @@ def _cluster_parent(name: str) -> str | None:
 
 
 def _tenant_parent(text: str) -> str:
-    text = text or "cluster/default"
-    return f"{QUEUE}/{text.removeprefix('cluster/')}" if text.startswith("cluster/") else f"{NAMESPACE_QUEUE}/{text}"
+    if text and not text.startswith("cluster/"):
+        return f"{NAMESPACE_QUEUE}/{text}"
+    return f"{QUEUE}/{text.removeprefix('cluster/') or 'default'}"
 
 
 def _shared_fields(document: Document, queue: _Queue, namespaced: bool) -> dict[str, Any]:

@@ -4,8 +4,9 @@ import json
 
 from gangpack.adapters.document import Document
 from gangpack.adapters.registry import rows_of
+from gangpack.engine.batch import Batch
 from gangpack.engine.config import Config
-from gangpack.engine.model import Notice
+from gangpack.engine.model import TABLES, Notice
 
 GPU = "nvidia.com/gpu"
 
@@ -18,7 +19,12 @@ def rows(api_version, kind, spec=None, name="x", metadata=None, **top):
         "spec": spec,
         **top,
     }
-    return list(rows_of(Document(api_version, kind, json.dumps(body).encode(), "in.yaml"), Config()))
+    found = list(rows_of(Document(api_version, kind, json.dumps(body).encode(), "in.yaml"), Config()))
+    # Even the rows of a bad object must pass the checks that tables from a caller get.
+    batch = Batch.from_rows(found)
+    tables = {table: getattr(batch, table) for table, row_type in TABLES.items() if row_type in map(type, found)}
+    assert Batch(**tables).rows() == found
+    return found
 
 
 def only(found):

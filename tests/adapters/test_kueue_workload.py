@@ -40,6 +40,7 @@ def test_a_workload_stands_for_its_pods():
     ("name", "metadata", "owner", "placeholders"),
     [
         ("w", {}, None, True),
+        ("w", owned_by("batch/v1", "Job", ""), None, True),
         ("w", JOB, "Job.batch/train", True),
         ("team", PODS, "PodGroup.kueue.x-k8s.io/team", True),
         ("team", GROUP | owned_by("v1", "Pod", "a"), "PodGroup.kueue.x-k8s.io/team", True),

@@ -31,6 +31,7 @@ def test_an_empty_pod_group_starts_pods_one_at_a_time_in_the_default_queue():
 
 
 def test_queue_references():
+    assert only(group(queue="namespace/")).queue == "Queue.scheduling.volcano.sh/namespace/"
     assert only(group(queue="namespace/t")).queue == "NamespaceQueue.scheduling.volcano.sh/t"
     assert group(queue="t", minMember=-1)[0].queue == "Queue.scheduling.volcano.sh/t"
     labels = {"labels": {"kueue.x-k8s.io/queue-name": "q"}}
