@@ -1,13 +1,12 @@
 """HyperNode."""
 
-from typing import Any
-
 import msgspec
 from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model import Domain, Problem, Row
+from ...engine.patterns import MAX_PROGRAM_SIZE, program_size
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata
@@ -15,11 +14,6 @@ from ..kubernetes.podspec import Named
 from ..kubernetes.selectors import LabelSelector, label_selector
 from ..queue_fields import with_notices
 from .network import checked_tier
-
-#: RE2 never backtracks: a match takes at most a name's length times the program's size.
-MAX_PATTERN_LENGTH = 65_536
-#: Over all the patterns of one HyperNode.
-MAX_PROGRAM_SIZE = 100_000
 
 
 class _Pattern(Fields):
@@ -59,7 +53,7 @@ def convert(document: Document, config: Config) -> list[Row]:
     nodes: list[str] = []
     patterns, selectors = [], []
     notices = [] if spec.members else ["spec.members: is empty"]
-    program_size = 0
+    steps = 0
     for position, member in enumerate(spec.members):
         path = f"spec.members[{position}]"
         exact, regex, labels = _checked_selector(member, path)
@@ -68,8 +62,8 @@ def convert(document: Document, config: Config) -> list[Row]:
         elif member.type == "HyperNode":
             notices.append(f"{path}: selects nothing, since only exactMatch selects a HyperNode")
         elif regex is not None:
-            program_size += _program_size(regex.pattern, f"{path}.selector.regexMatch.pattern")
-            if program_size > MAX_PROGRAM_SIZE:
+            steps += _program_size(regex.pattern, f"{path}.selector.regexMatch.pattern")
+            if steps > MAX_PROGRAM_SIZE:
                 raise InputError(f"{path}: the patterns compile to more than the limit of {MAX_PROGRAM_SIZE} steps")
             patterns.append(regex.pattern)
         elif labels is not None and (selector := label_selector(labels, f"{path}.selector.labelMatch")):
@@ -104,15 +98,7 @@ def _checked_selector(member: _Member, path: str) -> tuple[Named | None, _Patter
 
 
 def _program_size(pattern: str, field: str) -> int:
-    import re2
-
-    if not 1 <= len(pattern) <= MAX_PATTERN_LENGTH:
-        raise InputError(f"{field}: has {len(pattern)} characters, not from 1 to the limit of {MAX_PATTERN_LENGTH}")
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return int(re2.compile(pattern, options).programsize)
-    except re2.error as error:
-        cause: Any = error.args[0]
-        text = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
-        raise InputError(f"{field}: RE2 refuses it: {text[:200]}") from None
+        return program_size(pattern)
+    except InputError as error:
+        raise InputError(f"{field}: {error}") from None
