@@ -138,7 +138,9 @@ class GangBuilder:
         except InputError as error:
             raise within(field, error) from None
         try:
-            asked, wanted, problem = _marks(annotations, None if done or locality else count)
+            # A slice may be larger than what is left of a set, or than a child's share of it.
+            is_whole = not (done or locality or self.metadata.owner_references)
+            asked, wanted, problem = _marks(annotations, count if is_whole else None)
             pod_set = PodSet(
                 name=name,
                 shape=reading.shape,
@@ -198,7 +200,7 @@ class GangBuilder:
                 self.report(held.reason, held.message)
             if not volcano.preemptable(labels, annotations):
                 row["preemptable"] = False
-        if independent and sets:
+        if independent:
             sets = self._loosened(row)
         elif "group" in row:
             # The group that the pods name decides how many must start together.
