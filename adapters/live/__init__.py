@@ -1,0 +1,1 @@
+"""Runs the engine against a Kubernetes API server. Needs the `live` extra."""

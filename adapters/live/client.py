@@ -1,0 +1,193 @@
+"""HTTP calls to the API server: errors, retries, and the check that guards every write."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+
+from ...engine.errors import InputError
+from . import logs
+from .credentials import Credentials
+
+JSON = "application/json"
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+APPLY = "application/apply-patch+yaml"
+
+ATTEMPTS = 5
+NO_REPLY = 0
+_TOKEN_CHECK_INTERVAL = 30.0
+_RELOAD_INTERVAL = 1.0
+_LONGEST_DELAY = 5.0
+_LONGEST_RETRY_AFTER = 120.0
+
+Query = Mapping[str, str | int]
+T = TypeVar("T")
+
+
+class Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(f"{status}: {message}" if status else message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.status in (NO_REPLY, 401, 408, 429) or self.status >= 500
+
+    @property
+    def uncertain(self) -> bool:
+        """The write may have happened all the same."""
+        return self.status in (NO_REPLY, 408) or self.status >= 500
+
+    async def back_off(self, attempt: int) -> None:
+        """Waits as long as the server asked, or longer with each attempt."""
+        delay = max(self.retry_after, min(0.1 * 2 ** min(attempt, 10), _LONGEST_DELAY))
+        await asyncio.sleep(delay * random.uniform(1.0, 1.25))
+
+
+class WriteBarred(Exception):
+    """This process is not the leader, or only looks."""
+
+
+class Client:
+    def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
+        self._credentials = credentials
+        self._session = session
+        self._signing_in = asyncio.Lock()
+        self._checked = time.monotonic()
+        self._rejected = False
+        #: Asked just before each write is sent.
+        self.may_write: Callable[[], bool] = lambda: False
+
+    @property
+    def server(self) -> str:
+        return self._credentials.access.server
+
+    def guarded_by(self, may_write: Callable[[], bool]) -> "Client":
+        """A client on the same connections, with its own right to write."""
+        client = Client(self._credentials, self._session)
+        client.may_write = may_write
+        return client
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        content_type: str = JSON,
+        patience: float = 70.0,
+    ) -> bytes:
+        """One attempt. The server gives up on a request after 60 s, so by default none outlives the wait."""
+        async with self._open(method, path, body, query, content_type, patience) as response:
+            return await response.read()
+
+    async def insist(
+        self, method: str, path: str, body: object = None, *, query: Query | None = None, content_type: str = JSON
+    ) -> bytes:
+        """Several attempts, for requests that are safe to repeat."""
+        attempt = 0
+        while True:
+            try:
+                return await self.send(method, path, body, query=query, content_type=content_type)
+            except ApiError as error:
+                attempt += 1
+                if not error.transient or attempt == ATTEMPTS:
+                    raise
+                await error.back_off(attempt)
+
+    async def lines(self, path: str, query: Query, patience: float) -> AsyncGenerator[list[bytes], None]:
+        """The lines of a streamed reply, as they come. The first list is empty, and means that it is open."""
+        async with self._open("GET", path, None, query, JSON, patience) as response:
+            yield []
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield whole
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, body: object, query: Query | None, content_type: str, patience: float
+    ) -> AsyncGenerator[aiohttp.ClientResponse, None]:
+        if self._sign_in_due():
+            await self._sign_in()
+        if method != "GET" and not self.may_write():
+            raise WriteBarred
+        access = self._credentials.access
+        headers = {"Content-Type": content_type}
+        if access.authorization:
+            headers["Authorization"] = access.authorization
+        try:
+            async with self._session.request(
+                method,
+                access.server + path,
+                params=query,
+                data=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                ssl=access.tls,
+                server_hostname=access.tls_name,
+                proxy=access.proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(connect=min(patience, 10.0), sock_read=patience),
+            ) as response:
+                if response.status >= 300:
+                    self._rejected |= response.status == 401
+                    raise _refusal(response.status, await response.read(), response.headers.get("Retry-After", ""))
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            self._rejected |= isinstance(error, aiohttp.ClientSSLError)
+            raise ApiError(NO_REPLY, str(error) or type(error).__name__) from None
+
+    def _sign_in_due(self) -> bool:
+        return time.monotonic() - self._checked > (_RELOAD_INTERVAL if self._rejected else _TOKEN_CHECK_INTERVAL)
+
+    async def _sign_in(self) -> None:
+        async with self._signing_in:
+            if not self._sign_in_due():
+                return
+            try:
+                await asyncio.to_thread(self._credentials.reload if self._rejected else self._credentials.refresh)
+            except InputError as error:
+                logs.warning("keeping the old credentials", error=error)
+            self._checked, self._rejected = time.monotonic(), False
+
+
+@asynccontextmanager
+async def connect(credentials: Credentials) -> AsyncGenerator[Client, None]:
+    """A client that may not write."""
+    # Compressing lists costs the server more time than it saves inside a cluster.
+    headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "gangpack"}
+    # Callers bound their own concurrency: a request that queued here would have passed the write check too early.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(
+        connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**22
+    ) as session:
+        yield Client(credentials, session)
+
+
+def decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    """A garbled reply counts as none."""
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ApiError(NO_REPLY, f"unreadable reply: {error}") from None
+
+
+def _refusal(status: int, body: bytes, retry_after: str) -> ApiError:
+    try:
+        message = decode(body, Status).message
+    except ApiError:
+        message = body[:200].decode(errors="replace").strip()
+    return ApiError(status, message, min(float(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0.0)

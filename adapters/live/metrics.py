@@ -1,0 +1,70 @@
+"""Prometheus metrics, and the server for them and the health checks."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import generate_latest as render
+
+from ...engine.errors import InputError
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.cycle = Histogram(
+            "gangpack_cycle_seconds",
+            "Time to apply the changes and plan once.",
+            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
+            registry=registry,
+        )
+        self.admission = Histogram(
+            "gangpack_admission_seconds",
+            "Time from a gang's creation until the pods that start it are bound.",
+            buckets=(1, 2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600),
+            registry=registry,
+        )
+        self.waiting = Gauge("gangpack_waiting_gangs", "Gangs that wait.", ["reason"], registry=registry)
+        self.idle = Gauge("gangpack_held_idle_gpus", "GPUs held but doing no work.", ["cause"], registry=registry)
+        self.bindings = Counter("gangpack_bindings", "Bindings attempted.", ["result"], registry=registry)
+        self.evictions = Counter("gangpack_evictions", "Pods evicted.", ["reason"], registry=registry)
+        self.unreadable = Gauge("gangpack_unreadable_objects", "Objects set aside.", registry=registry)
+        self.leader = Gauge("gangpack_leader", "Whether this process holds the lease.", registry=registry)
+
+    def stand_down(self) -> None:
+        self.leader.set(0)
+        self.unreadable.set(0)
+        self.waiting.clear()
+        self.idle.clear()
+
+
+@asynccontextmanager
+async def serving(
+    address: tuple[str, int], metrics: Metrics, not_ready: Callable[[], str | None]
+) -> AsyncGenerator[None, None]:
+    """`/healthz` answers from the scheduler's own event loop, so a stuck cycle fails it."""
+    from aiohttp import web
+
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=render(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        cause = not_ready()
+        return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
+
+    application = web.Application()
+    application.add_routes([web.get("/metrics", scrape), web.get("/healthz", healthy), web.get("/readyz", ready)])
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address[0] or None, address[1]).start()
+        except OSError as error:
+            raise InputError(f"cannot listen on {address[0]}:{address[1]}: {error.strerror}") from None
+        yield
+    finally:
+        await runner.cleanup()

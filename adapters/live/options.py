@@ -1,0 +1,32 @@
+"""What the live scheduler can be told, beyond the engine's Config."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """Times are in seconds."""
+
+    #: Where the Lease and the history ConfigMap are kept.
+    namespace: str = "kube-system"
+    #: Where to serve metrics and health. Null serves nothing.
+    listen: tuple[str, int] | None = None
+    dry_run: bool = False
+    delete_bare_pods: bool = False
+    #: Who admits work in Kueue's queues. `auto` looks for Kueue's Deployment.
+    admission: Literal["auto", "gangpack", "kueue"] = "auto"
+    lease_duration: float = 15.0
+    #: How long changes gather between two cycles.
+    batch_interval: float = 0.05
+    discovery_interval: float = 5.0
+    report_interval: float = 1.0
+    history_interval: float = 30.0
+    #: How long nodes stay held for a resumed Job that makes no new pod.
+    hold_timeout: float = 60.0
+    #: How long a node, victim or Job that the server refused is left alone.
+    refusal_timeout: float = 30.0
+    shutdown_timeout: float = 20.0
+    page_size: int = 2000
+    #: Bindings and evictions in flight. The server gains nothing from more.
+    connections: int = 64

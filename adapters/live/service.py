@@ -1,0 +1,84 @@
+"""The live scheduler: stands by, leads while it holds the lease, and stops cleanly."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from ...engine.config import Config
+from . import logs
+from .client import Client, WriteBarred, connect
+from .credentials import Credentials
+from .leader import Elector
+from .metrics import Metrics, serving
+from .options import Options
+from .planner import Planner
+from .term import Term
+
+
+class Service:
+    def __init__(self, make_planner: Callable[[], Planner], config: Config, options: Options) -> None:
+        self._make_planner, self._config, self._options = make_planner, config, options
+        self.metrics = Metrics()
+        self._term: Term | None = None
+        self._elector: Elector | None = None
+
+    def not_ready(self) -> str | None:
+        """A standby is ready, or a rolling update could never replace the leader."""
+        if self._term is not None:
+            return self._term.not_ready()
+        return None if self._elector and self._elector.in_touch else "waiting for the lease to be readable"
+
+    async def run(self, credentials: Credentials, stop: asyncio.Event) -> None:
+        options, names = self._options, self._config.scheduler_names
+        async with AsyncExitStack() as stack:
+            if options.listen is not None:
+                await stack.enter_async_context(serving(options.listen, self.metrics, self.not_ready))
+            client = await stack.enter_async_context(connect(credentials))
+            logs.info("started", server=client.server, scheduler_names=names, dry_run=options.dry_run)
+            if options.dry_run:
+                await self._serve(client, stop)
+            else:
+                self._elector = Elector(client, options.namespace, names[0], options.lease_duration)
+                await self._compete(client, self._elector, stop)
+        logs.info("stopped")
+
+    async def _compete(self, client: Client, elector: Elector, stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            await _race(elector.acquire(), stop.wait())
+            if not elector.leading():
+                continue
+            logs.info("leading", identity=elector.identity)
+            self.metrics.leader.set(1)
+            with suppress(WriteBarred):
+                await _race(elector.hold(), self._serve(client.guarded_by(elector.leading), stop))
+            self.metrics.stand_down()
+            if stop.is_set():
+                await elector.release()
+            else:
+                logs.warning("lost the lease", identity=elector.identity)
+
+    async def _serve(self, client: Client, stop: asyncio.Event) -> None:
+        self._term = Term(client, self._make_planner(), self._config, self._options, self.metrics)
+        try:
+            await self._term.run(stop)
+        except ExceptionGroup as failures:
+            if failures.split(WriteBarred)[1] is not None:
+                raise
+            raise WriteBarred from None
+        finally:
+            self._term = None
+
+
+async def _race(*work: Coroutine[Any, Any, object]) -> None:
+    """Runs until the first ends, and cancels the others."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome

@@ -1,0 +1,132 @@
+"""One spell as the leader. It starts from nothing but what the API server shows, as it would after a crash."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from msgspec import structs
+
+from ...engine.config import Config
+from . import logs
+from .binder import Binder
+from .client import Client
+from .conditions import Conditions
+from .events import Events
+from .evictor import Evictor
+from .history import HistoryStore
+from .informers import Informers
+from .jobs import Jobs
+from .metrics import Metrics
+from .mirror import Mirror
+from .options import Options
+from .outbox import Outbox
+from .planner import Plan, Planner, evictions, placements
+from .policy import Policy
+from .reporter import Reporter
+
+#: Timeouts and reservations need a cycle now and then even if nothing changes.
+_IDLE_INTERVAL = 1.0
+#: Reports take at most about one part in this of the time.
+_REPORT_SHARE = 20
+
+
+class Term:
+    def __init__(self, client: Client, planner: Planner, config: Config, options: Options, metrics: Metrics) -> None:
+        self._planner, self._options, self._metrics = planner, options, metrics
+        self._changed = asyncio.Event()
+        name, notify = config.scheduler_names[0], self._changed.set
+        policy = Policy(config.scheduler_names, options)
+        self._mirror = mirror = Mirror(planner, config, policy, notify)
+        self._informers = Informers(client, mirror, options, notify)
+        self._history = HistoryStore(client, planner, options.namespace, f"{name}-history")
+        self._outbox = Outbox(discard=options.dry_run)
+        events = Events(client, mirror, self._outbox, name)
+        self._reporter = Reporter(mirror, policy, Conditions(client, mirror, self._outbox), events, config, metrics)
+        self._binder = Binder(client, planner, mirror, options, metrics, self._reporter.bound, notify)
+        self._jobs = Jobs(client, planner, mirror, policy, self._binder, events, options)
+        self._evictor = Evictor(client, planner, mirror, self._jobs, events, config, options, metrics)
+        self._next_report = 0.0
+
+    def not_ready(self) -> str | None:
+        if self._history.loaded and self._informers.current:
+            return None
+        return f"waiting for {', '.join(self._informers.unlisted()) or 'the API server'}"
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Returns after `stop`, once the work in hand is done. Cancelling it ends everything at once."""
+        async with asyncio.TaskGroup() as tasks:
+            cycles = tasks.create_task(self._cycles())
+            helpers = [
+                tasks.create_task(work)
+                for work in (
+                    self._informers.run(),
+                    self._keep_history(),
+                    self._binder.run(),
+                    self._jobs.run(),
+                    self._evictor.run(),
+                    self._outbox.run(self._binder.drained),
+                )
+            ]
+            await stop.wait()
+            cycles.cancel()
+            await self._finish()
+            for task in helpers:
+                task.cancel()
+
+    async def _finish(self) -> None:
+        self._binder.close()
+        try:
+            async with asyncio.timeout(self._options.shutdown_timeout):
+                await self._binder.drained()
+                await self._evictor.drained()
+                if not self._options.dry_run:
+                    await self._history.save()
+        except TimeoutError:
+            logs.warning("stopping with work in hand", unbound_pods=len(self._binder.pending))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._outbox.drained(), 1)
+
+    async def _keep_history(self) -> None:
+        await self._history.load()
+        self._changed.set()
+        while not self._options.dry_run:
+            await asyncio.sleep(self._options.history_interval)
+            await self._history.save()
+
+    async def _cycles(self) -> None:
+        synced = False
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(_IDLE_INTERVAL, self._options.report_interval)):
+                    await self._changed.wait()
+            self._changed.clear()
+            began = time.monotonic()
+            self._mirror.flush()
+            if self.not_ready():
+                continue
+            if not synced:
+                synced = True
+                logs.info("synced", objects=len(self._mirror.entries))
+            plan = self._planner.schedule(now=time.time())
+            self._metrics.cycle.observe(time.monotonic() - began)
+            self._carry_out(plan)
+            await asyncio.sleep(max(self._options.batch_interval, min(time.monotonic() - began, _IDLE_INTERVAL)))
+
+    def _carry_out(self, plan: Plan) -> None:
+        bindings = placements(plan.bindings, self._mirror.clock)
+        nominations = placements(plan.nominations, self._mirror.clock)
+        victims = evictions(plan.evictions)
+        if self._options.dry_run:
+            for binding in bindings:
+                logs.info("would bind", namespace=binding.namespace, pod=binding.pod, node=binding.node)
+            for victim in victims:
+                logs.info("would evict", **structs.asdict(victim))
+        else:
+            self._jobs.route(bindings)
+            self._evictor.submit(victims, nominations)
+        if victims or time.monotonic() >= self._next_report:
+            began = time.monotonic()
+            holds = list(self._jobs.holds())
+            busy = self._binder.pending.keys() | {placement.key for placement in holds}
+            self._reporter.report(plan, nominations, holds, busy)
+            self._next_report = began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)

@@ -1,0 +1,89 @@
+"""Run as a Kubernetes scheduler.
+
+It binds the pods whose schedulerName is `gangpack`, or one of the names given, until it gets SIGTERM or SIGINT.
+"""
+
+import argparse
+import re
+import signal
+
+import gangpack
+from msgspec import structs
+
+from ...adapters.live.options import Options
+from ...engine.errors import InputError
+from ..cluster import add_cluster, load_credentials
+from ..options import add_config, add_scheduler_name, load_config
+
+DEFAULTS = Options()
+NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,238}[a-z0-9])?")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_cluster(parser)
+    add_config(parser)
+    add_scheduler_name(parser)
+    parser.add_argument(
+        "--namespace", default=DEFAULTS.namespace, help="where to keep the Lease and history (default: %(default)s)"
+    )
+    parser.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve /metrics, /healthz and /readyz")
+    parser.add_argument("--dry-run", action="store_true", help="log what would be done, and write nothing")
+    parser.add_argument(
+        "--delete-bare-pods", action="store_true", help="also evict pods that no controller would recreate"
+    )
+    parser.add_argument(
+        "--admission",
+        choices=("auto", "gangpack", "kueue"),
+        default=DEFAULTS.admission,
+        help="who admits work in Kueue's queues (default: Kueue if its Deployment exists)",
+    )
+    parser.add_argument(
+        "--lease-duration",
+        type=lease_seconds,
+        default=DEFAULTS.lease_duration,
+        metavar="SECONDS",
+        help="how long a standby waits for a silent leader (default: %(default)g)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args)
+    config = structs.replace(config, scheduler_names=config.scheduler_names or ("gangpack",))
+    if bad := [name for name in (*config.scheduler_names, args.namespace) if not NAME.fullmatch(name)]:
+        raise InputError(f"{name!r} is not a Kubernetes name: use lower-case letters, digits, - and ." for name in bad)
+    options = Options(
+        namespace=args.namespace,
+        listen=args.listen,
+        dry_run=args.dry_run,
+        delete_bare_pods=args.delete_bare_pods,
+        admission=args.admission,
+        lease_duration=args.lease_duration,
+    )
+    credentials = load_credentials(args)
+    import asyncio
+
+    from ...adapters.live import logs
+    from ...adapters.live.service import Service
+
+    async def serve() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await Service(lambda: gangpack.Scheduler(config), config, options).run(credentials, stop)
+
+    logs.to_standard_error()
+    asyncio.run(serve())
+    return 0
+
+
+def address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not colon or not port.isdecimal() or not 0 < int(port) < 65536:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 127.0.0.1:8080, or :8080 for every interface")
+    return host.strip("[]"), int(port)
+
+
+def lease_seconds(text: str) -> int:
+    if not text.isdecimal() or not 2 <= int(text) <= 3600:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 2 to 3600")
+    return int(text)

@@ -1,0 +1,30 @@
+"""Save a cluster's scheduling objects for offline use.
+
+Environment variables, commands, secrets and unrelated annotations are left out.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ..cluster import add_cluster, load_credentials
+from ..output import report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", default="-", metavar="FILE", help="default: standard output")
+    add_cluster(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    credentials = load_credentials(args)
+    import asyncio
+
+    from ...adapters.live.snapshot import snapshot
+
+    data = asyncio.run(snapshot(credentials, report))
+    if args.path == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        Path(args.path).write_bytes(data)
+    return 0

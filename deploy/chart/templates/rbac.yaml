@@ -1,0 +1,84 @@
+{{- $name := first .Values.schedulerNames -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gangpack.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ .Release.Namespace }}:{{ .Release.Name }}"
+rules:
+  {{- range $group, $resources := .Files.Get "watched.yaml" | fromYaml }}
+  - apiGroups: [{{ $group | quote }}]
+    resources: {{ toJson $resources }}
+    verbs: [list, watch]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [volcano-scheduler-configmap]
+    verbs: [list, watch]
+  {{- if not .Values.dryRun }}
+  # To learn the outcome of a binding whose reply was lost.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups/status, compositepodgroups/status]
+    verbs: [patch]
+  # Volcano's PodGroup has no status subresource.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [patch]
+  {{- if ne .Values.admission "kueue" }}
+  # To suspend and resume queued Jobs.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "{{ .Release.Namespace }}:{{ .Release.Name }}"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "{{ .Release.Namespace }}:{{ .Release.Name }}"
+{{ include "gangpack.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gangpack.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["{{ $name }}-history"]
+    verbs: [get{{ if not .Values.dryRun }}, create, patch{{ end }}]
+  {{- if not .Values.dryRun }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name | quote }}]
+    verbs: [get, list, watch, create, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "gangpack.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ .Release.Name | quote }}
+{{ include "gangpack.subjects" . }}
