@@ -1,0 +1,196 @@
+"""Why an attempt failed: the first reason that holds, with the numbers for its message."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from .attempt cimport would_fit
+from .leaf cimport Scope, enter
+from .parts cimport is_needed, main_leaf, pods_needed
+from .quota cimport available, most_available, overdrawn, pledge, short_cell, use_quota
+from .records cimport (
+    CAPACITY, EVERY_NODE, FRAGMENTATION, HAS_LEVELS, HAS_RULES, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS, TOPOLOGY,
+    Fit, Gang, Need, Request,
+)
+from .rules cimport counts_under_rules
+from .state cimport (
+    EMPTY, FREE, NO_LEVELS, NO_QUOTA, NO_RULES, Range, below, fit_of, int128_t, is_leaf, lacking, level_of,
+)
+from .vector cimport largest
+from .views cimport free_totals, plain_counts
+
+
+cdef inline bint record(
+    State* s, Outcome* outcome, int32_t reason, int32_t part, int32_t subject, double have, double need
+) noexcept nogil:
+    outcome.reason, outcome.part, outcome.subject = reason, part - s.root, subject
+    outcome.have, outcome.need = have, need
+    return True
+
+
+cdef inline int32_t need_of(State* s, int32_t part) noexcept nogil:
+    return pods_needed(s, part) if is_needed(s, part) else 0
+
+
+cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:
+    cdef int32_t cell = short_cell(s)
+    cdef int64_t need
+    if cell < 0:
+        return False
+    pledge(s, 1)
+    need = s.cells[cell].own
+    pledge(s, -1)
+    need -= s.cells[cell].own
+    outcome.never = need > most_available(s, cell)
+    return record(s, outcome, QUOTA, s.root, cell, max(0, available(s, cell)), need)
+
+
+cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil:
+    """Whether the gang's minimum resources are beyond its quota or what the cluster has free."""
+    cdef Gang* gang = &s.gangs[s.gang]
+    cdef int32_t i, cell = -1
+    cdef int64_t need = 0
+    cdef int128_t* free
+    if gang.floor < 0 or s.parts[s.root].have:
+        return False
+    if gang.floor_charge >= 0:
+        use_quota(s, gang.floor_charge, 1)
+        cell = overdrawn(s, gang.floor_charge)
+        need = s.cells[cell].own if cell >= 0 else 0
+        use_quota(s, gang.floor_charge, -1)
+    if cell >= 0:
+        return record(s, outcome, QUOTA, s.root, cell, max(0, available(s, cell)), need - s.cells[cell].own)
+    free = free_totals(s, EVERY_NODE)
+    for i in range(s.requests[gang.floor].first, s.requests[gang.floor].first + s.requests[gang.floor].count):
+        if free[s.needs[i].index] < s.needs[i].amount:
+            return record(s, outcome, CAPACITY, s.root, s.needs[i].index, free[s.needs[i].index], s.needs[i].amount)
+    return False
+
+
+cdef bint never_fits(State* s, Outcome* outcome) noexcept nogil:
+    """Whether some part is too large for the nodes that it may use, even if they were empty."""
+    cdef int32_t part, need, holds
+    cdef Fit* fit
+    for part in range(s.parts[s.root].end - 1, s.root - 1, -1):
+        fit, need = fit_of(s, part), need_of(s, part)
+        holds = plain_counts(s, EMPTY, fit.base_mask, fit.request)[0] if need else 0
+        if holds < need and outcome.reason != CAPACITY:
+            outcome.never = True
+            if plain_counts(s, EMPTY, EVERY_NODE, fit.request)[0] >= need:
+                record(s, outcome, SELECTORS, part, -1, holds, need)
+            else:
+                record(s, outcome, CAPACITY, part, -1, holds, need)
+    return outcome.never
+
+
+cdef double joint_demand(State* s, int32_t resource, int32_t mask) noexcept nogil:
+    """What the needed leaves that are confined to the mask ask of a resource."""
+    cdef double demand = 0
+    cdef int32_t part, i
+    cdef Request* request
+    for part in range(s.root, s.parts[s.root].end):
+        if is_leaf(s, part) and (mask == EVERY_NODE or fit_of(s, part).base_mask == mask):
+            request = &s.requests[fit_of(s, part).request]
+            for i in range(request.first, request.first + request.count):
+                if s.needs[i].index == resource:
+                    demand += <double>s.needs[i].amount * need_of(s, part)
+    return demand
+
+
+cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) noexcept nogil:
+    cdef Request* request = &s.requests[fit_of(s, part).request]
+    cdef Need* need = &s.needs[request.first]
+    cdef int128_t* free = free_totals(s, mask)
+    cdef double demand
+    cdef int32_t i
+    for i in range(request.count):
+        demand = <double>need[i].amount * need_of(s, part)
+        if not is_leaf(s, s.root):
+            demand = max(demand, joint_demand(s, need[i].index, mask))
+        if <double>free[need[i].index] < demand:
+            return record(s, outcome, CAPACITY, part, need[i].index, free[need[i].index], demand)
+    return False
+
+
+cdef bint lacks_capacity(State* s, Outcome* outcome) noexcept nogil:
+    cdef int32_t part
+    for part in range(s.root, s.parts[s.root].end):
+        if need_of(s, part) and lacks_total(s, outcome, part, fit_of(s, part).base_mask):
+            return True
+        if need_of(s, part) and part != s.root and lacks_total(s, outcome, part, fit_of(s, s.root).base_mask):
+            return True
+    return False
+
+
+cdef bint fails_when(State* s, int32_t relaxed) noexcept nogil:
+    """Whether the gang provably does not fit even with some rules left out."""
+    cdef bint gave_up = s.gave_up, fails
+    s.relaxed, s.gave_up = relaxed, False
+    fails = not would_fit(s, 0, s.header.search_limit // 4) and not s.gave_up
+    s.relaxed, s.gave_up = 0, gave_up
+    return fails
+
+
+cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxed) noexcept nogil:
+    """Record the first needed part that is short of room on its own, else the main one."""
+    cdef int32_t part, need, room, domain, culprit = main_leaf(s, s.root)
+    cdef int32_t* counts
+    cdef Range span
+    s.relaxed = relaxed
+    record(s, outcome, reason, culprit, -1, -1, pods_needed(s, s.root))
+    for part in range(s.parts[s.root].end - 1, s.root - 1, -1):
+        need = need_of(s, part)
+        if need == 0:
+            continue
+        domain, room = enter(s, part, Scope(0, -1, -1)).domain, 0
+        if domain >= 0:
+            counts = counts_under_rules(s, part, domain, FREE, False)
+            span = below(s.tree, domain, level_of(s, fit_of(s, part).required))
+            room = largest(&counts[span.first], span.end - span.first)
+        if room < need:
+            record(s, outcome, reason, part, domain, room, need)
+            break
+    s.relaxed = 0
+
+
+cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil:
+    cdef Fit* fit = fit_of(s, part)
+    cdef Range span = below(s.tree, 0, level_of(s, fit.required))
+    cdef int32_t* counts = plain_counts(s, EMPTY, fit.mask, fit.request)
+    return largest(&counts[span.first], span.end - span.first) < need_of(s, part)
+
+
+cdef void diagnose(State* s, Outcome* outcome) noexcept nogil:
+    cdef int32_t traits = s.gangs[s.gang].traits, part
+    cdef bint plain = not traits & (HAS_RULES | HAS_LEVELS)
+    outcome.reason = outcome.never = 0
+    if lacks_quota(s, outcome) or never_fits(s, outcome) or lacks_floor(s, outcome):
+        return
+    if traits & HAS_LEVELS:
+        for part in range(s.root, s.parts[s.root].end):
+            if fit_of(s, part).required and no_domain_is_large_enough(s, part):
+                outcome.never = True
+    if not is_leaf(s, s.root) and s.gangs[s.gang].queue >= 0 and quota_alone_stops(s):
+        record(s, outcome, QUOTA, s.root, -1, 0, pods_needed(s, s.root))
+    elif (plain and not s.gave_up) or fails_when(s, NO_LEVELS | NO_RULES | NO_QUOTA):
+        if not lacks_capacity(s, outcome):
+            record_room(s, outcome, FRAGMENTATION, NO_LEVELS | NO_RULES)
+    elif traits & HAS_RULES and fails_when(s, NO_LEVELS | NO_QUOTA):
+        record_room(s, outcome, POD_RULES, NO_LEVELS)
+    elif s.gave_up:
+        record(s, outcome, SEARCH_LIMIT, s.root, -1, 0, pods_needed(s, s.root))
+    else:
+        record_room(s, outcome, TOPOLOGY if traits & HAS_LEVELS else POD_RULES, 0)
+
+
+cdef bint quota_alone_stops(State* s) noexcept nogil:
+    """Where it is open which pods make up the minimum, quota shows only in placing them."""
+    cdef int32_t part, fixed = 0
+    cdef bint fits
+    for part in range(s.root, s.parts[s.root].end):
+        if is_leaf(s, part) and is_needed(s, part):
+            fixed += lacking(s, part)
+    if fixed and fixed == pods_needed(s, s.root):
+        return False
+    s.relaxed = NO_QUOTA
+    fits = would_fit(s, 0, s.header.search_limit // 4)
+    s.relaxed = 0
+    return fits

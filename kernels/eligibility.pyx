@@ -1,0 +1,210 @@
+"""Whom a gang may evict: by priority, by its queue's policies, and by who is over their share."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from .quota cimport pledge, share_of, within_deserved
+from .records cimport (
+    ANY, BY_FAIR_SHARE, INDEPENDENT, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED, Cell,
+    Gang, Need, Part, Pod, Queue,
+)
+from .state cimport NONE_FITS, POTENTIAL, Prospects, fit_of, is_leaf
+from .views cimport drop_views
+
+
+cdef bint outranks(State* s, int32_t index, int32_t queue, int32_t priority, double created) noexcept nogil:
+    """Whether priority alone lets a gang evict work of this queue, priority and age."""
+    cdef Gang* gang = &s.gangs[index]
+    if not s.header.preemption or not gang.traits & MAY_PREEMPT:
+        return False
+    if gang.queue < 0:
+        return priority < gang.priority
+    if queue != gang.queue or s.queues[queue].preempt_within == NEVER:
+        return False
+    return priority < gang.priority or (
+        s.queues[queue].preempt_within == LOWER_OR_NEWER and priority == gang.priority and created > gang.created
+    )
+
+
+cdef inline bint is_under(State* s, int32_t queue, int32_t ancestor) noexcept nogil:
+    while queue >= 0 and queue != ancestor:
+        queue = s.queues[queue].parent
+    return queue >= 0
+
+
+cdef inline int32_t branch_apart(State* s, int32_t queue, int32_t other) noexcept nogil:
+    """The queue's highest ancestor, or itself, that the other is not under. -1 if they are in different trees."""
+    while s.queues[queue].parent >= 0:
+        if is_under(s, other, s.queues[queue].parent):
+            return queue
+        queue = s.queues[queue].parent
+    return -1
+
+
+cdef inline bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept nogil:
+    cdef Gang* gang = &s.gangs[s.gang]
+    if queue < 0 or queue == gang.queue or not s.queues[queue].reclaimable:
+        return False
+    if s.queues[gang.queue].reclaim != ANY and priority >= gang.priority:
+        return False
+    return branch_apart(s, queue, gang.queue) >= 0
+
+
+cdef bint is_exposed(State* s, int32_t index) noexcept nogil:
+    """Whether the current gang might evict the pod, before looking at how much its queue uses."""
+    cdef Pod* pod = &s.pods[index]
+    cdef int32_t queue = -1
+    cdef double created = 0
+    if pod.state < LEAVING or pod.state == RESERVED:
+        return False
+    if pod.state == LEAVING and pod.preemptor == s.gang:
+        return True
+    if pod.gang == s.gang or (pod.priority > s.gangs[s.gang].priority and not s.prospects.reclaims):
+        return False
+    if pod.gang >= 0:
+        queue, created = s.gangs[pod.gang].queue, s.gangs[pod.gang].created
+        if pod.state != LEAVING and s.gangs[pod.gang].touched_in == s.header.cycle:
+            return False
+    if pod.state != LEAVING and pod.state != NOMINATED:
+        if pod.flags & PROTECTED:
+            return False
+        if s.header.minimum_run_time and not s.header.now - pod.started >= s.header.minimum_run_time:
+            return False
+    if outranks(s, s.gang, queue, pod.priority, created):
+        return True
+    return s.prospects.reclaims and may_reclaim_from(s, queue, pod.priority)
+
+
+cdef bint is_contested(State* s, int32_t column) noexcept nogil:
+    cdef int32_t part, i, charge
+    for part in range(s.root, s.parts[s.root].end):
+        charge = fit_of(s, part).charge
+        if charge >= 0 and is_leaf(s, part):
+            for i in range(s.charges[charge].first, s.charges[charge].first + s.charges[charge].count):
+                if s.cells[s.needs[i].index].column == column:
+                    return True
+    return False
+
+
+cdef bint is_borrowed(State* s, int32_t charge, int32_t branch) noexcept nogil:
+    """Whether a pod's queues, up to the branch, are over their share of something that the gang wants too."""
+    cdef bint over = False
+    cdef int32_t i
+    cdef Cell* cell
+    for i in range(s.charges[charge].first, s.charges[charge].first + s.charges[charge].count):
+        cell = &s.cells[s.needs[i].index]
+        if cell.guarantee and cell.used - s.needs[i].amount < cell.guarantee:
+            return False
+        if cell.deserved < 0 and states_a_share(s, charge):
+            continue
+        while cell.used > cell.deserved and cell.queue != branch:
+            cell = &s.cells[cell.parent]
+        over |= cell.used > cell.deserved and is_contested(s, cell.column)
+    return over
+
+
+cdef inline bint states_a_share(State* s, int32_t charge) noexcept nogil:
+    cdef int32_t i
+    for i in range(s.charges[charge].first, s.charges[charge].first + s.charges[charge].count):
+        if s.cells[s.needs[i].index].deserved >= 0:
+            return True
+    return False
+
+
+cdef bint is_entitled(State* s, int32_t branch) noexcept nogil:
+    """Whether some queue from the gang's own up to the branch holds it without borrowing. Call it under a pledge."""
+    cdef int32_t queue = s.gangs[s.gang].queue
+    while not within_deserved(s, queue):
+        if queue == branch or s.queues[queue].parent < 0:
+            return False
+        queue = s.queues[queue].parent
+    return True
+
+
+cdef bint may_take_now(State* s, int32_t index) noexcept nogil:
+    """The part of the decision that depends on use, and so on who has been evicted already."""
+    cdef Gang* gang = &s.gangs[s.gang]
+    cdef Pod* pod = &s.pods[index]
+    cdef int32_t queue = queue_of(s, index), ours, theirs
+    cdef bint allowed
+    if gang.queue < 0 or queue == gang.queue:
+        return True
+    ours, theirs = branch_apart(s, gang.queue, queue), branch_apart(s, queue, gang.queue)
+    if pod.charge < 0 or not is_borrowed(s, pod.charge, theirs):
+        return False
+    pledge(s, 1)
+    allowed = is_entitled(s, ours)
+    if not allowed and s.queues[ours].ordering == BY_FAIR_SHARE:
+        # Strictly lower, so that the victim's queue cannot use the same rule to strike back.
+        allowed = share_of(s, ours) < share_of(s, theirs)
+    elif not allowed:
+        allowed = pod.priority < gang.priority and pod.priority <= s.queues[gang.queue].borrow_preempt_below
+    pledge(s, -1)
+    return allowed
+
+
+cdef bint could_reclaim(State* s) noexcept nogil:
+    cdef Queue* queue = &s.queues[s.gangs[s.gang].queue]
+    cdef bint entitled
+    if queue.reclaim == NEVER:
+        return False
+    if queue.ordering == BY_FAIR_SHARE or queue.borrow_preempt_below >= s.header.lowest_priority:
+        return True
+    pledge(s, 1)
+    entitled = is_entitled(s, -1)
+    pledge(s, -1)
+    return entitled
+
+
+cdef inline bint same_prospects(State* s, bint reclaims) noexcept nogil:
+    cdef Gang* gang = &s.gangs[s.gang]
+    cdef Gang* other = &s.gangs[max(0, s.prospects.gang)]
+    if s.prospects.gang < 0 or s.prospects.clock != s.header.clock or s.prospects.reclaims != reclaims:
+        return False
+    return s.prospects.gang == s.gang or (
+        gang.queue == other.queue and gang.priority == other.priority and s.leaving_count == 0
+        and s.parts[gang.root].have + s.parts[other.root].have == 0
+        and (gang.queue < 0 or s.queues[gang.queue].preempt_within != LOWER_OR_NEWER)
+    )
+
+
+cdef inline void add_prospect(State* s, int32_t index) noexcept nogil:
+    cdef Pod* pod = &s.pods[index]
+    cdef Need* need = &s.needs[s.requests[pod.request].first]
+    cdef Part* root
+    cdef int32_t i
+    for i in range(s.requests[pod.request].count):
+        s.potential[need[i].index * s.stride + pod.node] += need[i].amount
+    s.prospects.pods += 1
+    if pod.state == LEAVING:
+        s.leaving[s.leaving_count] = index
+        s.leaving_count += 1
+        return
+    s.prospects.any_nomination |= pod.state == NOMINATED
+    s.prospects.lowest_priority = min(s.prospects.lowest_priority, pod.priority)
+    s.prospects.most_gpus = max(s.prospects.most_gpus, s.requests[pod.request].gpus)
+    if pod.gang >= 0 and not s.prospects.any_surplus and not s.gangs[pod.gang].traits & INDEPENDENT:
+        root = &s.parts[s.gangs[pod.gang].root]
+        s.prospects.any_surplus = root.have > root.minimum
+
+
+cdef bint survey_prospects(State* s) noexcept nogil:
+    """Work out what would be free without every exposed pod. False if there is none."""
+    cdef Gang* gang = &s.gangs[s.gang]
+    cdef int64_t lowest = s.header.lowest_priority
+    cdef bint reclaims
+    cdef int32_t pod
+    if not s.header.preemption or not gang.traits & MAY_PREEMPT or lowest > NONE_FITS:
+        return False
+    reclaims = gang.queue >= 0 and could_reclaim(s)
+    if not reclaims and not outranks(s, s.gang, gang.queue, lowest, 1e300):
+        return False
+    if not same_prospects(s, reclaims):
+        s.prospects = Prospects(s.header.clock, s.gang, reclaims, False, False, 0, NONE_FITS, 0)
+        s.leaving_count = 0
+        memcpy(s.potential, s.free, s.resources * s.stride * sizeof(int64_t))
+        for pod in range(s.pod_count):
+            if is_exposed(s, pod):
+                add_prospect(s, pod)
+        drop_views(s, POTENTIAL)
+    return s.prospects.pods > 0

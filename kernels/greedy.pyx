@@ -1,0 +1,164 @@
+"""Places a gang part by part. A group tries its candidate domains from the best on; siblings are not revisited."""
+
+from .choice cimport describe, is_tighter
+from .cover cimport Wish, spread_cost
+from .leaf cimport Scope, enter, place_pods
+from .ledger cimport undo
+from .parts cimport is_satisfied, main_leaf, pods_needed
+from .quota cimport affordable
+from .records cimport Part
+from .rules cimport counts_under_rules, is_stepwise, room_for
+from .state cimport (
+    FREE, NO_LEVELS, Choice, Range, Room, below, depth_of, fit_of, is_leaf, lacking, level_of,
+)
+from .views cimport plain_counts
+
+
+cdef inline int32_t* upper_bounds(State* s, int32_t part, int32_t scope, int32_t source) noexcept nogil:
+    if source == FREE:
+        return counts_under_rules(s, part, scope, FREE, True)
+    return plain_counts(s, source, fit_of(s, part).mask, fit_of(s, part).request)
+
+
+cdef int32_t list_candidates(State* s, int32_t part, int32_t scope, int32_t level, int32_t source) noexcept nogil:
+    """List, on top of the stack, the domains of a level in which each part that is needed would fit on its own."""
+    cdef Choice* found = &s.choices[s.choices_used]
+    cdef Range span = below(s.tree, scope, level)
+    cdef int32_t* counts = upper_bounds(s, main_leaf(s, part), scope, source)
+    cdef int32_t need = 0, size = 0, kept, i, inner = main_leaf(s, part)
+    while inner != part and s.parts[inner].forced:
+        inner = s.parts[inner].parent
+    if inner == part:
+        need = pods_needed(s, main_leaf(s, part))
+    for i in range(span.first, span.end):
+        found[size].domain = i
+        size += counts[i] >= need
+    inner = part
+    while size and inner < s.parts[part].end:
+        need = pods_needed(s, inner)
+        if inner != part and not s.parts[inner].forced:
+            inner = s.parts[inner].end
+            continue
+        if need:
+            counts, kept = upper_bounds(s, inner, scope, source), 0
+            for i in range(size):
+                found[kept] = found[i]
+                kept += counts[found[i].domain] >= need
+            size = kept
+        inner += 1
+    return size
+
+
+cdef void rate_candidates(State* s, int32_t part, Scope scope, Choice* found, int32_t size) noexcept nogil:
+    cdef int32_t leaf = main_leaf(s, part), i
+    cdef Room room = room_for(s, leaf, scope.domain, FREE)
+    cdef Wish wish = Wish(lacking(s, leaf), 0, scope.preferred, 0)
+    cdef double cost
+    s.choices_used += size
+    for i in range(size):
+        cost = spread_cost(s, &room, found[i].domain, wish) if size > 1 else 0
+        found[i] = describe(s, &room, found[i].domain)
+        if cost:
+            # Fewer domains come before tightness, so they take over the first two places of the comparison.
+            found[i].gpus = found[i].count
+            while cost >= 2e9:
+                cost /= 4096
+            found[i].count = <int32_t>cost
+    s.choices_used -= size
+
+
+cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noexcept nogil:
+    cdef Choice* found = &s.choices[s.choices_used]
+    cdef int32_t size = list_candidates(s, part, scope.domain, level, FREE), left = size, best, i
+    cdef bint placed = False
+    if size:
+        rate_candidates(s, part, scope, found, size)
+    s.choices_used += size
+    while left and not placed:
+        best = 0
+        for i in range(1, left):
+            if is_tighter(&found[i], &found[best]):
+                best = i
+        scope.domain = found[best].domain
+        left -= 1
+        found[best] = found[left]
+        placed = fill(s, part, scope)
+    s.choices_used -= size
+    return placed
+
+
+cdef bint add_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept nogil:
+    cdef int32_t _pod
+    if need > s.parts[leaf].waiting or need > affordable(s, fit_of(s, leaf).charge):
+        return False
+    if not is_stepwise(s, leaf):
+        return place_pods(s, leaf, scope, need)
+    if fit_of(s, leaf).slices and not s.relaxed & NO_LEVELS:
+        return False  # only the exact search can keep both
+    for _pod in range(need):
+        if not place_pods(s, leaf, scope, 1):
+            return False
+    return True
+
+
+cdef bint add_surplus(State* s, int32_t group, Scope scope, int32_t pods) noexcept nogil:
+    """Place at least this many more pods in any one of the group's children."""
+    cdef int32_t child = group + 1, target, raised
+    cdef bint placed = False
+    while child < s.parts[group].end and not placed:
+        target, raised = s.parts[child].target, s.parts[child].have + pods + s.parts[child].step - 1
+        if s.parts[child].waiting >= pods:
+            s.parts[child].target = max(target, raised - raised % s.parts[child].step)
+            placed = place(s, child, scope)
+            s.parts[child].target = target
+        child = s.parts[child].end
+    return placed
+
+
+cdef bint fill_group(State* s, int32_t index, Scope scope) noexcept nogil:
+    cdef Part* part = &s.parts[index]
+    cdef int32_t child = index + 1, satisfied = 0, pods
+    while child < part.end:
+        if s.parts[child].forced and not place(s, child, scope):
+            return False
+        satisfied += is_satisfied(s, child)
+        child = s.parts[child].end
+    child = index + 1
+    while child < part.end and satisfied < part.min_parts:
+        if not is_satisfied(s, child):
+            satisfied += place(s, child, scope)
+        child = s.parts[child].end
+    pods = lacking(s, index)
+    while pods and satisfied >= part.min_parts:
+        pods = min(pods, lacking(s, index)) if add_surplus(s, index, scope, pods) else pods // 2
+    return satisfied >= part.min_parts and not lacking(s, index)
+
+
+cdef bint fill(State* s, int32_t part, Scope scope) noexcept nogil:
+    """Satisfy the part inside the scope's domain, or change nothing."""
+    cdef int32_t mark = s.trail_size
+    if add_pods(s, part, scope, lacking(s, part)) if is_leaf(s, part) else fill_group(s, part, scope):
+        return True
+    undo(s, mark)
+    return False
+
+
+cdef bint place(State* s, int32_t part, Scope scope) noexcept nogil:
+    cdef int32_t level, widest
+    if is_satisfied(s, part):
+        return True
+    scope = enter(s, part, scope)
+    if scope.domain < 0:
+        return False
+    if scope.company != part or s.parts[part].have or (is_leaf(s, part) and not is_stepwise(s, part)):
+        return fill(s, part, scope)
+    widest = max(level_of(s, fit_of(s, part).required), depth_of(s.tree, scope.domain))
+    for level in range(max(scope.preferred, widest), widest - 1, -1):
+        if try_candidates(s, part, scope, level):
+            return True
+    return False
+
+
+cdef bint place_greedily(State* s, int32_t domain) noexcept nogil:
+    """Bring the current gang to its targets inside a domain, or change nothing."""
+    return place(s, s.root, Scope(domain, -1, -1))

@@ -1,0 +1,179 @@
+"""Places pods of one shape: in the required domain, near their company, and without stranding GPUs."""
+
+from libc.stdlib cimport qsort
+
+from .choice cimport use_fragments
+from .cover cimport Wish, choose_nodes
+from .ledger cimport set_pod, take, undo
+from .parts cimport home_of
+from .records cimport ASSUMED, BOUND, Fit, Part, Pod, Request
+from .rules cimport room_for
+from .state cimport (
+    FREE, NO_LEVELS, SAFE, Pick, Room, above, ascending, below, common_domain, depth_of, fit_of, leaf_of, level_of,
+    node_of, split_cost,
+)
+from .views cimport safe_pods
+
+
+cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil:
+    """The scope under the part's own levels. Its domain is -1 if members already break the required level."""
+    cdef Fit* fit = fit_of(s, part)
+    cdef int32_t required = level_of(s, fit.required), home
+    if s.relaxed & NO_LEVELS or not (fit.required or fit.preferred):
+        return scope
+    scope.preferred = max(required, level_of(s, fit.preferred))
+    scope.company = part
+    home = home_of(s, part) if required > depth_of(s.tree, scope.domain) else -1
+    if home >= 0:
+        scope.domain = above(s.tree, home, required) if depth_of(s.tree, home) >= required else -1
+    return scope
+
+
+cdef inline void sort_picks(State* s) noexcept nogil:
+    cdef int32_t i, at
+    cdef Pick moving
+    if s.pick_count > 32:
+        qsort(s.picks, s.pick_count, sizeof(Pick), ascending)
+        return
+    for i in range(1, s.pick_count):
+        moving, at = s.picks[i], i
+        while at and s.picks[at - 1].leaf > moving.leaf:
+            s.picks[at] = s.picks[at - 1]
+            at -= 1
+        s.picks[at] = moving
+
+
+cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source) noexcept nogil:
+    cdef Room room = room_for(s, leaf, domain, source)
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef int32_t grain = s.tree.depth
+    s.pick_count = 0
+    if room.count[domain] < wish.need:
+        return False
+    if wish.preferred < 0:
+        if fit.slices and not s.relaxed & NO_LEVELS:
+            grain = level_of(s, fit.slice_level[0])
+        use_fragments(s, &room, below(s.tree, domain, grain), wish.need)
+    elif not choose_nodes(s, &room, domain, wish):
+        return False
+    sort_picks(s)
+    return True
+
+
+cdef inline bint picks_strand(State* s, Request* request) noexcept nogil:
+    cdef int32_t i
+    for i in range(s.pick_count):
+        if safe_pods(s, request, node_of(s.tree, s.picks[i].leaf), s.picks[i].count) < s.picks[i].count:
+            return True
+    return False
+
+
+cdef inline double picks_cost(State* s, int32_t preferred) noexcept nogil:
+    cdef double cost = 0
+    cdef int32_t i
+    for i in range(1, s.pick_count):
+        cost += split_cost(depth_of(s.tree, common_domain(s.tree, s.picks[i - 1].leaf, s.picks[i].leaf)), preferred)
+    return cost
+
+
+cdef inline void take_picks(State* s, int32_t leaf) noexcept nogil:
+    cdef int32_t i
+    for i in range(s.pick_count):
+        take(s, leaf, node_of(s.tree, s.picks[i].leaf), s.picks[i].count)
+
+
+cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept nogil:
+    """Place the whole need, on nodes where it strands no GPU if that takes no more domains."""
+    cdef double cost
+    cdef Wish safe = wish
+    if not pick(s, leaf, domain, wish, FREE):
+        return False
+    if not s.relaxed and picks_strand(s, &s.requests[fit_of(s, leaf).request]):
+        cost = picks_cost(s, wish.preferred)
+        if wish.preferred < 0:
+            # With no locality to keep, each pod that can go elsewhere does.
+            safe.need = min(wish.need, room_for(s, leaf, domain, SAFE).count[domain])
+            if 0 < safe.need < wish.need and pick(s, leaf, domain, safe, SAFE):
+                take_picks(s, leaf)
+                wish.need -= safe.need
+        if not pick(s, leaf, domain, wish, SAFE) or picks_cost(s, wish.preferred) > cost:
+            pick(s, leaf, domain, wish, FREE)
+    take_picks(s, leaf)
+    return True
+
+
+cdef int32_t list_homes(State* s, int32_t company, int32_t level, int32_t scope) noexcept nogil:
+    """List in `s.pod_list` the domains of a level, inside the scope, that hold members of the company."""
+    cdef int32_t pod, home, size = 0, unique = 0, i, top = depth_of(s.tree, scope)
+    for pod in range(s.parts[company].first_pod, s.parts[company].end_pod):
+        if s.pods[pod].state >= BOUND:
+            home = above(s.tree, leaf_of(s.tree, s.pods[pod].node), level)
+            if (size == 0 or s.pod_list[size - 1] != home) and above(s.tree, home, top) == scope:
+                s.pod_list[size] = home
+                size += 1
+    qsort(s.pod_list, size, sizeof(int32_t), ascending)
+    for i in range(size):
+        if unique == 0 or s.pod_list[unique - 1] != s.pod_list[i]:
+            s.pod_list[unique] = s.pod_list[i]
+            unique += 1
+    return unique
+
+
+cdef bint place_near(State* s, int32_t leaf, Scope scope, Wish wish) noexcept nogil:
+    """Fill the domains that the company already uses, level by level outwards, before opening new ones."""
+    cdef int32_t mark = s.trail_size, level, homes, i, home, left = wish.need
+    for level in range(wish.preferred, depth_of(s.tree, scope.domain), -1):
+        homes = list_homes(s, scope.company, level, scope.domain)
+        wish.need = left
+        for i in range(homes):
+            if place_in(s, leaf, s.pod_list[i], wish):
+                return True
+        for i in range(homes):
+            home = s.pod_list[i]
+            wish.need = min(left, room_for(s, leaf, home, FREE).count[home])
+            if wish.need and place_in(s, leaf, home, wish):
+                left -= wish.need
+        if left == 0:
+            return True
+    wish.need = left
+    if place_in(s, leaf, scope.domain, wish):
+        return True
+    undo(s, mark)
+    return False
+
+
+cdef bint place_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept nogil:
+    """Place exactly `need` more of the leaf's pods, or none. The scope has been entered."""
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef int32_t unit = fit.slice_size[0] if fit.slices else 1
+    cdef Wish wish = Wish(need, level_of(s, fit.required), scope.preferred, unit if fit.balanced else 0)
+    if fit.slices and wish.preferred >= 0:
+        # Below the slices' level, domains no longer hold whole slices.
+        wish.preferred = max(wish.required, min(wish.preferred, level_of(s, fit.slice_level[0])))
+    if scope.company >= 0 and s.parts[scope.company].have and wish.required <= depth_of(s.tree, scope.domain):
+        return place_near(s, leaf, scope, wish)
+    return place_in(s, leaf, scope.domain, wish)
+
+
+cdef inline bint is_fresh(State* s, Pod* pod) noexcept nogil:
+    return pod.state >= ASSUMED and pod.placed_in == s.header.cycle
+
+
+cdef void order_ranks(State* s, int32_t leaf) noexcept nogil:
+    """Deal the nodes that this cycle gave the leaf out again in tree order, so that ranks follow the tree."""
+    cdef Part* part = &s.parts[leaf]
+    cdef int32_t pod, size = 0
+    cdef bint ordered = True
+    for pod in range(part.first_pod, part.end_pod):
+        if is_fresh(s, &s.pods[pod]):
+            s.pod_list[size] = leaf_of(s.tree, s.pods[pod].node)
+            ordered &= size == 0 or s.pod_list[size - 1] <= s.pod_list[size]
+            size += 1
+    if ordered:
+        return
+    qsort(s.pod_list, size, sizeof(int32_t), ascending)
+    size = 0
+    for pod in range(part.first_pod, part.end_pod):
+        if is_fresh(s, &s.pods[pod]):
+            set_pod(s, pod, node_of(s.tree, s.pod_list[size]), s.pods[pod].state)
+            size += 1

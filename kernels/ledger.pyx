@@ -1,0 +1,151 @@
+"""The one place where pods take and give back room, tags and quota, with a trail to undo it."""
+
+from libc.stdint cimport int64_t
+
+from .quota cimport use_quota
+from .records cimport BOUND, LEAVING, LIFTED, WAITING, Mark, Need, Part, Pod, Tag
+from .state cimport Move, fit_of
+
+
+cdef void note_node(State* s, int32_t node) noexcept nogil:
+    """Journal a changed node, unless that is the last entry and no view has read it yet."""
+    if s.journal_size == s.journal_seen or s.journal[(s.journal_size - 1) & s.journal_mask] != node:
+        s.journal[s.journal_size & s.journal_mask] = node
+        s.journal_size += 1
+
+
+cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
+    cdef Need* need = &s.needs[s.requests[pod.request].first]
+    cdef int64_t* free
+    cdef int64_t before
+    cdef int32_t i, kept
+    for i in range(s.requests[pod.request].count):
+        free = &s.free[need[i].index * s.stride + pod.node]
+        before = free[0]
+        free[0] += sign * need[i].amount
+        for kept in range(s.totals_kept):
+            if s.masks[s.total_masks[kept] * s.stride + pod.node]:
+                s.totals[kept * s.resources + need[i].index] += max(0, free[0]) - max(0, before)
+    if pod.charge >= 0:
+        use_quota(s, pod.charge, -sign)
+    note_node(s, pod.node)
+
+
+cdef inline void link(State* s, int32_t index) noexcept nogil:
+    cdef Pod* pod = &s.pods[index]
+    cdef Tag* tag
+    cdef int32_t mark
+    pod.previous, pod.next = -1, s.first_pod[pod.node]
+    if pod.next >= 0:
+        s.pods[pod.next].previous = index
+    s.first_pod[pod.node] = index
+    for mark in range(pod.first_mark, pod.first_mark + pod.marks):
+        tag = &s.tags[s.marks[mark].tag]
+        s.marks[mark].previous, s.marks[mark].next = -1, tag.head
+        if tag.head >= 0:
+            s.marks[tag.head].previous = mark
+        tag.head = mark
+        tag.size += 1
+
+
+cdef inline void unlink(State* s, Pod* pod) noexcept nogil:
+    cdef Mark* mark
+    cdef int32_t i
+    if pod.next >= 0:
+        s.pods[pod.next].previous = pod.previous
+    if pod.previous >= 0:
+        s.pods[pod.previous].next = pod.next
+    else:
+        s.first_pod[pod.node] = pod.next
+    for i in range(pod.first_mark, pod.first_mark + pod.marks):
+        mark = &s.marks[i]
+        if mark.next >= 0:
+            s.marks[mark.next].previous = mark.previous
+        if mark.previous >= 0:
+            s.marks[mark.previous].next = mark.next
+        else:
+            s.tags[mark.tag].head = mark.next
+        s.tags[mark.tag].size -= 1
+
+
+cdef inline void count_member(State* s, int32_t index, int32_t old, int32_t new) noexcept nogil:
+    cdef int32_t have = (new >= BOUND) - (old >= BOUND)
+    cdef int32_t waiting = (new == WAITING) - (old == WAITING)
+    cdef int32_t at = s.pods[index].part
+    cdef Part* part
+    while at >= 0:
+        part = &s.parts[at]
+        part.have += have
+        part.waiting += waiting
+        if waiting > 0:
+            part.cursor = min(part.cursor, index)
+        at = part.parent
+
+
+cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept nogil:
+    """Put a pod in a state and on a node, with no way back."""
+    cdef Pod* pod = &s.pods[index]
+    cdef bint held = pod.state >= LEAVING, holds = state >= LEAVING
+    cdef bint stays = held and holds and pod.node == node
+    if held and not stays:
+        add_room(s, pod, 1)
+        unlink(s, pod)
+    count_member(s, index, pod.state, state)
+    pod.node, pod.state = node, state
+    if holds and not stays:
+        add_room(s, pod, -1)
+        link(s, index)
+
+
+cdef void move(State* s, int32_t index, int32_t node, int32_t state) noexcept nogil:
+    """Like set_pod, but `undo` can take it back."""
+    cdef Pod* pod = &s.pods[index]
+    s.trail[s.trail_size] = Move(index, pod.node, pod.charge, pod.state, pod.placed_in)
+    s.trail_size += 1
+    set_pod(s, index, node, state)
+
+
+cdef void undo(State* s, int32_t mark) noexcept nogil:
+    """Take back every move since the trail had this size."""
+    cdef Move* last
+    while s.trail_size > mark:
+        s.trail_size -= 1
+        last = &s.trail[s.trail_size]
+        set_pod(s, last.pod, last.node, last.state)
+        s.pods[last.pod].charge = last.charge
+        s.pods[last.pod].placed_in = last.placed_in
+
+
+cdef void take(State* s, int32_t leaf, int32_t node, int32_t pods) noexcept nogil:
+    """Place the leaf's next waiting pods, in rank order."""
+    cdef Part* part = &s.parts[leaf]
+    cdef Pod* pod
+    while pods:
+        pod = &s.pods[part.cursor]
+        if pod.state == WAITING:
+            s.trail[s.trail_size] = Move(part.cursor, -1, pod.charge, WAITING, pod.placed_in)
+            s.trail_size += 1
+            pod.charge = fit_of(s, leaf).charge
+            pod.placed_in = s.header.cycle
+            set_pod(s, part.cursor, node, s.placing)
+            pods -= 1
+        part.cursor += 1
+
+
+cdef void lift(State* s, int32_t pod) noexcept nogil:
+    """Take a pod off its node until `put_back`, to see what would fit without it."""
+    s.pods[pod].resting = s.pods[pod].state
+    set_pod(s, pod, s.pods[pod].node, LIFTED)
+
+
+cdef void put_back(State* s, int32_t pod) noexcept nogil:
+    set_pod(s, pod, s.pods[pod].node, s.pods[pod].resting)
+
+
+cdef void restate(State* s, int32_t gang, int32_t old, int32_t new) noexcept nogil:
+    """Move all of a gang's pods that are in one state to another."""
+    cdef Part* root = &s.parts[s.gangs[gang].root]
+    cdef int32_t pod
+    for pod in range(root.first_pod, root.end_pod):
+        if s.pods[pod].state == old:
+            move(s, pod, -1 if new == WAITING else s.pods[pod].node, new)

@@ -1,0 +1,290 @@
+# The records that the engine writes and the kernels work on. Each is one row of a NumPy array.
+# Rows refer to each other by index, and -1 means none.
+
+from libc.stdint cimport int8_t, int32_t, int64_t
+
+cpdef enum:
+    # The first four resources are fixed.
+    GPU = 0
+    CPU = 1
+    MEMORY = 2
+    PODS = 3
+
+cpdef enum:
+    MAX_LEVELS = 24
+    MAX_SLICES = 3
+    MAX_NESTING = 16
+    EVERY_NODE = 0  # the mask that excludes only nodes that are absent or not ready
+    ONE_GPU = 0  # the request whose counts are free GPUs
+    NODE_KEY = -1
+    CLUSTER_KEY = -2
+
+cpdef enum:
+    # A pod's state. From LEAVING on it holds room; from BOUND on it counts as a member.
+    UNUSED = 0
+    WAITING = 1
+    LIFTED = 2  # off its node for the sake of an argument
+    LEAVING = 3
+    BOUND = 4
+    ASSUMED = 5
+    NOMINATED = 6
+    RESERVED = 7
+
+cpdef enum:
+    # A pod's flags.
+    PLACEHOLDER = 1
+    PROTECTED = 2
+    UNANNOUNCED = 4  # it inherited a placeholder's node, and no plan has said so yet
+    MOVABLE = 8
+
+cpdef enum:
+    # A gang's traits.
+    MAY_PREEMPT = 1
+    EVICTED_WHOLE = 2
+    INDEPENDENT = 4
+    ADMITTED = 8
+    HAS_LEVELS = 16
+    HAS_RULES = 32
+    ORDER_MATTERS = 64  # it has affinity or spread, so another pod's arrival can help it
+    MORE_OPTIONS = 128  # there are flavor combinations beyond those listed
+
+cpdef enum:
+    AVOID = 0
+    AVOID_STRANGERS = 1  # pods of its own gang do not count
+    NEED = 2
+    SPREAD = 3
+    PREFER = 4
+    PREFER_STRANGERS = 5
+
+cpdef enum:
+    # Why a gang waits, in the order in which that is checked.
+    NO_REASON = 0
+    BLOCKED = 1  # the engine knows why
+    QUEUED = 2
+    QUOTA = 3
+    SELECTORS = 4
+    CAPACITY = 5
+    FRAGMENTATION = 6
+    POD_RULES = 7
+    TOPOLOGY = 8
+    SEARCH_LIMIT = 9
+
+cpdef enum:
+    NEVER = 0
+    LOWER = 1
+    LOWER_OR_NEWER = 2
+    ANY = 3
+
+cpdef enum:
+    PREEMPTED = 0
+    RECLAIMED = 1
+    RELEASED = 2
+
+cpdef enum:
+    # How siblings in the queue tree take turns.
+    BY_HEAD = 0
+    BY_BORROWING = 1
+    BY_FAIR_SHARE = 2
+    BY_USE = 3
+
+cdef struct Need:
+    int64_t amount
+    int32_t index  # a resource in a Request, a cell in a Charge
+
+cdef struct Request:
+    int64_t gpus
+    int64_t cpu
+    int64_t memory
+    int32_t first  # in needs
+    int32_t count
+    int32_t family  # the same request without CPU and memory
+
+cdef struct Charge:
+    int32_t first  # in needs
+    int32_t count
+
+# A tag is a set of pods: those that use a port, match a selector or own a term.
+cdef struct Tag:
+    int32_t head  # its marks that are on nodes, newest first
+    int32_t size
+
+cdef struct Mark:
+    int32_t tag
+    int32_t pod
+    int32_t next
+    int32_t previous
+
+cdef struct Rule:
+    int32_t kind
+    int32_t tag
+    int32_t key  # which nodes count as together
+    int32_t own  # the pod itself carries the tag
+    int32_t amount  # a skew or a weight
+    int32_t min_domains
+    int32_t mask  # the nodes that a spread counts
+
+cdef struct Pod:
+    int32_t node
+    int32_t request
+    int32_t priority
+    int8_t state
+    int8_t flags
+    int8_t resting  # its state before it was lifted
+    int32_t gang
+    int32_t part
+    int32_t charge
+    int32_t first_mark
+    int32_t marks
+    int32_t budgets  # in lists: a length, then that many budgets
+    int32_t preemptor
+    int32_t placed_in  # a cycle
+    int32_t next  # on its node
+    int32_t previous
+    double started
+    double run_time
+
+# A gang is a tree of parts in preorder. Leaves hold pods of one shape; a subtree's pods are contiguous.
+cdef struct Part:
+    int32_t parent
+    int32_t end  # past its subtree
+    int32_t first_pod
+    int32_t end_pod
+    int32_t minimum
+    int32_t min_parts
+    int32_t step
+    int32_t cursor  # no pod before this one waits
+    int32_t have
+    int32_t waiting
+    int32_t target  # the pods that the current attempt has to reach
+    int32_t forced  # the current attempt needs it even if its parent could do without
+    int32_t spare  # members that it can lose and still run
+
+# What a part asks of nodes under one choice of flavors. An inner part holds what all its leaves have in common.
+cdef struct Fit:
+    int32_t request
+    int32_t mask
+    int32_t base_mask  # without the demand that nodes lie in a domain of the required level
+    int32_t charge
+    int32_t first_rule
+    int32_t rules
+    int32_t score
+    int32_t required  # levels count from 1; 0 is none
+    int32_t preferred
+    int32_t balanced
+    int32_t slices
+    int32_t slice_level[MAX_SLICES]
+    int32_t slice_size[MAX_SLICES]
+
+cdef struct Option:
+    int32_t tree
+    int32_t first_fit
+
+cdef struct Gang:
+    int32_t root
+    int32_t first_option
+    int32_t options
+    int32_t option  # the one that its placed pods use
+    int32_t queue
+    int32_t priority
+    int32_t traits
+    int32_t blocked  # it cannot be tried: 1 if it has pods waiting, else -1
+    int32_t floor  # a request that must be free before it starts
+    int32_t floor_charge
+    int32_t promised  # NOMINATED or RESERVED while its pods are, else 0
+    int32_t unannounced
+    int32_t touched_in  # the last cycle that placed or evicted its pods
+    int32_t breaks  # scratch for weighing it as a victim, as are the next two
+    int64_t worth
+    int64_t lost
+    double created
+    double run_time
+    double waiting_since
+    double short_since  # since when it runs under its minimum: NaN until a cycle has seen that, infinite if not
+    double reserve_after
+    double expected_start
+
+# The result of a gang's last turn, with the numbers that its message needs.
+cdef struct Outcome:
+    double have
+    double need
+    double expected_start
+    int32_t placed
+    int32_t running
+    int32_t part  # from the gang's root
+    int32_t subject  # a resource, cell or gang, as the reason has it
+    int32_t lowest  # the tree positions that its members span
+    int32_t highest
+    int32_t option
+    int8_t reason
+    int8_t never
+    int8_t nominated
+    int8_t listed  # it had a pod waiting, so the plan has a row for it
+
+# All that a cycle reads of a gang that is known to be refused.
+cdef struct Refusal:
+    int64_t clock  # 0 when the gang has to be tried
+    double time
+    int32_t mask  # only room freed here can help; or ANY_RELIEF, ANY_CHANGE
+    int32_t queue
+
+cpdef enum:
+    ANY_RELIEF = -1
+    ANY_CHANGE = -2
+
+# One queue's account of one flavor's resource.
+cdef struct Cell:
+    int64_t quota
+    int64_t keep  # not lent to the parent
+    int64_t borrow
+    int64_t deserved  # use above this can be reclaimed; -1 when none is stated
+    int64_t guarantee
+    int64_t baseline  # use above this counts towards the share
+    int64_t used
+    int64_t own  # by its own pods, not its children's
+    double scale  # share per unit
+    int32_t parent
+    int32_t queue
+    int32_t resource
+    int32_t column  # equal for the same flavor and resource
+
+cdef struct Queue:
+    double idle_share  # its share is at least this
+    int32_t parent
+    int32_t cells  # in lists, sorted by resource
+    int32_t ordering
+    int32_t priority
+    int32_t strict
+    int32_t drf
+    int32_t avoid_borrowing
+    int32_t avoid_preemption
+    int32_t preempt_within
+    int32_t reclaim
+    int32_t reclaimable
+    int64_t borrow_preempt_below
+
+cdef struct Budget:
+    int32_t allowed
+    int32_t spent
+
+cdef struct Eviction:
+    int32_t pod
+    int32_t node
+    int32_t preemptor
+    int32_t reason
+
+# Settings, and the counters that outlive a cycle.
+cdef struct Header:
+    double now
+    double watchdog
+    double minimum_run_time
+    double repair_timeout
+    double capacity[3]  # of the cluster: GPUs, CPU and memory
+    int64_t search_limit
+    int64_t clock  # moves with every lasting change
+    int64_t relief  # the clock when room or quota was last freed
+    int64_t upheaval  # the clock when every refusal last became void
+    int64_t lowest_priority  # no pod that holds room is below this
+    int32_t cycle
+    int32_t cache
+    int32_t preemption
+    int32_t reservations

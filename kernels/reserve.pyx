@@ -1,0 +1,125 @@
+"""A gang that has waited long holds the room that frees up first. Others may borrow it if they leave in time."""
+
+from libc.math cimport INFINITY, isnan
+from libc.stdlib cimport qsort
+
+from .attempt cimport attempt_well, would_fit
+from .eligibility cimport outranks, queue_of
+from .ledger cimport lift, put_back
+from .quota cimport short_cell
+from .records cimport ASSUMED, GPU, LEAVING, LIFTED, NOMINATED, PROTECTED, RESERVED, Gang, Part, Pod
+from .state cimport Unit, leaf_of
+
+
+cdef bint leaves_in_time(State* s, int32_t index, int32_t holder) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    cdef double start = s.gangs[holder].expected_start
+    cdef int32_t pod
+    if gang.priority > s.gangs[holder].priority or (start < INFINITY and s.header.now + gang.run_time <= start):
+        return True
+    for pod in range(s.parts[gang.root].first_pod, s.parts[gang.root].end_pod):
+        if s.pods[pod].flags & PROTECTED or not outranks(s, holder, gang.queue, s.pods[pod].priority, gang.created):
+            return False
+    return not s.header.minimum_run_time or (start < INFINITY and s.header.now + s.header.minimum_run_time <= start)
+
+
+cdef void open_one(State* s, int32_t holder) noexcept nogil:
+    cdef Part* root = &s.parts[s.gangs[holder].root]
+    cdef int32_t pod
+    for pod in range(root.first_pod, root.end_pod):
+        if s.pods[pod].state == RESERVED:
+            lift(s, pod)
+    s.prospects.gang = -1
+
+
+cdef void open_reservations(State* s, int32_t gang) noexcept nogil:
+    """Lift the reservations that a gang may use."""
+    cdef int32_t i
+    for i in range(s.reserver_count):
+        if s.reservers[i] != gang and leaves_in_time(s, gang, s.reservers[i]):
+            open_one(s, s.reservers[i])
+
+
+cdef void close_reservations(State* s) noexcept nogil:
+    cdef Part* root
+    cdef int32_t i, pod
+    for i in range(s.reserver_count):
+        root = &s.parts[s.gangs[s.reservers[i]].root]
+        for pod in range(root.first_pod, root.end_pod):
+            if s.pods[pod].state == LIFTED:
+                put_back(s, pod)
+                s.prospects.gang = -1
+
+
+cdef int32_t reserver_in_the_way(State* s) noexcept nogil:
+    """The gang whose reservation keeps the current one from starting, or -1. Leaves reservations open."""
+    cdef int32_t i
+    for i in range(s.reserver_count):
+        if s.reservers[i] != s.gang and s.gangs[s.reservers[i]].promised == RESERVED:
+            open_one(s, s.reservers[i])
+            if short_cell(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
+                return s.reservers[i]
+    return -1
+
+
+cdef double gone_by(State* s, int32_t index) noexcept nogil:
+    """When the pod will have ended or can be evicted, whichever is first."""
+    cdef Pod* pod = &s.pods[index]
+    cdef double started = s.header.now if isnan(pod.started) else pod.started
+    cdef double end = s.header.now if pod.state == LEAVING else started + pod.run_time
+    cdef double created = s.gangs[pod.gang].created if pod.gang >= 0 else 0
+    if not pod.flags & PROTECTED and outranks(s, s.gang, queue_of(s, index), pod.priority, created):
+        end = min(end, started + s.header.minimum_run_time)
+    return max(end, s.header.now)
+
+
+cdef int earliest_first(const void* left, const void* right) noexcept nogil:
+    # Among pods that state no end, those on the emptiest nodes are the likeliest to leave one free.
+    cdef const Unit* a = <const Unit*>left
+    cdef const Unit* b = <const Unit*>right
+    if a.ratio != b.ratio:
+        return -1 if a.ratio < b.ratio else 1
+    if a.cost != b.cost:
+        return -1 if a.cost < b.cost else 1
+    return a.position - b.position
+
+
+cdef int32_t list_by_end(State* s) noexcept nogil:
+    cdef int32_t pod, node, size = 0
+    for pod in range(s.pod_count):
+        if LEAVING <= s.pods[pod].state <= NOMINATED and (s.pods[pod].gang != s.gang or s.pods[pod].state == LEAVING):
+            node = s.pods[pod].node
+            s.units[size].pod, s.units[size].ratio = pod, gone_by(s, pod)
+            s.units[size].cost, s.units[size].position = -s.free[GPU * s.stride + node], leaf_of(s.tree, node)
+            size += 1
+    qsort(s.units, size, sizeof(Unit), earliest_first)
+    return size
+
+
+cdef inline int32_t lift_first(State* s, int32_t lifted, int32_t wanted) noexcept nogil:
+    cdef int32_t i
+    for i in range(lifted, wanted):
+        lift(s, s.units[i].pod)
+    for i in range(wanted, lifted):
+        put_back(s, s.units[i].pod)
+    return wanted
+
+
+cdef bint reserve(State* s) noexcept nogil:
+    """Place the current gang as RESERVED where it first fits as pods end, and note when that is."""
+    cdef int32_t size = list_by_end(s), low = 1, high = size, lifted = 0
+    cdef bint reserved
+    while low < high:
+        lifted = lift_first(s, lifted, (low + high) // 2)
+        if short_cell(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
+            high = lifted
+        else:
+            low = lifted + 1
+    lifted = lift_first(s, lifted, high)
+    s.placing = RESERVED
+    reserved = size > 0 and short_cell(s) < 0 and attempt_well(s)
+    s.placing = ASSUMED
+    lift_first(s, lifted, 0)
+    if reserved:
+        s.gangs[s.gang].expected_start = s.units[high - 1].ratio
+    return reserved

@@ -1,0 +1,12 @@
+from libc.stdint cimport int32_t
+
+from .state cimport State
+
+cdef enum:
+    # How a gang's first turn ends.
+    SETTLED = 0
+    REFUSED = 1
+    GROWS = 2
+
+cdef int32_t first_turn(State* s, int32_t gang, int32_t blocker) noexcept nogil
+cdef bint growth_turn(State* s, int32_t gang, bint one_step) noexcept nogil

@@ -1,0 +1,242 @@
+"""One gang's turn: quota and placement in one step for each choice of flavors, then preemption, then reservation."""
+
+from libc.math cimport INFINITY, isnan
+
+from .diagnose cimport diagnose, lacks_floor
+from .elastic cimport aim_at_next_step, fits_in_full, grow, start
+from .eligibility cimport survey_prospects
+from .ledger cimport note_change, note_upheaval, restate, undo
+from .parts cimport aim_at_minimum, is_satisfied, pods_needed
+from .preempt cimport on_allowed_nodes, preempt, promise_stands, room_is_ready
+from .quota cimport pledge, short_cell, within_deserved
+from .records cimport (
+    ASSUMED, BLOCKED, MORE_OPTIONS, NOMINATED, QUEUED, RESERVED, SEARCH_LIMIT, UNANNOUNCED, WAITING, Gang, Outcome,
+)
+from .refusals cimport remember_refusal
+from .reserve cimport close_reservations, open_reservations, reserve, reserver_in_the_way
+from .state cimport Range, select_option
+
+
+cdef inline Range options_of(State* s, Gang* gang) noexcept nogil:
+    """A gang keeps the flavors that a cycle gave it. The engine has already ruled out others for running pods."""
+    if gang.touched_in and s.parts[gang.root].have:
+        return Range(gang.option, gang.option + 1)
+    return Range(0, gang.options)
+
+
+cdef inline bint settle(State* s, Gang* gang, int32_t option) noexcept nogil:
+    """Make the moves on the trail final."""
+    gang.option, gang.touched_in = option, s.header.cycle
+    s.trail_size = 0
+    note_change(s)
+    return True
+
+
+cdef inline bint must_borrow(State* s, Gang* gang) noexcept nogil:
+    cdef bint within
+    pledge(s, 1)
+    within = within_deserved(s, gang.queue)
+    pledge(s, -1)
+    return not within
+
+
+cdef inline bint is_admissible(State* s) noexcept nogil:
+    cdef Outcome ignored
+    return short_cell(s) < 0 and not lacks_floor(s, &ignored)
+
+
+cdef bint try_preempting(State* s, int32_t index, int32_t option) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    select_option(s, index, option)
+    if not preempt(s):
+        return False
+    gang.promised = NOMINATED
+    settle(s, gang, option)
+    if room_is_ready(s):
+        keep_promise(s, gang)
+    return True
+
+
+cdef bint try_options(State* s, int32_t index, bint in_full, bint borrowing) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    cdef Range options = options_of(s, gang)
+    cdef int32_t option
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        if is_admissible(s) and (borrowing or not must_borrow(s, gang)) and (not in_full or fits_in_full(s)):
+            if start(s):
+                return settle(s, gang, option)
+        if borrowing and not in_full and option + 1 < options.end and not s.queues[gang.queue].avoid_preemption:
+            if try_preempting(s, index, option):
+                return True
+    return False
+
+
+cdef bint try_starting(State* s, int32_t index) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    if gang.options > 1 and s.parts[gang.root].have == 0:
+        if s.parts[gang.root].waiting > pods_needed(s, gang.root):
+            if s.queues[gang.queue].avoid_borrowing and try_options(s, index, True, False):
+                return True
+            if try_options(s, index, True, True):
+                return True
+        if s.queues[gang.queue].avoid_borrowing and try_options(s, index, False, False):
+            return True
+    return try_options(s, index, False, True)
+
+
+cdef void explain(State* s, int32_t index) noexcept nogil:
+    """Record why the gang waits under the choice of flavors that got furthest."""
+    cdef Outcome* outcome = &s.outcomes[index]
+    cdef Range options = options_of(s, &s.gangs[index])
+    cdef Outcome other = outcome[0]
+    cdef bint never = True
+    cdef int32_t option
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        diagnose(s, &other)
+        other.option, never = option, never and other.never
+        if option == options.first or (outcome.never and not other.never) or (
+            other.reason > outcome.reason and other.never <= outcome.never
+        ):
+            outcome[0] = other
+    outcome.never = never
+    if s.gangs[index].traits & MORE_OPTIONS:
+        outcome.reason, outcome.never, outcome.subject = SEARCH_LIMIT, False, options.end
+    select_option(s, index, outcome.option)
+
+
+cdef void keep_promise(State* s, Gang* gang) noexcept nogil:
+    cdef int32_t pod
+    for pod in range(s.parts[gang.root].first_pod, s.parts[gang.root].end_pod):
+        if s.pods[pod].state == NOMINATED:
+            s.pods[pod].flags |= UNANNOUNCED
+    restate(s, s.gang, NOMINATED, ASSUMED)
+    gang.promised = 0
+    settle(s, gang, gang.option)
+
+
+cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
+    """Bind if the room is there, here or elsewhere; wait if it is coming. False drops the nomination."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef int32_t option = gang.option
+    cdef bint stands, started = False
+    if room_is_ready(s):
+        keep_promise(s, gang)
+        return True
+    stands = promise_stands(s)
+    restate(s, index, NOMINATED, WAITING)
+    if stands:
+        started = is_admissible(s) and start(s)
+    if stands and not started:
+        undo(s, 0)
+        gang.touched_in = s.header.cycle
+        return True
+    gang.promised, s.trail_size = 0, 0
+    note_upheaval(s)
+    return started and settle(s, gang, option)
+
+
+cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
+    """Each queue has one reservation at a time, for the first of its gangs that has waited long enough."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Gang* other
+    cdef int32_t i
+    if isnan(gang.waiting_since):
+        gang.waiting_since = s.header.now
+    if s.outcomes[index].never or not s.header.now - gang.waiting_since >= gang.reserve_after:
+        return False
+    for i in range(s.reserver_count):
+        other = &s.gangs[s.reservers[i]]
+        if other != gang and other.promised == RESERVED and other.queue == gang.queue:
+            if other.priority >= gang.priority:
+                return False
+    return True
+
+
+cdef void hold_room(State* s, int32_t index, bint had_reserved) noexcept nogil:
+    """Reserve afresh. With no date to gain, stay on the nodes that are draining already."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef int32_t i, option = s.outcomes[index].option
+    select_option(s, index, option)
+    if not reserve(s):
+        return
+    if had_reserved and gang.expected_start == INFINITY:
+        undo(s, 0)
+        option = gang.option
+    gang.promised, gang.option, s.trail_size = RESERVED, option, 0
+    s.outcomes[index].expected_start = gang.expected_start
+    for i in range(s.reserver_count):
+        if s.reservers[i] == index:
+            return
+    s.reservers[s.reserver_count] = index
+    s.reserver_count += 1
+
+
+cdef bint admit(State* s, int32_t index) noexcept nogil:
+    cdef Range options = options_of(s, &s.gangs[index])
+    cdef Outcome* outcome = &s.outcomes[index]
+    cdef bint fragile = False
+    cdef int32_t option, holder
+    if try_starting(s, index):
+        return True
+    explain(s, index)
+    for option in range(options.first, options.first if outcome.never else options.end):
+        select_option(s, index, option)
+        if survey_prospects(s):
+            fragile = True
+            if try_preempting(s, index, option):
+                return True
+    select_option(s, index, outcome.option)
+    holder = reserver_in_the_way(s) if s.reserver_count and not outcome.never else -1
+    if holder >= 0:
+        outcome.reason, outcome.subject, outcome.have = QUEUED, holder, 1
+    remember_refusal(s, index, fragile or s.gave_up or s.header.minimum_run_time > 0)
+    return False
+
+
+cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil:
+    """Bring a gang to its minimum. `blocker` is the gang that a strict queue keeps it behind, or -1."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef bint admitted, had_reserved = False
+    select_option(s, index, gang.option)
+    aim_at_minimum(s)
+    s.gave_up = False
+    if gang.promised == RESERVED:
+        had_reserved = on_allowed_nodes(s, RESERVED)
+        restate(s, index, RESERVED, WAITING)
+        gang.promised, s.prospects.gang = 0, -1
+    admitted = revisit_nomination(s, index) if gang.promised == NOMINATED else is_satisfied(s, s.root)
+    if not admitted and blocker >= 0:
+        s.outcomes[index].reason, s.outcomes[index].subject, s.outcomes[index].have = QUEUED, blocker, 0
+    elif not admitted:
+        open_reservations(s, index)
+        admitted = admit(s, index)
+        close_reservations(s)
+        if not admitted and s.header.reservations and may_reserve(s, index):
+            hold_room(s, index, had_reserved)
+    s.trail_size = 0
+    if not admitted:
+        return REFUSED
+    s.outcomes[index].reason = s.outcomes[index].never = 0
+    return GROWS if s.parts[gang.root].waiting and not gang.promised else SETTLED
+
+
+cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
+    """Add pods above the minimum. True if the gang should have another turn."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef bint grown
+    select_option(s, index, gang.option)
+    aim_at_minimum(s)
+    if not is_satisfied(s, s.root):
+        s.outcomes[index].reason = BLOCKED  # it was evicted since its first turn
+        return False
+    s.gave_up = False
+    open_reservations(s, index)
+    grown = grow(s, one_step)
+    if grown:
+        settle(s, gang, gang.option)
+    if not (grown and one_step) and s.parts[gang.root].waiting and aim_at_next_step(s):
+        explain(s, index)
+    close_reservations(s)
+    return grown and one_step and s.parts[gang.root].waiting > 0

@@ -1,0 +1,275 @@
+"""Possible victims, grouped as they have to be evicted, and what evicting them costs."""
+
+from libc.stdlib cimport qsort
+
+from .eligibility cimport is_exposed
+from .ledger cimport lift, put_back
+from .parts cimport main_leaf
+from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
+from .state cimport below, carries, fit_of, lacking, node_of
+from .views cimport pods_on_node
+
+cdef double USELESS = 1e30
+
+
+cdef inline int64_t gpus_of(State* s, int32_t pod) noexcept nogil:
+    return s.requests[s.pods[pod].request].gpus
+
+
+cdef void appraise(State* s, Gang* gang) noexcept nogil:
+    """Note what the gang runs on, and how many members each of its parts can spare."""
+    cdef Part* root = &s.parts[gang.root]
+    cdef int32_t pod, part
+    gang.worth = gang.lost = 0
+    for pod in range(root.first_pod, root.end_pod):
+        if BOUND <= s.pods[pod].state < NOMINATED:
+            gang.worth += gpus_of(s, pod)
+    for part in range(gang.root, root.end):
+        s.parts[part].spare = s.parts[part].have - s.parts[part].minimum
+    # A gang that is under its minimum already has no more to lose than the pods themselves.
+    if gang.traits & INDEPENDENT or root.spare < 0:
+        for part in range(gang.root, root.end):
+            s.parts[part].spare = s.parts[part].have
+
+
+cdef bint is_wanted(State* s, int32_t pod) noexcept nogil:
+    """Whether the gang has affinity to the pod."""
+    cdef int32_t part, i
+    cdef Rule* rule
+    for part in range(s.root, s.parts[s.root].end):
+        for i in range(fit_of(s, part).rules):
+            rule = &s.rules[fit_of(s, part).first_rule + i]
+            if rule.kind == NEED and not rule.own and carries(s, pod, rule.tag):
+                return True
+    return False
+
+
+cdef inline bint all_exposed(State* s, Unit* unit) noexcept nogil:
+    cdef Range pods = pods_around(s, unit)
+    cdef int32_t pod
+    for pod in range(pods.first, pods.end):
+        if pod != unit.pod and in_unit(s, unit, pod) and not is_exposed(s, pod):
+            return False
+    return True
+
+
+cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_priority) noexcept nogil:
+    cdef int32_t leaf, pod
+    cdef Pod* record
+    for leaf in range(leaves.first, leaves.end):
+        pod = s.first_pod[node_of(s.tree, leaf)]
+        while pod >= 0:
+            record = &s.pods[pod]
+            if record.priority < below_priority and record.state != LEAVING and is_exposed(s, pod):
+                if not record.marks or not is_wanted(s, pod):
+                    s.units[size] = Unit(0, gpus_of(s, pod), record.started, pod, leaf, record.priority, 0, 0, 0, 0)
+                    size += 1
+            pod = record.next
+    return size
+
+
+cdef void price_pods(State* s, int32_t size) noexcept nogil:
+    """Spread what a gang loses when it breaks over those of its pods that are listed."""
+    cdef Unit* unit
+    cdef Gang* gang
+    cdef int32_t i
+    for i in range(size):
+        s.node_costs[s.pods[s.units[i].pod].node] = 0
+        if s.pods[s.units[i].pod].gang >= 0:
+            gang = &s.gangs[s.pods[s.units[i].pod].gang]
+            if gang.breaks == 0:
+                appraise(s, gang)
+            gang.breaks += 1
+    for i in range(size):
+        unit = &s.units[i]
+        if s.pods[unit.pod].gang >= 0:
+            gang = &s.gangs[s.pods[unit.pod].gang]
+            unit.whole = gang.traits & EVICTED_WHOLE != 0 or s.pods[unit.pod].state == NOMINATED
+            if s.pods[unit.pod].state == NOMINATED:
+                unit.cost = 0
+            elif unit.whole or min(s.parts[gang.root].spare, s.parts[s.pods[unit.pod].part].spare) <= 0:
+                unit.cost = <double>gang.worth / gang.breaks
+            else:
+                unit.surplus = not gang.traits & INDEPENDENT
+        s.node_costs[s.pods[unit.pod].node] += unit.cost + (0.9e-3 if unit.surplus else 1e-3)
+
+
+cdef void rate_pods(State* s, int32_t size, Range inside) noexcept nogil:
+    cdef int32_t leaf = main_leaf(s, s.root), need = max(1, lacking(s, leaf)), i, node = -1
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef double ratio = 0, after
+    for i in range(size):
+        if s.pods[s.units[i].pod].node != node:
+            node, ratio = s.pods[s.units[i].pod].node, USELESS
+            if inside.first <= s.units[i].position < inside.end and s.masks[fit.mask * s.stride + node]:
+                after = pods_on_node(s, s.potential, fit.request, node, need)
+                if after:
+                    ratio = s.node_costs[node] / max(0.5, after - pods_on_node(s, s.free, fit.request, node, need))
+        s.units[i].ratio = ratio
+
+
+cdef int32_t merge_gangs(State* s, int32_t size) noexcept nogil:
+    """Keep one unit for each gang that goes as a whole."""
+    cdef int32_t i, kept = 0, seen
+    cdef Unit* unit
+    cdef Gang* gang
+    for i in range(size):
+        if s.pods[s.units[i].pod].gang >= 0:
+            s.gangs[s.pods[s.units[i].pod].gang].breaks = 0
+    for i in range(size):
+        unit = &s.units[i]
+        if unit.whole:
+            gang, seen = &s.gangs[s.pods[unit.pod].gang], 2 if s.pods[unit.pod].state == NOMINATED else 1
+            if gang.lost & seen:
+                continue
+            gang.lost |= seen
+            unit.cost = gang.worth if seen == 1 else 0
+            if not all_exposed(s, unit):
+                unit.guarded = -1
+        s.units[kept] = unit[0]
+        kept += 1
+    size, kept = kept, 0
+    for i in range(size):
+        if s.units[i].whole:
+            s.gangs[s.pods[s.units[i].pod].gang].lost = 0
+        s.units[kept] = s.units[i]
+        kept += s.units[i].guarded == 0
+    return kept
+
+
+cdef int by_ratio(const void* left, const void* right) noexcept nogil:
+    cdef const Unit* a = <const Unit*>left
+    cdef const Unit* b = <const Unit*>right
+    if a.ratio != b.ratio:
+        return -1 if a.ratio < b.ratio else 1
+    if a.position != b.position:
+        return a.position - b.position
+    if a.cost != b.cost:
+        return -1 if a.cost < b.cost else 1
+    if a.surplus != b.surplus:
+        return b.surplus - a.surplus
+    if a.started != b.started:
+        return -1 if a.started > b.started else 1
+    return b.pod - a.pod
+
+
+cdef int by_class(const void* left, const void* right) noexcept nogil:
+    cdef const Unit* a = <const Unit*>left
+    cdef const Unit* b = <const Unit*>right
+    if a.guarded != b.guarded:
+        return a.guarded - b.guarded
+    if a.priority != b.priority:
+        return -1 if a.priority < b.priority else 1
+    return by_ratio(left, right)
+
+
+cdef void sort_units(Unit* units, int32_t size, bint by_priority) noexcept nogil:
+    """The first is the first to go."""
+    if by_priority:
+        qsort(units, size, sizeof(Unit), by_class)
+    else:
+        qsort(units, size, sizeof(Unit), by_ratio)
+
+
+cdef bint mark_guarded(State* s, int32_t size) noexcept nogil:
+    """Budgets are spent on the cheapest units; the units after those would break one."""
+    cdef Cost cost = Cost(0, 0, 0, 0, 0)
+    cdef bint found = False
+    cdef int32_t i
+    for i in range(size):
+        s.units[i].guarded = spend_budgets(s, &cost, &s.units[i], 1)
+        found |= s.units[i].guarded
+    for i in range(size):
+        spend_budgets(s, &cost, &s.units[i], -1)
+    return found
+
+
+cdef int32_t collect_units(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil:
+    """List in `s.units` what could be evicted for the sake of a domain, cheapest first."""
+    cdef Range inside = below(s.tree, domain, s.tree.depth), leaves = below(s.tree, 0, s.tree.depth)
+    cdef int32_t size = list_pods(s, inside, 0, below_priority)
+    if everywhere:
+        size = list_pods(s, Range(leaves.first, inside.first), size, below_priority)
+        size = list_pods(s, Range(inside.end, leaves.end), size, below_priority)
+    price_pods(s, size)
+    rate_pods(s, size, inside)
+    size = merge_gangs(s, size)
+    sort_units(s.units, size, True)
+    if mark_guarded(s, size):
+        sort_units(s.units, size, True)
+    return size
+
+
+cdef void lift_unit(State* s, Unit* unit) noexcept nogil:
+    cdef Range pods = pods_around(s, unit)
+    cdef int32_t pod
+    for pod in range(pods.first, pods.end):
+        if in_unit(s, unit, pod):
+            lift(s, pod)
+
+
+cdef void put_back_unit(State* s, Unit* unit) noexcept nogil:
+    cdef Range pods = pods_around(s, unit)
+    cdef int32_t pod
+    for pod in range(pods.first, pods.end):
+        if in_unit(s, unit, pod):
+            put_back(s, pod)
+
+
+cdef bint spend_budgets(State* s, Cost* cost, Unit* unit, int32_t sign) noexcept nogil:
+    """Count the unit's pods against their budgets, or take that back. True if one of those is then broken."""
+    cdef Range pods = pods_around(s, unit)
+    cdef bint broken = False
+    cdef int32_t pod, i
+    cdef int32_t* listed
+    cdef Budget* budget
+    for pod in range(pods.first, pods.end):
+        if s.pods[pod].budgets < 0 or not in_unit(s, unit, pod) or real_state(s, pod) == NOMINATED:
+            continue
+        listed = &s.lists[s.pods[pod].budgets]
+        for i in range(1, listed[0] + 1):
+            budget = &s.budgets[listed[i]]
+            cost.budgets -= budget.spent > max(0, budget.allowed)
+            budget.spent += sign
+            cost.budgets += budget.spent > max(0, budget.allowed)
+            broken |= budget.spent > max(0, budget.allowed)
+    return broken
+
+
+cdef inline void lose_member(State* s, Cost* cost, int32_t pod, int32_t sign) noexcept nogil:
+    cdef Gang* gang = &s.gangs[s.pods[pod].gang]
+    cdef Part* root = &s.parts[gang.root]
+    cdef Part* leaf = &s.parts[s.pods[pod].part]
+    cdef bint beyond
+    cost.gpus -= gang.worth if gang.breaks else gang.lost
+    gang.lost += sign * gpus_of(s, pod)
+    if sign < 0:
+        root.spare += 1
+        leaf.spare += leaf != root
+    beyond = root.spare <= 0 or leaf.spare <= 0
+    if sign > 0:
+        root.spare -= 1
+        leaf.spare -= leaf != root
+    gang.breaks += sign * beyond
+    cost.essential += sign * (beyond or gang.traits & (INDEPENDENT | EVICTED_WHOLE) != 0)
+    cost.gpus += gang.worth if gang.breaks else gang.lost
+
+
+cdef void pay_for(State* s, Cost* cost, Unit* unit, int32_t sign) noexcept nogil:
+    """Add a unit to the cost, or take the last one off. The caller looks after `cost.priority`."""
+    cdef Range pods = pods_around(s, unit)
+    cdef int32_t i, pod
+    if real_state(s, unit.pod) == NOMINATED:
+        cost.essential += sign
+        return
+    spend_budgets(s, cost, unit, sign)
+    for i in range(pods.end - pods.first):
+        pod = pods.first + i if sign > 0 else pods.end - 1 - i
+        if not in_unit(s, unit, pod):
+            continue
+        cost.pods += sign
+        if s.pods[pod].gang >= 0:
+            lose_member(s, cost, pod, sign)
+        else:
+            cost.gpus += sign * gpus_of(s, pod)
+            cost.essential += sign

@@ -1,0 +1,181 @@
+"""The loops over all nodes or all domains of a level. Each is compiled for several instruction sets."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from .state cimport NONE_FITS
+
+cdef extern from *:
+    """
+    #include <string.h>
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+    #define GANGPACK_CLONES __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void
+    #elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+    #define GANGPACK_CLONES __attribute__((target_clones("avx2", "default"))) void
+    #else
+    #define GANGPACK_CLONES void
+    #endif
+    static inline double gangpack_as_double(long long bits) { double d; memcpy(&d, &bits, 8); return d; }
+    static inline long long gangpack_as_bits(double d) { long long bits; memcpy(&bits, &d, 8); return bits; }
+    """
+    # The attribute rides on the return type, as Cython has no syntax for it. So these functions return nothing.
+    ctypedef void cloned "GANGPACK_CLONES"
+    double as_double "gangpack_as_double"(long long bits) nogil
+    long long as_bits "gangpack_as_bits"(double value) nogil
+
+cdef enum:
+    CHUNK = 64
+
+
+cdef inline double exactly(int64_t amount) noexcept nogil:
+    # AVX2 cannot convert 64-bit integers. Amounts are below 2**52, so they fit a double's mantissa as they are.
+    return as_double((amount if amount > 0 else 0) | 0x4330000000000000LL) - 4503599627370496.0
+
+
+cdef cloned _start_counts(int32_t* counts, const uint8_t* mask, int32_t limit, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        counts[i] = mask[i] * limit
+
+
+cdef cloned _limit_counts(int32_t* counts, const int64_t* free, double amount, Py_ssize_t size) noexcept nogil:
+    # Division does not vectorise well. The reciprocal can be off by one either way, which the products correct.
+    cdef double reciprocal = 1 / amount
+    cdef double room, count, guess
+    cdef Py_ssize_t i
+    for i in range(size):
+        room = exactly(free[i])
+        count = counts[i]
+        guess = room * reciprocal + 0.5
+        guess = <int32_t>(guess if guess < count else count)
+        counts[i] = <int32_t>(guess - 1 if guess * amount > room else guess)
+
+
+cdef cloned _headroom(const int32_t* counts, const int64_t* free, Py_ssize_t size, int64_t* least) noexcept nogil:
+    # Positive doubles order like their bits, and an integer minimum vectorises without fast maths.
+    cdef int64_t best = as_bits(1e300)
+    cdef int64_t each
+    cdef Py_ssize_t i
+    for i in range(size):
+        each = as_bits((exactly(free[i]) + (0.0 if counts[i] else 1.0)) / (counts[i] + 1e-200))
+        best = each if each < best else best
+    least[0] = best
+
+
+cdef cloned _sum_children(int32_t* counts, const int32_t* first_child, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    cdef Py_ssize_t domain, child
+    cdef int32_t total
+    for domain in range(first, end):
+        total = 0
+        for child in range(first_child[domain], first_child[domain + 1]):
+            total += counts[child]
+        counts[domain] = total
+
+
+cdef cloned _largest(const int32_t* counts, Py_ssize_t size, int32_t* result) noexcept nogil:
+    cdef int32_t best = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        best = counts[i] if counts[i] > best else best
+    result[0] = best
+
+
+cdef cloned _least_excess(const int32_t* counts, uint32_t need, Py_ssize_t size, uint32_t* result) noexcept nogil:
+    # Counts below the need wrap around to huge excesses, which saves a comparison.
+    cdef uint32_t best = 0xffffffffU
+    cdef uint32_t excess
+    cdef Py_ssize_t i
+    for i in range(size):
+        excess = <uint32_t>counts[i] - need
+        best = excess if excess < best else best
+    result[0] = best
+
+
+cdef cloned _fewest_gpus(
+    const int32_t* counts, const int32_t* gpus, int32_t count, Py_ssize_t size, int32_t* result
+) noexcept nogil:
+    cdef uint32_t best = 0xffffffffU
+    cdef uint32_t fewest, each
+    cdef Py_ssize_t chunk = 0, winner = 0, i
+    while chunk < size:
+        fewest = 0xffffffffU
+        for i in range(chunk, min(chunk + 4 * CHUNK, size)):
+            each = <uint32_t>(gpus[i] | -<int32_t>(counts[i] != count))
+            fewest = each if each < fewest else fewest
+        if fewest < best:
+            best, winner = fewest, chunk
+        chunk += 4 * CHUNK
+    while counts[winner] != count or <uint32_t>gpus[winner] != best:
+        winner += 1
+    result[0] = winner
+
+
+cdef cloned _find_equal(
+    const int32_t* counts, int32_t value, Py_ssize_t first, Py_ssize_t end, int32_t* result
+) noexcept nogil:
+    cdef int32_t found
+    cdef Py_ssize_t i
+    while first + CHUNK <= end and counts[first] != value:
+        found = 0
+        for i in range(CHUNK):
+            found |= counts[first + i] == value
+        if found:
+            break
+        first += CHUNK
+    while first < end and counts[first] != value:
+        first += 1
+    result[0] = first
+
+
+cdef void start_counts(int32_t* counts, const uint8_t* mask, int32_t limit, int32_t size) noexcept nogil:
+    _start_counts(counts, mask, limit, size)
+
+
+cdef void limit_counts(int32_t* counts, const int64_t* free, int64_t amount, int32_t size) noexcept nogil:
+    """Lower each count to how often the amount goes into what is free."""
+    _limit_counts(counts, free, amount, size)
+
+
+cdef double headroom(const int32_t* counts, const int64_t* free, int32_t size) noexcept nogil:
+    """The most that each pod could ask for without changing any count, to within rounding."""
+    cdef int64_t least
+    _headroom(counts, free, size, &least)
+    return as_double(least)
+
+
+cdef void gather(int32_t* target, const int32_t* source, const int32_t* order, int32_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        target[i] = source[order[i]]
+
+
+cdef void sum_children(int32_t* counts, const int32_t* first_child, int32_t first, int32_t end) noexcept nogil:
+    _sum_children(counts, first_child, first, end)
+
+
+cdef int32_t largest(const int32_t* counts, int32_t size) noexcept nogil:
+    cdef int32_t result
+    _largest(counts, size, &result)
+    return result
+
+
+cdef int32_t smallest_from(const int32_t* counts, int32_t need, int32_t size) noexcept nogil:
+    """The smallest count that is at least the need, or NONE_FITS."""
+    cdef uint32_t excess
+    _least_excess(counts, need, size, &excess)
+    return NONE_FITS if excess >= <uint32_t>NONE_FITS else need + <int32_t>excess
+
+
+cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t need, int32_t size) noexcept nogil:
+    """Of the counts that meet the need: the smallest, then the one with fewest GPUs, then the first. Or -1."""
+    cdef int32_t count = smallest_from(counts, need, size)
+    cdef int32_t index = -1
+    if count != NONE_FITS:
+        _fewest_gpus(counts, gpus, count, size, &index)
+    return index
+
+
+cdef int32_t find_equal(const int32_t* counts, int32_t value, int32_t first, int32_t end) noexcept nogil:
+    """The first index from `first` on that holds the value, or `end`."""
+    cdef int32_t index
+    _find_equal(counts, value, first, end, &index)
+    return index

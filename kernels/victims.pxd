@@ -1,0 +1,3 @@
+from .state cimport State
+
+cdef bint find_victims(State* s) noexcept nogil

@@ -1,0 +1,186 @@
+"""A bounded cache of how many pods of a shape fit in each domain, brought up to date lazily from the journal."""
+
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcmp
+
+from .records cimport Need
+from .state cimport (
+    EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEW_HINTS, VIEW_TAGS, VIEWS, Tree, View, carries, leaf_of, mix,
+)
+from .vector cimport gather, headroom, limit_counts, start_counts, sum_children
+
+cdef enum:
+    # Replaying one journal entry costs about as much as recounting this many nodes.
+    RECOUNT_RATIO = 8
+
+
+cdef inline int64_t* amounts_of(State* s, int32_t source) noexcept nogil:
+    if source == EMPTY:
+        return s.allocatable
+    return s.potential if source == POTENTIAL else s.free
+
+
+cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t node, int32_t limit) noexcept nogil:
+    cdef Need* need = &s.needs[s.requests[request].first]
+    cdef int64_t free
+    cdef int32_t i
+    for i in range(s.requests[request].count):
+        free = amounts[need[i].index * s.stride + node]
+        if free < need[i].amount:
+            return 0
+        if free < <double>need[i].amount * limit:
+            limit = free // need[i].amount
+    return limit
+
+
+cdef inline bint holds_tag(State* s, int32_t node, int32_t tag) noexcept nogil:
+    cdef int32_t pod = s.first_pod[node]
+    while pod >= 0 and not carries(s, pod, tag):
+        pod = s.pods[pod].next
+    return pod >= 0
+
+
+cdef inline int32_t count_node(State* s, ViewKey* key, int32_t node) noexcept nogil:
+    cdef int32_t i, count = pods_on_node(s, s.free, key.request, node, key.limit)
+    if count and key.source == SAFE:
+        count = safe_pods(s, &s.requests[key.request], node, count)
+    for i in range(VIEW_TAGS):
+        if count and key.tags[i] >= 0 and holds_tag(s, node, key.tags[i]):
+            return 0
+    return count
+
+
+cdef void recount(State* s, View* view) noexcept nogil:
+    cdef ViewKey* key = &view.key
+    cdef Tree* tree = &s.trees[key.tree]
+    cdef Request* request = &s.requests[key.request]
+    cdef int64_t* amounts = amounts_of(s, key.source)
+    cdef int32_t* counts = s.node_counts
+    cdef int32_t i, mark, level
+    start_counts(counts, &s.masks[key.mask * s.stride], key.limit, s.nodes)
+    for i in range(request.first, request.first + request.count):
+        limit_counts(counts, &amounts[s.needs[i].index * s.stride], s.needs[i].amount, s.nodes)
+    for i in range(VIEW_TAGS):
+        mark = s.tags[key.tags[i]].head if key.tags[i] >= 0 else -1
+        while mark >= 0:
+            counts[s.pods[s.marks[mark].pod].node] = 0
+            mark = s.marks[mark].next
+    if key.source == SAFE:
+        for i in range(s.nodes):
+            if counts[i]:
+                counts[i] = safe_pods(s, request, i, counts[i])
+    view.cpu_headroom = view.memory_headroom = 0
+    if request.gpus and request.family == key.request:
+        view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
+        view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
+    gather(&view.count[tree.start[tree.depth]], counts, tree.order, s.nodes)
+    for level in range(tree.depth - 1, -1, -1):
+        sum_children(view.count, tree.first_child, tree.start[level], tree.start[level + 1])
+
+
+cdef inline void keep_headroom(double* least, double free, int32_t count) noexcept nogil:
+    if free < least[0] * count:
+        least[0] = max(0.0, free) / count
+
+
+cdef void catch_up(State* s, View* view) noexcept nogil:
+    cdef Tree* tree = &s.trees[view.key.tree]
+    cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
+    cdef int32_t node, domain, count, change
+    cdef int64_t entry
+    for entry in range(view.synced, s.journal_size):
+        node = s.journal[entry & s.journal_mask]
+        if not mask[node]:
+            continue
+        count = count_node(s, &view.key, node)
+        if count:
+            keep_headroom(&view.cpu_headroom, s.free[CPU * s.stride + node], count)
+            keep_headroom(&view.memory_headroom, s.free[MEMORY * s.stride + node], count)
+        domain = leaf_of(tree, node)
+        change = count - view.count[domain]
+        while change and domain >= 0:
+            view.count[domain] += change
+            domain = tree.parent[domain]
+
+
+cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:
+    cdef uint64_t digest = mix(
+        (<uint64_t>key.request << 32) + (key.mask << 4) + key.source,
+        (<uint64_t>(key.tags[0] + 1) << 40) + (<uint64_t>key.tree << 24) + key.limit,
+    )
+    cdef uint8_t* hint = &s.view_hints[(digest >> 20) % VIEW_HINTS]
+    cdef int32_t i, oldest = 0
+    if s.views[hint[0]].used and memcmp(&s.views[hint[0]].key, key, sizeof(ViewKey)) == 0:
+        return &s.views[hint[0]]
+    for i in range(VIEWS):
+        if s.views[i].used and memcmp(&s.views[i].key, key, sizeof(ViewKey)) == 0:
+            hint[0] = i
+            return &s.views[i]
+        if s.views[i].used < s.views[oldest].used:
+            oldest = i
+    hint[0] = oldest
+    s.views[oldest].key = key[0]
+    s.views[oldest].synced = -1
+    return &s.views[oldest]
+
+
+cdef inline View* current_view(State* s, ViewKey* key) noexcept nogil:
+    cdef View* view = find_view(s, key)
+    cdef bint follows_journal = key.source == FREE or key.source == SAFE
+    s.view_clock += 1
+    view.used = s.view_clock
+    if view.synced < 0 or (follows_journal and (s.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64):
+        recount(s, view)
+    elif follows_journal and view.synced != s.journal_size:
+        catch_up(s, view)
+    view.synced = s.journal_seen = s.journal_size
+    return view
+
+
+cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil:
+    """Counts per domain. They stay right until a pod moves."""
+    cdef Request* request = &s.requests[key.request]
+    cdef int32_t exact = key.request
+    cdef View* view
+    if request.family != exact and key.source != SAFE:
+        # While GPUs run out first on every node, shapes that differ only in CPU and memory share their counts.
+        key.request = request.family
+        view = current_view(s, &key)
+        if request.cpu <= view.cpu_headroom and request.memory <= view.memory_headroom:
+            return view.count
+        key.request = exact
+    return current_view(s, &key).count
+
+
+cdef int32_t* plain_counts(State* s, int32_t source, int32_t mask, int32_t request) noexcept nogil:
+    """Counts in the current tree, by resources alone."""
+    return counts_for(s, ViewKey(source, s.tree_index, mask, request, s.node_limit, [-1, -1]))
+
+
+cdef void drop_views(State* s, int32_t source) noexcept nogil:
+    """Have the views of one source, or all for -1, counted afresh."""
+    cdef int32_t i
+    for i in range(VIEWS):
+        if source < 0 or s.views[i].key.source == source:
+            s.views[i].synced = -1
+
+
+cdef int128_t* free_totals(State* s, int32_t mask) noexcept nogil:
+    """Each resource's free amount over a mask. The ledger keeps the last few up to date."""
+    cdef uint8_t* allowed = &s.masks[mask * s.stride]
+    cdef int32_t slot, resource, node
+    cdef int64_t* free
+    cdef int128_t total
+    for slot in range(s.totals_kept):
+        if s.total_masks[slot] == mask:
+            return &s.totals[slot * s.resources]
+    slot = s.totals_made % TOTALS
+    s.totals_made += 1
+    s.totals_kept = min(s.totals_made, TOTALS)
+    s.total_masks[slot] = mask
+    for resource in range(s.resources):
+        free, total = &s.free[resource * s.stride], 0
+        for node in range(s.nodes):
+            total += max(0, free[node]) * allowed[node]
+        s.totals[slot * s.resources + resource] = total
+    return &s.totals[slot * s.resources]

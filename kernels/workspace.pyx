@@ -1,0 +1,134 @@
+"""Points a State at the engine's arrays, and owns its caches and scratch space."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+import numpy as np
+
+from .records cimport (
+    MAX_LEVELS, MAX_NESTING, Budget, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, Option, Outcome, Part, Pod,
+    Queue, Refusal, Request, Rule, Tag,
+)
+from .state cimport (
+    COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, TOTALS, VIEWS, Choice, Lane, Memo, Move, Pick, Tree, Unit, int128_t,
+)
+
+
+cdef void* address(array) except NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* start = view.buf
+    PyBuffer_Release(&view)
+    return start
+
+
+cdef class Workspace:
+    def __cinit__(self):
+        self.buffers = {}
+        self.tree_arrays = []
+        self.s.memo = <Memo*>self.scratch("memo", MEMO_SLOTS, sizeof(Memo))
+        self.s.cover_table = <int64_t*>self.scratch("cover", COVER_CELLS, 8)
+        self.s.search_ints = <int32_t*>self.scratch("search", SEARCH_CELLS * (2 + MAX_LEVELS), 4)
+        self.s.search_sums = <double*>self.scratch("sums", SEARCH_CELLS * 3, 8)
+
+    cdef void* scratch(self, str name, Py_ssize_t items, Py_ssize_t item_size) except NULL:
+        """Zeroed memory that costs nothing until it is touched."""
+        buffer = self.buffers.get(name)
+        if buffer is None or len(buffer) < (items + 8) * item_size:
+            buffer = self.buffers[name] = np.zeros((items + 8) * item_size, np.uint8)
+        return address(buffer)
+
+    cdef int bind_tables(self, arrays) except -1:
+        cdef State* s = &self.s
+        s.header = <Header*>address(arrays.header)
+        s.free = <int64_t*>address(arrays.free)
+        s.allocatable = <int64_t*>address(arrays.allocatable)
+        s.first_pod = <int32_t*>address(arrays.first_pod)
+        s.masks = <uint8_t*>address(arrays.masks)
+        s.scores = <int32_t*>address(arrays.scores)
+        s.keys = <int32_t*>address(arrays.keys)
+        s.mask_relief = <int64_t*>address(arrays.mask_relief.rows)
+        s.key_is_node = <int32_t*>address(arrays.key_is_node.rows)
+        s.lists = <int32_t*>address(arrays.lists.rows)
+        s.needs = <Need*>address(arrays.needs.rows)
+        s.requests = <Request*>address(arrays.requests.rows)
+        s.charges = <Charge*>address(arrays.charges.rows)
+        s.tags = <Tag*>address(arrays.tags.rows)
+        s.marks = <Mark*>address(arrays.marks.rows)
+        s.rules = <Rule*>address(arrays.rules.rows)
+        s.pods = <Pod*>address(arrays.pods.rows)
+        s.parts = <Part*>address(arrays.parts.rows)
+        s.fits = <Fit*>address(arrays.fits.rows)
+        s.options = <Option*>address(arrays.options.rows)
+        s.gangs = <Gang*>address(arrays.gangs.rows)
+        s.outcomes = <Outcome*>address(arrays.outcomes)
+        s.refusals = <Refusal*>address(arrays.refusals)
+        s.cells = <Cell*>address(arrays.cells.rows)
+        s.queues = <Queue*>address(arrays.queues.rows)
+        s.budgets = <Budget*>address(arrays.budgets.rows)
+        return 0
+
+    cdef int bind_node_scratch(self) except -1:
+        cdef State* s = &self.s
+        cdef Py_ssize_t nodes = s.stride, ring = 64
+        while ring < nodes:
+            ring *= 2
+        s.journal, s.journal_mask = <int32_t*>self.scratch("journal", ring, 4), ring - 1
+        s.node_limit = 0x7ffffffe // nodes
+        s.totals = <int128_t*>self.scratch("totals", TOTALS * s.resources, 16)
+        s.potential = <int64_t*>self.scratch("potential", s.resources * nodes, 8)
+        s.choices = <Choice*>self.scratch("choices", (MAX_NESTING + MAX_LEVELS + 6) * (nodes + 4), sizeof(Choice))
+        s.picks = <Pick*>self.scratch("picks", nodes, sizeof(Pick))
+        s.node_counts = <int32_t*>self.scratch("node_counts", nodes, 4)
+        s.node_scores = <int32_t*>self.scratch("node_scores", nodes, 4)
+        s.tallies = <int32_t*>self.scratch("tallies", nodes, 4)
+        s.sums = <int64_t*>self.scratch("prefix_sums", nodes, 8)
+        s.node_costs = <double*>self.scratch("node_costs", nodes, 8)
+        return 0
+
+    cdef int bind_cycle_scratch(self, Py_ssize_t pods, Py_ssize_t gangs, Py_ssize_t queues) except -1:
+        cdef State* s = &self.s
+        s.trail = <Move*>self.scratch("trail", 4 * pods, sizeof(Move))
+        s.pod_list = <int32_t*>self.scratch("pod_list", 2 * pods, 4)
+        s.units = <Unit*>self.scratch("units", pods, sizeof(Unit))
+        s.victims = <Unit*>self.scratch("victims", pods, sizeof(Unit))
+        s.leaving = <int32_t*>self.scratch("leaving", pods, 4)
+        s.evictions = <Eviction*>self.scratch("evictions", pods, sizeof(Eviction))
+        s.links = <int32_t*>self.scratch("links", gangs, 4)
+        s.tried = <int32_t*>self.scratch("tried", gangs, 4)
+        s.reservers = <int32_t*>self.scratch("reservers", gangs, 4)
+        s.lanes = <Lane*>self.scratch("lanes", queues + 2, sizeof(Lane))
+        s.lane_heaps = <int32_t*>self.scratch("lane_heaps", queues + 2, 4)
+        return 0
+
+    def bind(self, arrays):
+        """Call this whenever one of the engine's arrays has moved."""
+        resources, stride = arrays.free.shape
+        self.bind_tables(arrays)
+        if (resources, stride) != (self.s.resources, self.s.stride):
+            self.s.resources, self.s.stride = resources, stride
+            self.bind_node_scratch()
+            for i in range(VIEWS):
+                self.s.views[i].used = 0
+        self.bind_cycle_scratch(len(arrays.pods.rows), len(arrays.gangs.rows), len(arrays.queues.rows))
+
+    def set_trees(self, trees, nodes):
+        """Take on trees over this many nodes. All cached counts are dropped."""
+        cdef Tree* tree
+        cdef Py_ssize_t domains = max([len(each.parent) for each in trees]) // 16 * 16 + 16
+        cdef int32_t* counts = <int32_t*>self.scratch("views", (VIEWS + 1) * domains, 4)
+        self.tree_arrays = list(trees)
+        self.s.nodes = nodes
+        self.s.trees = <Tree*>self.scratch("trees", len(trees), sizeof(Tree))
+        for i, each in enumerate(trees):
+            tree = &self.s.trees[i]
+            tree.depth = len(each.starts) - 2
+            for level, first in enumerate(each.starts):
+                tree.start[level] = first
+            for named, level in enumerate(each.level_of):
+                tree.level_of[named] = level
+            tree.parent, tree.first_child = <int32_t*>address(each.parent), <int32_t*>address(each.first_child)
+            tree.order, tree.position = <int32_t*>address(each.order), <int32_t*>address(each.position)
+        for i in range(VIEWS):
+            self.s.views[i].used, self.s.views[i].count = 0, counts + <Py_ssize_t>i * domains
+        self.s.narrowed = counts + VIEWS * domains
