@@ -17,6 +17,8 @@ HOSTNAME = "kubernetes.io/hostname"
 NODE_NAME = "metadata.name"
 #: A level that stands for the narrowest tier of the domain tree.
 LOWEST_TIER = "tier:lowest"
+#: The `shares` queue that exists even without a row.
+DEFAULT_QUEUE = "Queue.scheduling.volcano.sh/default"
 MAX_AMOUNT = 2**63 - 1
 MAX_PODS_PER_GANG = 1_000_000
 

@@ -1,0 +1,137 @@
+"""The engine: rows in, plans out."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..kernels import records
+from .arrays import Array
+from .config import Config
+from .forgetting import forget
+from .gangs.holds import Carried
+from .history import History
+from .model import Gang, Key, Pod, Row, source_key
+from .report.snapshot import Snapshot, take_snapshot
+from .report.warnings import Warnings
+from .state import State
+from .store import Store, id_of
+
+#: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
+_CLUTTER = 50_000
+
+
+class Engine:
+    def __init__(self, config: Config, partial: bool = False) -> None:
+        self.config = config
+        self.store = Store()
+        self.history = History(config.history_half_life)
+        self.state = State(self.store, config, self.history, partial)
+        self.now = math.nan
+        self._partial = partial
+        self._needed_weight = 0
+        #: What each history account held when the last cycle ended.
+        self._allocated = np.zeros(0)
+        self.state.sync()
+        self._warnings = Warnings()
+
+    def change(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
+        """Replace the objects that the rows were made from, and delete others."""
+        objects: dict[Key, tuple[Row, ...]] = dict.fromkeys(deleted, ())
+        for row in rows:
+            key = source_key(row)
+            objects[key] = (*objects.get(key, ()), row)
+        known = self.store.objects
+        for key, new in objects.items():
+            old = known.get(key, ())
+            if old == new:
+                continue
+            for row in old:
+                self._index(row, False)
+            for row in new:
+                self._index(row, True)
+            if new:
+                known[key] = new
+            else:
+                del known[key]
+        self.state.sync()
+        if 2 * len(objects) > len(known):
+            self._needed_weight = self._needed_weight or self.state.weight()
+        if self.state.weight() > 2 * self._needed_weight + _CLUTTER:
+            self.rebuild(self.holds())
+        self._warnings = self._warnings.updated(self.store, self.state)
+
+    def _index(self, row: Row, present: bool) -> None:
+        if type(row) is Pod:
+            self.store.index_pod(id_of(row), row, present)
+        elif type(row) is Gang:
+            self.store.index_gang(id_of(row), row, present)
+        else:
+            self.store.index_other(row, present)
+        self.state.notice(row, present)
+
+    def holds(self) -> Carried:
+        """Everything that cycles have decided and rows do not show yet."""
+        carried = Carried()
+        for loaded in self.state.loader.loaded.values():
+            self.state.loader.remember(loaded, carried)
+        for past in carried.gangs.values():
+            past.index = -1
+        for hold in carried.pods.values():
+            hold.preemptor = -1
+        return carried
+
+    def rebuild(self, carried: Carried) -> None:
+        """Derive everything afresh from the store."""
+        self.state = State(self.store, self.config, self.history, self._partial)
+        self.state.loader.carried = carried
+        for rows in self.store.objects.values():
+            for row in rows:
+                self.state.notice(row, True)
+        self.state.sync()
+        self._needed_weight = self.state.weight()
+
+    def schedule(self, now: float | None) -> tuple[Snapshot, Warnings]:
+        state, arrays = self.state, self.state.arrays
+        if now is not None and not now <= self.now:
+            self.now = now
+        arrays.header["now"] = self.now
+        waiting = state.loader.waiting.gangs()
+        settings = state.queues.settings
+        by_history = self.config.history if settings.history is None else settings.history
+        if by_history:
+            self.history.half_life = settings.history_half_life or self.config.history_half_life
+            self.history.advance(self.now, self._allocated)
+            waiting = self._by_past_use(waiting)
+        lists = state.kernel.cycle(waiting, arrays.pods.size, arrays.queues.size)
+        if by_history:
+            self._allocated = self._held_by_account()
+        return take_snapshot(state, *lists, self.now), self._warnings
+
+    def _held_by_account(self) -> Array:
+        arrays = self.state.arrays
+        pods, needs = arrays.pods.rows[: arrays.pods.size], arrays.needs.rows[: arrays.needs.size]
+        resource = self.state.resources.index(self.state.queues.settings.history_resource or self.config.gpu_resource)
+        requests = arrays.requests.rows[: arrays.requests.size]
+        sums = np.concatenate(([0], np.cumsum(needs["amount"] * (needs["index"] == resource))))
+        amounts = sums[requests["first"] + requests["count"]] - sums[requests["first"]]
+        accounts = arrays.texts.account[: len(pods)]
+        running = (pods["state"] >= records.LEAVING) & (pods["state"] <= records.ASSUMED) & (accounts >= 0)
+        return np.bincount(accounts[running], amounts[pods["request"][running]], len(self.history.usage))
+
+    def _by_past_use(self, waiting: Array) -> Array:
+        """Within a priority: the namespace that has used least of its queue first, then the one that holds least."""
+        arrays, queues = self.state.arrays, self.state.queues.settings.history_queues
+        gangs = arrays.gangs.rows[waiting]
+        parts = arrays.parts.rows[gangs["root"]]
+        has_pods = parts["end_pod"] > parts["first_pod"]
+        accounts = np.where(has_pods, arrays.texts.account[parts["first_pod"] * has_pods], -1)
+        if queues is not None:
+            counted = [self.state.cells.queue(each) for each in self.state.queues.branches if each[1] in queues]
+            accounts = np.where(np.isin(gangs["queue"], counted), accounts, -1)
+        usage, held = (np.append(each, 0.0)[accounts] for each in (self.history.usage, self._held_by_account()))
+        return waiting[np.lexsort((held, usage, self.state.loader.waiting.bands()))]
+
+    def forget(self, pods: Iterable[tuple[str, str, str | None]]) -> None:
+        """Take back what plans said about pods, given by namespace, name and gang."""
+        forget(self.state, pods)

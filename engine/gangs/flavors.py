@@ -1,0 +1,101 @@
+"""The flavors that each pod set may take, and what a pod is then charged."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice, product
+from typing import NamedTuple
+
+from ..labels import matches, passes
+from ..model import Amounts, Gang, Labels, Shape
+from ..queues.admission import Admission, Group, Offer
+from ..queues.cells import Cells, Column
+from ..resources import with_pod
+from ..store import name_in
+from ..verdict import Verdict
+
+MOST_OPTIONS = 256
+#: For each resource group of the queue, the flavor taken, or null if nothing is asked of that group.
+Picked = tuple[Offer | None, ...]
+
+
+class Wants(NamedTuple):
+    """What decides a pod set's flavors."""
+
+    shapes: tuple[Shape, ...]
+    names_levels: bool
+    #: The flavors that its pods already have.
+    fixed: Picked | None = None
+
+
+def _uses(group: Group, requests: Amounts) -> bool:
+    return "pods" in group.resources or any(name in group.resources for name, _ in requests)
+
+
+def charge_for(cells: Cells, admission: Admission, picked: Picked, amounts: Amounts) -> int:
+    """A resource that no group covers is charged to a cell without quota, so that it blocks the gang."""
+    if admission.queue is None:
+        return -1
+    columns: list[tuple[Column, int]] = []
+    for resource, amount in amounts:
+        offer = next(
+            (offer for group, offer in zip(admission.groups, picked, strict=True) if resource in group.resources), None
+        )
+        if offer or not admission.lending or resource != "pods":
+            columns.append(((offer.reference if offer else None, resource), amount))
+    return cells.charge(admission.queue, columns)
+
+
+def pod_charge(cells: Cells, admission: Admission, picked: Picked, shape: Shape) -> int:
+    return charge_for(cells, admission, picked, with_pod(shape.requests))
+
+
+def flavors_of_running(
+    admission: Admission, row: Gang, pod_set: str, remembered: tuple[str, ...], labels: Callable[[], Labels | None]
+) -> Picked:
+    """What a pod on a node is charged to: the flavors it was given, else the first that its node belongs to."""
+    given = {each.flavor for each in row.assignments if each.pod_set == pod_set}.union(remembered)
+    picked = []
+    for group in admission.groups:
+        offer = next((each for each in group.offers if each.reference in given), None)
+        if offer is None and len(group.offers) > 1:
+            offer = next((each for each in group.offers if matches(each.selector, labels() or {})), None)
+        picked.append(offer or next(iter(group.offers), None))
+    return tuple(picked)
+
+
+def _obstacle(offer: Offer, group: Group, wants: Wants, checks_passed: bool) -> Verdict | None:
+    name = name_in(offer.reference)
+    if offer.checks and not checks_passed:
+        return Verdict("Held", f"flavor {name} needs admission check {', '.join(offer.checks)} to pass first")
+    if not all(passes(shape.tolerations + offer.tolerations, offer.taints) for shape in wants.shapes):
+        return Verdict("Constraints", f"its pods do not tolerate the taints of flavor {name}")
+    mixed = len({each.levels is None for each in group.offers}) > 1
+    if mixed and wants.names_levels == (offer.levels is None):
+        has = "has no topology" if wants.names_levels else "is for pods that ask for a topology"
+        return Verdict("Constraints", f"flavor {name} {has}")
+    return None
+
+
+def choices_for(admission: Admission, wants: Wants, checks_passed: bool) -> Iterator[Picked] | Verdict:
+    """A pod set's combinations of flavors in order of preference, or why it has none."""
+    if wants.fixed is not None:
+        return iter((wants.fixed,))
+    lists: list[list[Offer | None]] = []
+    for group in admission.groups:
+        if not any(_uses(group, shape.requests) for shape in wants.shapes):
+            lists.append([None])
+            continue
+        obstacles = [_obstacle(offer, group, wants, checks_passed) for offer in group.offers]
+        if obstacles and all(obstacles):
+            return next(each for each in obstacles if each)
+        lists.append([offer for offer, obstacle in zip(group.offers, obstacles, strict=True) if not obstacle] or [None])
+    return product(*lists)
+
+
+def combinations(per_set: list[list[Picked]]) -> tuple[list[tuple[Picked, ...]], bool]:
+    """Choices for all pod sets together, and whether there are more than these."""
+    found = list(islice(product(*per_set), MOST_OPTIONS + 1))
+    if len(found) <= MOST_OPTIONS:
+        return found, False
+    # Where not all can be tried, those that give every set the same flavors are the likeliest to work.
+    alike = [tuple(each if each in own else own[0] for own in per_set) for each in max(per_set, key=len)]
+    return list(dict.fromkeys(alike + found))[:MOST_OPTIONS], True

@@ -1,0 +1,49 @@
+"""Room that a cycle gave a gang and that no row shows yet. It is carried over whenever the gang is loaded again."""
+
+import math
+from dataclasses import dataclass, field
+
+from ..model import Shape
+from ..store import Id
+
+#: For each pod set, a flavor's reference per resource group.
+Flavors = dict[str, tuple[str, ...]]
+
+
+@dataclass(slots=True)
+class Hold:
+    node: str
+    state: int
+    shape: Shape
+    uid: str | None
+    started: float
+    preemptor: int
+    unannounced: bool
+
+
+@dataclass(slots=True)
+class Past:
+    """What a gang remembers."""
+
+    #: By pod set and rank.
+    placeholders: dict[tuple[str, int], Hold] = field(default_factory=dict)
+    flavors: Flavors = field(default_factory=dict)
+    waiting_since: float = math.nan
+    short_since: float = math.nan
+    expected_start: float = math.inf
+    index: int = -1
+
+
+@dataclass(slots=True)
+class Carried:
+    pods: dict[Id, Hold] = field(default_factory=dict)
+    gangs: dict[Id, Past] = field(default_factory=dict)
+
+
+def covers(held: Shape, wanted: Shape) -> bool:
+    """Whether room that was found for one shape serves another, as far as the node's labels are not concerned."""
+    room = dict(held.requests)
+    return all(amount <= room.get(name, 0) for name, amount in wanted.requests) and all(
+        set(getattr(wanted, rule)) <= set(getattr(held, rule))
+        for rule in ("ports", "affinity", "anti_affinity", "spread")
+    )

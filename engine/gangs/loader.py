@@ -1,0 +1,270 @@
+"""Keeps the kernels' records in step with the store, by loading again only the gangs that a change touches."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ...kernels import records
+from ...kernels.core import Kernel
+from ..arrays import Arrays
+from ..model import Labels, Pod
+from ..queues.cells import Cells
+from ..store import Id, Store, implied_id
+from .blueprint import Blueprint, Sources
+from .family import Family, Joiner
+from .holds import Carried, Hold, Past
+from .loaded import Loaded
+from .members import Crew, Member
+from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
+from .waiting import Waiting
+from .writer import Writer
+
+
+class Loader:
+    def __init__(
+        self, store: Store, arrays: Arrays, kernel: Kernel, cells: Cells, sources: Sources, writer: Writer
+    ) -> None:
+        self.loaded: dict[Id, Loaded] = {}
+        self.waiting = Waiting()
+        self.carried = Carried()
+        #: How many waiting gangs do without each kind that the input lacks.
+        self.missing: dict[str, int] = {}
+        self._store = store
+        self._arrays = arrays
+        self._kernel = kernel
+        self._cells = cells
+        self._sources = sources
+        self._writer = writer
+        self._root_of_gang: dict[Id, Id] = {}
+        self._root_of_pod: dict[Id, Id] = {}
+        self._users: dict[Id, set[Id]] = {}
+        #: Gangs by their labels, kept only once a term has had to be matched against loaded gangs.
+        self._by_label: dict[tuple[str, str], set[Id]] | None = None
+        self._kinds: set[str] = set()
+        self._loose_gangs: set[Id] = set()
+        self._loose_pods: set[Id] = set()
+
+    def touch_gang(self, identity: Id) -> None:
+        """A gang row has come, changed or gone, and with it the meaning of references to it."""
+        store = self._store
+        self._loosen_gang(identity)
+        if identity in store.gangs_naming or identity in store.pods_naming or identity in store.implying:
+            self._loosen_referrers(identity)
+        for user in list(self._users.get(identity, ())):
+            self.unload(user)
+
+    def touch_pod(self, identity: Id, pod: Pod) -> None:
+        self._loosen_pod(identity)
+        for reference in pod.owners if pod.group else ():
+            if (pod.namespace, reference) in self._store.gangs:
+                self._loosen_gang((pod.namespace, reference))
+        if pod.implied and len(self._store.implying.get(implied_id(pod), ())) <= 1:
+            self._loosen_referrers(implied_id(pod))
+
+    def _loosen_referrers(self, identity: Id) -> None:
+        store = self._store
+        for gang in store.gangs_naming.get(identity, ()):
+            self._loosen_gang(gang)
+        for pod in (*store.pods_naming.get(identity, ()), *store.implying.get(identity, ())):
+            self._loosen_pod(pod)
+
+    def _loosen_gang(self, identity: Id) -> None:
+        if root := self._root_of_gang.get(identity):
+            self.unload(root)
+        self._loose_gangs.add(identity)
+
+    def _loosen_pod(self, identity: Id) -> None:
+        if root := self._root_of_pod.get(identity):
+            self.unload(root)
+        self._loose_pods.add(identity)
+
+    def root_of_pod(self, identity: Id) -> Id | None:
+        return self._root_of_pod.get(identity)
+
+    def roots_named(self, namespace: str, name: str) -> list[Id]:
+        return [root for kind in self._kinds if (root := (namespace, f"{kind}/{name}")) in self.loaded]
+
+    def unload(self, root: Id) -> None:
+        """Take a gang's records out, keeping what it holds for the next `load`."""
+        loaded = self.loaded.pop(root, None)
+        if loaded is None:
+            return
+        arrays = self._arrays
+        self.remember(loaded, self.carried)
+        arrays.bind(self._kernel)
+        self._kernel.drop(loaded.first_pod, loaded.first_pod + loaded.pod_count, arrays.mask_relief.size)
+        arrays.pods.give_back(loaded.first_pod, loaded.pod_count)
+        arrays.marks.give_back(loaded.first_mark, loaded.mark_count)
+        if loaded.summary:
+            arrays.parts.give_back(loaded.first_part, len(loaded.summary.parts))
+            arrays.refusals["clock"][loaded.index], arrays.summaries[loaded.index] = 0, None
+            if loaded.demand and loaded.summary.admission.queue:
+                self._cells.add_demand(loaded.summary.admission.queue, loaded.demand, -1)
+        if loaded.order:
+            self.waiting.put(loaded.order, None)
+        self._list(loaded, False)
+
+    def _list(self, loaded: Loaded, present: bool) -> None:
+        """Enter a gang in every index, or strike it out."""
+        root = loaded.id
+        pods = [(pod.namespace, f"{pod.kind}/{pod.name}") for pod in loaded.pods]
+        for roots, loose, members in (
+            (self._root_of_gang, self._loose_gangs, loaded.gangs),
+            (self._root_of_pod, self._loose_pods, pods),
+        ):
+            for identity in members:
+                if present:
+                    roots[identity] = root
+                else:
+                    del roots[identity]
+                    loose.add(identity)
+        sets = [entry.askers for entry in loaded.asked]
+        sets += [self._users.setdefault(template, set()) for template in loaded.templates]
+        for each in sets:
+            (each.add if present else each.discard)(root)
+        for kind in loaded.missing:
+            self.missing[kind] = self.missing.get(kind, 0) + (1 if present else -1)
+        if self._by_label is not None:
+            self._list_labels(loaded, self._by_label, present)
+
+    @staticmethod
+    def _list_labels(loaded: Loaded, index: dict[tuple[str, str], set[Id]], present: bool) -> None:
+        for pair in {pair for labels in loaded.labels for pair in labels.items()}:
+            if present:
+                index.setdefault(pair, set()).add(loaded.id)
+            elif index[pair] == {loaded.id}:
+                del index[pair]
+            else:
+                index[pair].remove(loaded.id)
+
+    def remember(self, loaded: Loaded, carried: Carried) -> None:
+        arrays, past = self._arrays, Past()
+        pods = arrays.pods.rows[loaded.first_pod : loaded.first_pod + loaded.pod_count]
+        found = iter(
+            zip(*(pods[name].tolist() for name in ("state", "node", "started", "preemptor", "flags")), strict=True)
+        )
+        for pod_set, member in loaded.members:
+            for rank, (state, node, started, preemptor, flags) in zip(member.ranks, found, strict=False):
+                pod = member.pod
+                if state < records.LEAVING or state == records.BOUND:
+                    continue
+                unannounced = bool(flags & records.UNANNOUNCED)
+                hold = Hold(
+                    arrays.node_names[node], state, member.shape, pod and pod.uid, started, preemptor, unannounced
+                )
+                if pod is None:
+                    past.placeholders[pod_set, rank] = hold
+                elif state != records.LEAVING or pod.state == "active" or preemptor >= 0:
+                    carried.pods[pod.namespace, f"{pod.kind}/{pod.name}"] = hold
+        if loaded.summary:
+            gang = arrays.gangs.rows[loaded.index]
+            past.index, past.flavors = loaded.index, self._flavors_held(loaded, gang["option"], pods["state"])
+            past.waiting_since, past.short_since = float(gang["waiting_since"]), float(gang["short_since"])
+            past.expected_start = float(gang["expected_start"])
+            carried.gangs[loaded.id] = past
+
+    @staticmethod
+    def _flavors_held(loaded: Loaded, option: int, states: np.ndarray) -> dict[str, tuple[str, ...]]:
+        assert loaded.summary
+        if not (states >= records.LEAVING).any():
+            return {}
+        picked = zip(loaded.summary.pod_sets, loaded.summary.options.options[option].picked, strict=True)
+        return loaded.flavors | {name: tuple(offer.reference for offer in offers if offer) for name, offers in picked}
+
+    def load(self) -> None:
+        """Load every gang that has been unloaded or is new."""
+        families = self._families()
+        while affected := self._matched_by(self._sources.tags.register(_matchers(families.values()))):
+            for root in affected:
+                self.unload(root)
+            families |= self._families()
+        for family, gangs, pods in families.values():
+            self._load_one(family, gangs, pods)
+        for root, past in self.carried.gangs.items():
+            if past.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0):
+                self._arrays.gangs.give_back(past.index)
+        self.carried = Carried()
+        self.waiting.sync()
+
+    def _families(self) -> dict[Id, tuple[Family, list[Id], list[Pod]]]:
+        store, joiner = self._store, Joiner(self._store)
+        members: dict[Id, tuple[list[Id], list[Pod]]] = {}
+        while self._loose_gangs or self._loose_pods:
+            gangs, pods = self._loose_gangs, self._loose_pods
+            self._loose_gangs, self._loose_pods = set(), set()
+            for identity in gangs:
+                if identity in store.gangs:
+                    members.setdefault(joiner.root_of_gang(identity), ([], []))[0].append(identity)
+            for identity in pods:
+                if pod := store.pods.get(identity):
+                    members.setdefault(joiner.root_of_pod(pod), ([], []))[1].append(pod)
+            for root in members.keys() & self.loaded.keys():
+                self.unload(root)
+        return {root: (joiner.join(root, *members[root]), *members[root]) for root in sorted(members)}
+
+    def _matched_by(self, matchers: list[Matcher]) -> set[Id]:
+        """The loaded gangs that new terms might select."""
+        if not matchers or not self.loaded:
+            return set()
+        if self._by_label is None:
+            self._by_label = {}
+            for loaded in self.loaded.values():
+                self._list_labels(loaded, self._by_label, True)
+        found: set[Id] = set()
+        for matcher in matchers:
+            choices = [
+                [self._by_label.get((each.key, value), set()) for value in each.values]
+                for each in matcher.terms[0].selector
+                if each.operator == "In"
+            ]
+            found.update(*min(choices, key=lambda sets: sum(map(len, sets)), default=[set(self.loaded)]))
+        return found
+
+    def _load_one(self, family: Family, gangs: list[Id], pods: list[Pod]) -> None:
+        plan = Blueprint(family, self._sources, self.carried.gangs.get(family.id))
+        loaded = Loaded(family.id, gangs, pods, plan.asked, list(_labels(family)), templates=family.templates)
+        if not gangs and len(pods) == 1 and _is_resident(pods[0]) and family.id not in self.carried.pods:
+            self._load_resident(plan, loaded, pods[0])
+        else:
+            plan.gather(self.carried)
+            self._writer.write(plan, loaded)
+            loaded.flavors = plan.past.flavors if plan.past else {}
+        if loaded.order:
+            self.waiting.put(loaded.order, loaded.index)
+        self.loaded[family.id] = loaded
+        self._kinds.add(plan.row.kind)
+        self._list(loaded, True)
+
+    def _load_resident(self, plan: Blueprint, loaded: Loaded, pod: Pod) -> None:
+        """Most pods of a cluster just hold room, and need only their own record."""
+        if pod.state in ("succeeded", "failed"):
+            return
+        plan.rank = plan.rank_of(pod)
+        state = records.BOUND if pod.state == "active" else records.LEAVING
+        member = Member((0,), pod.shape, pod.labels, pod, pod.node, state)
+        loaded.first_pod, loaded.pod_count = self._arrays.pods.take(), 1
+        self._writer.write_pods(plan, loaded, [(Crew("main", None, None), member, None, -1)])
+
+
+def _is_resident(pod: Pod) -> bool:
+    return bool(pod.node) and not pod.group and not pod.implied
+
+
+def _labels(family: Family) -> Iterator[Labels]:
+    for section in family.sections():
+        yield section.row.labels
+        yield from (each.labels for each in section.row.pod_sets)
+        yield from (pod.labels for pod in section.pods)
+
+
+def _matchers(families: Iterable[tuple[Family, list[Id], list[Pod]]]) -> Iterator[Matcher]:
+    for family, _, pods in families:
+        row = family.root.row
+        if row.anti_affinity or row.preferences:
+            yield from matchers_of_gang(row)
+        shapes = [pod.shape for pod in pods] + [
+            each.shape for section in family.sections() for each in section.row.pod_sets
+        ]
+        for shape in shapes:
+            if has_terms(shape):
+                yield from matchers_of_shape(shape)

@@ -1,0 +1,112 @@
+"""What gangs look up in other rows: queues, priorities, volumes, budgets, namespaces and levels."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..arrays import Arrays
+from ..config import Config
+from ..lookups import Lookup
+from ..model import Budget, Labels, PriorityClass, Selector, Volume, short_kind
+from ..nodes.cluster import Cluster
+from ..nodes.levels import LevelFinder
+from ..queues.admission import Admissions, namespace_labels
+from ..store import Id, Store, id_of, kind_in, name_in
+from ..verdict import Verdict, verdict_of
+
+_LONGEST_CHAIN = 8
+
+
+class Rank(NamedTuple):
+    priority: int = 0
+    may_preempt: bool = True
+    name: str | None = None
+    verdict: Verdict | None = None
+    #: Its kind, if that is missing from the input altogether.
+    missing: str | None = None
+
+
+class Mount(NamedTuple):
+    choices: tuple[tuple[Selector, ...], ...] = ()
+    exclusive: tuple[Hashable, ...] = ()
+    verdict: Verdict | None = None
+    missing: str | None = None
+
+
+class Guard(NamedTuple):
+    index: int
+    selector: Selector
+    disrupted: tuple[str, ...]
+
+
+class References:
+    def __init__(self, store: Store, arrays: Arrays, cluster: Cluster, config: Config, partial: bool) -> None:
+        self.admissions = Admissions(store, partial)
+        self.finder = LevelFinder(cluster, store, config.levels)
+        self.queues = Lookup(self.admissions.resolve)
+        self.levels = Lookup(self.finder.resolve)
+        self.ranks = Lookup(self._rank)
+        self.mounts = Lookup(self._mount)
+        self.guards = Lookup(self._guards)
+        self.namespaces = Lookup(self._namespace)
+        self.nodes = Lookup(self._node)
+        self.tiers = Lookup(self._tier)
+        self._store = store
+        self._arrays = arrays
+        self._cluster = cluster
+        self._partial = partial
+        self._budgets: dict[Id, int] = {}
+
+    def _is_unexported(self, reference: str) -> bool:
+        return self._partial and not self._store.kinds[kind_in(reference)]
+
+    def _rank(self, reference: str | None) -> Rank:
+        if reference is None:
+            defaults = [row for row in self._store.all(PriorityClass) if row.default and not row.problem]
+            row = min(defaults, key=lambda each: each.value, default=None)
+            return Rank(row.value, row.may_preempt, row.name) if row else Rank()
+        if row := self._store.find(PriorityClass, "", reference):
+            return Rank(row.value, row.may_preempt, row.name, verdict_of(row.problem))
+        if self._is_unexported(reference):
+            return Rank(name=name_in(reference), missing=kind_in(reference))
+        return Rank(name=name_in(reference), verdict=_absent("Invalid", reference))
+
+    def _mount(self, claim: Id) -> Mount:
+        namespace, reference = claim
+        mount = Mount()
+        for _ in range(_LONGEST_CHAIN):
+            row = self._store.find(Volume, namespace, reference)
+            if row is None and self._is_unexported(reference):
+                return mount._replace(missing=kind_in(reference))
+            if row is None or row.problem:
+                return Mount(verdict=verdict_of(row.problem) if row else _absent("Held", reference))
+            mount = Mount(
+                mount.choices + (() if row.any_of is None else (row.any_of,)),
+                mount.exclusive + ((id_of(row),) if row.exclusive else ()),
+            )
+            if row.uses is None:
+                return mount
+            reference = row.uses
+        return Mount(verdict=Verdict("Invalid", f"the volumes behind {claim[1]} form a cycle"))
+
+    def put_budget(self, row: Budget) -> None:
+        if id_of(row) not in self._budgets:
+            self._budgets[id_of(row)] = self._arrays.budgets.take()
+        self._arrays.budgets.rows[self._budgets[id_of(row)]] = (row.allowed, 0)
+
+    def _guards(self, namespace: str) -> tuple[Guard, ...]:
+        rows = (row for row in self._store.all(Budget) if row.namespace == namespace)
+        return tuple(Guard(self._budgets[id_of(row)], row.selector, row.disrupted) for row in rows)
+
+    def _namespace(self, namespace: str) -> Labels:
+        return namespace_labels(self._store, namespace)
+
+    def _node(self, name: str) -> Labels | None:
+        nodes = self._cluster.nodes
+        return nodes.rows[nodes.slots[name]].labels if nodes.exists(name) else None
+
+    def _tier(self, name: str) -> int | Verdict | None:
+        return self._cluster.tiers.fault or self._cluster.tiers.level_named(name)
+
+
+def _absent(reason: str, reference: str) -> Verdict:
+    return Verdict(reason, f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")

@@ -1,0 +1,253 @@
+"""A gang as a tree of parts: groups with levels and minimums, over leaves of interchangeable pods."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from ...kernels import records
+from ..labels import matches
+from ..model import Gang, Locality, Shape, Slice, Subgroups
+from .members import Crew, Member, singly
+from .tags import UNTAGGED, Tagging
+
+Tagger = Callable[[Member], Tagging]
+
+
+@dataclass(slots=True)
+class Part:
+    minimum: int = 0
+    children: list["Part"] = field(default_factory=list)
+    #: Null is all of them.
+    min_parts: int | None = None
+    #: Only its required and preferred levels and their tree count.
+    locality: Locality | None = None
+    # The rest is for leaves.
+    crew: Crew | None = None
+    name: str = ""
+    members: list[Member] = field(default_factory=list)
+    #: Of its pods that are not bound. Null if all are.
+    shape: Shape | None = None
+    tagging: Tagging = UNTAGGED
+    step: int = 1
+    slices: tuple[Slice, ...] = ()
+
+    def size(self) -> int:
+        if self.children:
+            return sum(child.size() for child in self.children)
+        return _size(self.members)
+
+    def held(self) -> int:
+        return sum(child.held() for child in self.children) + sum(each.node is not None for each in self.members)
+
+    def needed_parts(self) -> int:
+        return len(self.children) if self.min_parts is None else self.min_parts
+
+    def is_met(self, count: Callable[["Part"], int]) -> bool:
+        """Whether it has its minimum, when each part has that many pods."""
+        met = sum(child.is_met(count) for child in self.children)
+        return count(self) >= self.minimum and met >= self.needed_parts()
+
+    def least(self) -> int:
+        """The fewest pods that it can run with."""
+        smallest = sorted(child.least() for child in self.children)[: self.needed_parts()]
+        return max(self.minimum, sum(smallest))
+
+    def walk(self, depth: int = 1) -> Iterator[tuple["Part", int]]:
+        yield self, depth
+        for child in self.children:
+            yield from child.walk(depth + 1)
+
+
+def _size(members: list[Member]) -> int:
+    return len(members[0].ranks) if len(members) == 1 else sum(len(member.ranks) for member in members)
+
+
+def _levels(locality: Locality | None) -> Locality | None:
+    return locality if locality and (locality.required or locality.preferred) else None
+
+
+def _round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
+
+
+class Builder:
+    def __init__(self, tagger: Tagger, gpu: str) -> None:
+        self._tagger = tagger
+        self._gpu = gpu
+
+    def section(self, row: Gang, crews: list[Crew], sections: list[Part], ruled: bool) -> Part:
+        """`ruled` says that an enclosing row states the minimum, so that pod sets have only those they state."""
+        flexible = ruled or row.independent or row.minimum is not None
+        rest = [crew.members for crew in crews]
+        children = [self._subgroups(policy, crews, rest) for policy in row.subgroups]
+        together: dict[str, list[Part]] = {}
+        for crew, members in zip(crews, rest, strict=True):
+            minimum = self._minimum_of(row, crew, flexible)
+            if row.subgroups:
+                minimum = max(0, minimum - _size(crew.members) + _size(members))
+            if not members and not minimum:
+                continue
+            group = crew.locality.group if crew.locality else None
+            part = self._crew(crew, members, minimum, None if group else _levels(crew.locality))
+            (together.setdefault(group, []) if group else children).append(part)
+        for parts in together.values():
+            first = next(leaf.crew for leaf, _ in parts[0].walk() if leaf.crew)
+            children.append(self._group(parts, 0, _levels(first.locality)))
+        if row.minimum_groups is not None or (row.independent and sections and not ruled and not crews):
+            wanted = 1 if row.minimum_groups is None else row.minimum_groups
+            children.append(self._group(sections, 0, None, wanted))
+        else:
+            children += sections
+        minimum = self._gang_minimum(row, crews, ruled)
+        if row.subgroups:
+            minimum = max(minimum, sum(self._minimum_of(row, crew, flexible) for crew in crews))
+        return self._group(children, minimum, _levels(row.locality))
+
+    @staticmethod
+    def _gang_minimum(row: Gang, crews: list[Crew], ruled: bool) -> int:
+        if row.independent:
+            return 0 if ruled else 1
+        if row.minimum is None:
+            return 0
+        stated = sum(crew.template.count - crew.discounted for crew in crews if crew.template)
+        succeeded = sum(crew.succeeded for crew in crews)
+        if any(crew.template and crew.template.done for crew in crews):
+            # Completed ranks will not come back, whatever the policy says.
+            return min(row.minimum, stated)
+        return max(0, row.minimum - (succeeded if row.counts_succeeded else sum(crew.discounted for crew in crews)))
+
+    @staticmethod
+    def _minimum_of(row: Gang, crew: Crew, flexible: bool) -> int:
+        template = crew.template
+        if row.independent:
+            return 0
+        stated = next((count for name, count in row.set_minimums if name == crew.name), None)
+        if stated is not None:
+            return max(0, stated - (crew.succeeded if row.counts_succeeded else 0))
+        if template and template.minimum is not None:
+            return max(0, template.minimum - crew.discounted)
+        if flexible:
+            return 0
+        return template.count - crew.discounted if template else _size(crew.members) + len(crew.unusable)
+
+    def _subgroups(self, policy: Subgroups, crews: list[Crew], rest: list[list[Member]]) -> Part:
+        """Takes the members that a policy selects out of `rest`."""
+        found: dict[tuple[str, ...], dict[int, list[Member]]] = {}
+        for place, members in enumerate(rest):
+            others = []
+            for member in members:
+                values = tuple(member.labels.get(key, "") for key in policy.keys)
+                if all(values) and matches(policy.selector, member.labels):
+                    found.setdefault(values, {}).setdefault(place, []).append(member)
+                else:
+                    others.append(member)
+            rest[place] = others
+        groups = [
+            self._group(
+                [self._crew(crews[place], members, 0, None) for place, members in found[values].items()],
+                policy.size,
+                _levels(policy.locality),
+            )
+            for values in sorted(found, key=lambda each: [(len(value), value) for value in each])
+        ]
+        return self._group(groups, 0, None, policy.minimum)
+
+    def _crew(self, crew: Crew, members: list[Member], minimum: int, locality: Locality | None) -> Part:
+        step = crew.template.step if crew.template else 1
+        if crew.locality and crew.locality.slices and members:
+            return self._sliced(crew, members, crew.locality.slices, minimum, step, locality)
+        return self._group(self._leaves(crew, members, step), _round_up(minimum, step), locality)
+
+    def _leaves(self, crew: Crew, members: list[Member], step: int = 1) -> list[Part]:
+        """One leaf for each kind of pod that is not bound. Bound pods join the leaf of their shape, or the first."""
+        kinds: dict[tuple[Shape, Tagging], list[Member]] = {}
+        bound: list[Member] = []
+        for member in members:
+            if member.state == records.BOUND:
+                bound.append(member)
+            else:
+                kinds.setdefault((member.shape, self._tagger(member)), []).append(member)
+        leaves = [
+            Part(crew=crew, name=crew.name, members=found, shape=shape, tagging=tagging)
+            for (shape, tagging), found in kinds.items()
+        ] or [Part(crew=crew, name=crew.name)]
+        if bound:
+            by_shape = {leaf.shape: place for place, leaf in enumerate(leaves)}
+            bound.sort(key=lambda member: by_shape.get(member.shape, 0))
+            for place, found in groupby(bound, key=lambda member: by_shape.get(member.shape, 0)):
+                leaves[place].members[:0] = found
+        if len(leaves) == 1:
+            leaves[0].step = step
+        elif crew.template is None:
+            for place, leaf in enumerate(leaves[1:], 2):
+                leaf.name = f"{crew.name}-{place}"
+        return leaves
+
+    def _sliced(
+        self,
+        crew: Crew,
+        members: list[Member],
+        layers: tuple[Slice, ...],
+        minimum: int,
+        step: int,
+        locality: Locality | None,
+    ) -> Part:
+        """Whole slices of one shape stay in one leaf, which kernels count in slices. Any other is a group."""
+        assert crew.locality
+        layer, rigid = layers[0], minimum >= _size(members)
+        countable = len(layers) <= records.MAX_SLICES and all(each.required for each in layers)
+        level = Locality(*((layer.level, None) if layer.required else (None, layer.level)), crew.locality.tree)
+        bulk: list[Member] = []
+        needed, optional = [], []
+        kind = None
+        for _, run in groupby(singly(members), key=lambda member: member.ranks[0] // layer.size):
+            found = list(run)
+            held = sum(member.node is not None for member in found)
+            kinds = {(each.shape, self._tagger(each)) for each in found if each.state != records.BOUND}
+            if countable and len(found) == layer.size and held in (0, layer.size) and len(kinds | {kind} - {None}) <= 1:
+                kind = next(iter(kinds), kind)
+                bulk += found
+            elif len(layers) > 1:
+                inner = self._sliced(crew, found, layers[1:], len(found), 1, level)
+                (needed if rigid or held else optional).append(inner)
+            else:
+                (needed if rigid or held else optional).append(
+                    self._group(self._leaves(crew, found), len(found), level)
+                )
+        if bulk:
+            (leaf,) = self._leaves(crew, bulk, layer.size if needed or optional else math.lcm(step, layer.size))
+            leaf.slices = layers
+            needed.insert(0, leaf)
+        if optional:
+            needed.append(self._group(optional, 0, None, 0))
+        return self._group(needed, minimum, locality)
+
+    def _group(
+        self, children: list[Part], minimum: int, locality: Locality | None, min_parts: int | None = None
+    ) -> Part:
+        if min_parts == len(children):
+            min_parts = None
+        if len(children) == 1 and min_parts is None and not (locality and children[0].locality):
+            (part,) = children
+            part.minimum, part.locality = max(part.minimum, minimum), part.locality or locality
+        else:
+            part = Part(minimum, sorted(children, key=self._ease), min_parts, locality)
+        if part.minimum and part.children and part.minimum >= part.size():
+            _insist_on_all(part)
+        part.minimum = _round_up(part.minimum, part.step)
+        return part
+
+    def _ease(self, part: Part) -> tuple[int, ...]:
+        """Hard parts are placed first, and parts that need another's company last."""
+        shapes = [leaf.shape for leaf, _ in part.walk() if leaf.shape]
+        requests = [dict(shape.requests) for shape in shapes]
+        largest = (max((each.get(name, 0) for each in requests), default=0) for name in (self._gpu, "cpu", "memory"))
+        return (any(shape.affinity for shape in shapes), not part.held(), *(-amount for amount in largest))
+
+
+def _insist_on_all(group: Part) -> None:
+    for part, _ in group.walk():
+        part.minimum = max(part.minimum, part.size())
+        if part.min_parts is not None and part.min_parts < len(part.children):
+            part.min_parts = None

@@ -1,0 +1,1 @@
+"""Nodes, the masks that select them, and the trees that order them."""

@@ -1,0 +1,122 @@
+"""Which tree serves the levels that a gang names."""
+
+from typing import NamedTuple
+
+from ..model import HOSTNAME, Topology
+from ..store import Store
+from ..verdict import Verdict
+from .cluster import TIERS, Cluster, KeyName
+
+_ZONES = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+#: The fabric labels of each provider, widest first.
+_FABRICS = (
+    tuple(f"cloud.google.com/gce-topology-{level}" for level in ("block", "subblock", "host")),
+    tuple(f"topology.k8s.aws/network-node-layer-{layer}" for layer in (1, 2, 3, 4)),
+    tuple(f"oci.oraclecloud.com/rdma.{level}_id" for level in ("hpc_island", "network_block", "local_block", "host")),
+    tuple(f"oci.oraclecloud.com/host.{level}_id" for level in ("network_block", "rack")),
+    tuple(f"network.topology.nvidia.com/{level}" for level in ("core", "spine", "leaf")),
+    tuple(f"fabric.topograph.run/tier-{tier}" for tier in range(7, -1, -1)),
+    ("ib/pkey", "ib/torset"),
+)
+_MOST_LEVELS = 21
+
+
+class Named(NamedTuple):
+    """A level as a gang names it."""
+
+    tree: str
+    level: str
+    required: bool
+
+
+class Question(NamedTuple):
+    #: The levels of the flavor's topology, if there is one.
+    topology: tuple[str, ...] | None
+    named: tuple[Named, ...]
+
+
+class Levels(NamedTuple):
+    tree: int
+    #: For each level named in the question: its number, and the key under which a node in one of its domains has a value.
+    numbers: tuple[int, ...]
+    keys: tuple[KeyName | None, ...]
+    #: The number of the level of single nodes.
+    deepest: int
+    #: Preferences are scored only once some node has such a taint, so gangs have to hear of it.
+    soft_taints: bool
+
+
+class LevelFinder:
+    def __init__(self, cluster: Cluster, store: Store, configured: tuple[str, ...]) -> None:
+        self._cluster = cluster
+        self._store = store
+        self._configured = configured
+
+    def default_levels(self) -> tuple[str, ...]:
+        if self._configured:
+            return self._configured
+        known = self._cluster.nodes.label_keys
+        fabric = next((fabric for fabric in _FABRICS if not known.isdisjoint(fabric)), ())
+        return tuple(key for key in (*_ZONES, *fabric) if key in known and self._cluster.nodes.distinct(key))
+
+    def resolve(self, question: Question) -> Levels | Verdict:
+        by_tier = [each for each in question.named if each.tree == "tiers"]
+        if by_tier and len(by_tier) < len(question.named):
+            return Verdict("Unsupported", "it names both HyperNode tiers and node labels as levels")
+        return self._tiers(question) if by_tier else self._labels(question)
+
+    def _tiers(self, question: Question) -> Levels | Verdict:
+        tiers = self._cluster.tiers
+        if tiers.fault:
+            return tiers.fault
+        numbers = []
+        for each in question.named:
+            number = tiers.level_named(each.level)
+            if number is None and each.required:
+                return Verdict("Invalid", f"no HyperNode has {_tier_text(each.level)}")
+            numbers.append(len(tiers.tiers) if number is None else number)
+        keys = tuple(number or None for number in numbers)
+        return Levels(
+            self._cluster.tree(TIERS), tuple(numbers), keys, len(tiers.tiers) + 1, self._cluster.has_soft_taints()
+        )
+
+    def _labels(self, question: Question) -> Levels | Verdict:
+        wanted = dict.fromkeys(each.level for each in question.named)
+        levels = question.topology or self._levels_with(set(wanted) - {HOSTNAME})
+        strangers = [key for key in wanted if key not in levels and key != HOSTNAME]
+        for key in strangers:
+            if question.topology and any(each.level == key and each.tree == "topology" for each in question.named):
+                return Verdict("Invalid", f"{key} is not a level of its flavor's topology ({', '.join(levels)})")
+            if not self._cluster.nodes.distinct(key):
+                return Verdict("Invalid", f"no node has the label {key}, which it names as a topology level")
+        if strangers:
+            levels = self._improvised(levels, [key for key in wanted if key != HOSTNAME])
+        elif by_value := [each.level for each in question.named if each.tree == "label" and each.level in levels]:
+            # Equal values are one domain whatever lies above them, unless the gang names that too.
+            first = min(levels.index(key) for key in wanted if key in levels)
+            levels = levels[first:] if levels[first] in by_value else levels
+        if HOSTNAME in wanted and HOSTNAME not in levels:
+            levels = (*levels, HOSTNAME)
+        if len(levels) > _MOST_LEVELS:
+            return Verdict("Unsupported", f"it needs {len(levels)} topology levels; the limit is {_MOST_LEVELS}")
+        numbers = tuple(levels.index(each.level) + 1 for each in question.named)
+        keys = tuple(each.level for each in question.named)
+        return Levels(self._cluster.tree(levels), numbers, keys, len(levels) + 1, self._cluster.has_soft_taints())
+
+    def _levels_with(self, wanted: set[str]) -> tuple[str, ...]:
+        """Without a flavor: the configured levels, else a Topology that has the wanted ones, else well-known labels."""
+        if self._configured and wanted.issubset(self._configured):
+            return self._configured
+        usable = (row.levels for row in self._store.all(Topology) if not row.problem and wanted.issubset(row.levels))
+        return next(usable, None) or self.default_levels()
+
+    def _improvised(self, known: tuple[str, ...], wanted: list[str]) -> tuple[str, ...]:
+        """The wanted labels, the one with fewest values first, and under them the known levels that are finer."""
+        distinct = self._cluster.nodes.distinct
+        levels = sorted(wanted, key=distinct)
+        return (*levels, *(key for key in known if key not in wanted and distinct(key) > distinct(levels[-1])))
+
+
+def _tier_text(level: str) -> str:
+    number = level.removeprefix("tier:")
+    return f"a tier of {number} or lower" if number != level else f"the tier name {level}"

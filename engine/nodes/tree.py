@@ -1,0 +1,75 @@
+"""A topology as arrays, laid out as the kernels' Tree is. A tree never changes once built."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+
+
+class Level(NamedTuple):
+    name: str
+    #: Per node, an index into `values`, or -1.
+    codes: Array
+    values: Sequence[str]
+
+
+def _ranks(level: Level) -> Array:
+    """Each node's value as its place in alphabetical order."""
+    ranks = np.full(len(level.values) + 1, -1, np.int64)
+    ranks[sorted(range(len(level.values)), key=level.values.__getitem__)] = np.arange(len(level.values))
+    return ranks[level.codes]
+
+
+def _sort_keys(levels: Sequence[Level], names: Level) -> list[Array]:
+    """A node without a value at some level is grouped there by what lies under it, so that it joins no strangers."""
+    keys = [_ranks(names)]
+    for level in reversed(levels):
+        ranks = _ranks(level)
+        keys.append(np.where(ranks >= 0, ranks, len(level.values) + keys[-1]))
+    return keys[::-1]
+
+
+class Tree:
+    def __init__(self, levels: Sequence[Level], names: Level) -> None:
+        self.levels = tuple(levels)
+        self.names = names
+        keys = _sort_keys(levels, names)
+        size = len(names.codes)
+        self.order = np.lexsort(keys[::-1]).astype(np.int32)
+        self.position = np.empty(size + 1, np.int32)
+        self.position[self.order] = np.arange(size)
+        #: For the root and each kept level, the position at which each of its domains starts.
+        self.firsts = [np.zeros(1, np.intp)]
+        #: A named level's kept level. Named levels count from 1, and the one after the last is that of nodes.
+        self.level_of = [0]
+        opens = np.arange(size) == 0
+        for key in keys:
+            ordered = key[self.order]
+            opens[1:] |= ordered[1:] != ordered[:-1]
+            if len(self.firsts) == 1 or np.count_nonzero(opens) > len(self.firsts[-1]):
+                self.firsts.append(np.flatnonzero(opens))
+            self.level_of.append(len(self.firsts) - 1)
+        self.starts = [0, *np.cumsum([len(firsts) for firsts in self.firsts]).tolist()]
+        self._link()
+
+    def _link(self) -> None:
+        total = self.starts[-1]
+        self.parent = np.full(total, -1, np.int32)
+        self.first_child = np.full(total + 1, total, np.int32)
+        for level in range(1, len(self.firsts)):
+            upper, lower = self.firsts[level - 1], self.firsts[level]
+            above, first, end = self.starts[level - 1 : level + 2]
+            self.parent[first:end] = above + np.searchsorted(upper, lower, "right") - 1
+            self.first_child[above:first] = first + np.searchsorted(lower, upper)
+
+    def domain_at(self, named: int, positions: Array) -> Array:
+        """For each position, its domain's number within a named level."""
+        return np.searchsorted(self.firsts[self.level_of[named]], positions, "right") - 1
+
+    def path(self, position: int, named: int) -> list[str]:
+        """The values that the node at a position has, down to a named level."""
+        node = self.order[position]
+        levels = (*self.levels, self.names)[:named]
+        return [level.values[code] for level in levels if (code := level.codes[node]) >= 0]

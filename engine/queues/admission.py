@@ -1,0 +1,145 @@
+"""What a queue reference means for a gang in some namespace."""
+
+from typing import NamedTuple
+
+from ..labels import matches, selector_of
+from ..model import (
+    DEFAULT_QUEUE,
+    Flavor,
+    Namespace,
+    NodePreference,
+    Route,
+    Selector,
+    Taint,
+    Toleration,
+    Topology,
+    short_kind,
+)
+from ..store import Id, Store, kind_in, name_in
+from ..verdict import Verdict, first_verdict, verdict_of
+from .tree import Branch, QueueTree
+
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+class Offer(NamedTuple):
+    """A flavor, as one queue offers it."""
+
+    reference: str
+    selector: Selector = ()
+    taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    levels: tuple[str, ...] | None = None
+    #: Admission checks that have to pass first.
+    checks: tuple[str, ...] = ()
+
+
+class Group(NamedTuple):
+    resources: frozenset[str]
+    offers: tuple[Offer, ...]
+
+
+class Admission(NamedTuple):
+    """All of a queue that shapes a gang's records. Quota is not part of it, so changing that reloads no gang."""
+
+    queue: Id | None = None
+    name: str | None = None
+    route: str | None = None
+    lending: bool = False
+    groups: tuple[Group, ...] = ()
+    nodes: tuple[Selector, ...] | None = None
+    preferences: tuple[NodePreference, ...] = ()
+    verdict: Verdict | None = None
+    #: Kinds that are missing from the input altogether, and that it does without.
+    missing: tuple[str, ...] = ()
+
+
+NO_QUEUE = Admission()
+
+
+def namespace_labels(store: Store, namespace: str) -> dict[str, str]:
+    row = store.find(Namespace, "", f"Namespace/{namespace}")
+    return {**(row.labels if row else {}), _NAME_LABEL: namespace}
+
+
+class Admissions:
+    def __init__(self, store: Store, partial: bool) -> None:
+        self.tree = QueueTree(store)
+        self._store = store
+        self._partial = partial
+
+    def _is_unexported(self, reference: str) -> bool:
+        return self._partial and not self._store.kinds[kind_in(reference)]
+
+    def resolve(self, question: tuple[str, str]) -> Admission:
+        namespace, reference = question
+        if row := self._store.find(Namespace, "", f"Namespace/{namespace}"):
+            reference = dict(row.redirects).get(reference, reference)
+        route = self._store.find(Route, namespace, reference)
+        target = route.queue if route else reference
+        branch = self.tree.find(namespace, target)
+        if branch is None and self._is_unexported(target):
+            return Admission(
+                name=name_in(target), verdict=route and verdict_of(route.problem), missing=(kind_in(target),)
+            )
+        if branch is None:
+            absent = Verdict("Invalid", f"{short_kind(kind_in(target))} {name_in(target)} does not exist")
+            return Admission(name=name_in(target), verdict=(route and verdict_of(route.problem)) or absent)
+        missing: list[str] = []
+        verdicts = [
+            branch.verdict,
+            verdict_of(route.problem) if route else None,
+            self._refusal(branch, namespace, missing),
+        ]
+        queue = branch.row
+        groups = tuple(
+            Group(
+                frozenset(group.resources),
+                tuple(self._offer(branch, each, verdicts, missing) for each in group.flavors),
+            )
+            for group in queue.resource_groups
+        )
+        nodes, fallback = queue.nodes, self.tree.settings.unrestricted_nodes
+        if nodes is None and queue.model == "shares" and fallback is not None:
+            nodes = (fallback,)
+        return Admission(
+            branch.id,
+            queue.name,
+            route.name if route else None,
+            queue.model == "lending",
+            groups,
+            nodes,
+            queue.node_preferences,
+            first_verdict(verdicts),
+            tuple(sorted(set(missing))),
+        )
+
+    def _refusal(self, branch: Branch, namespace: str, missing: list[str]) -> Verdict | None:
+        if not branch.row.takes_gangs or branch.children:
+            hint = "; name one of its children" if branch.id[1] == DEFAULT_QUEUE else ""
+            return Verdict("Invalid", f"{branch.title} is not a leaf queue, so it takes no gangs{hint}")
+        selector = branch.row.namespace_selector
+        if selector is not None and matches(selector, namespace_labels(self._store, namespace)):
+            return None
+        if selector and self._is_unexported("Namespace") and any(each.key != _NAME_LABEL for each in selector):
+            missing.append("Namespace")
+            hint = ", whose labels are not in the input"
+        else:
+            hint = ""
+        return Verdict("Invalid", f"{branch.title}: its namespaceSelector does not match namespace {namespace}{hint}")
+
+    def _offer(self, branch: Branch, reference: str, verdicts: list[Verdict | None], missing: list[str]) -> Offer:
+        checks = tuple(name for name, flavor in branch.row.checks if flavor in ("", reference))
+        flavor = self._store.find(Flavor, "", reference)
+        topology = self._store.find(Topology, "", flavor.topology) if flavor and flavor.topology else None
+        absent = reference if flavor is None else flavor.topology if topology is None else None
+        if absent and self._is_unexported(absent):
+            missing.append(kind_in(absent))
+        elif absent:
+            message = f"{branch.title}: {short_kind(kind_in(absent))} {name_in(absent)} does not exist"
+            verdicts.append(Verdict("Invalid", message))
+        if flavor is None:
+            return Offer(reference, checks=checks)
+        verdicts += [verdict_of(flavor.problem), verdict_of(topology.problem) if topology else None]
+        levels = topology.levels if topology else None
+        return Offer(reference, selector_of(flavor.node_labels), flavor.taints, flavor.tolerations, levels, checks)

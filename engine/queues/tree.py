@@ -1,0 +1,121 @@
+"""Queue rows joined into trees. A fault spoils only the queues under it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from msgspec.structs import asdict
+
+from ..model import DEFAULT_QUEUE, Queue, Settings, short_kind
+from ..store import Id, Store, id_of, kind_in, name_in
+from ..verdict import Verdict, first_verdict, verdict_of
+
+MAX_DEPTH = 64
+#: The root of all `shares` queues.
+ROOT: Id = ("", f"{kind_in(DEFAULT_QUEUE)}/root")
+
+
+@dataclass(eq=False)
+class Branch:
+    id: Id
+    row: Queue
+    #: False for a queue that is only named, or that always exists.
+    stated: bool = True
+    parent: "Branch | None" = None
+    children: list["Branch"] = field(default_factory=list)
+    depth: int = 0
+    verdict: Verdict | None = None
+
+    @property
+    def title(self) -> str:
+        row = self.row
+        return f"{short_kind(row.kind)} {row.namespace + '/' if row.namespace else ''}{row.name}"
+
+    def ancestors(self) -> Iterator["Branch"]:
+        branch = self.parent
+        while branch:
+            yield branch
+            branch = branch.parent
+
+
+def _unstated(reference: str, row: Queue | None = None, takes_gangs: bool = False) -> Branch:
+    kind, name = kind_in(reference), name_in(reference)
+    if row and row.model == "lending":
+        return Branch(("", reference), Queue(kind=kind, name=name, takes_gangs=False), stated=False)
+    made = Queue(kind=kind, name=name, model="shares", takes_gangs=takes_gangs, preempt_within="lower", reclaim="any")
+    return Branch(("", reference), made, stated=False)
+
+
+class QueueTree:
+    def __init__(self, store: Store) -> None:
+        self.branches = {id_of(row): Branch(id_of(row), row) for row in store.all(Queue)}
+        self.branches.setdefault(ROOT, _unstated(ROOT[1]))
+        self.branches.setdefault(("", DEFAULT_QUEUE), _unstated(DEFAULT_QUEUE, takes_gangs=True))
+        stated = {key: value for row in store.all(Settings) for key, value in asdict(row).items() if value is not None}
+        self.settings = Settings(**stated) if stated else Settings(name="")
+        for branch in list(self.branches.values()):
+            self._attach(branch)
+        self._cut_cycles()
+        for branch in sorted(self.branches.values(), key=lambda each: each.id):
+            if branch.parent:
+                branch.parent.children.append(branch)
+        roots = sorted((each for each in self.branches.values() if not each.parent), key=lambda each: each.id)
+        #: Parents before children.
+        self.order = [branch for root in roots for branch in self._descend(root)]
+
+    def find(self, namespace: str, reference: str) -> Branch | None:
+        return self.branches.get((namespace, reference)) or self.branches.get(("", reference))
+
+    def _attach(self, branch: Branch) -> None:
+        row = branch.row
+        if row.parent is None:
+            branch.parent = self.branches[ROOT] if row.model == "shares" and branch.id != ROOT else None
+            return
+        parent = self.find(row.namespace, row.parent)
+        if parent is None and row.model == "lending":
+            parent = self.branches[("", row.parent)] = _unstated(row.parent, row)
+        if parent is None or parent.row.model != row.model:
+            branch.verdict = Verdict("Invalid", f"{branch.title}: its parent {name_in(row.parent)} does not exist")
+        elif row.namespace and not parent.row.namespace and not {"*", row.namespace} & set(parent.row.tenants):
+            branch.verdict = Verdict("Invalid", f"{branch.title}: {parent.title} does not allow its namespace")
+        else:
+            branch.parent = parent
+
+    def _cut_cycles(self) -> None:
+        faults = {}
+        for branch in self.branches.values():
+            line = list(islice(branch.ancestors(), MAX_DEPTH + 1))
+            if branch in line:
+                faults[branch] = "its parents form a cycle"
+            elif len(set(line)) > MAX_DEPTH:
+                faults[branch] = f"it lies more than {MAX_DEPTH} levels deep, or in a cycle"
+        for branch, fault in faults.items():
+            branch.parent, branch.verdict = None, Verdict("Invalid", f"{branch.title}: {fault}")
+
+    def _descend(self, branch: Branch) -> Iterator[Branch]:
+        inherited = branch.parent.verdict if branch.parent else None
+        branch.depth = branch.parent.depth + 1 if branch.parent else 0
+        branch.verdict = first_verdict((branch.verdict, verdict_of(branch.row.problem), _impossible(branch), inherited))
+        yield branch
+        for child in branch.children:
+            yield from self._descend(child)
+
+
+def _impossible(branch: Branch) -> Verdict | None:
+    """Limits that contradict those of other queues."""
+    row, parent = branch.row, branch.parent
+    if row.namespace and parent and not parent.row.namespace:
+        first = next(each for each in parent.children if each.row.namespace == row.namespace)
+        if first is not branch:
+            return Verdict(
+                "Invalid", f"{branch.title}: {first.title} is already its namespace's queue in {parent.title}"
+            )
+    for quota in row.quotas if row.model == "shares" else ():
+        promised = sum(
+            each.guarantee for child in branch.children for each in child.row.quotas if each.resource == quota.resource
+        )
+        if quota.capability is not None and promised > quota.capability:
+            return Verdict(
+                "Invalid", f"{branch.title}: its children are guaranteed more {quota.resource} than it may use"
+            )
+    return None

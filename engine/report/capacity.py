@@ -1,0 +1,104 @@
+"""How many pods of some shapes fit in each domain."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..model import Shape
+from ..nodes.cluster import TIERS, NodeRule
+from ..nodes.levels import Levels, Question
+from ..resources import LARGEST, with_pod
+from ..state import State
+from . import schemas
+from .columns import gathered, numbers
+from .messages import quantity
+
+
+class _Probe(NamedTuple):
+    title: str
+    shape: Shape
+    mask: int
+
+
+def _title(shape: Shape, notes: list[str]) -> str:
+    requests = [f"{name}={quantity(name, amount)}" for name, amount in shape.requests]
+    selector = [
+        f"{each.key}={each.values[0]}" for each in shape.selector if each.operator == "In" and len(each.values) == 1
+    ]
+    return ",".join(requests or ["pods=1"]) + (f" on {','.join(selector + notes)}" if selector or notes else "")
+
+
+def _given(state: State, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
+    for shape, is_bare in shapes:
+        choices = () if shape.any_of is None else (shape.any_of,)
+        rule = NodeRule(shape.selector, choices, None if is_bare else shape.tolerations)
+        yield _Probe(_title(shape, []), shape, state.cluster.mask(rule))
+
+
+def _waiting(state: State) -> Iterator[_Probe]:
+    """Each waiting shape under each flavor that it may take."""
+    seen: dict[tuple[object, int], _Probe] = {}
+    arrays = state.arrays
+    for index in state.loader.waiting.gangs().tolist():
+        summary, root = arrays.summaries[index], arrays.gangs.rows["root"][index]
+        for number, option in enumerate(summary.options.options if not summary.verdict else ()):
+            first = arrays.options.rows["first_fit"][summary.options.first + number]
+            offers = sorted({offer.reference.partition("/")[2] for each in option.picked for offer in each if offer})
+            for place, (part, _) in enumerate(summary.parts):
+                if part.shape and arrays.parts.rows["waiting"][root + place]:
+                    mask = int(arrays.fits.rows["base_mask"][first + place])
+                    if (part.shape.requests, mask) not in seen:
+                        title = _title(part.shape, [f"flavor {name}" for name in offers])
+                        seen[part.shape.requests, mask] = _Probe(title, part.shape, mask)
+    return iter(sorted(seen.values(), key=lambda probe: probe.title))
+
+
+def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.Table:
+    """`shapes` says of each whether it is bare resources, which ignore taints. Null takes the waiting shapes."""
+    from ...kernels.capacity import pods_per_domain
+
+    cluster, arrays = state.cluster, state.arrays
+    probes = list(_waiting(state) if shapes is None else _given(state, shapes))
+    needs = [
+        (row, state.resources.index(name), amount)
+        for row, probe in enumerate(probes)
+        for name, amount in with_pod(probe.shape.requests)
+    ]
+    levels = state.references.finder.resolve(Question(None, ()))
+    assert isinstance(levels, Levels)
+    tree = cluster.trees[levels.tree]
+    if cluster.tiers.levels and len(tree.levels) <= 1:
+        tree = cluster.trees[cluster.tree(TIERS)]
+    state.sync()
+    requests = np.zeros((len(probes), len(arrays.free)), np.int64)
+    for row, resource, amount in needs:
+        requests[row, resource] = min(amount, LARGEST)
+    size = len(cluster.nodes)
+    names, paths, starts, ends = ["cluster"], [""], [0], [size]
+    for named, level in enumerate(tree.levels or (tree.names,), 1):
+        firsts = tree.firsts[tree.level_of[named]].tolist()
+        for first, end in zip(firsts, [*firsts[1:], size], strict=False):
+            node = tree.order[first]
+            if level.codes[node] >= 0 and cluster.nodes.present[node]:
+                names.append("node" if level is tree.names else level.name)
+                paths.append("/".join(tree.path(first, named)))
+                starts.append(first)
+                ends.append(end)
+    masks = np.array([probe.mask for probe in probes], np.int32)
+    bounds = np.array([starts, ends], np.int32)
+    free, allowed = (np.ascontiguousarray(each[:, :size]) for each in (arrays.free, arrays.masks))
+    pods = pods_per_domain(free, requests, allowed, masks, tree.order, bounds[0], bounds[1])
+    present = np.concatenate(([0], np.cumsum(cluster.nodes.present[tree.order])))
+    domains = np.tile(np.arange(len(names)), len(probes))
+    columns = [
+        gathered(
+            np.array([*(probe.title for probe in probes), None], object), np.repeat(np.arange(len(probes)), len(names))
+        ),
+        gathered(np.array(names, object), domains),
+        gathered(np.array(paths, object), domains),
+        numbers((present[bounds[1]] - present[bounds[0]])[domains], pa.int32()),
+        numbers(pods.ravel(), pa.int64()),
+    ]
+    return pa.Table.from_arrays(columns, schema=schemas.CAPACITY)

@@ -1,0 +1,35 @@
+"""The tables that the engine returns."""
+
+import pyarrow as pa
+
+_TEXT, _COUNT, _AMOUNT, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
+
+
+def _schema(texts: str, **others: pa.DataType) -> pa.Schema:
+    return pa.schema([(name, others.get(name, _TEXT)) for name in texts.split()])
+
+
+BINDINGS = _schema("namespace pod uid gang pod_set rank node gpus", rank=_COUNT, gpus=pa.list_(_COUNT))
+EVICTIONS = _schema("namespace pod uid gang node preemptor reason")
+GANGS = _schema(
+    "namespace name kind queue flavors state placed running minimum desired domain spans reason message expected_start",
+    flavors=pa.map_(_TEXT, _TEXT),
+    placed=_COUNT,
+    running=_COUNT,
+    minimum=_COUNT,
+    desired=_COUNT,
+    expected_start=_REAL,
+)
+WARNINGS = _schema("kind namespace name message")
+CAPACITY = _schema("shape level domain nodes pods", nodes=_COUNT, pods=_AMOUNT)
+QUEUES = _schema(
+    "kind namespace name parent depth flavor resource quota limit used borrowed share waiting state",
+    depth=_COUNT,
+    quota=_AMOUNT,
+    limit=_AMOUNT,
+    used=_AMOUNT,
+    borrowed=_AMOUNT,
+    share=_REAL,
+    waiting=_COUNT,
+)
+MOVES = _schema("goal namespace pod gang source target gpus gain", gpus=_AMOUNT)

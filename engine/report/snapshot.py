@@ -1,0 +1,95 @@
+"""Copies what a cycle decided out of the engine's arrays, which go on changing."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Array, Arrays
+from ..nodes.tree import Tree
+from ..queues.cells import Column
+from ..state import State
+from ..store import Id
+from . import schemas
+from .columns import gathered, numbers
+
+_EVICTION_REASONS = np.array(["Preempted", "Reclaimed", "Released"], object)
+_NO_BINDINGS = pa.Table.from_batches([], schemas.BINDINGS)
+_NO_EVICTIONS = pa.Table.from_batches([], schemas.EVICTIONS)
+
+
+class Placed(NamedTuple):
+    """Bindings or nominations. Those of one gang are contiguous."""
+
+    table: pa.Table
+    gangs: Array
+    nodes: Array
+    flags: Array
+
+
+class Snapshot(NamedTuple):
+    bindings: Placed
+    nominations: Placed
+    evictions: pa.Table
+    #: For each row of `gangs`: its record's index, its outcome and its summary.
+    gangs: Array
+    outcomes: Array
+    summaries: Array
+    trees: tuple[Tree, ...]
+    #: These lists only ever grow.
+    resources: list[str]
+    cells: list[tuple[Id, Column]]
+    now: float
+
+
+def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
+    texts = arrays.texts
+    names = gathered(texts.name, pods, texts.number[pods])
+    return [gathered(texts.namespace, pods), names, gathered(texts.uid, pods), gathered(texts.gang, pods)]
+
+
+def _placed(arrays: Arrays, pods: Array) -> Placed:
+    if not len(pods):
+        return Placed(_NO_BINDINGS, pods, pods, pods)
+    nodes = arrays.pods.rows["node"][pods]
+    columns = [
+        *_pod_columns(arrays, pods),
+        gathered(arrays.texts.pod_set, pods),
+        numbers(arrays.texts.rank[pods], pa.int32()),
+        gathered(arrays.node_names, nodes),
+        pa.nulls(len(pods), schemas.BINDINGS.field("gpus").type),
+    ]
+    table = pa.Table.from_arrays(columns, schema=schemas.BINDINGS)
+    return Placed(table, arrays.pods.rows["gang"][pods], nodes, arrays.pods.rows["flags"][pods])
+
+
+def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
+    if not len(evictions):
+        return _NO_EVICTIONS
+    preemptors, rows = np.unique(evictions["preemptor"], return_inverse=True)
+    names = np.array([arrays.summaries[gang].row.name if gang >= 0 else None for gang in preemptors], object)
+    columns = [
+        *_pod_columns(arrays, evictions["pod"]),
+        gathered(arrays.node_names, evictions["node"]),
+        gathered(names, rows),
+        gathered(_EVICTION_REASONS, evictions["reason"]),
+    ]
+    return pa.Table.from_arrays(columns, schema=schemas.EVICTIONS)
+
+
+def take_snapshot(
+    state: State, gangs: Array, bindings: Array, nominations: Array, evictions: Array, now: float
+) -> Snapshot:
+    arrays = state.arrays
+    return Snapshot(
+        _placed(arrays, bindings),
+        _placed(arrays, nominations),
+        _evictions(arrays, evictions),
+        gangs,
+        arrays.outcomes.take(gangs),
+        arrays.summaries.take(gangs),
+        tuple(state.cluster.trees),
+        state.resources.names,
+        state.cells.names,
+        now,
+    )

@@ -1,0 +1,140 @@
+"""Everything that is derived from the store, and how each kind of change reaches it."""
+
+import math
+
+import numpy as np
+
+from ..kernels.core import Kernel
+from .arrays import Arrays
+from .config import Config
+from .gangs.blueprint import Sources
+from .gangs.loader import Loader
+from .gangs.options import OptionWriter
+from .gangs.references import References
+from .gangs.tags import Tags
+from .gangs.writer import Writer
+from .history import History
+from .model import (
+    Budget,
+    Domain,
+    Flavor,
+    Gang,
+    Namespace,
+    Node,
+    Pod,
+    PriorityClass,
+    Queue,
+    Route,
+    Row,
+    Settings,
+    Topology,
+    Volume,
+)
+from .nodes.cluster import Cluster
+from .queues.cells import Cells
+from .queues.tree import QueueTree
+from .resources import Resources
+from .store import Store, id_of
+
+_QUEUEING = {Queue, Route, Flavor, Topology, Namespace, Settings}
+
+
+class State:
+    def __init__(self, store: Store, config: Config, history: History, partial: bool) -> None:
+        self.arrays = arrays = Arrays()
+        self.kernel = Kernel()
+        self.resources = Resources(arrays, config.gpu_resource)
+        self.cluster = Cluster(arrays, self.resources)
+        self.cells = Cells(arrays, self.resources, config)
+        self.references = References(store, arrays, self.cluster, config, partial)
+        self._store = store
+        self._options = OptionWriter(arrays, self.cluster, self.resources, self.cells, self.references)
+        self._writer = Writer(arrays, self.cluster, self.resources, self.cells, self._options, history)
+        sources = Sources(config, self.references, Tags(arrays))
+        self.loader = Loader(store, arrays, self.kernel, self.cells, sources, self._writer)
+        self._changed: set[type[Row]] = set()
+        header = arrays.header[0]
+        header["now"], header["watchdog"], header["minimum_run_time"] = (
+            math.nan,
+            config.cache_watchdog,
+            config.minimum_run_time,
+        )
+        header["repair_timeout"] = math.inf if config.repair_timeout is None else config.repair_timeout
+        header["search_limit"], header["lowest_priority"] = config.search_limit, 2**62
+        header["clock"] = header["relief"] = header["upheaval"] = 1
+        header["cache"], header["preemption"], header["reservations"] = (
+            config.cache,
+            config.preemption,
+            bool(config.reserve_after),
+        )
+
+    @property
+    def queues(self) -> QueueTree:
+        return self.references.admissions.tree
+
+    def notice(self, row: Row, present: bool) -> None:
+        """A row has entered or left the store."""
+        if type(row) is Pod:
+            self.loader.touch_pod(id_of(row), row)
+        elif type(row) is Gang:
+            self.loader.touch_gang(id_of(row))
+        elif type(row) is Node and present:
+            self.cluster.nodes.put(row)
+        elif type(row) is Node:
+            self.cluster.nodes.remove(row.name)
+        else:
+            self._changed.add(type(row))
+            if type(row) is Budget and present:
+                self.references.put_budget(row)
+
+    def sync(self) -> None:
+        """Bring every record up to date with what has been noticed."""
+        nodes, changed, self._changed = self.cluster.nodes, self._changed, set()
+        names = {nodes.rows[slot].name for slot in nodes.changed}
+        if names or Domain in changed:
+            self.cluster.sync(list(self._store.all(Domain)) if Domain in changed else None)
+        if names or changed:
+            self._unload_affected(changed, names)
+        self.loader.load()
+        # Pods may be bound to nodes that are not known yet.
+        if ghosts := bool(nodes.changed):
+            self.cluster.sync()
+        reshaped = bool(names) or ghosts or Domain in changed
+        helps = self.cells.sync(self.queues, reshaped)
+        self.arrays.bind(self.kernel)
+        if self.cluster.trees_changed:
+            self.kernel.set_trees(self.cluster.trees, len(nodes))
+            self.cluster.trees_changed = False
+        if reshaped:
+            self.kernel.nodes_changed()
+        elif helps or Budget in changed:
+            self.kernel.wake_all()
+        if placements := self._writer.placements:
+            self.kernel.hold(*np.array(placements, np.int32).T.copy())
+            placements.clear()
+
+    def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
+        references = self.references
+        affected = references.nodes.refresh(nodes)
+        if changed & _QUEUEING:
+            references.admissions.tree = QueueTree(self._store)
+            self.cells.stale = True
+            affected |= references.queues.refresh()
+        if nodes or changed & {Domain, Topology}:
+            affected |= references.levels.refresh() | references.tiers.refresh()
+        if nodes or changed & (_QUEUEING | {Domain}):
+            self._options.forget()
+        for table, lookup in (
+            (PriorityClass, references.ranks),
+            (Volume, references.mounts),
+            (Budget, references.guards),
+            (Namespace, references.namespaces),
+        ):
+            if table in changed:
+                affected |= lookup.refresh()
+        for root in affected:
+            self.loader.unload(root)
+
+    def weight(self) -> int:
+        references = self.references
+        return self.arrays.weight() + len(self.cluster.nodes.absent) + len(references.nodes) + len(references.mounts)
