@@ -1,1 +1,10 @@
 """Gang and topology-aware scheduling for GPU clusters."""
+
+from gangpack.engine.batch import Batch
+from gangpack.engine.config import Config
+from gangpack.engine.errors import InputError
+
+from ._plan import Plan
+from ._scheduler import Scheduler, read, schedule
+
+__all__ = ["Batch", "Config", "InputError", "Plan", "Scheduler", "read", "schedule"]

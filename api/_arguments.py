@@ -1,0 +1,61 @@
+"""Checks and converts what callers pass."""
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+from gangpack.adapters.kubernetes.quantity import amounts
+from gangpack.adapters.kubernetes.shape import shape_of_spec
+from gangpack.engine.errors import InputError
+from gangpack.engine.model import Shape
+
+from ._plan import Plan
+
+Time = float | datetime | None
+
+
+def seconds(now: Time) -> float | None:
+    if isinstance(now, datetime):
+        if now.utcoffset() is None:
+            raise InputError("now: a datetime needs a time zone")
+        return now.timestamp()
+    if now is not None and (isinstance(now, bool) or not isinstance(now, int | float) or not math.isfinite(now)):
+        raise InputError(f"now: {now!r} is neither Unix seconds nor a datetime")
+    return now
+
+
+def shapes_of(shapes: Iterable[Mapping[str, Any]]) -> list[tuple[Shape, bool]]:
+    """Each shape, and whether it was given as bare resources."""
+    found = []
+    for place, each in enumerate([shapes] if isinstance(shapes, Mapping) else shapes):
+        if not isinstance(each, Mapping):
+            raise InputError(f"shapes[{place}]: is neither a dict of resources nor a pod spec")
+        if "containers" not in each:
+            found.append((Shape(amounts(each, f"shapes[{place}]")), True))
+            continue
+        shape = shape_of_spec(each)
+        if shape.ports or shape.affinity or shape.anti_affinity or shape.spread or shape.volumes:
+            raise InputError(
+                f"shapes[{place}]: capacity does not count under host ports, volumes or rules between pods"
+            )
+        found.append((shape, False))
+    return found
+
+
+def planned_pods(rows: object) -> list[tuple[str, str, str | None]]:
+    """The namespace, pod and gang of each row."""
+    if isinstance(rows, Plan):
+        return [pod for table in (rows.bindings, rows.nominations, rows.evictions) for pod in planned_pods(table)]
+    if hasattr(rows, "__arrow_c_stream__"):
+        table = pa.table(rows)
+        rows = table.select([name for name in ("namespace", "pod", "gang") if name in table.column_names]).to_pylist()
+    if not isinstance(rows, Iterable):
+        raise InputError("rows: is neither a plan, a table nor a list of rows")
+    pods = []
+    for place, row in enumerate([rows] if isinstance(rows, Mapping) else rows):
+        if not isinstance(row, Mapping) or not all(isinstance(row.get(name), str) for name in ("namespace", "pod")):
+            raise InputError(f"rows[{place}]: needs a namespace and a pod")
+        pods.append((row["namespace"], row["pod"], row.get("gang")))
+    return pods

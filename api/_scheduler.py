@@ -1,0 +1,103 @@
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from gangpack.adapters import reader
+from gangpack.adapters.files.atomic import write_atomically
+from gangpack.engine.batch import Batch
+from gangpack.engine.config import Config
+from gangpack.engine.engine import Engine
+from gangpack.engine.errors import InputError
+from gangpack.engine.model import source_key
+from gangpack.engine.report.capacity import capacity_table
+from gangpack.engine.report.queues import queue_table
+
+from ._arguments import Time, planned_pods, seconds, shapes_of
+from ._plan import Plan
+
+
+def _checked(config: Config | None) -> Config:
+    if config is not None and not isinstance(config, Config):
+        raise InputError(f"config: expected a gangpack.Config, not {type(config).__name__}")
+    return Config() if config is None else config.checked()
+
+
+class Scheduler:
+    """A cluster's state, kept up to date by `apply` and `delete`. Calls from several threads take turns.
+
+    With `partial`, references to a kind of which there is no object at all give a warning instead of a refusal.
+    """
+
+    def __init__(self, config: Config | None = None, *, partial: bool = False) -> None:
+        self._config = _checked(config)
+        self._engine = Engine(self._config, partial)
+        self._lock = threading.Lock()
+
+    def apply(self, *sources: object) -> None:
+        """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""
+        rows = reader.read(*sources, config=self._config).rows()
+        with self._lock:
+            self._engine.change(rows)
+
+    def delete(self, *sources: object) -> None:
+        """Delete objects. Only their kind, namespace and name count; unknown ones are ignored."""
+        keys = reader.read_keys(*sources, config=self._config)
+        with self._lock:
+            self._engine.change(deleted=keys)
+
+    def replace(self, *sources: object) -> None:
+        """Apply these objects and delete all others."""
+        rows = reader.read(*sources, config=self._config).rows()
+        with self._lock:
+            self._engine.change(rows, self._engine.store.objects.keys() - map(source_key, rows))
+
+    def schedule(self, now: Time = None) -> Plan:
+        """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still."""
+        time = seconds(now)
+        with self._lock:
+            return Plan(*self._engine.schedule(time))
+
+    def forget(self, rows: object) -> None:
+        """Take back a plan, or some rows of its bindings, nominations or evictions."""
+        pods = planned_pods(rows)
+        with self._lock:
+            self._engine.forget(pods)
+
+    def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
+        """How many pods of each shape fit in each domain. A shape is a dict of resources or a pod spec."""
+        given = None if shapes is None else shapes_of(shapes)
+        with self._lock:
+            return capacity_table(self._engine.state, given)
+
+    def queues(self) -> pa.Table:
+        """The queue tree, with one row per queue, flavor and resource."""
+        with self._lock:
+            return queue_table(self._engine.state)
+
+    def history(self) -> bytes:
+        """Past use by each namespace, for `restore_history`."""
+        with self._lock:
+            return self._engine.history.dump()
+
+    def restore_history(self, data: bytes) -> None:
+        with self._lock:
+            self._engine.history.restore(data)
+
+    def save_history(self, path: str | os.PathLike[str]) -> None:
+        """Write `history()` to a file, which is never left half written."""
+        write_atomically(Path(path), self.history())
+
+
+def read(*sources: object, config: Config | None = None) -> Batch:
+    """Turn objects into a Batch of Arrow tables."""
+    return reader.read(*sources, config=_checked(config))
+
+
+def schedule(*sources: object, config: Config | None = None, now: Time = None) -> Plan:
+    """Plan once for an export of a cluster, which may lack its queues or priority classes."""
+    scheduler = Scheduler(config, partial=True)
+    scheduler.apply(*sources)
+    return scheduler.schedule(now)
