@@ -33,7 +33,7 @@ test-install: $(VENV)/.group-package
 	.ci/test-install $(BIN)/python
 
 test-live: $(VENV)/.built $(VENV)/.group-test
-	PATH="$(BIN):$$PATH" tests/live/run $(ARGS)
+	PYTHON=$(BIN)/python PATH="$(BIN):$$PATH" tests/live/run $(ARGS)
 
 # Python is not built with the sanitizer, so that is preloaded, and the C++ runtime whose exceptions it intercepts.
 CHECKED := PYTHONPATH=$(abspath build/checked/site) PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \

@@ -28,25 +28,25 @@ def generate(scenario: str, nodes: int, folder: Path) -> Path:
     """Writes a scenario from another process, whose memory does not count towards this one's peak."""
     path = folder / f"{scenario}-{nodes}.json"
     with path.open("wb") as file:
-        command = [sys.executable, "-P", "-m", "gangpack.bench", scenario, f"--nodes={nodes}"]
+        command = [sys.executable, "-P", "-m", gangpack.bench, scenario, f"--nodes={nodes}"]
         subprocess.run(command, stdout=file, check=True)
     return path
 
 
-def load(source: "str | Path | gangpack.Batch", config: "gangpack.Config | None" = None) -> "gangpack.Scheduler":
+def load(source: str | Path | gangpack.Batch, config: gangpack.Config | None = None) -> gangpack.Scheduler:
     scheduler = gangpack.Scheduler(config, partial=True)
     scheduler.apply(source)
     return scheduler
 
 
-def cycle(scheduler: "gangpack.Scheduler") -> "gangpack.Plan":
+def cycle(scheduler: gangpack.Scheduler) -> gangpack.Plan:
     """One cycle, with the tables that a caller acts on built, should the plan build them on first use."""
     plan = scheduler.schedule()
     _ = plan.bindings, plan.nominations, plan.evictions
     return plan
 
 
-def measure(source: str | Path, config: "gangpack.Config | None" = None) -> Measurement:
+def measure(source: str | Path, config: gangpack.Config | None = None) -> Measurement:
     started = perf_counter()
     scheduler = load(source, config)
     loaded = perf_counter()

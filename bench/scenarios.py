@@ -5,7 +5,8 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ..engine.config import Config
+from gangpack import Config
+
 from . import objects
 from .objects import GPU, Demand, Object
 

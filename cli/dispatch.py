@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 import gangpack
 
-from ..engine.errors import InputError
 from . import commands
 from .output import report
 
@@ -52,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = args.run(args)
         sys.stdout.flush()
-    except InputError as error:
+    except gangpack.InputError as error:
         for problem in error.problems:
             report(problem)
         return BAD_INPUT

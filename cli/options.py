@@ -8,7 +8,6 @@ import gangpack
 from msgspec import structs
 
 from ..adapters.config_file import read_config
-from ..engine.config import Config
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -35,17 +34,17 @@ def add_output(parser: argparse.ArgumentParser, *more: str) -> None:
     parser.add_argument("-o", "--output", choices=("table", "json", *more), default="table", help="default: table")
 
 
-def load_config(args: argparse.Namespace) -> Config:
+def load_config(args: argparse.Namespace) -> gangpack.Config:
     """The settings of `--config`, with any `--scheduler-name` in place of its `scheduler_names`."""
-    config = Config() if args.config is None else read_config(args.config)
+    config = gangpack.Config() if args.config is None else read_config(args.config)
     names = getattr(args, "scheduler_name", None)
     return structs.replace(config, scheduler_names=tuple(names)) if names else config
 
 
-def load_scheduler(args: argparse.Namespace) -> "gangpack.Scheduler":
+def load_scheduler(args: argparse.Namespace) -> gangpack.Scheduler:
     config = load_config(args)
     scheduler = gangpack.Scheduler(config, partial=True)
-    scheduler.apply(gangpack.read(*args.paths, config=config))
+    scheduler.apply(*args.paths)
     return scheduler
 
 

@@ -10,7 +10,7 @@ from .output import counted, qualified, write_table
 from .tables import records, rows, values
 
 
-def write_plan(plan: "gangpack.Plan") -> None:
+def write_plan(plan: gangpack.Plan) -> None:
     gangs = records(plan.gangs)
     if not gangs and not plan.evictions.num_rows:
         print("No gangs are waiting.")
@@ -44,7 +44,7 @@ def time_text(seconds: float) -> str:
         return f"{seconds:.0f} (Unix time)"
 
 
-def summary(plan: "gangpack.Plan") -> str:
+def summary(plan: gangpack.Plan) -> str:
     gangs = list(rows(plan.gangs, "state", "reason"))
     states = Counter(state for state, _ in gangs)
     reasons = Counter(reason for state, reason in gangs if state == "Pending")

@@ -29,12 +29,13 @@ def gang(name: str, size: int) -> list[Object]:
 class Cluster:
     def __init__(self, objects: list[Object]) -> None:
         self.objects = {item["metadata"]["name"]: item for item in objects}
-        self.changed = objects
+        self.changed = set(self.objects)
         self.flaky = {"first-1"}
 
     def changes(self) -> list[Object]:
-        changed, self.changed = self.changed, []
-        return changed
+        """The newest copy of each object that has changed."""
+        names, self.changed = self.changed, set()
+        return [self.objects[name] for name in names]
 
     def bind(self, pod: str, node: str) -> bool:
         if pod in self.flaky:
@@ -45,7 +46,7 @@ class Cluster:
 
     def update(self, name: str, **parts: Object) -> None:
         self.objects[name] = {**self.objects[name], **parts}
-        self.changed.append(self.objects[name])
+        self.changed.add(name)
 
 
 def step(scheduler: gangpack.Scheduler, cluster: Cluster, now: float) -> None:

@@ -16,7 +16,7 @@ SEED = 1
 KUEUE_GPUS = 52_612
 
 
-def first_cycle(benchmark, notes, source, config=None, rounds=5):
+def first_cycle(benchmark, notes, source, config=None, rounds=3):
     """Times the first cycle of a new scheduler in each round. Returns the last scheduler and its plan."""
     started = perf_counter()
     batch = gangpack.read(source, config=config)
@@ -57,16 +57,16 @@ def test_json_loads_yardstick(benchmark, scenario_file):
 
 
 @pytest.mark.parametrize(
-    ("name", "nodes", "demand"),
+    ("name", "nodes", "demand", "rounds"),
     [
-        pytest.param("fleet", DEFAULT_NODES, 1.1, id="fleet"),
-        pytest.param("unique", DEFAULT_NODES, 1.1, id="unique"),
-        pytest.param("backlog", DEFAULT_NODES, 10, id="backlog"),
-        pytest.param("fleet", 100_000, 1.1, id="100k"),
+        pytest.param("fleet", DEFAULT_NODES, 1.1, 5, id="fleet"),
+        pytest.param("unique", DEFAULT_NODES, 1.1, 3, id="unique"),
+        pytest.param("backlog", DEFAULT_NODES, 10, 3, id="backlog"),
+        pytest.param("fleet", 100_000, 1.1, 1, id="100k"),
     ],
 )
-def test_first_cycle(benchmark, notes, scenario_file, name, nodes, demand):
-    _, plan = first_cycle(benchmark, notes, scenario_file(name, nodes), rounds=5 if nodes == DEFAULT_NODES else 3)
+def test_first_cycle(benchmark, notes, scenario_file, name, nodes, demand, rounds):
+    _, plan = first_cycle(benchmark, notes, scenario_file(name, nodes), rounds=rounds)
     _, free, demands = scenarios.draw_fleet(nodes, SEED, demand)
     notes["gpus"] = placed_gpus(plan, demands)
     assert 0.9 * free < notes["gpus"] <= free
@@ -97,12 +97,12 @@ def test_queues(benchmark, notes, scenario_file):
 
 @pytest.fixture(scope="module")
 def full_cluster():
-    return scenarios.full(DEFAULT_NODES, SEED)
+    return scenarios.as_json(scenarios.full(DEFAULT_NODES, SEED))
 
 
 def test_preemption(benchmark, notes, full_cluster):
-    source = scenarios.as_json([*full_cluster, *objects.block_gang("urgent", 128, priority=1000)])
-    _, plan = first_cycle(benchmark, notes, source, rounds=3)
+    source = [full_cluster, *objects.block_gang("urgent", 128, priority=1000)]
+    _, plan = first_cycle(benchmark, notes, source, rounds=2)
     assert column(plan.gangs, "state") == ["Preempting"]
     nodes = column(plan.nominations, "node")
     assert Counter(column(plan.evictions, "node")) == dict.fromkeys(nodes, 8)
@@ -112,8 +112,8 @@ def test_preemption(benchmark, notes, full_cluster):
 
 def test_preemption_hopeless(benchmark, notes, full_cluster):
     """It outranks two thirds of the running pods, but nearly every node has one that it does not."""
-    source = scenarios.as_json([*full_cluster, *objects.block_gang("hopeless", 128, priority=250)])
-    _, plan = first_cycle(benchmark, notes, source, rounds=3)
+    source = [full_cluster, *objects.block_gang("hopeless", 128, priority=250)]
+    _, plan = first_cycle(benchmark, notes, source, rounds=2)
     assert (column(plan.gangs, "state"), column(plan.gangs, "reason")) == (["Pending"], ["Capacity"])
     assert plan.evictions.num_rows == plan.nominations.num_rows == 0
 
@@ -123,7 +123,7 @@ def test_arrow_to_plan(benchmark, scenario_file):
     tables = {
         name: getattr(batch, name) for name in ("nodes", "pods", "gangs", "topologies", "flavors", "queues", "routes")
     }
-    plan = benchmark.pedantic(lambda: cycle(load(gangpack.Batch(**tables))), rounds=5)
+    plan = benchmark.pedantic(lambda: cycle(load(gangpack.Batch(**tables))), rounds=3)
     assert placed_gpus(plan, scenarios.draw_fleet(DEFAULT_NODES, SEED).demands) >= 0.997 * KUEUE_GPUS
 
 

@@ -30,7 +30,7 @@ def as_yaml(path):
     ("nodes", "convert", "rounds"),
     [
         pytest.param(DEFAULT_NODES, Path, 5, id="json"),
-        pytest.param(DEFAULT_NODES, as_yaml, 3, id="yaml"),
+        pytest.param(DEFAULT_NODES, as_yaml, 2, id="yaml"),
         pytest.param(100_000, Path, 1, id="100k"),
     ],
 )

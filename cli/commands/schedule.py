@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
 
 
-def restore_history(scheduler: "gangpack.Scheduler", path: Path) -> None:
+def restore_history(scheduler: gangpack.Scheduler, path: Path) -> None:
     try:
         scheduler.restore_history(path.read_bytes())
     except FileNotFoundError:
@@ -47,7 +47,7 @@ def restore_history(scheduler: "gangpack.Scheduler", path: Path) -> None:
         raise gangpack.InputError(f"{path}: {problem}" for problem in error.problems) from None
 
 
-def write(plan: "gangpack.Plan", output: str) -> None:
+def write(plan: gangpack.Plan, output: str) -> None:
     if output == "table":
         write_plan(plan)
     elif output == "json":
