@@ -40,6 +40,11 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: Release a gang that has run under its minimum for this long. Null never does.
     repair_timeout: Seconds | None = 600.0
 
+    #: Treat a gang's preferred level as required until it has waited this long.
+    hold_preferred: Seconds = 0.0
+    #: Nodes whose place in the topology is in doubt. Gangs with a required level stay off them.
+    suspect_nodes: tuple[str, ...] = ()
+
     def checked(self) -> "Config":
         """Constructors do not check types, so this does."""
         try:

@@ -21,6 +21,9 @@ LOWEST_TIER = "tier:lowest"
 DEFAULT_QUEUE = "Queue.scheduling.volcano.sh/default"
 MAX_AMOUNT = 2**63 - 1
 MAX_PODS_PER_GANG = 1_000_000
+MAX_DEVICES = 64
+#: Device attributes that name a group of linked GPUs, closest first.
+LINKS = ("nvlink", "pcie-root", "numa")
 
 #: Resource names with their amounts, sorted by name, without zeros.
 Amounts = tuple[tuple[str, int], ...]
@@ -110,6 +113,37 @@ class Spread(Value):
     honor_taints: bool = False
 
 
+class Device(Value):
+    """One GPU of a node. Its place in the node's list is its index."""
+
+    name: str = ""
+    #: In MiB. 0 is unknown, and holds no pod that asks for memory.
+    memory: int = 0
+    healthy: bool = True
+    #: The most pods that may share it. 0 is any number.
+    slots: int = 0
+    #: Sorted by key. The keys of LINKS say which devices of a node are close together.
+    attributes: tuple[tuple[str, str], ...] = ()
+
+
+class Cards(Value):
+    """Which of a node's GPUs a pod takes, and how much of each.
+
+    With any of the three amounts it shares `count` distinct cards. Otherwise it takes the whole GPUs of its requests.
+    """
+
+    count: int = 1
+    #: Thousandths of a card's compute.
+    milli: int = 0
+    #: MiB, plus thousandths of the card's memory.
+    memory: int = 0
+    memory_milli: int = 0
+    #: On the devices' attributes.
+    selector: Selector = ()
+    #: An attribute that must have one value on all of them.
+    linked_by: str | None = None
+
+
 class Shape(Value):
     """What a pod costs and where it may run. Every pod also takes one `pods`, which is not listed."""
 
@@ -126,6 +160,7 @@ class Shape(Value):
     volumes: tuple[str, ...] = ()
     node_preferences: tuple[NodePreference, ...] = ()
     pod_preferences: tuple[Preference, ...] = ()
+    cards: Cards | None = None
 
 
 class Slice(Value):
@@ -277,6 +312,8 @@ class Pod(Row, frozen=True, gc=False, kw_only=True):
     labels: Labels = {}
     shape: Shape = Shape()
     node: str | None = None
+    #: The indexes of the GPUs that it holds there, where that is known.
+    devices: tuple[int, ...] = ()
     state: Literal["active", "terminating", "succeeded", "failed"] = "active"
     #: A gang that it belongs to, and waits for.
     group: str | None = None
@@ -312,6 +349,8 @@ class Node(Row, frozen=True, gc=False, kw_only=True):
     allocatable: Amounts = ()
     taints: tuple[Taint, ...] = ()
     ready: bool = True
+    #: Empty means as many equal GPUs as it has allocatable. Otherwise its healthy devices are its GPUs.
+    devices: tuple[Device, ...] = ()
 
 
 class Namespace(Row, frozen=True, gc=False, kw_only=True):
