@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import model
 from ..errors import InputError
-from ..model import MAX_AMOUNT, MAX_PODS_PER_GANG
+from ..model import MAX_AMOUNT, MAX_DEVICES, MAX_PODS_PER_GANG
 from ..patterns import MAX_PROGRAM_SIZE, program_size
 
 Rule = Callable[[Any], str | None]
@@ -130,6 +130,15 @@ def _gang(gang: model.Gang) -> str | None:
     return None
 
 
+def _devices(devices: tuple[object, ...]) -> str | None:
+    return f": must have at most {MAX_DEVICES} devices" if len(devices) > MAX_DEVICES else None
+
+
+def _attributes(pairs: tuple[tuple[str, str], ...]) -> str | None:
+    keys = [key for key, _ in pairs]
+    return _each(filled)(keys) or distinct(keys) or (None if keys == sorted(keys) else ": must be sorted by key")
+
+
 _COUNT = _between(0, MAX_PODS_PER_GANG)
 _SIZE = _between(1, MAX_PODS_PER_GANG)
 _INDEX = _between(0, _MAX_INT32)
@@ -177,6 +186,17 @@ _BY_CLASS: dict[tuple[type, str], Rule | None] = {
     (model.Assignment, "flavor"): filled,
     (model.PriorityClass, "value"): _INT32,
     (model.Queue, "weight"): _AMOUNT,
+    (model.Node, "devices"): _devices,
+    (model.Pod, "devices"): lambda indexes: _each(_between(0, MAX_DEVICES - 1))(indexes) or distinct(indexes),
+    (model.Device, "name"): None,
+    (model.Device, "memory"): _INDEX,
+    (model.Device, "slots"): _INDEX,
+    (model.Device, "attributes"): _attributes,
+    (model.Cards, "count"): _between(1, MAX_DEVICES),
+    (model.Cards, "milli"): _between(0, 1000),
+    (model.Cards, "memory"): _INDEX,
+    (model.Cards, "memory_milli"): _between(0, 1000),
+    (model.Cards, "linked_by"): filled,
 }
 _STRUCTS: dict[type, Rule] = {model.Requirement: _requirement, model.PodSet: _pod_set, model.Gang: _gang}
 
