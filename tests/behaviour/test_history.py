@@ -34,6 +34,8 @@ def winner(cluster, gang, now):
     (name,) = scheduled(cluster.cycle(now))
     cluster.finish("loud")
     cluster.finish("quiet")
+    # Use is charged up to the cycle that sees it end.
+    cluster.cycle(now)
     return name
 
 

@@ -42,7 +42,7 @@ CASES = {
         ],
     ),
     "quota before capacity": ("Quota", b.GPU, [b.queue("q", 8), job(5, queue="q")]),
-    "a ceiling that is the cluster": ("Capacity", b.GPU, b.volcano_group("gang", 5, WHOLE)),
+    "a ceiling that is the cluster": ("Capacity", "never", b.volcano_group("gang", 5, WHOLE)),
     "selector": ("Constraints", "3", job(3, b.spec(8, nodeSelector={b.RACK: "a"}))),
     "selector, but too big anyway": ("Capacity", "never", job(5, b.spec(8, nodeSelector={b.RACK: "a"}))),
     "too little free": ("Capacity", "16", [HALF_FULL, job(3)]),

@@ -335,7 +335,7 @@ def volcano_task(name, replicas, pod_spec=None, **fields):
 
 
 def volcano_job(name, tasks, *, tier=None, priority=None, created=None, **fields):
-    body = present(networkTopology=tier and hard_tier(tier), priorityClassName=priority, **fields)
+    body = present(networkTopology=tier and hard_tier(tier), priorityClassName=priority) | fields
     body = {"spec": {"schedulerName": "volcano", "tasks": tasks, **body}}
     return manifest("batch.volcano.sh/v1alpha1", "Job", name, body, "default", created=created)
 

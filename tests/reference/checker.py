@@ -54,11 +54,11 @@ def faults(world, plan):
     found = [*pod_faults(world, bindings, world.running), *pod_faults(world, nominations, staying | bindings)]
     if bindings.keys() & nominations.keys():
         found.append("a pod is both bound and nominated")
-    after = world.running | bindings | nominations
+    after = staying | bindings | nominations
     for gang in world.gangs.values():
         if not any(member in bindings or member in nominations for member in gang.members):
             continue
-        size = sum(member in after or member.node is not None for member in gang.members)
+        size = sum(member in after or (member.node is not None and member not in gone) for member in gang.members)
         if size < gang.minimum or size % gang.step:
             found.append(f"{gang.name}: {size} pods, with minimum {gang.minimum} and step {gang.step}")
         found += broken_rules(world, gang, after)
