@@ -28,7 +28,7 @@ def generate(scenario: str, nodes: int, folder: Path) -> Path:
     """Writes a scenario from another process, whose memory does not count towards this one's peak."""
     path = folder / f"{scenario}-{nodes}.json"
     with path.open("wb") as file:
-        command = [sys.executable, "-P", "-m", gangpack.bench, scenario, f"--nodes={nodes}"]
+        command = [sys.executable, "-P", "-m", "gangpack.bench", scenario, f"--nodes={nodes}"]
         subprocess.run(command, stdout=file, check=True)
     return path
 

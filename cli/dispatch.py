@@ -1,6 +1,8 @@
 """Finds the command, runs it, and turns its failures into exit statuses."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -25,6 +27,14 @@ class ShowVersion(argparse.Action):
 
         print(f"gangpack {version('gangpack')}")
         parser.exit()
+
+
+class WithoutPandas:
+    """pyarrow imports pandas if it can, which takes longer than planning a large cluster."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the gangpack command does without pandas", name=name)
 
 
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
@@ -59,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         discard_output()
         return 128 + signal.SIGPIPE
     except OSError as error:
-        report(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        report(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -67,8 +77,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def prepare_process() -> None:
-    # pyarrow imports pandas if it can, which takes longer than planning a large cluster.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, WithoutPandas())
+    # Loading makes many objects that last. Scanning them, as they grow and again at exit, took a sixth of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

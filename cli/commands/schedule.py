@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
         restore_history(scheduler, args.history)
     plan = scheduler.schedule(now=args.now)
     if args.history:
-        scheduler.save_history(args.history)
+        save_history(scheduler, args.history)
     for kind, namespace, name, message in rows(plan.warnings, "kind", "namespace", "name", "message"):
         subject = " ".join(filter(None, (kind, qualified(namespace, name))))
         report(f"warning: {subject}: {message}" if subject else f"warning: {message}")
@@ -45,6 +45,14 @@ def restore_history(scheduler: gangpack.Scheduler, path: Path) -> None:
         return
     except gangpack.InputError as error:
         raise gangpack.InputError(f"{path}: {problem}" for problem in error.problems) from None
+
+
+def save_history(scheduler: gangpack.Scheduler, path: Path) -> None:
+    try:
+        scheduler.save_history(path)
+    except OSError as error:
+        # The error itself names a temporary file.
+        raise gangpack.InputError(f"{path}: {error.strerror}") from None
 
 
 def write(plan: gangpack.Plan, output: str) -> None:

@@ -39,12 +39,23 @@ def test_text_that_the_terminal_cannot_encode(manifests):
     assert b"caf\\xe9" in done.stdout
 
 
-def test_schedule_loads_nothing_heavy(demo):
-    script = """
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        ("schedule", "pandas numba kubernetes"),
+        ("schedule -o kueue", "pandas numba kubernetes"),
+        ("queues", "pandas numba kubernetes"),
+        ("capacity --level cluster", "pandas kubernetes"),
+    ],
+)
+def test_commands_load_nothing_heavy_that_they_do_not_need(demo, arguments, unwanted):
+    script = f"""
 import sys
 from gangpack.cli import main
 assert main() == 0
-sys.exit(", ".join(name for name in ("pandas", "numba", "kubernetes") if sys.modules.get(name)) or 0)
+sys.exit(", ".join(name for name in {unwanted.split()} if name in sys.modules) or 0)
 """
-    done = subprocess.run([sys.executable, "-P", "-c", script, "schedule", demo], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", script, *arguments.split(), demo], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")

@@ -119,6 +119,11 @@ def test_bad_history_is_named_and_kept(cli, demo, tmp_path):
     assert history.read_text() == "not a history"
 
 
+def test_unwritable_history_is_named(cli, demo, tmp_path):
+    history = tmp_path / "absent" / "history"
+    assert cli("schedule", demo, "--history", history) == (2, "", f"gangpack: {history}: No such file or directory\n")
+
+
 def test_every_bad_object_is_named(cli, manifests):
     nodes = [objects.node(0), objects.node(1)]
     for node in nodes:
