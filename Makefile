@@ -27,7 +27,7 @@ lint: $(VENV)/.built $(VENV)/.group-lint
 	mkdir -p build/typed/gangpack
 	ln -s $(abspath $(wildcard api/*.py) $(FOLDERS)) build/typed/gangpack
 	MYPYPATH=build/typed $(BIN)/mypy -p gangpack
-	MYPYPATH=build/typed $(BIN)/mypy examples
+	MYPYPATH=build/typed $(BIN)/mypy --follow-imports=silent examples
 
 test-install: $(VENV)/.group-package
 	.ci/test-install $(BIN)/python
