@@ -1,3 +1,4 @@
+import copy
 import os
 import threading
 from collections.abc import Iterable, Mapping
@@ -65,6 +66,13 @@ class Scheduler:
         pods = planned_pods(rows)
         with self._lock:
             self._engine.forget(pods)
+
+    def fork(self) -> "Scheduler":
+        """An independent copy, with the same objects and assumptions, to try things on."""
+        twin = copy.copy(self)
+        with self._lock:
+            twin._engine, twin._lock = self._engine.fork(), threading.Lock()
+        return twin
 
     def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
         """How many pods of each shape fit in each domain. A shape is a dict of resources or a pod spec."""

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..kernels import records
 from ..kernels.core import Kernel
+from .forking import Mutable
 
 Array = NDArray[Any]
 _FIRST_SIZE = 16
@@ -22,7 +23,7 @@ def grown(array: Array, *shape: int, fill: object = 0) -> Array:
     return larger
 
 
-class Table:
+class Table(Mutable):
     """Records that are handed out in runs. A run that is given back serves the next request of its length."""
 
     def __init__(self, arrays: "Arrays", dtype: DTypeLike) -> None:
@@ -59,7 +60,7 @@ class Table:
         return first
 
 
-class PodTexts:
+class PodTexts(Mutable):
     """What plans say about each pod record. A placeholder's name is its text followed by its number."""
 
     def __init__(self) -> None:
@@ -71,7 +72,7 @@ class PodTexts:
             setattr(self, name, grown(array, size, fill=None if array.dtype == object else 0))
 
 
-class Arrays:
+class Arrays(Mutable):
     def __init__(self) -> None:
         self.moved = True
         self.header = np.zeros(1, records.HEADER_DTYPE)

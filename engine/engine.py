@@ -6,9 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..kernels import records
+from ..kernels.core import Kernel
 from .arrays import Array
 from .config import Config
 from .forgetting import forget
+from .forking import Mutable, forked
 from .gangs.holds import Carried
 from .history import History
 from .model import Gang, Key, Pod, Row, source_key
@@ -21,7 +23,7 @@ from .store import Store, id_of
 _CLUTTER = 50_000
 
 
-class Engine:
+class Engine(Mutable):
     def __init__(self, config: Config, partial: bool = False) -> None:
         self.config = config
         self.store = Store()
@@ -91,7 +93,17 @@ class Engine:
         self.state.sync()
         self._needed_weight = self.state.weight()
 
+    def fork(self) -> "Engine":
+        twin = forked(self, {id(self.state.kernel): Kernel()})
+        twin.state.arrays.moved = twin.state.cluster.trees_changed = True
+        twin.state.sync()
+        return twin
+
     def schedule(self, now: float | None) -> tuple[Snapshot, Warnings]:
+        return take_snapshot(self.state, *self.cycle(now), self.now), self._warnings
+
+    def cycle(self, now: float | None) -> tuple[Array, Array, Array, Array]:
+        """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""
         state, arrays = self.state, self.state.arrays
         if now is not None and not now <= self.now:
             self.now = now
@@ -106,7 +118,7 @@ class Engine:
         lists = state.kernel.cycle(waiting, arrays.pods.size, arrays.queues.size)
         if by_history:
             self._allocated = self._held_by_account()
-        return take_snapshot(state, *lists, self.now), self._warnings
+        return lists
 
     def _held_by_account(self) -> Array:
         arrays = self.state.arrays

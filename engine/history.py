@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
+from .forking import Mutable
 
 _VERSION = 1
 
@@ -27,7 +28,7 @@ class _Saved(_Header, forbid_unknown_fields=True):
     accounts: list[_Account]
 
 
-class History:
+class History(Mutable):
     def __init__(self, half_life: float) -> None:
         self.half_life = half_life
         #: The moment that `usage` describes. Null until time is first given.

@@ -1,44 +1,43 @@
 """Answers that gangs depend on, remembered together with who asked, so that a change reloads only those gangs."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from itertools import count
+from typing import Generic, TypeVar
 
+from .forking import Mutable
 from .store import Id
 
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
 
+#: The tickets of the answers that one gang depends on.
+Asked = set[int]
+#: The gangs that depend on each ticket.
+Askers = dict[int, set[Id]]
 
-class Entry(Generic[Answer]):
-    __slots__ = ("answer", "askers")
-
-    def __init__(self, answer: Answer) -> None:
-        self.answer = answer
-        self.askers: set[Id] = set()
-
-
-#: Everything that one gang has asked.
-Asked = list[Entry[Any]]
+_TICKETS = count()
 
 
-class Lookup(Generic[Question, Answer]):
-    def __init__(self, resolve: Callable[[Question], Answer]) -> None:
+class Lookup(Mutable, Generic[Question, Answer]):
+    def __init__(self, resolve: Callable[[Question], Answer], askers: Askers) -> None:
         self._resolve = resolve
-        self._entries: dict[Question, Entry[Answer]] = {}
+        self._askers = askers
+        self._entries: dict[Question, tuple[Answer, int]] = {}
 
     def ask(self, question: Question, asked: Asked) -> Answer:
         if (entry := self._entries.get(question)) is None:
-            entry = self._entries[question] = Entry(self._resolve(question))
-        asked.append(entry)
-        return entry.answer
+            entry = self._entries[question] = (self._resolve(question), next(_TICKETS))
+            self._askers[entry[1]] = set()
+        asked.add(entry[1])
+        return entry[0]
 
     def refresh(self, only: set[Question] | None = None) -> set[Id]:
         """Ask every question again. Returns the gangs whose answer changed."""
         affected: set[Id] = set()
         for question in list(self._entries if only is None else only & self._entries.keys()):
-            entry = self._entries[question]
-            if not entry.askers or self._resolve(question) != entry.answer:
-                affected |= entry.askers
+            answer, ticket = self._entries[question]
+            if not self._askers[ticket] or self._resolve(question) != answer:
+                affected |= self._askers.pop(ticket)
                 del self._entries[question]
         return affected
 

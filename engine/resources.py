@@ -2,13 +2,14 @@
 
 from ..kernels import records
 from .arrays import Arrays
+from .forking import Mutable
 from .model import Amounts
 
 #: Kernels count in doubles, which are exact up to here (4 PiB). A node offers less; a request stops at it.
 LARGEST = 2**52
 
 
-class Resources:
+class Resources(Mutable):
     def __init__(self, arrays: Arrays, gpu: str) -> None:
         self.names = list(dict.fromkeys((gpu, "cpu", "memory", "pods")))
         self._arrays = arrays

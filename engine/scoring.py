@@ -24,17 +24,17 @@ class Survey(NamedTuple):
 class Scorer(Protocol):
     """`address` is a C function that is called, without the GIL, once for each pod:
 
-        void score(int64 nodes, int64 stride, int64 width,
-                   int64* free,         # [resource * stride + node]; GPUs that nobody uses, CPU, memory
-                   int64* allocatable,  # the same
-                   int32* card_free,    # [node * width + card], in thousandths; -1 for no card or an unhealthy one
-                   int32* model,        # [node]
-                   int32* version,      # [node]; changes whenever the node does
-                   int32* fits,         # [node]; above 0 for the nodes to score
-                   int64* pod,          # whole GPUs, CPU, memory, thousandths of one card, and an id of these four
-                   double* data,        # the scorer's own, from `prepare`
-                   double* scores,      # out, [node]; the lowest wins
-                   int32* cards)        # out, [node]; the card for a fraction. It starts as -1, the fullest that fits
+    void score(int64 nodes, int64 stride, int64 width,
+               int64* free,         # [resource * stride + node]; GPUs that nobody uses, CPU, memory
+               int64* allocatable,  # the same
+               int32* card_free,    # [node * width + card], in thousandths; -1 for no card or an unhealthy one
+               int32* model,        # [node]
+               int32* version,      # [node]; changes whenever the node does
+               int32* fits,         # [node]; above 0 for the nodes to score
+               int64* pod,          # whole GPUs, CPU, memory, thousandths of one card, and an id of these four
+               double* data,        # the scorer's own, from `prepare`
+               double* scores,      # out, [node]; the lowest wins
+               int32* cards)        # out, [node]; the card for a fraction. It starts as -1, the fullest that fits
     """
 
     @property

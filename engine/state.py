@@ -7,6 +7,7 @@ import numpy as np
 from ..kernels.core import Kernel
 from .arrays import Arrays
 from .config import Config
+from .forking import Mutable
 from .gangs.blueprint import Sources
 from .gangs.loader import Loader
 from .gangs.options import OptionWriter
@@ -39,7 +40,7 @@ from .store import Store, id_of
 _QUEUEING = {Queue, Route, Flavor, Topology, Namespace, Settings}
 
 
-class State:
+class State(Mutable):
     def __init__(self, store: Store, config: Config, history: History, partial: bool) -> None:
         self.arrays = arrays = Arrays()
         self.kernel = Kernel()
@@ -48,7 +49,9 @@ class State:
         self.cells = Cells(arrays, self.resources, config)
         self.references = References(store, arrays, self.cluster, config, partial)
         self._store = store
-        self._options = OptionWriter(arrays, self.cluster, self.resources, self.cells, self.references)
+        self._options = OptionWriter(
+            arrays, self.cluster, self.resources, self.cells, self.references, config.suspect_nodes
+        )
         self._writer = Writer(arrays, self.cluster, self.resources, self.cells, self._options, history)
         sources = Sources(config, self.references, Tags(arrays))
         self.loader = Loader(store, arrays, self.kernel, self.cells, sources, self._writer)
@@ -61,6 +64,7 @@ class State:
         )
         header["repair_timeout"] = math.inf if config.repair_timeout is None else config.repair_timeout
         header["search_limit"], header["lowest_priority"] = config.search_limit, 2**62
+        header["hold_preferred"] = config.hold_preferred
         header["clock"] = header["relief"] = header["upheaval"] = 1
         header["cache"], header["preemption"], header["reservations"] = (
             config.cache,

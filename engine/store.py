@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TypeVar
 
+from .forking import Mutable
 from .model import Gang, Key, Notice, Pod, Row
 
 #: A namespace and a reference.
@@ -32,7 +33,7 @@ def _index(referrers: dict[Id, set[Id]], target: Id, referrer: Id, present: bool
             del referrers[target]
 
 
-class Store:
+class Store(Mutable):
     def __init__(self) -> None:
         self.objects: dict[Key, tuple[Row, ...]] = {}
         self.gangs: dict[Id, Gang] = {}

@@ -8,7 +8,7 @@ from .quota cimport affordable
 from .records cimport Fit, Rule
 from .rules cimport counts_under_rules, is_stepwise, reaches_far
 from .search cimport layout_cost, search_domain
-from .state cimport FREE, Choice, Range, above, below, depth_of, fit_of, is_leaf, lacking, level_of
+from .state cimport FREE, Choice, Range, above, below, depth_of, fit_of, is_leaf, lacking, required_level
 from .vector cimport largest
 
 cdef enum:
@@ -37,7 +37,7 @@ cdef bint parts_fit_alone(State* s, int32_t part, int32_t domain) noexcept nogil
     domain = enter(s, part, Scope(domain, -1, -1)).domain
     if domain < 0:
         return False
-    if list_candidates(s, part, domain, level_of(s, fit_of(s, part).required), FREE) == 0:
+    if list_candidates(s, part, domain, required_level(s, part), FREE) == 0:
         return False
     while child < s.parts[part].end:
         if s.parts[child].forced and fit_of(s, child).required and lacking(s, child):
@@ -54,7 +54,7 @@ cdef bint search_candidates(State* s, int32_t domain, int64_t steps) noexcept no
     if not parts_fit_alone(s, s.root, domain):
         return False
     domain = enter(s, s.root, Scope(domain, -1, -1)).domain
-    size = list_candidates(s, s.root, domain, level_of(s, fit_of(s, s.root).required), FREE)
+    size = list_candidates(s, s.root, domain, required_level(s, s.root), FREE)
     s.choices_used += size
     for i in range(size):
         if not placed and steps > 0:
@@ -117,7 +117,7 @@ cdef bint would_fit(State* s, int32_t domain, int64_t steps) noexcept nogil:
         if domain < 0 or need > min(s.parts[s.root].waiting, affordable(s, fit_of(s, s.root).charge)):
             return False
         counts = counts_under_rules(s, s.root, domain, FREE, False)
-        span = below(s.tree, domain, level_of(s, fit_of(s, s.root).required))
+        span = below(s.tree, domain, required_level(s, s.root))
         return counts[domain] >= need and largest(&counts[span.first], span.end - span.first) >= need
     if not attempt(s, domain, steps):
         return False

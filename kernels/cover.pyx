@@ -2,8 +2,9 @@
 
 from libc.stdint cimport int64_t
 
-from .choice cimport describe, descend, fewest_needed, is_tighter, share_out, spread_evenly, tightest
+from .choice cimport descend, describe, fewest_needed, is_tighter, share_out, spread_evenly, tightest
 from .state cimport COVER_CELLS, Choice, Range, below, depth_of
+from .vector cimport largest
 
 cdef int64_t IMPOSSIBLE = 1LL << 62
 
@@ -124,13 +125,27 @@ cdef int32_t least_spread(State* s, Room* room, Range span, Wish wish) noexcept 
     return best.domain
 
 
+cdef int32_t counted_level(State* s, Room* room, int32_t scope, Wish wish) noexcept nogil:
+    """The level down to which fewer domains beat tightness.
+
+    That is the preferred one. But pods that no rack holds would be scattered over the scraps of the tightest block,
+    so racks count too. Nodes never do: sparing those costs the cluster more than it gives the gang.
+    """
+    cdef int32_t finer = wish.preferred + 1
+    cdef Range span
+    if wish.preferred <= 0 or wish.even or finer > min(wish.finest, s.tree.depth - 1):
+        return wish.preferred
+    span = below(s.tree, scope, finer)
+    return finer if largest(&room.count[span.first], span.end - span.first) < wish.need else wish.preferred
+
+
 cdef bint choose_nodes(State* s, Room* room, int32_t scope, Wish wish) noexcept nogil:
     """Append picks for the whole need inside the scope, or return False."""
     cdef int32_t top = depth_of(s.tree, scope), level, domain
     cdef Knapsack sack
     if room.count[scope] < wish.need:
         return False
-    wish.preferred = max(wish.preferred, top)
+    wish.preferred = max(counted_level(s, room, scope, wish), top)
     domain = tightest(s, room, below(s.tree, scope, wish.preferred), wish.need)
     if domain >= 0:
         descend(s, room, domain, wish.need)

@@ -1,5 +1,8 @@
+from libc.stdint cimport int32_t
+
 from .records cimport Outcome
 from .state cimport State
 
 cdef void diagnose(State* s, Outcome* outcome) noexcept nogil
 cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil
+cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil

@@ -1,6 +1,6 @@
 """Why an attempt failed: the first reason that holds, with the numbers for its message."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from .attempt cimport would_fit
 from .leaf cimport Scope, enter
@@ -12,7 +12,7 @@ from .records cimport (
 )
 from .rules cimport counts_under_rules
 from .state cimport (
-    EMPTY, FREE, NO_LEVELS, NO_QUOTA, NO_RULES, Range, below, fit_of, int128_t, is_leaf, lacking, level_of,
+    EMPTY, FREE, NO_LEVELS, NO_QUOTA, NO_RULES, Range, below, fit_of, int128_t, is_leaf, lacking, required_level,
 )
 from .vector cimport largest
 from .views cimport free_totals, plain_counts
@@ -143,7 +143,7 @@ cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxe
         domain, room = enter(s, part, Scope(0, -1, -1)).domain, 0
         if domain >= 0:
             counts = counts_under_rules(s, part, domain, FREE, False)
-            span = below(s.tree, domain, level_of(s, fit_of(s, part).required))
+            span = below(s.tree, domain, required_level(s, part))
             room = largest(&counts[span.first], span.end - span.first)
         if room < need:
             record(s, outcome, reason, part, domain, room, need)
@@ -153,7 +153,7 @@ cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxe
 
 cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil:
     cdef Fit* fit = fit_of(s, part)
-    cdef Range span = below(s.tree, 0, level_of(s, fit.required))
+    cdef Range span = below(s.tree, 0, required_level(s, part))
     cdef int32_t* counts = plain_counts(s, EMPTY, fit.mask, fit.request)
     return largest(&counts[span.first], span.end - span.first) < need_of(s, part)
 

@@ -1,16 +1,14 @@
 """Places a gang part by part. A group tries its candidate domains from the best on; siblings are not revisited."""
 
 from .choice cimport describe, is_tighter
-from .cover cimport Wish, spread_cost
+from .cover cimport Wish, counted_level, spread_cost
 from .leaf cimport Scope, enter, place_pods
 from .ledger cimport undo
 from .parts cimport is_satisfied, main_leaf, pods_needed
 from .quota cimport affordable
 from .records cimport Part
 from .rules cimport counts_under_rules, is_stepwise, room_for
-from .state cimport (
-    FREE, NO_LEVELS, Choice, Range, Room, below, depth_of, fit_of, is_leaf, lacking, level_of,
-)
+from .state cimport FREE, NO_LEVELS, Choice, Range, Room, below, depth_of, fit_of, is_leaf, lacking, required_level
 from .views cimport plain_counts
 
 
@@ -52,8 +50,9 @@ cdef int32_t list_candidates(State* s, int32_t part, int32_t scope, int32_t leve
 cdef void rate_candidates(State* s, int32_t part, Scope scope, Choice* found, int32_t size) noexcept nogil:
     cdef int32_t leaf = main_leaf(s, part), i
     cdef Room room = room_for(s, leaf, scope.domain, FREE)
-    cdef Wish wish = Wish(lacking(s, leaf), 0, scope.preferred, 0)
+    cdef Wish wish = Wish(lacking(s, leaf), 0, scope.preferred, s.tree.depth, 0)
     cdef double cost
+    wish.preferred = counted_level(s, &room, scope.domain, wish)
     s.choices_used += size
     for i in range(size):
         cost = spread_cost(s, &room, found[i].domain, wish) if size > 1 else 0
@@ -152,7 +151,7 @@ cdef bint place(State* s, int32_t part, Scope scope) noexcept nogil:
         return False
     if scope.company != part or s.parts[part].have or (is_leaf(s, part) and not is_stepwise(s, part)):
         return fill(s, part, scope)
-    widest = max(level_of(s, fit_of(s, part).required), depth_of(s.tree, scope.domain))
+    widest = max(required_level(s, part), depth_of(s.tree, scope.domain))
     for level in range(max(scope.preferred, widest), widest - 1, -1):
         if try_candidates(s, part, scope, level):
             return True

@@ -10,7 +10,7 @@ from .records cimport ASSUMED, BOUND, Fit, Part, Pod, Request
 from .rules cimport room_for
 from .state cimport (
     FREE, NO_LEVELS, SAFE, Pick, Room, above, ascending, below, common_domain, depth_of, fit_of, leaf_of, level_of,
-    node_of, split_cost,
+    node_of, required_level, split_cost,
 )
 from .views cimport safe_pods
 
@@ -18,7 +18,7 @@ from .views cimport safe_pods
 cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil:
     """The scope under the part's own levels. Its domain is -1 if members already break the required level."""
     cdef Fit* fit = fit_of(s, part)
-    cdef int32_t required = level_of(s, fit.required), home
+    cdef int32_t required = required_level(s, part), home
     if s.relaxed & NO_LEVELS or not (fit.required or fit.preferred):
         return scope
     scope.preferred = max(required, level_of(s, fit.preferred))
@@ -146,10 +146,11 @@ cdef bint place_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept
     """Place exactly `need` more of the leaf's pods, or none. The scope has been entered."""
     cdef Fit* fit = fit_of(s, leaf)
     cdef int32_t unit = fit.slice_size[0] if fit.slices else 1
-    cdef Wish wish = Wish(need, level_of(s, fit.required), scope.preferred, unit if fit.balanced else 0)
+    cdef Wish wish = Wish(need, required_level(s, leaf), scope.preferred, s.tree.depth, unit if fit.balanced else 0)
     if fit.slices and wish.preferred >= 0:
         # Below the slices' level, domains no longer hold whole slices.
-        wish.preferred = max(wish.required, min(wish.preferred, level_of(s, fit.slice_level[0])))
+        wish.finest = level_of(s, fit.slice_level[0])
+        wish.preferred = max(wish.required, min(wish.preferred, wish.finest))
     if scope.company >= 0 and s.parts[scope.company].have and wish.required <= depth_of(s.tree, scope.domain):
         return place_near(s, leaf, scope, wish)
     return place_in(s, leaf, scope.domain, wish)

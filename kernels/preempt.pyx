@@ -5,9 +5,7 @@ from .eligibility cimport queue_of, survey_prospects
 from .ledger cimport lift, note_change, note_upheaval, put_back, restate, set_pod
 from .parts cimport is_satisfied
 from .quota cimport overdrawn, short_cell
-from .records cimport (
-    ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, WAITING, Eviction, Part, Pod, Request,
-)
+from .records cimport ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, WAITING, Eviction, Part, Pod, Request
 from .rules cimport rules_permit
 from .state cimport Range, Unit, fit_of
 from .units cimport in_unit, pods_around, put_back_unit

@@ -2,7 +2,7 @@
 
 from .parts cimport is_needed
 from .records cimport ADMITTED
-from .state cimport NO_QUOTA, NONE_FITS, fit_of, is_leaf, lacking
+from .state cimport NONE_FITS, NO_QUOTA, fit_of, is_leaf, lacking
 
 
 cdef int64_t available(State* s, int32_t index) noexcept nogil:

@@ -1,7 +1,7 @@
 # The records that the engine writes and the kernels work on. Each is one row of a NumPy array.
 # Rows refer to each other by index, and -1 means none.
 
-from libc.stdint cimport int8_t, int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, int8_t
 
 cpdef enum:
     # The first four resources are fixed.
@@ -278,6 +278,7 @@ cdef struct Header:
     double watchdog
     double minimum_run_time
     double repair_timeout
+    double hold_preferred
     double capacity[3]  # of the cluster: GPUs, CPU and memory
     int64_t search_limit
     int64_t clock  # moves with every lasting change

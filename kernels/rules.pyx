@@ -4,8 +4,8 @@ from libc.string cimport memcpy, memset
 
 from .records cimport AVOID, AVOID_STRANGERS, EVERY_NODE, ONE_GPU, PREFER_STRANGERS, SPREAD, Pod
 from .state cimport (
-    FREE, NO_LEVELS, NO_RULES, NONE_FITS, VIEW_TAGS, Range, Tree, ViewKey, below, carries, depth_of, fit_of,
-    is_leaf, lacking, leaf_of, level_of, node_of, value_at,
+    FREE, NONE_FITS, NO_LEVELS, NO_RULES, VIEW_TAGS, Range, Tree, ViewKey, below, carries, depth_of, fit_of, is_leaf,
+    lacking, leaf_of, level_of, node_of, value_at,
 )
 from .vector cimport sum_children
 from .views cimport counts_for, plain_counts

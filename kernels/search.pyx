@@ -14,8 +14,8 @@ from .quota cimport affordable
 from .records cimport AVOID, BOUND, GPU, LIFTED, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, Fit, Request, Rule
 from .rules cimport counts_under_rules, reaches_far, rules_permit
 from .state cimport (
-    FREE, MEMO_SLOTS, NO_LEVELS, NO_RULES, SEARCH_CELLS, SEARCH_PARTS, Memo, Range, ascending, below,
-    common_domain, depth_of, fit_of, is_leaf, lacking, leaf_of, level_of, mix, node_of, split_cost, value_at,
+    FREE, MEMO_SLOTS, NO_LEVELS, NO_RULES, SEARCH_CELLS, SEARCH_PARTS, Memo, Range, ascending, below, common_domain,
+    depth_of, fit_of, is_leaf, lacking, leaf_of, level_of, mix, node_of, required_level, split_cost, value_at,
 )
 from .views cimport pods_on_node
 
@@ -47,7 +47,7 @@ cdef inline int32_t room_from(Search* search, int32_t at, int32_t column) noexce
 
 
 cdef inline int32_t named_level(State* s, int32_t part) noexcept nogil:
-    return max(level_of(s, fit_of(s, part).required), level_of(s, fit_of(s, part).preferred))
+    return max(required_level(s, part), level_of(s, fit_of(s, part).preferred))
 
 
 cdef inline int32_t shared_level(State* s, Search* search, int32_t part, int32_t at) noexcept nogil:
@@ -63,7 +63,7 @@ cdef int32_t window_end(State* s, Search* search, int32_t part) noexcept nogil:
     cdef int32_t end = search.size
     while part >= 0:
         if search.last[part - s.root] >= 0:
-            end = min(end, stop_of(search, search.last[part - s.root], level_of(s, fit_of(s, part).required)))
+            end = min(end, stop_of(search, search.last[part - s.root], required_level(s, part)))
         part = s.parts[part].parent
     return end
 
@@ -349,7 +349,7 @@ cdef double layout_cost(State* s) noexcept nogil:
     cdef double cost = 0
     cdef int32_t part, pod, size, i, shared
     for part in range(s.root, s.parts[s.root].end):
-        if named_level(s, part) <= level_of(s, fit_of(s, part).required):
+        if named_level(s, part) <= required_level(s, part):
             continue
         size = 0
         for pod in range(s.parts[part].first_pod, s.parts[part].end_pod):

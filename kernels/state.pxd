@@ -1,7 +1,7 @@
 # What every kernel function receives: pointers to the engine's arrays, caches, and scratch space.
 # All memory belongs to NumPy arrays that workspace.pyx allocates; nothing is allocated inside a cycle.
 
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, int8_t, uint64_t, uint8_t
 
 from .records cimport (
     MAX_LEVELS, NODE_KEY, Budget, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, Option, Outcome, Part, Pod,
@@ -198,6 +198,7 @@ cdef struct State:
     int32_t fit_shift
     int32_t relaxed
     int32_t placing  # the state that its pods take
+    bint insisting  # its preferred levels still count as required
     bint gave_up
 
     Move* trail
@@ -264,6 +265,11 @@ cdef inline void select_option(State* s, int32_t gang, int32_t option) noexcept 
 
 cdef inline int32_t level_of(State* s, int32_t named) noexcept nogil:
     return 0 if s.relaxed & NO_LEVELS else s.tree.level_of[named]
+
+
+cdef inline int32_t required_level(State* s, int32_t part) noexcept nogil:
+    cdef Fit* fit = fit_of(s, part)
+    return level_of(s, max(fit.required, fit.preferred) if s.insisting else fit.required)
 
 
 cdef inline int32_t depth_of(Tree* tree, int32_t domain) noexcept nogil:

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, isnan
 
-from .diagnose cimport diagnose, lacks_floor
+from .diagnose cimport diagnose, lacks_floor, no_domain_is_large_enough
 from .elastic cimport aim_at_next_step, fits_in_full, grow, start
 from .eligibility cimport survey_prospects
 from .ledger cimport note_change, note_upheaval, restate, undo
@@ -142,8 +142,6 @@ cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef Gang* other
     cdef int32_t i
-    if isnan(gang.waiting_since):
-        gang.waiting_since = s.header.now
     if s.outcomes[index].never or not s.header.now - gang.waiting_since >= gang.reserve_after:
         return False
     for i in range(s.reserver_count):
@@ -191,8 +189,23 @@ cdef bint admit(State* s, int32_t index) noexcept nogil:
     holder = reserver_in_the_way(s) if s.reserver_count and not outcome.never else -1
     if holder >= 0:
         outcome.reason, outcome.subject, outcome.have = QUEUED, holder, 1
-    remember_refusal(s, index, fragile or s.gave_up or s.header.minimum_run_time > 0)
+    if s.insisting:
+        outcome.never = False
+    elif not s.header.minimum_run_time:
+        remember_refusal(s, index, fragile or s.gave_up)
     return False
+
+
+cdef bint should_insist(State* s, Gang* gang) noexcept nogil:
+    """A new gang holds out for its preferred levels for a while, unless no domain there could ever hold it."""
+    cdef int32_t part
+    if s.parts[gang.root].have or not s.header.now - gang.waiting_since < s.header.hold_preferred:
+        return False
+    s.insisting = True
+    for part in range(s.root, s.parts[s.root].end):
+        if no_domain_is_large_enough(s, part):
+            return False
+    return s.header.hold_preferred > 0
 
 
 cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil:
@@ -202,6 +215,9 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
     select_option(s, index, gang.option)
     aim_at_minimum(s)
     s.gave_up = False
+    if isnan(gang.waiting_since):
+        gang.waiting_since = s.header.now
+    s.insisting = should_insist(s, gang)
     if gang.promised == RESERVED:
         had_reserved = on_allowed_nodes(s, RESERVED)
         restate(s, index, RESERVED, WAITING)
@@ -215,7 +231,7 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         close_reservations(s)
         if not admitted and s.header.reservations and may_reserve(s, index):
             hold_room(s, index, had_reserved)
-    s.trail_size = 0
+    s.trail_size = s.insisting = 0
     if not admitted:
         return REFUSED
     s.outcomes[index].reason = s.outcomes[index].never = 0

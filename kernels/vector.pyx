@@ -1,6 +1,6 @@
 """The loops over all nodes or all domains of a level. Each is compiled for several instruction sets."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint8_t
 
 from .state cimport NONE_FITS
 

@@ -16,7 +16,7 @@ from .parts cimport is_needed, pods_needed
 from .quota cimport short_cell
 from .records cimport EVERY_NODE, NOMINATED, ONE_GPU, Pod
 from .rules cimport reaches_far
-from .state cimport FREE, NO_QUOTA, POTENTIAL, Choice, Cost, Unit, fit_of, is_leaf, lacking, level_of
+from .state cimport FREE, NO_QUOTA, POTENTIAL, Choice, Cost, Unit, fit_of, is_leaf, lacking, required_level
 from .units cimport collect_units, is_cheaper, lift_unit, pay_for, put_back_unit, real_state, sort_units
 from .views cimport plain_counts
 
@@ -209,7 +209,7 @@ cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
     """The domains that evictions could open, those with most free GPUs first."""
     cdef Choice* found = &s.choices[s.choices_used]
     cdef int32_t scope = enter(s, s.root, Scope(0, -1, -1)).domain, size, i
-    cdef int32_t level = level_of(s, fit_of(s, s.root).required)
+    cdef int32_t level = required_level(s, s.root)
     cdef int32_t* gpus
     if scope < 0:
         return 0

@@ -1,11 +1,11 @@
 """A bounded cache of how many pods of a shape fit in each domain, brought up to date lazily from the journal."""
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint64_t, uint8_t
 from libc.string cimport memcmp
 
 from .records cimport Need
 from .state cimport (
-    EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEW_HINTS, VIEW_TAGS, VIEWS, Tree, View, carries, leaf_of, mix,
+    EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, Tree, View, carries, leaf_of, mix,
 )
 from .vector cimport gather, headroom, limit_counts, start_counts, sum_children
 

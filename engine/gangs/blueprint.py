@@ -7,6 +7,7 @@ from functools import partial
 
 from ...kernels import records
 from ..config import Config
+from ..forking import Mutable
 from ..labels import matches
 from ..lookups import Asked
 from ..model import Gang, Pod, Selector, Shape
@@ -22,8 +23,8 @@ from .structure import Builder, Part
 from .tags import Scope, Tagging, Tags
 
 
-@dataclass(slots=True)
-class Sources:
+@dataclass
+class Sources(Mutable):
     config: Config
     references: References
     tags: Tags
@@ -34,7 +35,7 @@ class Blueprint:
     family: Family
     sources: Sources
     past: Past | None
-    asked: Asked = field(default_factory=list)
+    asked: Asked = field(default_factory=set)
     #: Kinds that it refers to and that the input lacks altogether.
     missing: set[str] = field(default_factory=set)
     verdicts: list[Verdict | None] = field(default_factory=list)
@@ -166,6 +167,8 @@ class Blueprint:
                 specs.append(Spec(parent, part.locality))
                 continue
             own = part.crew.locality
+            if part.shape.cards:
+                self.verdicts.append(Verdict("Unsupported", "it asks for particular GPUs or parts of one"))
             place = places.setdefault(part.crew.name, len(places))
             if place == len(shapes):
                 shapes.append([])

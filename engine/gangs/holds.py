@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from ..forking import Mutable
 from ..model import Shape
 from ..store import Id
 
@@ -34,8 +35,8 @@ class Past:
     index: int = -1
 
 
-@dataclass(slots=True)
-class Carried:
+@dataclass
+class Carried(Mutable):
     pods: dict[Id, Hold] = field(default_factory=dict)
     gangs: dict[Id, Past] = field(default_factory=dict)
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...kernels import records
 from ...kernels.core import Kernel
 from ..arrays import Arrays
+from ..forking import Mutable
 from ..model import Labels, Pod
 from ..queues.cells import Cells
 from ..store import Id, Store, implied_id
@@ -20,7 +21,7 @@ from .waiting import Waiting
 from .writer import Writer
 
 
-class Loader:
+class Loader(Mutable):
     def __init__(
         self, store: Store, arrays: Arrays, kernel: Kernel, cells: Cells, sources: Sources, writer: Writer
     ) -> None:
@@ -118,7 +119,8 @@ class Loader:
                 else:
                     del roots[identity]
                     loose.add(identity)
-        sets = [entry.askers for entry in loaded.asked]
+        askers = self._sources.references.askers
+        sets = [askers[ticket] for ticket in loaded.asked if ticket in askers]
         sets += [self._users.setdefault(template, set()) for template in loaded.templates]
         for each in sets:
             (each.add if present else each.discard)(root)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from ...kernels import records
 from ..arrays import Arrays
+from ..forking import Mutable
 from ..lookups import Asked
-from ..model import Amounts, Locality, Selector, Shape, Slice
+from ..model import NODE_NAME, Amounts, Locality, Requirement, Selector, Shape, Slice
 from ..nodes.cluster import Cluster, KeyName, Liking, NodeRule
 from ..nodes.levels import Levels, Named, Question
 from ..queues.admission import Admission
@@ -76,10 +77,17 @@ def _named(spec: Spec) -> Iterator[Named]:
     yield from (Named(spec.slice_tree, each.level, True) for each in spec.slices)
 
 
-class OptionWriter:
+class OptionWriter(Mutable):
     def __init__(
-        self, arrays: Arrays, cluster: Cluster, resources: Resources, cells: Cells, references: References
+        self,
+        arrays: Arrays,
+        cluster: Cluster,
+        resources: Resources,
+        cells: Cells,
+        references: References,
+        suspects: tuple[str, ...],
     ) -> None:
+        self._unsuspected = (Requirement(NODE_NAME, "NotIn", suspects),) if suspects else ()
         self._arrays = arrays
         self._cluster = cluster
         self._resources = resources
@@ -88,7 +96,7 @@ class OptionWriter:
         self._rules: dict[tuple[tuple[int, ...], ...], int] = {}
         self._known: dict[tuple[int, Outline], tuple[Admission, Options]] = {}
         #: For gangs that have nothing to place.
-        self.idle = Options(arrays.options.add((0, 0)), (Option(0, (), ()),), 0, [])
+        self.idle = Options(arrays.options.add((0, 0)), (Option(0, (), ()),), 0, set())
 
     def forget(self) -> None:
         """Call this when levels may have changed."""
@@ -96,11 +104,11 @@ class OptionWriter:
 
     def options(self, admission: Admission, outline: Outline, asked: Asked) -> Options | Verdict:
         if known := self._known.get((id(admission), outline)):
-            asked += known[1].asked
+            asked |= known[1].asked
             return known[1]
-        mine: Asked = []
+        mine: Asked = set()
         result = self._write(admission, outline, mine)
-        asked += mine
+        asked |= mine
         if isinstance(result, Options):
             self._known[id(admission), outline] = (admission, result)
         return result
@@ -178,6 +186,7 @@ class OptionWriter:
         fits = []
         for index, spec in enumerate(specs):
             ask = _in_common(under[index])
+            trusted = self._unsuspected if needed[index] else ()
             charge = score = -1
             if spec.shape:
                 charge = pod_charge(self._cells, admission, picked[spec.wants], spec.shape)
@@ -191,7 +200,7 @@ class OptionWriter:
             layers = slices + [(0, 1)] * (records.MAX_SLICES - len(slices))
             fits.append((
                 self._resources.pod_request(ask.requests),
-                cluster.mask(ask.rule._replace(keys=ask.rule.keys + ask.keys)),
+                cluster.mask(ask.rule._replace(selector=ask.rule.selector + trusted, keys=ask.rule.keys + ask.keys)),
                 cluster.mask(ask.rule),
                 charge,
                 self._first_rule(ask.rules),

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ..arrays import Arrays
 from ..config import Config
-from ..lookups import Lookup
+from ..forking import Mutable
+from ..lookups import Askers, Lookup
 from ..model import Budget, Labels, PriorityClass, Selector, Volume, short_kind
 from ..nodes.cluster import Cluster
 from ..nodes.levels import LevelFinder
@@ -38,18 +39,19 @@ class Guard(NamedTuple):
     disrupted: tuple[str, ...]
 
 
-class References:
+class References(Mutable):
     def __init__(self, store: Store, arrays: Arrays, cluster: Cluster, config: Config, partial: bool) -> None:
         self.admissions = Admissions(store, partial)
         self.finder = LevelFinder(cluster, store, config.levels)
-        self.queues = Lookup(self.admissions.resolve)
-        self.levels = Lookup(self.finder.resolve)
-        self.ranks = Lookup(self._rank)
-        self.mounts = Lookup(self._mount)
-        self.guards = Lookup(self._guards)
-        self.namespaces = Lookup(self._namespace)
-        self.nodes = Lookup(self._node)
-        self.tiers = Lookup(self._tier)
+        self.askers: Askers = {}
+        self.queues = Lookup(self.admissions.resolve, self.askers)
+        self.levels = Lookup(self.finder.resolve, self.askers)
+        self.ranks = Lookup(self._rank, self.askers)
+        self.mounts = Lookup(self._mount, self.askers)
+        self.guards = Lookup(self._guards, self.askers)
+        self.namespaces = Lookup(self._namespace, self.askers)
+        self.nodes = Lookup(self._node, self.askers)
+        self.tiers = Lookup(self._tier, self.askers)
         self._store = store
         self._arrays = arrays
         self._cluster = cluster

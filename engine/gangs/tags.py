@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ...kernels import records
 from ..arrays import Arrays
+from ..forking import Mutable
 from ..labels import matches
 from ..model import Gang, Labels, Port, Selector, Shape, Term
 
@@ -69,7 +70,7 @@ def has_terms(shape: Shape) -> bool:
     return bool(shape.affinity or shape.anti_affinity or shape.spread or shape.pod_preferences)
 
 
-class BySelector(Generic[Item]):
+class BySelector(Mutable, Generic[Item]):
     """Finds the few items whose selectors might match some labels, by one pair that each selector demands."""
 
     def __init__(self) -> None:
@@ -90,7 +91,7 @@ class BySelector(Generic[Item]):
         return [*self._others, *(item for pair in labels.items() for item in self._by_pair.get(pair, ()))]
 
 
-class Tags:
+class Tags(Mutable):
     def __init__(self, arrays: Arrays) -> None:
         self.matchers: dict[Matcher, int] = {}
         self._arrays = arrays

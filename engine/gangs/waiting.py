@@ -6,12 +6,13 @@ from bisect import bisect_left
 import numpy as np
 
 from ..arrays import Array
+from ..forking import Mutable
 from .loaded import OrderKey
 
 _SORT_ALL_FROM = 256
 
 
-class Waiting:
+class Waiting(Mutable):
     def __init__(self) -> None:
         self._keys: list[OrderKey] = []
         self._gangs = array("i")

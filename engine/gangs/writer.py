@@ -7,6 +7,7 @@ import numpy as np
 
 from ...kernels import records
 from ..arrays import Arrays
+from ..forking import Mutable
 from ..history import History
 from ..model import Amounts, PodSet
 from ..nodes.cluster import Cluster
@@ -25,7 +26,7 @@ _NUMBERS = np.arange(1024, dtype=np.int32)
 _PROMISED = (records.NOMINATED, records.RESERVED)
 
 
-class Writer:
+class Writer(Mutable):
     def __init__(
         self,
         arrays: Arrays,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Arrays
+from ..forking import Mutable
 from ..labels import passes, tolerates
 from ..model import NODE_NAME, Domain, NodePreference, Selector, Taint, Toleration
 from ..resources import Resources
@@ -38,7 +39,7 @@ class Liking(NamedTuple):
     tolerations: tuple[Toleration, ...]
 
 
-class Cluster:
+class Cluster(Mutable):
     def __init__(self, arrays: Arrays, resources: Resources) -> None:
         self.nodes = Nodes(arrays, resources)
         self.trees: list[Tree] = []

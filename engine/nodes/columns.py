@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ..arrays import Array, Arrays, grown
+from ..forking import Mutable
 from ..labels import holds
 from ..model import NODE_NAME, Amounts, Node, Selector, Taint
 from ..resources import LARGEST, Resources
@@ -14,7 +15,7 @@ from ..resources import LARGEST, Resources
 Item = TypeVar("Item", bound=Hashable)
 
 
-class Column(Generic[Item]):
+class Column(Mutable, Generic[Item]):
     """One value per slot, or none, which has the code -1."""
 
     def __init__(self, read: Callable[[list[Node]], list[Item | None]]) -> None:
@@ -62,7 +63,7 @@ def _read_allocatable(rows: list[Node]) -> list[Amounts | None]:
     return [row.allocatable for row in rows]
 
 
-class Nodes:
+class Nodes(Mutable):
     """A slot outlives its node, and exists before it, for the sake of the pods that are bound there."""
 
     def __init__(self, arrays: Arrays, resources: Resources) -> None:

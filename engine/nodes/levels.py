@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..forking import Mutable
 from ..model import HOSTNAME, Topology
 from ..store import Store
 from ..verdict import Verdict
@@ -46,7 +47,7 @@ class Levels(NamedTuple):
     soft_taints: bool
 
 
-class LevelFinder:
+class LevelFinder(Mutable):
     def __init__(self, cluster: Cluster, store: Store, configured: tuple[str, ...]) -> None:
         self._cluster = cluster
         self._store = store

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..forking import Mutable
 from ..labels import matches, selector_of
 from ..model import (
     DEFAULT_QUEUE,
@@ -62,7 +63,7 @@ def namespace_labels(store: Store, namespace: str) -> dict[str, str]:
     return {**(row.labels if row else {}), _NAME_LABEL: namespace}
 
 
-class Admissions:
+class Admissions(Mutable):
     def __init__(self, store: Store, partial: bool) -> None:
         self.tree = QueueTree(store)
         self._store = store

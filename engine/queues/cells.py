@@ -8,6 +8,7 @@ import numpy as np
 from ...kernels import records
 from ..arrays import Array, Arrays
 from ..config import Config
+from ..forking import Mutable
 from ..model import Amounts, Quota
 from ..resources import LARGEST, Resources
 from ..shares import UNSET, divide
@@ -39,7 +40,7 @@ class _Figures:
     used: int = 0
 
 
-class Cells:
+class Cells(Mutable):
     def __init__(self, arrays: Arrays, resources: Resources, config: Config) -> None:
         self.stale = True
         #: By cell.

@@ -73,6 +73,8 @@ def _topology(outcome: Outcome, part: Part, summary: Summary) -> str:
         each.locality.required for each, _ in summary.parts if each.locality and each.locality.required
     )
     level = part.locality.required if part.locality else None
+    if level is None and part.locality and not part.slices and not summary.row.anti_affinity:
+        level = part.locality.preferred  # it is held as required
     rules = [f"slices of {each.size} in one {level_title(each.level)}" for each in part.slices]
     if summary.row.anti_affinity or any(link.kind == records.AVOID_STRANGERS for link in part.tagging.links):
         rules.append("its distance from other gangs")
