@@ -1,5 +1,6 @@
 """Every setting of the engine. A config file holds the same keys."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, convert, structs
@@ -8,6 +9,24 @@ from msgspec import ValidationError as _ValidationError
 from .errors import InputError
 
 Seconds = Annotated[float, Meta(ge=0)]
+_Amount = Annotated[int, Meta(ge=0, le=2**32)]
+
+
+class ExpectedPod(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One kind of pod in a scorer's mix."""
+
+    #: A whole number, or a fraction of one card.
+    gpus: Annotated[float, Meta(ge=0, le=2**20)] = 0.0
+    cpu_milli: _Amount = 0
+    memory_mib: _Amount = 0
+    #: The GPU models that it may use. Empty is any.
+    models: tuple[str, ...] = ()
+    #: How often it comes, relative to the others.
+    weight: Annotated[float, Meta(ge=1e-12, le=1e18)] = 1.0
+
+    def __post_init__(self) -> None:
+        if 0 < self.gpus < 0.001 or (self.gpus > 1 and self.gpus % 1):
+            raise ValueError("gpus is a whole number or a fraction from 0.001 to 1")
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -44,6 +63,10 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     hold_preferred: Seconds = 0.0
     #: Nodes whose place in the topology is in doubt. Gangs with a required level stay off them.
     suspect_nodes: tuple[str, ...] = ()
+    #: What chooses among the nodes that fit: `pack`, `spread`, `fragmentation`, or `module:function`.
+    scorer: str = "pack"
+    #: The pods that the scorer should expect. Empty learns them from those applied so far.
+    scorer_mix: tuple[ExpectedPod, ...] = ()
 
     def checked(self) -> "Config":
         """Constructors do not check types, so this does."""
@@ -56,4 +79,6 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for key in config.reserve_after:
             if key.partition("/")[0] not in ("queue", "priority-class") or "/" not in key:
                 raise InputError(f"config: reserve_after: {key!r} is neither queue/NAME nor priority-class/NAME")
+        if not re.fullmatch(r"pack|spread|fragmentation|\w+(\.\w+)*:\w+", config.scorer):
+            raise InputError(f"config: scorer: {config.scorer!r} is not pack, spread, fragmentation or module:function")
         return config
