@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from ..reference import build as b
+from ..reference.checker import victims
 from ..reference.cluster import Cluster
 from ..reference.outcome import gangs
 from ..reference.queue_trees import kueue_tree, volcano_tree
@@ -71,6 +72,35 @@ def test_kueue_preemption_keeps_the_limits_and_comes_to_rest(rng, fair_sharing):
         if cycle >= 6 and not (plan.bindings.num_rows or plan.nominations.num_rows or cluster.gone_at):
             return
     pytest.fail(f"still preempting: {cluster.evictions}")
+
+
+@pytest.mark.seeds(40)
+def test_a_gang_short_of_quota_evicts_enough_and_no_more(rng):
+    tree, leaves = kueue_tree(rng, ["gpu"], preemption={"withinClusterQueue": "LowerPriority"})
+    cluster = Cluster(b.node("n1", 500, pods=500), b.flavor(topology=None), b.priority_classes(), tree)
+    for index in range(30):
+        spec = b.spec(rng.randint(1, 4), priorityClassName="low")
+        cluster.apply(b.job(f"g{index}", rng.randint(1, 2), spec, queue=rng.choice(leaves)))
+    cluster.cycle()
+    cluster.delete([job for job in cluster.of_kind("Job") if job["metadata"]["name"] not in cluster.starts])
+    queue, gpus = rng.choice(leaves), rng.randint(1, 8)
+    cluster.apply(b.job("urgent", gpus, b.spec(priorityClassName="high"), queue=queue))
+    world, plan = cluster.world(), cluster.cycle()
+    gone = victims(world, plan)
+    peers = [set(gang.running) for gang in world.gangs.values() if gang.queue == queue]
+
+    def fits_without(members):
+        staying = {member: node for member, node in world.running.items() if member not in members}
+        return not kueue_excess(world, "gpu", gpus_by_queue(world, staying) + Counter({queue: gpus}))
+
+    if gangs(plan)["urgent"]["state"] == "Pending":
+        nominal = world.kinds["ClusterQueue"][queue]["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]
+        assert not gone
+        assert gpus > nominal["nominalQuota"] or not fits_without(set().union(*peers))
+    else:
+        assert gone <= set().union(*peers)
+        assert fits_without(gone)
+        assert not any(fits_without(gone - peer) for peer in peers if peer & gone)
 
 
 @pytest.mark.seeds(30)
