@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..model import Shape
-from ..nodes.cluster import TIERS, NodeRule
-from ..nodes.levels import Levels, Question
+from ..nodes.cluster import NodeRule
 from ..resources import LARGEST, with_pod
 from ..state import State
 from . import schemas
 from .columns import gathered, numbers
+from .domains import default_domains
 from .messages import quantity
 
 
@@ -66,31 +66,15 @@ def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.
         for row, probe in enumerate(probes)
         for name, amount in with_pod(probe.shape.requests)
     ]
-    levels = state.references.finder.resolve(Question(None, ()))
-    assert isinstance(levels, Levels)
-    tree = cluster.trees[levels.tree]
-    if cluster.tiers.levels and len(tree.levels) <= 1:
-        tree = cluster.trees[cluster.tree(TIERS)]
-    state.sync()
+    names, paths, order, bounds = default_domains(state)
     requests = np.zeros((len(probes), len(arrays.free)), np.int64)
     for row, resource, amount in needs:
         requests[row, resource] = min(amount, LARGEST)
     size = len(cluster.nodes)
-    names, paths, starts, ends = ["cluster"], [""], [0], [size]
-    for named, level in enumerate(tree.levels or (tree.names,), 1):
-        firsts = tree.firsts[tree.level_of[named]].tolist()
-        for first, end in zip(firsts, [*firsts[1:], size], strict=False):
-            node = tree.order[first]
-            if level.codes[node] >= 0 and cluster.nodes.present[node]:
-                names.append("node" if level is tree.names else level.name)
-                paths.append("/".join(tree.path(first, named)))
-                starts.append(first)
-                ends.append(end)
     masks = np.array([probe.mask for probe in probes], np.int32)
-    bounds = np.array([starts, ends], np.int32)
     free, allowed = (np.ascontiguousarray(each[:, :size]) for each in (arrays.free, arrays.masks))
-    pods = pods_per_domain(free, requests, allowed, masks, tree.order, bounds[0], bounds[1])
-    present = np.concatenate(([0], np.cumsum(cluster.nodes.present[tree.order])))
+    pods = pods_per_domain(free, requests, allowed, masks, order, bounds[0], bounds[1])
+    present = np.concatenate(([0], np.cumsum(cluster.nodes.present[order])))
     domains = np.tile(np.arange(len(names)), len(probes))
     columns = [
         gathered(
