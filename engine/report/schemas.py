@@ -32,4 +32,7 @@ QUEUES = _schema(
     share=_REAL,
     waiting=_COUNT,
 )
-MOVES = _schema("goal namespace pod gang source target gpus gain", gpus=_AMOUNT)
+MOVES = _schema("goal namespace pod gang source target gpus stalled gain", gpus=_AMOUNT, stalled=_AMOUNT)
+GPUS = _schema(
+    "model level domain gpus free stranded fragmented", gpus=_AMOUNT, free=_REAL, stranded=_REAL, fragmented=_REAL
+)
