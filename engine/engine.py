@@ -30,6 +30,8 @@ class Engine(Mutable):
         self.history = History(config.history_half_life)
         self.state = State(self.store, config, self.history, partial)
         self.now = math.nan
+        #: Clearing out clutter renumbers every record, so a short-lived copy may do without.
+        self.tidies = True
         self._partial = partial
         self._needed_weight = 0
         #: What each history account held when the last cycle ended.
@@ -59,7 +61,7 @@ class Engine(Mutable):
         self.state.sync()
         if 2 * len(objects) > len(known):
             self._needed_weight = self._needed_weight or self.state.weight()
-        if self.state.weight() > 2 * self._needed_weight + _CLUTTER:
+        if self.tidies and self.state.weight() > 2 * self._needed_weight + _CLUTTER:
             self.rebuild(self.holds())
         self._warnings = self._warnings.updated(self.store, self.state)
 
