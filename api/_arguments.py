@@ -26,6 +26,12 @@ def seconds(now: Time) -> float | None:
     return now
 
 
+def optional_text(name: str, value: str | None) -> str | None:
+    if value is not None and not (isinstance(value, str) and value):
+        raise InputError(f"{name}: {value!r} is not a name")
+    return value
+
+
 def shapes_of(shapes: Iterable[Mapping[str, Any]]) -> list[tuple[Shape, bool]]:
     """Each shape, and whether it was given as bare resources."""
     found = []

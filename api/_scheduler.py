@@ -16,7 +16,7 @@ from gangpack.engine.model import source_key
 from gangpack.engine.report.capacity import capacity_table
 from gangpack.engine.report.queues import queue_table
 
-from ._arguments import Time, planned_pods, seconds, shapes_of
+from ._arguments import Time, optional_text, planned_pods, seconds, shapes_of
 from ._plan import Plan
 
 
@@ -84,6 +84,14 @@ class Scheduler:
         """The queue tree, with one row per queue, flavor and resource."""
         with self._lock:
             return queue_table(self._engine.state)
+
+    def defrag(self, gang: str | None = None, level: str | None = None, *, now: Time = None) -> pa.Table:
+        """The cheapest moves that would let a waiting gang start, or else free whole domains (by default nodes)."""
+        from gangpack.engine.whatif.defrag import defrag_table
+
+        return defrag_table(
+            self.fork()._engine, optional_text("gang", gang), optional_text("level", level), seconds(now)
+        )
 
     def history(self) -> bytes:
         """Past use by each namespace, for `restore_history`."""

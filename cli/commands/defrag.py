@@ -15,16 +15,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser)
     goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--gang", metavar="[NAMESPACE/]NAME", help="make room for this waiting gang")
-    goal.add_argument("--level", help="free whole domains of this level")
+    goal.add_argument("--level", help="free whole domains of this level (default: node)")
+    parser.add_argument("--now", type=options.moment, metavar="TIME", help="the time, which minimum_run_time needs")
 
 
 def run(args: argparse.Namespace) -> int:
-    moves = options.load_scheduler(args).defrag(gang=args.gang, level=args.level)
+    moves = options.load_scheduler(args).defrag(gang=args.gang, level=args.level, now=args.now)
     if args.output == "json":
         write_tables(moves=moves)
     elif moves.num_rows:
-        lines = [(m.goal, qualified(m.namespace, m.pod), m.source, m.target, m.gpus, m.gain) for m in records(moves)]
-        write_table(("GOAL", "POD", "FROM", "TO", "GPUS", "GAIN"), lines)
+        lines = [
+            (m.goal, qualified(m.namespace, m.pod), m.source, m.target, m.gpus, m.stalled, m.gain)
+            for m in records(moves)
+        ]
+        write_table(("GOAL", "POD", "FROM", "TO", "GPUS", "STALLED", "GAIN"), lines)
     else:
         print("No helpful moves were found.")
     return 0

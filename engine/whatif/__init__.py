@@ -1,0 +1,1 @@
+"""Questions that are answered by trying things on a copy of the engine."""
