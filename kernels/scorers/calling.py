@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from numba import carray, cfunc, njit, types
+from numba import carray, cfunc, njit, types  # type: ignore[attr-defined]
 from numpy.typing import NDArray
 
 Longs = NDArray[np.int64]
@@ -20,7 +20,8 @@ WHOLE = 1000
 #: The C function's `data` starts with the length of the scorer's own part, and the pods seen when that was made.
 LENGTH, SEEN, OWN = range(3)
 
-_LONGS, _INTS, _REALS = (types.CPointer(kind) for kind in (types.int64, types.int32, types.float64))
+_LONGS, _INTS, _REALS = map(types.CPointer, (types.int64, types.int32, types.float64))
+_WORST = np.finfo(np.float64).max
 _SIZES = (types.int64,) * 3
 _SIGNATURE = types.void(*_SIZES, _LONGS, _LONGS, _INTS, _INTS, _INTS, _INTS, _LONGS, _REALS, _REALS, _INTS)
 
@@ -80,18 +81,23 @@ def guarded_entry_point(score: Callable[..., None]) -> Any:
 
     def call(nodes, stride, width, free, total, card_free, model, version, fits, pod, data, out, cards):  # type: ignore[no-untyped-def]
         given = arrays((nodes, stride, width, free, total, card_free, model, version, fits, pod, data, out, cards))
-        scores, chosen = given[-2:]
-        scores[:] = 0.0
-        score(*given)
-        _mend(given[2], pod[SHARE], scores, chosen)
+        # The scorer writes to arrays of its own, so that one that raises leaves every node equal.
+        scores, chosen = _blank(given[-2])
+        score(*(given[:-2] + (scores, chosen)))  # noqa: RUF005
+        _accept(scores, chosen, given[2], pod[SHARE], given[-2], given[-1])
 
     return cfunc(_SIGNATURE)(call)
 
 
 @kernel
-def _mend(card_free: Ints, share: int, scores: Reals, cards: Ints) -> None:
+def _blank(out: Reals) -> tuple[Reals, Ints]:
+    out[:] = 0.0
+    return np.zeros(len(out)), np.full(len(out), -1, np.int32)
+
+
+@kernel
+def _accept(scores: Reals, chosen: Ints, card_free: Ints, share: int, out: Reals, cards: Ints) -> None:
     for node in range(len(scores)):
-        if not scores[node] < np.inf:
-            scores[node] = np.finfo(np.float64).max
-        if not (0 <= cards[node] < card_free.shape[1] and 0 < share <= card_free[node, cards[node]]):
-            cards[node] = -1
+        out[node] = max(scores[node], -_WORST) if scores[node] < _WORST else _WORST
+        if 0 <= chosen[node] < card_free.shape[1] and 0 < share <= card_free[node, chosen[node]]:
+            cards[node] = chosen[node]

@@ -1,0 +1,106 @@
+"""The experiment of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), on Alibaba's 2023 GPU trace."""
+
+import csv
+import random
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+NODE_LIST = "openb_node_list_gpu_node.csv"
+#: Pods arrive until they have asked for this much of the cluster's GPUs.
+OVERLOAD = 1.3
+
+
+class Machine(NamedTuple):
+    cpu_milli: int
+    memory_mib: int
+    gpus: int
+    model: str
+
+
+class Task(NamedTuple):
+    cpu_milli: int
+    memory_mib: int
+    gpus: int
+    #: Thousandths of each of those GPUs.
+    milli: int
+    models: tuple[str, ...]
+
+    @property
+    def demand(self) -> int:
+        return self.gpus * self.milli
+
+
+class Trial(NamedTuple):
+    #: Their order settles ties.
+    machines: list[Machine]
+    #: In order of arrival.
+    tasks: list[Task]
+
+
+def pod_list(folder: Path, name: str) -> Path:
+    return folder / f"openb_pod_list_{name}.csv"
+
+
+def read_machines(path: Path) -> list[Machine]:
+    with path.open(newline="") as file:
+        return [
+            Machine(int(row["cpu_milli"]), int(row["memory_mib"]), int(row["gpu"]), row["model"])
+            for row in csv.DictReader(file)
+        ]
+
+
+def read_tasks(path: Path) -> list[Task]:
+    with path.open(newline="") as file:
+        return [
+            Task(
+                int(row["cpu_milli"]),
+                int(row["memory_mib"]),
+                int(row["num_gpu"]),
+                int(row["gpu_milli"]),
+                tuple(sorted(set(filter(None, (row.get("gpu_spec") or "").split("|"))))),
+            )
+            for row in csv.DictReader(file)
+        ]
+
+
+def capacity(machines: Sequence[Machine]) -> int:
+    return 1000 * sum(machine.gpus for machine in machines)
+
+
+def draw(machines: Sequence[Machine], tasks: Sequence[Task], seed: int) -> Trial:
+    """Shuffles both lists, then adds random tasks at the end, or deletes some, to reach the overload."""
+    chance = random.Random(seed)
+    arrivals = chance.sample(tasks, len(tasks))
+    excess = sum(task.demand for task in tasks) - OVERLOAD * capacity(machines)
+    if excess > 0:
+        while excess > 0:
+            excess -= arrivals.pop(chance.randrange(len(arrivals))).demand
+    else:
+        while excess + (task := chance.choice(tasks)).milli <= 0:
+            arrivals.append(task)
+            excess += task.demand
+    return Trial(chance.sample(machines, len(machines)), arrivals)
+
+
+def allocation(trial: Trial, placed: Sequence[bool], percent: int) -> float:
+    """The percentage of GPUs allocated, averaged over the steps at which the demand so far rounds to `percent`."""
+    demand = np.array([task.demand for task in trial.tasks]) * 100 / capacity(trial.machines)
+    return float(np.cumsum(demand * placed)[np.round(np.cumsum(demand)) == percent].mean())
+
+
+def mix_of(tasks: Sequence[Task]) -> tuple[Any, ...]:
+    """The list's distribution as a `scorer_mix`. It says nothing of any order."""
+    return tuple(
+        {
+            "gpus": task.demand / 1000,
+            "cpu_milli": task.cpu_milli,
+            "memory_mib": task.memory_mib,
+            "models": task.models,
+            "weight": count,
+        }
+        for task, count in sorted(Counter(tasks).items())
+    )
