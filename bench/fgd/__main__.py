@@ -39,7 +39,7 @@ def measure(name: str, policy: str, tasks: list[protocol.Task], trials: list[pro
     replay(trials[0]._replace(tasks=trials[0].tasks[:10]), config, 10)
     runs = [replay(trial, config, LEARNING_STEP if learns else len(trial.tasks)) for trial in trials]
     shares = {
-        load: [protocol.allocation(trial, run.placed, load) for trial, run in zip(trials, runs, strict=True)]
+        load: [protocol.allocation(trial, run.nodes, load) for trial, run in zip(trials, runs, strict=True)]
         for load in LOADS
     }
     published = PUBLISHED.get(policy, {}).get(name)

@@ -86,9 +86,10 @@ def draw(machines: Sequence[Machine], tasks: Sequence[Task], seed: int) -> Trial
     return Trial(chance.sample(machines, len(machines)), arrivals)
 
 
-def allocation(trial: Trial, placed: Sequence[bool], percent: int) -> float:
+def allocation(trial: Trial, nodes: Sequence[int | None], percent: int) -> float:
     """The percentage of GPUs allocated, averaged over the steps at which the demand so far rounds to `percent`."""
     demand = np.array([task.demand for task in trial.tasks]) * 100 / capacity(trial.machines)
+    placed = [node is not None for node in nodes]
     return float(np.cumsum(demand * placed)[np.round(np.cumsum(demand)) == percent].mean())
 
 

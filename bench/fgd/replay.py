@@ -15,7 +15,8 @@ GPU = "nvidia.com/gpu"
 
 
 class Replay(NamedTuple):
-    placed: list[bool]
+    #: Each pod's node, or null if it was dropped.
+    nodes: list[int | None]
     #: CPU seconds in gangpack, from making the Scheduler to reading its last bindings.
     seconds: float
 
@@ -26,7 +27,7 @@ def _amounts(amounts: dict[str, int]) -> tuple[tuple[str, int], ...]:
 
 def _node(place: int, machine: Machine) -> Node:
     amounts = {"cpu": machine.cpu_milli, "memory": machine.memory_mib << 20, GPU: machine.gpus, "pods": 1001}
-    return Node(name=f"node-{place:06}", labels={MODEL_LABEL: machine.model}, allocatable=_amounts(amounts))
+    return Node(name=f"{place:06}", labels={MODEL_LABEL: machine.model}, allocatable=_amounts(amounts))
 
 
 @functools.cache
@@ -43,7 +44,7 @@ def replay(trial: Trial, config: gangpack.Config, step: int) -> Replay:
     """Applies `step` pods before each cycle, which tries each once, in order. Those that fit nowhere are deleted."""
     nodes = [_node(place, machine) for place, machine in enumerate(trial.machines)]
     pods = [Pod(name=str(place), shape=_shape(task), created=place) for place, task in enumerate(trial.tasks)]
-    bound: set[str] = set()
+    bound: dict[str, str] = {}
     dropped: Sequence[Pod] = ()
     start = time.process_time()
     scheduler = gangpack.Scheduler(config)
@@ -53,7 +54,8 @@ def replay(trial: Trial, config: gangpack.Config, step: int) -> Replay:
             scheduler.delete(gangpack.Batch.from_rows(dropped))
         offered = pods[first : first + step]
         scheduler.apply(gangpack.Batch.from_rows(offered))
-        bound.update(scheduler.schedule().bindings["pod"].to_pylist())
+        bindings = scheduler.schedule().bindings
+        bound.update(zip(bindings["pod"].to_pylist(), bindings["node"].to_pylist(), strict=True))
         dropped = [pod for pod in offered if pod.name not in bound]
     seconds = time.process_time() - start
-    return Replay([pod.name in bound for pod in pods], seconds)
+    return Replay([int(bound[pod.name]) if pod.name in bound else None for pod in pods], seconds)
