@@ -74,6 +74,10 @@ class Tiers:
         tier = max((domain.tier for domain in self._domains if domain.tier_name == name), default=None)
         return None if tier is None else self.tiers.index(tier) + 1
 
+    def home_of(self, slot: int) -> Domain | None:
+        """The narrowest domain that holds a node."""
+        return next((self._domains[each.codes[slot]] for each in self.levels[::-1] if each.codes[slot] >= 0), None)
+
     def codes(self, level: int, size: int) -> Array:
         """Each node's widest domain at or under a level, or -1."""
         codes = np.full(size, -1, np.int32)
