@@ -15,7 +15,7 @@ _FIRST_SIZE = 16
 
 def grown(array: Array, *shape: int, fill: object = 0) -> Array:
     larger = np.zeros(shape, array.dtype) if fill == 0 else np.full(shape, fill, array.dtype)
-    if array.dtype.names:
+    if array.dtype.names and array.ndim == 1:
         # Copying records field by field is many times slower.
         larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
     else:
@@ -53,6 +53,10 @@ class Table(Mutable):
         self.rows[index] = record
         return index
 
+    def bytes_of(self, first: int, count: int) -> bytes:
+        size = self.rows.itemsize
+        return self.rows.view(np.uint8)[first * size : (first + count) * size].tobytes()
+
     def extend(self, items: list[Any]) -> int:
         first = self.take(len(items))
         if items:
@@ -83,6 +87,11 @@ class Arrays(Mutable):
         self.masks = np.zeros((1, _FIRST_SIZE), np.uint8)
         self.scores = np.zeros((1, _FIRST_SIZE), np.int32)
         self.keys = np.zeros((1, _FIRST_SIZE), np.int32)
+        self.node_cards = np.zeros(_FIRST_SIZE, records.NODE_CARDS_DTYPE)
+        self.cards = np.zeros((_FIRST_SIZE, 1), records.CARD_DTYPE)
+        self.card_filters = np.zeros((1, _FIRST_SIZE), np.uint64)
+        self.card_groups = np.zeros((records.LINK_KEYS, _FIRST_SIZE, 1), np.uint64)
+        self.asks = Table(self, records.ASK_DTYPE)
         self.mask_relief = Table(self, np.int64)
         self.key_is_node = Table(self, np.int32)
         self.lists = Table(self, np.int32)
@@ -127,15 +136,31 @@ class Arrays(Mutable):
             size = -(-max(count, len(self.first_pod) * 5 // 4) // 64) * 64
             self.first_pod = grown(self.first_pod, size, fill=-1)
             self.node_names = grown(self.node_names, size, fill=None)
-            for name in ("free", "allocatable", "masks", "scores", "keys"):
-                setattr(self, name, grown(getattr(self, name), len(getattr(self, name)), size))
+            for name in ("free", "allocatable", "masks", "scores", "keys", "card_filters", "card_groups"):
+                array = getattr(self, name)
+                setattr(self, name, grown(array, len(array), size, *array.shape[2:]))
+            self.node_cards, self.cards = grown(self.node_cards, size), grown(self.cards, size, self.cards.shape[1])
             self.moved = True
+
+    def make_room_for_cards(self, count: int) -> None:
+        if count > self.cards.shape[1]:
+            self.cards = grown(self.cards, len(self.cards), count)
+            self.card_groups = grown(self.card_groups, *self.card_groups.shape[:2], count)
+            self.moved = True
+
+    @property
+    def card_free(self) -> Array:
+        """The thousandths that are free of each node's cards; -1 for a card that is missing or unhealthy."""
+        cards, bits = self.cards, np.uint64(1) << np.arange(self.cards.shape[1], dtype=np.uint64)
+        used = np.maximum(cards["milli"], cards["memory"] * np.int64(1000) // np.maximum(cards["size"], 1))
+        free = np.where(self.node_cards["owned"][:, None] & bits, 0, np.maximum(1000 - used, 0))
+        return np.where(self.node_cards["healthy"][:, None] & bits, free, -1).astype(np.int32)
 
     def make_row(self, name: str, row: int, spare: int = 0) -> None:
         """Makes sure that one of the arrays over nodes has this row."""
         array = getattr(self, name)
         if row >= len(array):
-            setattr(self, name, grown(array, row + 1 + spare, array.shape[1]))
+            setattr(self, name, grown(array, row + 1 + spare, *array.shape[1:]))
             self.moved = True
 
     def list_of(self, items: tuple[int, ...]) -> int:

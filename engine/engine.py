@@ -12,10 +12,13 @@ from .config import Config
 from .forgetting import forget
 from .forking import Mutable, forked
 from .gangs.holds import Carried
+from .gangs.memory import remember
 from .history import History
 from .model import Gang, Key, Pod, Row, source_key
 from .report.snapshot import Snapshot, take_snapshot
 from .report.warnings import Warnings
+from .scorer_link import ScorerLink
+from .scorers import scorer_for
 from .state import State
 from .store import Store, id_of
 
@@ -32,6 +35,7 @@ class Engine(Mutable):
         self.now = math.nan
         #: Clearing out clutter renumbers every record, so a short-lived copy may do without.
         self.tidies = True
+        self._scorer = ScorerLink(scorer) if (scorer := scorer_for(config)) else None
         self._partial = partial
         self._needed_weight = 0
         #: What each history account held when the last cycle ended.
@@ -45,7 +49,7 @@ class Engine(Mutable):
         for row in rows:
             key = source_key(row)
             objects[key] = (*objects.get(key, ()), row)
-        known = self.store.objects
+        known, known_before = self.store.objects, len(self.store.objects)
         for key, new in objects.items():
             old = known.get(key, ())
             if old == new:
@@ -54,13 +58,15 @@ class Engine(Mutable):
                 self._index(row, False)
             for row in new:
                 self._index(row, True)
+                if self._scorer and not old:
+                    self._scorer.see(row)
             if new:
                 known[key] = new
             else:
                 del known[key]
         self.state.sync()
-        if 2 * len(objects) > len(known):
-            self._needed_weight = self._needed_weight or self.state.weight()
+        if len(known) > 2 * known_before + 100:
+            self._needed_weight = self.state.weight()
         if self.tidies and self.state.weight() > 2 * self._needed_weight + _CLUTTER:
             self.rebuild(self.holds())
         self._warnings = self._warnings.updated(self.store, self.state)
@@ -78,7 +84,7 @@ class Engine(Mutable):
         """Everything that cycles have decided and rows do not show yet."""
         carried = Carried()
         for loaded in self.state.loader.loaded.values():
-            self.state.loader.remember(loaded, carried)
+            remember(self.state.arrays, loaded, carried)
         for past in carried.gangs.values():
             past.index = -1
         for hold in carried.pods.values():
@@ -117,10 +123,21 @@ class Engine(Mutable):
             self.history.half_life = settings.history_half_life or self.config.history_half_life
             self.history.advance(self.now, self._allocated)
             waiting = self._by_past_use(waiting)
-        lists = state.kernel.cycle(waiting, arrays.pods.size, arrays.queues.size)
+        lists = self.run(waiting)
         if by_history:
             self._allocated = self._held_by_account()
         return lists
+
+    def run(self, gangs: Array) -> tuple[Array, Array, Array, Array]:
+        """A cycle over these gangs alone."""
+        state, arrays = self.state, self.state.arrays
+        if self._scorer is None:
+            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size)
+        kept = self._scorer.attach(state)
+        try:
+            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size)
+        finally:
+            self._scorer.detach(state, kept)
 
     def _held_by_account(self) -> Array:
         arrays = self.state.arrays
@@ -129,12 +146,17 @@ class Engine(Mutable):
         requests = arrays.requests.rows[: arrays.requests.size]
         sums = np.concatenate(([0], np.cumsum(needs["amount"] * (needs["index"] == resource))))
         amounts = sums[requests["first"] + requests["count"]] - sums[requests["first"]]
+        if resource == records.GPU:
+            amounts = requests["thousandths"] / 1000
         accounts = arrays.texts.account[: len(pods)]
         running = (pods["state"] >= records.LEAVING) & (pods["state"] <= records.ASSUMED) & (accounts >= 0)
         return np.bincount(accounts[running], amounts[pods["request"][running]], len(self.history.usage))
 
     def _by_past_use(self, waiting: Array) -> Array:
-        """Within a priority: the namespace that has used least of its queue first, then the one that holds least."""
+        """Within a priority: the namespace that has used least of its queue first, then the one that holds least.
+
+        Fractions of a resource-second do not count, so that old use is forgotten in the end.
+        """
         arrays, queues = self.state.arrays, self.state.queues.settings.history_queues
         gangs = arrays.gangs.rows[waiting]
         parts = arrays.parts.rows[gangs["root"]]
@@ -143,7 +165,9 @@ class Engine(Mutable):
         if queues is not None:
             counted = [self.state.cells.queue(each) for each in self.state.queues.branches if each[1] in queues]
             accounts = np.where(np.isin(gangs["queue"], counted), accounts, -1)
-        usage, held = (np.append(each, 0.0)[accounts] for each in (self.history.usage, self._held_by_account()))
+        usage, held = (
+            np.append(each, 0.0)[accounts] for each in (np.floor(self.history.usage), self._held_by_account())
+        )
         return waiting[np.lexsort((held, usage, self.state.loader.waiting.bands()))]
 
     def forget(self, pods: Iterable[tuple[str, str, str | None]]) -> None:

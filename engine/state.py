@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
+from ..kernels import records
 from ..kernels.core import Kernel
 from .arrays import Arrays
 from .config import Config
 from .forking import Mutable
 from .gangs.blueprint import Sources
+from .gangs.costs import Costs
 from .gangs.loader import Loader
 from .gangs.options import OptionWriter
 from .gangs.references import References
@@ -35,7 +37,7 @@ from .nodes.cluster import Cluster
 from .queues.cells import Cells
 from .queues.tree import QueueTree
 from .resources import Resources
-from .store import Store, id_of
+from .store import Id, Store, id_of
 
 _QUEUEING = {Queue, Route, Flavor, Topology, Namespace, Settings}
 
@@ -48,11 +50,14 @@ class State(Mutable):
         self.cluster = Cluster(arrays, self.resources)
         self.cells = Cells(arrays, self.resources, config)
         self.references = References(store, arrays, self.cluster, config, partial)
+        #: Replaced whenever nodes change.
+        self.nodes_epoch = object()
         self._store = store
+        costs = Costs(self.resources, self.cluster.cards, self.references)
         self._options = OptionWriter(
-            arrays, self.cluster, self.resources, self.cells, self.references, config.suspect_nodes
+            arrays, self.cluster, self.resources, costs, self.cells, self.references, config.suspect_nodes
         )
-        self._writer = Writer(arrays, self.cluster, self.resources, self.cells, self._options, history)
+        self._writer = Writer(arrays, self.cluster, self.resources, costs, self.cells, self._options, history)
         sources = Sources(config, self.references, Tags(arrays))
         self.loader = Loader(store, arrays, self.kernel, self.cells, sources, self._writer)
         self._changed: set[type[Row]] = set()
@@ -96,13 +101,15 @@ class State(Mutable):
         nodes, changed, self._changed = self.cluster.nodes, self._changed, set()
         names = {nodes.rows[slot].name for slot in nodes.changed}
         if names or Domain in changed:
-            self.cluster.sync(list(self._store.all(Domain)) if Domain in changed else None)
+            self.cluster.sync(self.kernel, list(self._store.all(Domain)) if Domain in changed else None)
         if names or changed:
             self._unload_affected(changed, names)
         self.loader.load()
         # Pods may be bound to nodes that are not known yet.
+        placements = [(pod, nodes.slot(each.node or ""), each.state) for pod, each in self._writer.placements]
+        self._writer.placements.clear()
         if ghosts := bool(nodes.changed):
-            self.cluster.sync()
+            self.cluster.sync(self.kernel)
         reshaped = bool(names) or ghosts or Domain in changed
         helps = self.cells.sync(self.queues, reshaped)
         self.arrays.bind(self.kernel)
@@ -111,21 +118,22 @@ class State(Mutable):
             self.cluster.trees_changed = False
         if reshaped:
             self.kernel.nodes_changed()
+            self.nodes_epoch = object()
         elif helps or Budget in changed:
             self.kernel.wake_all()
-        if placements := self._writer.placements:
+        if placements:
             self.kernel.hold(*np.array(placements, np.int32).T.copy())
-            placements.clear()
 
     def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
         references = self.references
-        affected = references.nodes.refresh(nodes)
+        affected = references.nodes.refresh(nodes) | self._promised_lost_nodes(nodes)
+        self.loader.stencils.clear()
         if changed & _QUEUEING:
             references.admissions.tree = QueueTree(self._store)
             self.cells.stale = True
             affected |= references.queues.refresh()
         if nodes or changed & {Domain, Topology}:
-            affected |= references.levels.refresh() | references.tiers.refresh()
+            affected |= references.levels.refresh() | references.tiers.refresh() | references.smallest_card.refresh()
         if nodes or changed & (_QUEUEING | {Domain}):
             self._options.forget()
         for table, lookup in (
@@ -138,6 +146,15 @@ class State(Mutable):
                 affected |= lookup.refresh()
         for root in affected:
             self.loader.unload(root)
+
+    def _promised_lost_nodes(self, names: set[str]) -> set[Id]:
+        """The gangs that a cycle placed on nodes that have now been deleted."""
+        nodes, pods = self.cluster.nodes, self.arrays.pods.rows
+        lost = [slot for slot in nodes.absent if nodes.rows[slot].name in names]
+        if not lost:
+            return set()
+        gangs = pods["gang"][(pods["state"] >= records.ASSUMED) & np.isin(pods["node"], lost)]
+        return {self.arrays.summaries[gang].id for gang in set(gangs.tolist())}
 
     def weight(self) -> int:
         references = self.references

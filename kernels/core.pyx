@@ -1,19 +1,22 @@
 """The calls that the engine makes into the kernels. It has validated everything that they read."""
 
+from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 import numpy as np
 
+from .cards cimport count_bits
 from .cycle cimport Report, run_cycle
-from .ledger cimport note_change, note_upheaval, set_pod
+from .ledger cimport lift, note_change, note_upheaval, put_back, set_pod
 from .quota cimport share_of
-from .records cimport LEAVING, UNUSED, Eviction
+from .records cimport LEAVING, LIFTED, PINNED, UNUSED, WAITING, Binding, Eviction, Part, Pod
 from .refusals cimport note_freed
-from .state cimport State
+from .state cimport Scorer, State
 from .views cimport drop_views
 from .workspace cimport Workspace, address
 
-from .records import EVICTION_DTYPE
+from .records import BINDING_DTYPE, EVICTION_DTYPE
 
 
 cdef object copy_out(void* start, Py_ssize_t size, Py_ssize_t item_size, dtype):
@@ -25,9 +28,13 @@ cdef class Kernel(Workspace):
         """Put waiting pods on nodes."""
         cdef State* s = &self.s
         cdef Py_ssize_t i
-        for i in range(pods.shape[0]):
-            set_pod(s, pods[i], nodes[i], states[i])
-            s.header.lowest_priority = min(s.header.lowest_priority, s.pods[pods[i]].priority)
+        cdef int32_t known
+        # Those whose cards are known go first, so that the others' guesses avoid them.
+        for known in range(1, -1, -1):
+            for i in range(pods.shape[0]):
+                if s.pods[pods[i]].state == WAITING and (s.pods[pods[i]].cards != 0) == known:
+                    set_pod(s, pods[i], nodes[i], states[i])
+                    s.header.lowest_priority = min(s.header.lowest_priority, s.pods[pods[i]].priority)
         note_change(s)
 
     def drop(self, int32_t first, int32_t end, int32_t masks):
@@ -39,6 +46,76 @@ cdef class Kernel(Workspace):
             if s.pods[pod].state >= LEAVING:
                 note_freed(s, s.pods[pod].node)
             set_pod(s, pod, -1, UNUSED)
+
+    def stamp(self, bytes gang, bytes parts, bytes pods, int32_t index, int32_t first_part, int32_t first_pod,
+              double created, double started):
+        """Write copies of another gang's records, or of a lone pod's if there is no gang, at new places."""
+        cdef State* s = &self.s
+        cdef int32_t part_shift = 0, pod_shift, at
+        cdef Part* part
+        memcpy(&s.pods[first_pod], <char*>pods, len(pods))
+        if gang:
+            memcpy(&s.gangs[index], <char*>gang, len(gang))
+            memcpy(&s.parts[first_part], <char*>parts, len(parts))
+            part_shift, pod_shift = first_part - s.gangs[index].root, first_pod - s.parts[first_part].first_pod
+            s.gangs[index].root, s.gangs[index].created = first_part, created
+            s.gangs[index].waiting_since = NAN if isinf(created) else created
+            for at in range(first_part, first_part + len(parts) // sizeof(Part)):
+                part = &s.parts[at]
+                part.parent += part_shift if at != first_part else 0
+                part.end += part_shift
+                part.first_pod += pod_shift
+                part.end_pod += pod_shift
+                part.cursor += pod_shift
+        for at in range(first_pod, first_pod + len(pods) // sizeof(Pod)):
+            s.pods[at].gang, s.pods[at].started = index, started
+            s.pods[at].part += part_shift
+
+    def vacate(self, const int32_t[::1] nodes):
+        """Lift every pod off some nodes, whose cards are about to change. Returns the pods, for `reseat`."""
+        cdef State* s = &self.s
+        pods = []
+        for node in nodes:
+            while s.first_pod[node] >= 0:
+                pods.append(s.first_pod[node])
+                lift(s, s.first_pod[node])
+        return pods
+
+    def reseat(self, pods):
+        """Put lifted pods back. Those that had their cards keep them, and go first."""
+        cdef State* s = &self.s
+        cdef Pod* pod
+        cdef int32_t index
+        for index in pods:
+            pod = &s.pods[index]
+            if count_bits(pod.cards) < s.requests[pod.request].gpus and not pod.flags & PINNED:
+                pod.cards = 0
+            elif pod.cards:
+                put_back(s, index)
+        for index in pods:
+            if s.pods[index].state == LIFTED:
+                put_back(s, index)
+
+    def use_scorer(self, size_t function, data, card_free, models, versions):
+        """The caller keeps the arrays alive, and calls this again after anything but a cycle has changed them."""
+        self.s.scorer = <Scorer>function
+        if function:
+            self.s.scorer_data, self.s.card_free = <double*>address(data), <int32_t*>address(card_free)
+            self.s.models, self.s.versions = <int32_t*>address(models), <int32_t*>address(versions)
+
+    def describe(self, pods):
+        """Where some pods are. Their cards are named only on nodes whose cards are told apart."""
+        found = np.empty(len(pods) + 1, BINDING_DTYPE)
+        cdef Binding* binding = <Binding*>address(found)
+        cdef int32_t* indexes = <int32_t*>address(pods)
+        cdef Py_ssize_t i
+        cdef Pod* pod
+        for i in range(len(pods)):
+            pod = &self.s.pods[indexes[i]]
+            binding[i] = Binding(pod.cards, pod.node, pod.gang, pod.flags)
+            if count_bits(pod.cards) < self.s.requests[pod.request].gpus:
+                binding[i].cards = 0
+        return found[:len(pods)]
 
     def share(self, int32_t queue):
         return share_of(&self.s, queue)

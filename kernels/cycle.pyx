@@ -1,6 +1,7 @@
 """One scheduling cycle: line the waiting gangs up, give each its turn, and report."""
 
 from libc.math cimport INFINITY, NAN, isnan
+from libc.string cimport memset
 
 from .leaf cimport order_ranks
 from .ledger cimport note_change, note_upheaval, restate, set_pod
@@ -41,7 +42,8 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
             outcome.listed = gang.blocked > 0 or s.parts[gang.root].waiting + gang.promised + gang.unannounced > 0
             if not outcome.listed and not is_short(s, gang):
                 continue
-            outcome.reason, outcome.never, outcome.expected_start = BLOCKED if gang.blocked else 0, False, NAN
+            outcome[0] = Outcome(0, 0, NAN, 0, 0, 0, 0, NONE_FITS, -1, 0, 0, False, False, outcome.listed)
+            outcome.reason = BLOCKED if gang.blocked else 0
             s.tried[s.tried_count] = index
             s.tried_count += 1
             if gang.blocked or not outcome.listed:
@@ -88,10 +90,9 @@ cdef void report_gang(State* s, Report* report, int32_t index) noexcept nogil:
     cdef Part* root = &s.parts[gang.root]
     cdef int32_t part, at, position
     cdef Pod* pod
-    outcome.placed = outcome.running = gang.unannounced = 0
-    outcome.lowest, outcome.highest, outcome.nominated = NONE_FITS, -1, gang.promised == NOMINATED
     if not root.have:
         return
+    gang.unannounced, outcome.nominated = 0, gang.promised == NOMINATED
     select_option(s, index, gang.option)
     if is_short(s, gang):
         release_if_stuck(s, index)
@@ -135,6 +136,7 @@ cdef void free_evicted_placeholders(State* s) noexcept nogil:
 cdef void run_cycle(State* s, Report* report) noexcept nogil:
     cdef int32_t only, i
     s.header.cycle += 1
+    memset(s.precedents, 0, sizeof(s.precedents))
     s.placing, s.prospects.gang = ASSUMED, -1
     s.relaxed = s.trail_size = s.choices_used = s.totals_kept = s.totals_made = 0
     s.tried_count = s.eviction_count = s.reserver_count = s.leaving_count = 0

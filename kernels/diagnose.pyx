@@ -3,12 +3,13 @@
 from libc.stdint cimport int64_t
 
 from .attempt cimport would_fit
+from .cards cimport free_thousandths
 from .leaf cimport Scope, enter
 from .parts cimport is_needed, main_leaf, pods_needed
 from .quota cimport available, most_available, overdrawn, pledge, short_cell, use_quota
 from .records cimport (
-    CAPACITY, EVERY_NODE, FRAGMENTATION, HAS_LEVELS, HAS_RULES, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS, TOPOLOGY,
-    Fit, Gang, Need, Request,
+    CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS,
+    TOPOLOGY, Fit, Gang, Need, Request,
 )
 from .rules cimport counts_under_rules
 from .state cimport (
@@ -30,6 +31,11 @@ cdef inline int32_t need_of(State* s, int32_t part) noexcept nogil:
     return pods_needed(s, part) if is_needed(s, part) else 0
 
 
+cdef inline bint record_quota(State* s, Outcome* outcome, int32_t cell, int64_t need) noexcept nogil:
+    cdef double unit = 1000 if s.cells[cell].resource == GPU else 1
+    return record(s, outcome, QUOTA, s.root, cell, max(0, available(s, cell)) / unit, need / unit)
+
+
 cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:
     cdef int32_t cell = short_cell(s)
     cdef int64_t need
@@ -40,7 +46,7 @@ cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:
     pledge(s, -1)
     need -= s.cells[cell].own
     outcome.never = need > most_available(s, cell)
-    return record(s, outcome, QUOTA, s.root, cell, max(0, available(s, cell)), need)
+    return record_quota(s, outcome, cell, need)
 
 
 cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil:
@@ -57,7 +63,7 @@ cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil:
         need = s.cells[cell].own if cell >= 0 else 0
         use_quota(s, gang.floor_charge, -1)
     if cell >= 0:
-        return record(s, outcome, QUOTA, s.root, cell, max(0, available(s, cell)), need - s.cells[cell].own)
+        return record_quota(s, outcome, cell, need - s.cells[cell].own)
     free = free_totals(s, EVERY_NODE)
     for i in range(s.requests[gang.floor].first, s.requests[gang.floor].first + s.requests[gang.floor].count):
         if free[s.needs[i].index] < s.needs[i].amount:
@@ -101,6 +107,10 @@ cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) no
     cdef int128_t* free = free_totals(s, mask)
     cdef double demand
     cdef int32_t i
+    if request.thousandths and not request.gpus:
+        demand = <double>request.thousandths * need_of(s, part)
+        if free_thousandths(s, mask) < demand:
+            return record(s, outcome, CAPACITY, part, GPU, free_thousandths(s, mask) / 1000, demand / 1000)
     for i in range(request.count):
         demand = <double>need[i].amount * need_of(s, part)
         if not is_leaf(s, s.root):

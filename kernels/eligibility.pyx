@@ -5,8 +5,8 @@ from libc.string cimport memcpy
 
 from .quota cimport pledge, share_of, within_deserved
 from .records cimport (
-    ANY, BY_FAIR_SHARE, INDEPENDENT, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED, Cell,
-    Gang, Need, Part, Pod, Queue,
+    ANY, BY_FAIR_SHARE, GPU, INDEPENDENT, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED,
+    Cell, Gang, Need, Part, Pod, Queue,
 )
 from .state cimport NONE_FITS, POTENTIAL, Prospects, fit_of, is_leaf
 from .views cimport drop_views
@@ -175,14 +175,16 @@ cdef inline void add_prospect(State* s, int32_t index) noexcept nogil:
     cdef int32_t i
     for i in range(s.requests[pod.request].count):
         s.potential[need[i].index * s.stride + pod.node] += need[i].amount
+    if s.requests[pod.request].ask >= 0 and not s.requests[pod.request].gpus:
+        s.potential[GPU * s.stride + pod.node] += s.asks[s.requests[pod.request].ask].cards
     s.prospects.pods += 1
     if pod.state == LEAVING:
         s.leaving[s.leaving_count] = index
         s.leaving_count += 1
         return
-    s.prospects.any_nomination |= pod.state == NOMINATED
+    s.prospects.unbounded |= pod.state == NOMINATED or s.requests[pod.request].ask >= 0
     s.prospects.lowest_priority = min(s.prospects.lowest_priority, pod.priority)
-    s.prospects.most_gpus = max(s.prospects.most_gpus, s.requests[pod.request].gpus)
+    s.prospects.most_thousandths = max(s.prospects.most_thousandths, s.requests[pod.request].thousandths)
     if pod.gang >= 0 and not s.prospects.any_surplus and not s.gangs[pod.gang].traits & INDEPENDENT:
         root = &s.parts[s.gangs[pod.gang].root]
         s.prospects.any_surplus = root.have > root.minimum

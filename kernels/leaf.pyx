@@ -1,18 +1,25 @@
 """Places pods of one shape: in the required domain, near their company, and without stranding GPUs."""
 
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
 
 from .choice cimport use_fragments
 from .cover cimport Wish, choose_nodes
 from .ledger cimport set_pod, take, undo
 from .parts cimport home_of
-from .records cimport ASSUMED, BOUND, Fit, Part, Pod, Request
+from .records cimport ASSUMED, BOUND, WAITING, Fit, Part, Pod, Request
 from .rules cimport room_for
+from .scoring cimport take_by_score
 from .state cimport (
     FREE, NO_LEVELS, SAFE, Pick, Room, above, ascending, below, common_domain, depth_of, fit_of, leaf_of, level_of,
     node_of, required_level, split_cost,
 )
 from .views cimport safe_pods
+
+cdef struct Seat:
+    int32_t leaf
+    int32_t state
+    uint64_t cards
 
 
 cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil:
@@ -88,6 +95,9 @@ cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept n
     cdef Wish safe = wish
     if not pick(s, leaf, domain, wish, FREE):
         return False
+    if s.scorer != NULL and not s.relaxed:
+        take_by_score(s, leaf, domain, wish)
+        return True
     if not s.relaxed and picks_strand(s, &s.requests[fit_of(s, leaf).request]):
         cost = picks_cost(s, wish.preferred)
         if wish.preferred < 0:
@@ -163,18 +173,20 @@ cdef inline bint is_fresh(State* s, Pod* pod) noexcept nogil:
 cdef void order_ranks(State* s, int32_t leaf) noexcept nogil:
     """Deal the nodes that this cycle gave the leaf out again in tree order, so that ranks follow the tree."""
     cdef Part* part = &s.parts[leaf]
-    cdef int32_t pod, size = 0
+    cdef Seat* seats = <Seat*>s.units
+    cdef int32_t pod, size = 0, at
     cdef bint ordered = True
     for pod in range(part.first_pod, part.end_pod):
         if is_fresh(s, &s.pods[pod]):
-            s.pod_list[size] = leaf_of(s.tree, s.pods[pod].node)
-            ordered &= size == 0 or s.pod_list[size - 1] <= s.pod_list[size]
+            seats[size] = Seat(leaf_of(s.tree, s.pods[pod].node), s.pods[pod].state, s.pods[pod].cards)
+            ordered &= size == 0 or seats[size - 1].leaf <= seats[size].leaf
+            s.pod_list[size] = pod
             size += 1
     if ordered:
         return
-    qsort(s.pod_list, size, sizeof(int32_t), ascending)
-    size = 0
-    for pod in range(part.first_pod, part.end_pod):
-        if is_fresh(s, &s.pods[pod]):
-            set_pod(s, pod, node_of(s.tree, s.pod_list[size]), s.pods[pod].state)
-            size += 1
+    qsort(seats, size, sizeof(Seat), ascending)
+    for at in range(size):
+        set_pod(s, s.pod_list[at], -1, WAITING)
+    for at in range(size):
+        s.pods[s.pod_list[at]].cards = seats[at].cards
+        set_pod(s, s.pod_list[at], node_of(s.tree, seats[at].leaf), seats[at].state)

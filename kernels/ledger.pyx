@@ -2,8 +2,9 @@
 
 from libc.stdint cimport int64_t
 
+from .cards cimport choose_cards, use_cards
 from .quota cimport use_quota
-from .records cimport BOUND, LEAVING, LIFTED, WAITING, Mark, Need, Part, Pod, Tag
+from .records cimport BOUND, GPU, LEAVING, LIFTED, WAITING, Mark, Need, Part, Pod, Request, Tag
 from .state cimport Move, fit_of
 
 
@@ -14,18 +15,31 @@ cdef void note_node(State* s, int32_t node) noexcept nogil:
         s.journal_size += 1
 
 
+cdef inline void add_free(State* s, int32_t resource, int32_t node, int64_t amount) noexcept nogil:
+    cdef int64_t* free = &s.free[resource * s.stride + node]
+    cdef int64_t before = free[0]
+    cdef int32_t kept
+    free[0] += amount
+    for kept in range(s.totals_kept):
+        if s.masks[s.total_masks[kept] * s.stride + node]:
+            s.totals[kept * s.resources + resource] += max(0, free[0]) - max(0, before)
+
+
 cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
-    cdef Need* need = &s.needs[s.requests[pod.request].first]
-    cdef int64_t* free
-    cdef int64_t before
-    cdef int32_t i, kept
-    for i in range(s.requests[pod.request].count):
-        free = &s.free[need[i].index * s.stride + pod.node]
-        before = free[0]
-        free[0] += sign * need[i].amount
-        for kept in range(s.totals_kept):
-            if s.masks[s.total_masks[kept] * s.stride + pod.node]:
-                s.totals[kept * s.resources + need[i].index] += max(0, free[0]) - max(0, before)
+    cdef Request* request = &s.requests[pod.request]
+    cdef Need* need = &s.needs[request.first]
+    cdef int64_t untouched
+    cdef int32_t i
+    if request.thousandths:
+        if sign < 0 and not pod.cards:
+            pod.cards = s.wanted_cards if s.wanted_cards else choose_cards(s, pod.request, pod.node)
+        untouched = use_cards(s, pod, -sign)
+        if untouched:
+            add_free(s, GPU, pod.node, untouched)
+    for i in range(request.count):
+        add_free(s, need[i].index, pod.node, sign * need[i].amount)
+    if s.scorer:
+        s.versions[pod.node] += 1
     if pod.charge >= 0:
         use_quota(s, pod.charge, -sign)
     note_node(s, pod.node)
@@ -91,6 +105,8 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
         add_room(s, pod, 1)
         unlink(s, pod)
     count_member(s, index, pod.state, state)
+    if node < 0:
+        pod.cards = 0
     pod.node, pod.state = node, state
     if holds and not stays:
         add_room(s, pod, -1)
@@ -100,7 +116,7 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
 cdef void move(State* s, int32_t index, int32_t node, int32_t state) noexcept nogil:
     """Like set_pod, but `undo` can take it back."""
     cdef Pod* pod = &s.pods[index]
-    s.trail[s.trail_size] = Move(index, pod.node, pod.charge, pod.state, pod.placed_in)
+    s.trail[s.trail_size] = Move(pod.cards, index, pod.node, pod.charge, pod.state, pod.placed_in)
     s.trail_size += 1
     set_pod(s, index, node, state)
 
@@ -111,6 +127,8 @@ cdef void undo(State* s, int32_t mark) noexcept nogil:
     while s.trail_size > mark:
         s.trail_size -= 1
         last = &s.trail[s.trail_size]
+        if s.pods[last.pod].state == WAITING:
+            s.pods[last.pod].cards = last.cards
         set_pod(s, last.pod, last.node, last.state)
         s.pods[last.pod].charge = last.charge
         s.pods[last.pod].placed_in = last.placed_in
@@ -123,7 +141,7 @@ cdef void take(State* s, int32_t leaf, int32_t node, int32_t pods) noexcept nogi
     while pods:
         pod = &s.pods[part.cursor]
         if pod.state == WAITING:
-            s.trail[s.trail_size] = Move(part.cursor, -1, pod.charge, WAITING, pod.placed_in)
+            s.trail[s.trail_size] = Move(0, part.cursor, -1, pod.charge, WAITING, pod.placed_in)
             s.trail_size += 1
             pod.charge = fit_of(s, leaf).charge
             pod.placed_in = s.header.cycle

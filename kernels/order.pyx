@@ -39,7 +39,7 @@ cdef double dominant_share(State* s, int32_t gang) noexcept nogil:
     for part in range(s.root, s.parts[s.root].end):
         if is_leaf(s, part):
             request = &s.requests[fit_of(s, part).request]
-            gpus += <double>s.parts[part].have * request.gpus
+            gpus += <double>s.parts[part].have * request.thousandths / 1000
             cpu += <double>s.parts[part].have * request.cpu
             memory += <double>s.parts[part].have * request.memory
     return max(gpus / max(1.0, capacity[0]), cpu / max(1.0, capacity[1]), memory / max(1.0, capacity[2]))

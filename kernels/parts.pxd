@@ -63,7 +63,7 @@ cdef inline int32_t main_leaf(State* s, int32_t part) noexcept nogil:
     cdef double weight, heaviest = -1
     for leaf in range(part, s.parts[part].end):
         if is_leaf(s, leaf) and s.parts[leaf].waiting:
-            weight = (lacking(s, leaf) + 0.5) * (s.requests[fit_of(s, leaf).request].gpus + 1e-7)
+            weight = (lacking(s, leaf) + 0.5) * (s.requests[fit_of(s, leaf).request].thousandths + 1e-4)
             if weight > heaviest:
                 best, heaviest = leaf, weight
     return part if best < 0 else best

@@ -1,6 +1,7 @@
 """Evicts for a gang and nominates it, and checks on a nomination in later cycles."""
 
 from .attempt cimport attempt_well, would_fit
+from .cards cimport has_cards_to_itself
 from .eligibility cimport queue_of, survey_prospects
 from .ledger cimport lift, note_change, note_upheaval, put_back, restate, set_pod
 from .parts cimport is_satisfied
@@ -81,7 +82,7 @@ cdef bint has_room(State* s, int32_t index) noexcept nogil:
         lift(s, index)
         permitted = rules_permit(s, fit_of(s, pod.part), pod.node, True)
         put_back(s, index)
-    return permitted and overdrawn(s, pod.charge) < 0
+    return permitted and has_cards_to_itself(s, pod) and overdrawn(s, pod.charge) < 0
 
 
 cdef bint room_is_ready(State* s) noexcept nogil:

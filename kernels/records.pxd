@@ -1,7 +1,7 @@
 # The records that the engine writes and the kernels work on. Each is one row of a NumPy array.
 # Rows refer to each other by index, and -1 means none.
 
-from libc.stdint cimport int32_t, int64_t, int8_t
+from libc.stdint cimport int32_t, int64_t, int8_t, uint64_t
 
 cpdef enum:
     # The first four resources are fixed.
@@ -14,6 +14,7 @@ cpdef enum:
     MAX_LEVELS = 24
     MAX_SLICES = 3
     MAX_NESTING = 16
+    LINK_KEYS = 3  # the first keys of card groups are the kinds of link, closest first
     EVERY_NODE = 0  # the mask that excludes only nodes that are absent or not ready
     ONE_GPU = 0  # the request whose counts are free GPUs
     NODE_KEY = -1
@@ -36,6 +37,7 @@ cpdef enum:
     PROTECTED = 2
     UNANNOUNCED = 4  # it inherited a placeholder's node, and no plan has said so yet
     MOVABLE = 8
+    PINNED = 16  # its row says which cards it holds
 
 cpdef enum:
     # A gang's traits.
@@ -95,9 +97,36 @@ cdef struct Request:
     int64_t gpus
     int64_t cpu
     int64_t memory
+    int64_t thousandths  # of a GPU, whole ones and fractions alike
+    int32_t ask
     int32_t first  # in needs
     int32_t count
     int32_t family  # the same request without CPU and memory
+
+# What a request asks of single cards. Without whole GPUs in the request, it shares `cards` of them.
+cdef struct Ask:
+    int32_t cards
+    int32_t milli
+    int32_t memory
+    int32_t memory_milli
+    int32_t filter
+    int32_t linked_by
+
+cdef struct Card:
+    int32_t size  # of its memory
+    int32_t slots
+    int32_t sharers
+    int32_t milli  # in use by fractions, as are the next two
+    int32_t memory
+    int32_t memory_milli
+
+# A node's cards, one bit each.
+cdef struct NodeCards:
+    uint64_t healthy
+    uint64_t owned
+    uint64_t shared
+    uint64_t contested  # owned twice
+    int32_t linked
 
 cdef struct Charge:
     int32_t first  # in needs
@@ -142,6 +171,7 @@ cdef struct Pod:
     int32_t previous
     double started
     double run_time
+    uint64_t cards
 
 # A gang is a tree of parts in preorder. Leaves hold pods of one shape; a subtree's pods are contiguous.
 cdef struct Part:
@@ -231,7 +261,7 @@ cpdef enum:
     ANY_RELIEF = -1
     ANY_CHANGE = -2
 
-# One queue's account of one flavor's resource.
+# One queue's account of one flavor's resource. GPUs are counted in thousandths.
 cdef struct Cell:
     int64_t quota
     int64_t keep  # not lent to the parent
@@ -271,6 +301,12 @@ cdef struct Eviction:
     int32_t node
     int32_t preemptor
     int32_t reason
+
+cdef struct Binding:
+    uint64_t cards
+    int32_t node
+    int32_t gang
+    int32_t flags
 
 # Settings, and the counters that outlive a cycle.
 cdef struct Header:

@@ -18,6 +18,10 @@ QUEUE_DTYPE: np.dtype[np.void]
 BUDGET_DTYPE: np.dtype[np.void]
 EVICTION_DTYPE: np.dtype[np.void]
 HEADER_DTYPE: np.dtype[np.void]
+ASK_DTYPE: np.dtype[np.void]
+CARD_DTYPE: np.dtype[np.void]
+NODE_CARDS_DTYPE: np.dtype[np.void]
+BINDING_DTYPE: np.dtype[np.void]
 ADMITTED: int
 ANY: int
 ANY_CHANGE: int
@@ -43,6 +47,7 @@ HAS_RULES: int
 INDEPENDENT: int
 LEAVING: int
 LIFTED: int
+LINK_KEYS: int
 LOWER: int
 LOWER_OR_NEWER: int
 MAX_LEVELS: int
@@ -59,6 +64,7 @@ NOMINATED: int
 NO_REASON: int
 ONE_GPU: int
 ORDER_MATTERS: int
+PINNED: int
 PLACEHOLDER: int
 PODS: int
 POD_RULES: int

@@ -22,3 +22,7 @@ QUEUE_DTYPE = np.asarray(<Queue[:1]><Queue*>blank).dtype
 BUDGET_DTYPE = np.asarray(<Budget[:1]><Budget*>blank).dtype
 EVICTION_DTYPE = np.asarray(<Eviction[:1]><Eviction*>blank).dtype
 HEADER_DTYPE = np.asarray(<Header[:1]><Header*>blank).dtype
+ASK_DTYPE = np.asarray(<Ask[:1]><Ask*>blank).dtype
+CARD_DTYPE = np.asarray(<Card[:1]><Card*>blank).dtype
+NODE_CARDS_DTYPE = np.asarray(<NodeCards[:1]><NodeCards*>blank).dtype
+BINDING_DTYPE = np.asarray(<Binding[:1]><Binding*>blank).dtype

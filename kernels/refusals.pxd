@@ -4,6 +4,7 @@ from .records cimport ANY_CHANGE, ANY_RELIEF, Refusal
 from .state cimport State
 
 cdef void remember_refusal(State* s, int32_t gang, bint fragile) noexcept nogil
+cdef bint follows_precedent(State* s, int32_t gang) noexcept nogil
 cdef void note_freed(State* s, int32_t node) noexcept nogil
 
 

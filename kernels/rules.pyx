@@ -28,7 +28,7 @@ cdef inline int32_t rule_count(State* s, Fit* fit) noexcept nogil:
 cdef inline bint applies(State* s, Rule* rule) noexcept nogil:
     """Anti-affinity between gangs is relaxed along with levels, as both are matters of topology."""
     if rule.kind >= PREFER:
-        return False
+        return rule.kind == PREFER_STRANGERS and 0 < s.shunning <= -rule.amount
     return not s.relaxed & (NO_LEVELS if rule.kind == AVOID_STRANGERS else NO_RULES)
 
 
@@ -50,6 +50,18 @@ cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil:
         if rule[i].own and applies(s, &rule[i]) and reaches_far(s, &rule[i]):
             return True
     return False
+
+
+cdef int32_t next_shunning(State* s) noexcept nogil:
+    """The lightest wish to avoid other gangs that outweighs `s.shunning`, or 0."""
+    cdef int32_t part, i, lightest = 0
+    cdef Rule* rule
+    for part in range(s.root, s.parts[s.root].end):
+        for i in range(fit_of(s, part).rules):
+            rule = &s.rules[fit_of(s, part).first_rule + i]
+            if rule.kind == PREFER_STRANGERS and -rule.amount > s.shunning and s.tags[rule.tag].size:
+                lightest = min(lightest, -rule.amount) if lightest else -rule.amount
+    return lightest
 
 
 cdef Survey survey(State* s, Rule* rule) noexcept nogil:
@@ -86,7 +98,7 @@ cdef int32_t emptiest_domain(State* s, Rule* rule) noexcept nogil:
 cdef inline bint permits(State* s, Survey* found, int32_t node) noexcept nogil:
     cdef Rule* rule = found.rule
     cdef int32_t value = value_at(s, rule.key, node)
-    if rule.kind <= AVOID_STRANGERS:
+    if rule.kind <= AVOID_STRANGERS or rule.kind == PREFER_STRANGERS:
         return value < 0 or s.tallies[value] == 0
     if value < 0:
         return False
@@ -194,7 +206,7 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
             continue
         if rule[i].kind == AVOID and by_node(s, rule[i].key):
             strike_carriers(s, &rule[i])
-        elif not (lasting and rule[i].kind >= NEED and carried_by_gang(s, rule[i].tag)):
+        elif not (lasting and NEED <= rule[i].kind <= SPREAD and carried_by_gang(s, rule[i].tag)):
             strike_nodes(s, &rule[i], leaves, lacking(s, part))
     sum_up(s, fit, scope, slices)
     return s.narrowed

@@ -4,8 +4,8 @@
 from libc.stdint cimport int32_t, int64_t, int8_t, uint64_t, uint8_t
 
 from .records cimport (
-    MAX_LEVELS, NODE_KEY, Budget, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, Option, Outcome, Part, Pod,
-    Queue, Refusal, Request, Rule, Tag,
+    MAX_LEVELS, NODE_KEY, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards, Option,
+    Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
 )
 
 cdef extern from *:
@@ -16,6 +16,7 @@ cdef enum:
     VIEW_HINTS = 1024
     VIEW_TAGS = 2
     TOTALS = 8
+    PRECEDENTS = 1024
     COVER_CELLS = 1 << 21
     MEMO_SLOTS = 1 << 19
     SEARCH_CELLS = 1 << 14
@@ -84,6 +85,7 @@ cdef struct Pick:
     int32_t count
 
 cdef struct Move:
+    uint64_t cards
     int32_t pod
     int32_t node
     int32_t charge
@@ -111,7 +113,7 @@ cdef struct Unit:
 cdef struct Cost:
     int64_t budgets
     int64_t priority
-    int64_t gpus
+    int64_t gpus  # in thousandths
     int64_t pods
     int64_t essential  # pods that are not an elastic gang's surplus
 
@@ -121,10 +123,10 @@ cdef struct Prospects:
     int32_t gang
     bint reclaims
     bint any_surplus
-    bint any_nomination
+    bint unbounded  # nominations and fractions can free more than they cost
     int32_t pods
     int32_t lowest_priority
-    int64_t most_gpus
+    int64_t most_thousandths
 
 # A queue's place in one cycle's order.
 cdef struct Lane:
@@ -139,6 +141,16 @@ cdef struct Lane:
     int32_t priority
     int32_t heap  # its children that have turns left, in `lane_heaps`
     int32_t children
+
+# A gang of one shape that was refused, so that an equal one need not be tried while nothing changes.
+cdef struct Precedent:
+    int64_t clock
+    int32_t gang
+
+ctypedef void (*Scorer)(
+    int64_t, int64_t, int64_t, int64_t*, int64_t*, int32_t*, int32_t*, int32_t*, int32_t*, int64_t*, double*, double*,
+    int32_t*,
+) noexcept nogil
 
 cdef struct State:
     Header* header
@@ -176,6 +188,20 @@ cdef struct State:
     Queue* queues
     int32_t queue_count
     Budget* budgets
+    Ask* asks
+    int32_t width  # cards per node
+    Card* cards
+    NodeCards* node_cards
+    uint64_t* card_filters
+    uint64_t* card_groups  # per key, node and card
+
+    # A scorer, if there is one, and what only it reads. See engine/scoring.py.
+    Scorer scorer
+    double* scorer_data
+    int32_t* card_free
+    int32_t* models
+    int32_t* versions
+    uint64_t wanted_cards
 
     # Changed nodes, as a ring.
     int32_t* journal
@@ -185,6 +211,7 @@ cdef struct State:
     View views[VIEWS]
     uint8_t view_hints[VIEW_HINTS]
     int64_t view_clock
+    Precedent precedents[PRECEDENTS]
     int32_t total_masks[TOTALS]
     int32_t totals_kept
     int32_t totals_made
@@ -199,6 +226,7 @@ cdef struct State:
     int32_t relaxed
     int32_t placing  # the state that its pods take
     bint insisting  # its preferred levels still count as required
+    int32_t shunning  # wishes to avoid other gangs count as rules from this weight on; 0 for none
     bint gave_up
 
     Move* trail
@@ -340,7 +368,7 @@ cdef inline bint carries(State* s, int32_t pod, int32_t tag) noexcept nogil:
 
 
 cdef inline uint64_t mix(uint64_t state, uint64_t value) noexcept nogil:
-    state = (state ^ value) * 0x9E3779B97F4A7C15ULL
+    state = (state + value * 0xD6E8FEB86659FD93ULL + 1) * 0x9E3779B97F4A7C15ULL
     return state ^ (state >> 29)
 
 

@@ -1,19 +1,29 @@
-"""Builds the buffers of an Arrow string column from Python strings, without a Python call per row."""
+"""Builds the buffers of Arrow columns without a Python call per row."""
 
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
 import numpy as np
 
+from .cards cimport count_bits, lowest_bit
 from .workspace cimport address
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address)
 
-cdef inline int32_t digits_of(int32_t number) noexcept:
-    cdef int32_t digits = 1
-    while number >= 10:
-        number, digits = number // 10, digits + 1
+cdef enum:
+    AHEAD = 8
+    LONGEST_NUMBER = 10
+
+
+cdef inline int32_t write_number(char* target, int32_t number) noexcept:
+    cdef int32_t digits = 1, rest = number, at
+    while rest >= 10:
+        rest, digits = rest // 10, digits + 1
+    for at in range(digits - 1, -1, -1):
+        target[at], number = 48 + number % 10, number // 10
     return digits
 
 
@@ -22,38 +32,54 @@ def text_buffers(texts, rows, numbers=None):
 
     `texts` is an object array of str or None. `rows` and `numbers` are int32 arrays, and the rows are in range.
     """
-    cdef Py_ssize_t size = len(rows), i, length = 0, total = 0
-    validity, offsets = np.zeros(size // 8 + 1, np.uint8), np.empty(size + 1, np.int32)
+    cdef Py_ssize_t size = len(rows), i, length = 0, total = 0, room = 16 * size + 64
+    validity, offsets, data = np.zeros(size // 8 + 1, np.uint8), np.empty(size + 1, np.int32), np.empty(room, np.uint8)
     cdef PyObject** objects = <PyObject**>address(texts)
     cdef int32_t* row = <int32_t*>address(rows)
     cdef int32_t* suffix = <int32_t*>address(numbers) if numbers is not None else NULL
     cdef uint8_t* valid = <uint8_t*>address(validity)
     cdef int32_t* offset = <int32_t*>address(offsets)
+    cdef char* target = <char*>address(data)
     cdef PyObject* last = NULL
     cdef const char* text = NULL
-    cdef int32_t number, at
     for i in range(size):
         offset[i] = total
-        if objects[row[i]] != <PyObject*>None:
-            if objects[row[i]] != last:
-                last = objects[row[i]]
-                PyUnicode_AsUTF8AndSize(<object>last, &length)
-            valid[i >> 3] |= 1 << (i & 7)
-            total += length + (digits_of(suffix[i]) if suffix and suffix[i] >= 0 else 0)
-    if total > 0x7fffffff:
-        raise OverflowError("a column of the plan exceeds 2 GiB")
-    offset[size] = total
-    data = np.empty(total + 1, np.uint8)
-    cdef char* target = <char*>address(data)
-    last = NULL
-    for i in range(size):
-        if offset[i] == offset[i + 1]:
+        if i + AHEAD < size:
+            prefetch(objects[row[i + AHEAD]])
+        if objects[row[i]] == <PyObject*>None:
             continue
         if objects[row[i]] != last:
             last = objects[row[i]]
             text = PyUnicode_AsUTF8AndSize(<object>last, &length)
-        memcpy(target + offset[i], text, length)
-        number = suffix[i] if suffix else 0
-        for at in range(offset[i + 1] - 1, offset[i] + length - 1, -1):
-            target[at], number = 48 + number % 10, number // 10
-    return validity, offsets, data
+        if total + length + LONGEST_NUMBER > room:
+            room = 2 * (total + length + LONGEST_NUMBER)
+            if room > 0xffffffff:
+                raise OverflowError("a column of the plan exceeds 2 GiB")
+            data = np.concatenate((data[:total], np.empty(room - total, np.uint8)))
+            target = <char*>address(data)
+        valid[i >> 3] |= 1 << (i & 7)
+        memcpy(target + total, text, length)
+        total += length
+        if suffix and suffix[i] >= 0:
+            total += write_number(target + total, suffix[i])
+    offset[size] = total
+    return validity, offsets, data[:total]
+
+
+def bit_lists(masks):
+    """Offsets and values of a list column that holds the set bits of each of some 64-bit masks."""
+    cdef Py_ssize_t size = len(masks), i
+    cdef uint64_t* mask = <uint64_t*>address(masks)
+    cdef uint64_t left
+    offsets = np.zeros(size + 1, np.int32)
+    cdef int32_t* offset = <int32_t*>address(offsets)
+    for i in range(size):
+        offset[i + 1] = offset[i] + count_bits(mask[i])
+    values = np.empty(offset[size] + 1, np.int32)
+    cdef int32_t* value = <int32_t*>address(values)
+    for i in range(size):
+        left = mask[i]
+        while left:
+            value[0], left = lowest_bit(left), left & (left - 1)
+            value += 1
+    return offsets, values[:offset[size]]

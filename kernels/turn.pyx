@@ -12,8 +12,9 @@ from .quota cimport pledge, short_cell, within_deserved
 from .records cimport (
     ASSUMED, BLOCKED, MORE_OPTIONS, NOMINATED, QUEUED, RESERVED, SEARCH_LIMIT, UNANNOUNCED, WAITING, Gang, Outcome,
 )
-from .refusals cimport remember_refusal
+from .refusals cimport follows_precedent, remember_refusal
 from .reserve cimport close_reservations, open_reservations, reserve, reserver_in_the_way
+from .rules cimport next_shunning
 from .state cimport Range, select_option
 
 
@@ -57,6 +58,17 @@ cdef bint try_preempting(State* s, int32_t index, int32_t option) noexcept nogil
     return True
 
 
+cdef bint start_apart(State* s) noexcept nogil:
+    """Start away from the gangs that it would rather avoid, giving up the lightest of those wishes first."""
+    cdef bint started = False, gave_up = s.gave_up
+    s.shunning = next_shunning(s)
+    while s.shunning and not started:
+        started = start(s)
+        s.shunning = 0 if started else next_shunning(s)
+    s.gave_up = gave_up
+    return started or start(s)
+
+
 cdef bint try_options(State* s, int32_t index, bint in_full, bint borrowing) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef Range options = options_of(s, gang)
@@ -64,7 +76,7 @@ cdef bint try_options(State* s, int32_t index, bint in_full, bint borrowing) noe
     for option in range(options.first, options.end):
         select_option(s, index, option)
         if is_admissible(s) and (borrowing or not must_borrow(s, gang)) and (not in_full or fits_in_full(s)):
-            if start(s):
+            if start_apart(s):
                 return settle(s, gang, option)
         if borrowing and not in_full and option + 1 < options.end and not s.queues[gang.queue].avoid_preemption:
             if try_preempting(s, index, option):
@@ -191,7 +203,7 @@ cdef bint admit(State* s, int32_t index) noexcept nogil:
         outcome.reason, outcome.subject, outcome.have = QUEUED, holder, 1
     if s.insisting:
         outcome.never = False
-    elif not s.header.minimum_run_time:
+    else:
         remember_refusal(s, index, fragile or s.gave_up)
     return False
 
@@ -212,6 +224,8 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
     """Bring a gang to its minimum. `blocker` is the gang that a strict queue keeps it behind, or -1."""
     cdef Gang* gang = &s.gangs[index]
     cdef bint admitted, had_reserved = False
+    if blocker < 0 and follows_precedent(s, index):
+        return REFUSED
     select_option(s, index, gang.option)
     aim_at_minimum(s)
     s.gave_up = False

@@ -13,7 +13,7 @@ cdef double USELESS = 1e30
 
 
 cdef inline int64_t gpus_of(State* s, int32_t pod) noexcept nogil:
-    return s.requests[s.pods[pod].request].gpus
+    return s.requests[s.pods[pod].request].thousandths
 
 
 cdef void appraise(State* s, Gang* gang) noexcept nogil:
@@ -91,7 +91,7 @@ cdef void price_pods(State* s, int32_t size) noexcept nogil:
                 unit.cost = <double>gang.worth / gang.breaks
             else:
                 unit.surplus = not gang.traits & INDEPENDENT
-        s.node_costs[s.pods[unit.pod].node] += unit.cost + (0.9e-3 if unit.surplus else 1e-3)
+        s.node_costs[s.pods[unit.pod].node] += unit.cost + (0.9 if unit.surplus else 1)
 
 
 cdef void rate_pods(State* s, int32_t size, Range inside) noexcept nogil:

@@ -196,7 +196,7 @@ cdef int64_t gpus_needed(State* s) noexcept nogil:
     for part in range(s.root, s.parts[s.root].end):
         if is_leaf(s, part) and is_needed(s, part):
             total += <double>lacking(s, part) * s.requests[fit_of(s, part).request].gpus
-    return <int64_t>min(total, 1e18)
+    return <int64_t>min(total, 1e15)
 
 
 cdef int most_gpus_first(const void* left, const void* right) noexcept nogil:
@@ -259,9 +259,9 @@ cdef bint find_victims(State* s) noexcept nogil:
     for i in range(size):
         if hunt.found and hunt.steps > STEPS_PER_GANG:
             break
-        deficit = max(0, wanted - domains[i].gpus)
-        pods = max(1, (deficit + s.prospects.most_gpus - 1) // max(1, s.prospects.most_gpus))
-        if not s.prospects.any_nomination:
+        deficit = 1000 * max(0, wanted - domains[i].gpus)
+        pods = max(1, (deficit + s.prospects.most_thousandths - 1) // max(1, s.prospects.most_thousandths))
+        if not s.prospects.unbounded:
             hunt.bound = Cost(0, s.prospects.lowest_priority, deficit, pods, 0 if s.prospects.any_surplus else pods)
         hunt.domain = domains[i].domain
         hunt_in_domain(s, &hunt, everywhere)

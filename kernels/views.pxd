@@ -29,6 +29,6 @@ cdef inline int32_t safe_pods(State* s, Request* request, int32_t node, int32_t 
         return limit
     return <int32_t>max(0.0, min(
         <double>limit,
-        pods_before_starving(s, CPU, request.cpu, request.gpus, node),
-        pods_before_starving(s, MEMORY, request.memory, request.gpus, node),
+        pods_before_starving(s, CPU, request.cpu, request.thousandths / 1000.0, node),
+        pods_before_starving(s, MEMORY, request.memory, request.thousandths / 1000.0, node),
     ))

@@ -3,7 +3,8 @@
 from libc.stdint cimport uint64_t, uint8_t
 from libc.string cimport memcmp
 
-from .records cimport Need
+from .cards cimport pods_on_cards
+from .records cimport ONE_GPU, Need
 from .state cimport (
     EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, Tree, View, carries, leaf_of, mix,
 )
@@ -30,7 +31,7 @@ cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t n
             return 0
         if free < <double>need[i].amount * limit:
             limit = free // need[i].amount
-    return limit
+    return limit if s.requests[request].ask < 0 else pods_on_cards(s, request, node, amounts != s.free, limit)
 
 
 cdef inline bint holds_tag(State* s, int32_t node, int32_t tag) noexcept nogil:
@@ -65,12 +66,15 @@ cdef void recount(State* s, View* view) noexcept nogil:
         while mark >= 0:
             counts[s.pods[s.marks[mark].pod].node] = 0
             mark = s.marks[mark].next
+    for i in range(s.nodes if request.ask >= 0 else 0):
+        if counts[i]:
+            counts[i] = pods_on_cards(s, key.request, i, amounts != s.free, counts[i])
     if key.source == SAFE:
         for i in range(s.nodes):
             if counts[i]:
                 counts[i] = safe_pods(s, request, i, counts[i])
     view.cpu_headroom = view.memory_headroom = 0
-    if request.gpus and request.family == key.request:
+    if request.thousandths and request.family == key.request and key.request != ONE_GPU:
         view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
         view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
     gather(&view.count[tree.start[tree.depth]], counts, tree.order, s.nodes)
@@ -79,28 +83,46 @@ cdef void recount(State* s, View* view) noexcept nogil:
 
 
 cdef inline void keep_headroom(double* least, double free, int32_t count) noexcept nogil:
-    if free < least[0] * count:
+    if free < least[0] * count and count:
         least[0] = max(0.0, free) / count
+
+
+cdef inline int32_t quotient(int64_t free, double amount, double reciprocal, int32_t limit) noexcept nogil:
+    """As vector.limit_counts does it, since neither a division nor a branch per node can be afforded here."""
+    cdef double room = max(0, free)
+    cdef int32_t guess = <int32_t>min(room * reciprocal + 0.5, <double>limit)
+    return guess - (guess * amount > room)
 
 
 cdef void catch_up(State* s, View* view) noexcept nogil:
     cdef Tree* tree = &s.trees[view.key.tree]
+    cdef Request* request = &s.requests[view.key.request]
     cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
-    cdef int32_t node, domain, count, change
+    cdef bint is_simple = (
+        0 < request.count <= 2 and request.ask < 0 and view.key.source == FREE and view.key.tags[0] < 0
+    )
+    cdef Need first = s.needs[request.first], last = s.needs[request.first + max(0, request.count - 1)]
+    cdef double first_reciprocal = 1.0 / max(1, first.amount), last_reciprocal = 1.0 / max(1, last.amount)
+    cdef int32_t node, domain, count, change, _level
     cdef int64_t entry
     for entry in range(view.synced, s.journal_size):
         node = s.journal[entry & s.journal_mask]
         if not mask[node]:
             continue
-        count = count_node(s, &view.key, node)
-        if count:
+        if is_simple:
+            count = quotient(s.free[first.index * s.stride + node], first.amount, first_reciprocal, view.key.limit)
+            count = quotient(s.free[last.index * s.stride + node], last.amount, last_reciprocal, count)
+        else:
+            count = count_node(s, &view.key, node)
+        if view.cpu_headroom or view.memory_headroom:
             keep_headroom(&view.cpu_headroom, s.free[CPU * s.stride + node], count)
             keep_headroom(&view.memory_headroom, s.free[MEMORY * s.stride + node], count)
         domain = leaf_of(tree, node)
         change = count - view.count[domain]
-        while change and domain >= 0:
+        for _level in range(tree.depth):
             view.count[domain] += change
             domain = tree.parent[domain]
+        view.count[0] += change
 
 
 cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:

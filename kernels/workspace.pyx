@@ -1,13 +1,13 @@
 """Points a State at the engine's arrays, and owns its caches and scratch space."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
 import numpy as np
 
 from .records cimport (
-    MAX_LEVELS, MAX_NESTING, Budget, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, Option, Outcome, Part, Pod,
-    Queue, Refusal, Request, Rule, Tag,
+    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
+    Option, Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
 )
 from .state cimport (
     COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, TOTALS, VIEWS, Choice, Lane, Memo, Move, Pick, Tree, Unit, int128_t,
@@ -65,6 +65,11 @@ cdef class Workspace:
         s.refusals = <Refusal*>address(arrays.refusals)
         s.cells = <Cell*>address(arrays.cells.rows)
         s.queues = <Queue*>address(arrays.queues.rows)
+        s.asks = <Ask*>address(arrays.asks.rows)
+        s.cards, s.width = <Card*>address(arrays.cards), arrays.cards.shape[1]
+        s.node_cards = <NodeCards*>address(arrays.node_cards)
+        s.card_filters = <uint64_t*>address(arrays.card_filters)
+        s.card_groups = <uint64_t*>address(arrays.card_groups)
         s.budgets = <Budget*>address(arrays.budgets.rows)
         return 0
 

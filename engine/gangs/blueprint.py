@@ -14,8 +14,8 @@ from ..model import Gang, Pod, Selector, Shape
 from ..queues.admission import NO_QUEUE, Admission
 from ..verdict import Verdict, first_verdict
 from .family import Family, Section
-from .flavors import Picked, Wants, flavors_of_running
-from .holds import Carried, Past
+from .flavors import Picked, Wants, flavors_of_running, resources_of
+from .holds import Carried, Past, Seats
 from .members import Crew, Member, Roster
 from .options import Outline, Spec
 from .references import Rank, References
@@ -35,6 +35,7 @@ class Blueprint:
     family: Family
     sources: Sources
     past: Past | None
+    seats: Seats
     asked: Asked = field(default_factory=set)
     #: Kinds that it refers to and that the input lacks altogether.
     missing: set[str] = field(default_factory=set)
@@ -167,8 +168,6 @@ class Blueprint:
                 specs.append(Spec(parent, part.locality))
                 continue
             own = part.crew.locality
-            if part.shape.cards:
-                self.verdicts.append(Verdict("Unsupported", "it asks for particular GPUs or parts of one"))
             place = places.setdefault(part.crew.name, len(places))
             if place == len(shapes):
                 shapes.append([])
@@ -193,6 +192,8 @@ class Blueprint:
         node = next((each.node for each in crew.members if each.node), None)
         if node is None and not any(each.pod_set == crew.name for each in self.row.assignments):
             return None
-        requests = {name for each in crew.members for name, _ in each.shape.requests} | {"pods"}
+        requests = {
+            name for each in crew.members for name in resources_of(each.shape, self.sources.config.gpu_resource)
+        }
         offers = zip(self.flavors_on_node(crew, node or ""), self.admission.groups, strict=True)
         return tuple(None if group.resources.isdisjoint(requests) else offer for offer, group in offers)

@@ -173,6 +173,7 @@ class Joiner:
             priority=template.priority if row.priority is None and not row.priority_class else row.priority,
             priority_class=row.priority_class or template.priority_class,
             locality=row.locality or template.locality,
+            placeholders=row.placeholders and template.placeholders,
         )
 
 

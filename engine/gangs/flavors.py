@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ..labels import matches, passes
 from ..model import Amounts, Gang, Labels, Shape
+from ..nodes.cards import is_fraction
 from ..queues.admission import Admission, Group, Offer
 from ..queues.cells import Cells, Column
-from ..resources import with_pod
 from ..store import name_in
 from ..verdict import Verdict
 
@@ -26,8 +26,8 @@ class Wants(NamedTuple):
     fixed: Picked | None = None
 
 
-def _uses(group: Group, requests: Amounts) -> bool:
-    return "pods" in group.resources or any(name in group.resources for name, _ in requests)
+def resources_of(shape: Shape, gpu: str) -> list[str]:
+    return [*(name for name, _ in shape.requests), *([gpu] if is_fraction(shape.cards) else []), "pods"]
 
 
 def charge_for(cells: Cells, admission: Admission, picked: Picked, amounts: Amounts) -> int:
@@ -42,10 +42,6 @@ def charge_for(cells: Cells, admission: Admission, picked: Picked, amounts: Amou
         if offer or not admission.lending or resource != "pods":
             columns.append(((offer.reference if offer else None, resource), amount))
     return cells.charge(admission.queue, columns)
-
-
-def pod_charge(cells: Cells, admission: Admission, picked: Picked, shape: Shape) -> int:
-    return charge_for(cells, admission, picked, with_pod(shape.requests))
 
 
 def flavors_of_running(
@@ -75,13 +71,13 @@ def _obstacle(offer: Offer, group: Group, wants: Wants, checks_passed: bool) -> 
     return None
 
 
-def choices_for(admission: Admission, wants: Wants, checks_passed: bool) -> Iterator[Picked] | Verdict:
+def choices_for(admission: Admission, wants: Wants, checks_passed: bool, gpu: str) -> Iterator[Picked] | Verdict:
     """A pod set's combinations of flavors in order of preference, or why it has none."""
     if wants.fixed is not None:
         return iter((wants.fixed,))
     lists: list[list[Offer | None]] = []
     for group in admission.groups:
-        if not any(_uses(group, shape.requests) for shape in wants.shapes):
+        if all(group.resources.isdisjoint(resources_of(shape, gpu)) for shape in wants.shapes):
             lists.append([None])
             continue
         obstacles = [_obstacle(offer, group, wants, checks_passed) for offer in group.offers]

@@ -9,6 +9,8 @@ from ..store import Id
 
 #: For each pod set, a flavor's reference per resource group.
 Flavors = dict[str, tuple[str, ...]]
+#: For each pod on a node: its uid, that node and its cards. Rows seldom say which cards a pod has.
+Seats = dict[Id, tuple[str | None, str, int]]
 
 
 @dataclass(slots=True)
@@ -20,6 +22,7 @@ class Hold:
     started: float
     preemptor: int
     unannounced: bool
+    cards: int
 
 
 @dataclass(slots=True)
@@ -39,12 +42,17 @@ class Past:
 class Carried(Mutable):
     pods: dict[Id, Hold] = field(default_factory=dict)
     gangs: dict[Id, Past] = field(default_factory=dict)
+    seats: Seats = field(default_factory=dict)
 
 
 def covers(held: Shape, wanted: Shape) -> bool:
     """Whether room that was found for one shape serves another, as far as the node's labels are not concerned."""
     room = dict(held.requests)
-    return all(amount <= room.get(name, 0) for name, amount in wanted.requests) and all(
-        set(getattr(wanted, rule)) <= set(getattr(held, rule))
-        for rule in ("ports", "affinity", "anti_affinity", "spread")
+    return (
+        held.cards == wanted.cards
+        and all(amount <= room.get(name, 0) for name, amount in wanted.requests)
+        and all(
+            set(getattr(wanted, rule)) <= set(getattr(held, rule))
+            for rule in ("ports", "affinity", "anti_affinity", "spread")
+        )
     )

@@ -19,6 +19,7 @@ OrderKey = tuple[int, bool, float, str, str, str]
 class Summary(Struct, frozen=True, gc=False):
     """What plans say about a gang."""
 
+    id: Id
     row: Gang
     admission: Admission
     minimum: int

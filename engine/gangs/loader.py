@@ -1,21 +1,22 @@
 """Keeps the kernels' records in step with the store, by loading again only the gangs that a change touches."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-
-import numpy as np
 
 from ...kernels import records
 from ...kernels.core import Kernel
 from ..arrays import Arrays
 from ..forking import Mutable
-from ..model import Labels, Pod
+from ..model import Gang, Labels, Pod
 from ..queues.cells import Cells
-from ..store import Id, Store, implied_id
+from ..store import Id, Store, id_of, implied_id
 from .blueprint import Blueprint, Sources
 from .family import Family, Joiner
-from .holds import Carried, Hold, Past
+from .holds import Carried
 from .loaded import Loaded
 from .members import Crew, Member
+from .memory import remember
+from .stencils import Stencils, likeness
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
 from .waiting import Waiting
 from .writer import Writer
@@ -28,8 +29,9 @@ class Loader(Mutable):
         self.loaded: dict[Id, Loaded] = {}
         self.waiting = Waiting()
         self.carried = Carried()
+        self.stencils = Stencils(arrays, kernel, cells, writer)
         #: How many waiting gangs do without each kind that the input lacks.
-        self.missing: dict[str, int] = {}
+        self.missing: Counter[str] = Counter()
         self._store = store
         self._arrays = arrays
         self._kernel = kernel
@@ -42,8 +44,9 @@ class Loader(Mutable):
         #: Gangs by their labels, kept only once a term has had to be matched against loaded gangs.
         self._by_label: dict[tuple[str, str], set[Id]] | None = None
         self._kinds: set[str] = set()
-        self._loose_gangs: set[Id] = set()
-        self._loose_pods: set[Id] = set()
+        # Ordered, so that records lie in the order of their input, which is mostly that of their turns.
+        self._loose_gangs: dict[Id, None] = {}
+        self._loose_pods: dict[Id, None] = {}
 
     def touch_gang(self, identity: Id) -> None:
         """A gang row has come, changed or gone, and with it the meaning of references to it."""
@@ -72,12 +75,12 @@ class Loader(Mutable):
     def _loosen_gang(self, identity: Id) -> None:
         if root := self._root_of_gang.get(identity):
             self.unload(root)
-        self._loose_gangs.add(identity)
+        self._loose_gangs[identity] = None
 
     def _loosen_pod(self, identity: Id) -> None:
         if root := self._root_of_pod.get(identity):
             self.unload(root)
-        self._loose_pods.add(identity)
+        self._loose_pods[identity] = None
 
     def root_of_pod(self, identity: Id) -> Id | None:
         return self._root_of_pod.get(identity)
@@ -91,7 +94,7 @@ class Loader(Mutable):
         if loaded is None:
             return
         arrays = self._arrays
-        self.remember(loaded, self.carried)
+        remember(arrays, loaded, self.carried)
         arrays.bind(self._kernel)
         self._kernel.drop(loaded.first_pod, loaded.first_pod + loaded.pod_count, arrays.mask_relief.size)
         arrays.pods.give_back(loaded.first_pod, loaded.pod_count)
@@ -101,33 +104,44 @@ class Loader(Mutable):
             arrays.refusals["clock"][loaded.index], arrays.summaries[loaded.index] = 0, None
             if loaded.demand and loaded.summary.admission.queue:
                 self._cells.add_demand(loaded.summary.admission.queue, loaded.demand, -1)
+        self._strike_out(loaded)
+
+    def _enter(self, loaded: Loaded) -> None:
+        root, askers = loaded.id, self._sources.references.askers
+        self.loaded[root] = loaded
+        if loaded.order:
+            self.waiting.put(loaded.order, loaded.index)
+        for identity in loaded.gangs:
+            self._root_of_gang[identity] = root
+        for pod in loaded.pods:
+            self._root_of_pod[id_of(pod)] = root
+        for ticket in loaded.asked:
+            askers[ticket].add(root)
+        for template in loaded.templates:
+            self._users.setdefault(template, set()).add(root)
+        if loaded.missing:
+            self.missing.update(loaded.missing)
+        if self._by_label is not None:
+            self._list_labels(loaded, self._by_label, True)
+
+    def _strike_out(self, loaded: Loaded) -> None:
+        root, askers = loaded.id, self._sources.references.askers
         if loaded.order:
             self.waiting.put(loaded.order, None)
-        self._list(loaded, False)
-
-    def _list(self, loaded: Loaded, present: bool) -> None:
-        """Enter a gang in every index, or strike it out."""
-        root = loaded.id
-        pods = [(pod.namespace, f"{pod.kind}/{pod.name}") for pod in loaded.pods]
-        for roots, loose, members in (
-            (self._root_of_gang, self._loose_gangs, loaded.gangs),
-            (self._root_of_pod, self._loose_pods, pods),
-        ):
-            for identity in members:
-                if present:
-                    roots[identity] = root
-                else:
-                    del roots[identity]
-                    loose.add(identity)
-        askers = self._sources.references.askers
-        sets = [askers[ticket] for ticket in loaded.asked if ticket in askers]
-        sets += [self._users.setdefault(template, set()) for template in loaded.templates]
-        for each in sets:
-            (each.add if present else each.discard)(root)
-        for kind in loaded.missing:
-            self.missing[kind] = self.missing.get(kind, 0) + (1 if present else -1)
+        for identity in loaded.gangs:
+            del self._root_of_gang[identity]
+            self._loose_gangs[identity] = None
+        for identity in map(id_of, loaded.pods):
+            del self._root_of_pod[identity]
+            self._loose_pods[identity] = None
+        for ticket in filter(askers.__contains__, loaded.asked):
+            askers[ticket].discard(root)
+        for template in loaded.templates:
+            self._users[template].discard(root)
+        if loaded.missing:
+            self.missing.subtract(loaded.missing)
         if self._by_label is not None:
-            self._list_labels(loaded, self._by_label, present)
+            self._list_labels(loaded, self._by_label, False)
 
     @staticmethod
     def _list_labels(loaded: Loaded, index: dict[tuple[str, str], set[Id]], present: bool) -> None:
@@ -139,66 +153,38 @@ class Loader(Mutable):
             else:
                 index[pair].remove(loaded.id)
 
-    def remember(self, loaded: Loaded, carried: Carried) -> None:
-        arrays, past = self._arrays, Past()
-        pods = arrays.pods.rows[loaded.first_pod : loaded.first_pod + loaded.pod_count]
-        found = iter(
-            zip(*(pods[name].tolist() for name in ("state", "node", "started", "preemptor", "flags")), strict=True)
-        )
-        for pod_set, member in loaded.members:
-            for rank, (state, node, started, preemptor, flags) in zip(member.ranks, found, strict=False):
-                pod = member.pod
-                if state < records.LEAVING or state == records.BOUND:
-                    continue
-                unannounced = bool(flags & records.UNANNOUNCED)
-                hold = Hold(
-                    arrays.node_names[node], state, member.shape, pod and pod.uid, started, preemptor, unannounced
-                )
-                if pod is None:
-                    past.placeholders[pod_set, rank] = hold
-                elif state != records.LEAVING or pod.state == "active" or preemptor >= 0:
-                    carried.pods[pod.namespace, f"{pod.kind}/{pod.name}"] = hold
-        if loaded.summary:
-            gang = arrays.gangs.rows[loaded.index]
-            past.index, past.flavors = loaded.index, self._flavors_held(loaded, gang["option"], pods["state"])
-            past.waiting_since, past.short_since = float(gang["waiting_since"]), float(gang["short_since"])
-            past.expected_start = float(gang["expected_start"])
-            carried.gangs[loaded.id] = past
-
-    @staticmethod
-    def _flavors_held(loaded: Loaded, option: int, states: np.ndarray) -> dict[str, tuple[str, ...]]:
-        assert loaded.summary
-        if not (states >= records.LEAVING).any():
-            return {}
-        picked = zip(loaded.summary.pod_sets, loaded.summary.options.options[option].picked, strict=True)
-        return loaded.flavors | {name: tuple(offer.reference for offer in offers if offer) for name, offers in picked}
-
     def load(self) -> None:
         """Load every gang that has been unloaded or is new."""
-        families = self._families()
+        singles: dict[Id, Gang | Pod] = {}
+        families = self._families(singles)
         while affected := self._matched_by(self._sources.tags.register(_matchers(families.values()))):
             for root in affected:
                 self.unload(root)
-            families |= self._families()
+            families |= self._families(singles)
         for family, gangs, pods in families.values():
-            self._load_one(family, gangs, pods)
+            self._enter(self._load_one(family, gangs, pods))
+        self._load_singles(singles)
         for root, past in self.carried.gangs.items():
             if past.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0):
                 self._arrays.gangs.give_back(past.index)
         self.carried = Carried()
         self.waiting.sync()
 
-    def _families(self) -> dict[Id, tuple[Family, list[Id], list[Pod]]]:
+    def _families(self, singles: dict[Id, Gang | Pod]) -> dict[Id, tuple[Family, list[Id], list[Pod]]]:
         store, joiner = self._store, Joiner(self._store)
         members: dict[Id, tuple[list[Id], list[Pod]]] = {}
         while self._loose_gangs or self._loose_pods:
             gangs, pods = self._loose_gangs, self._loose_pods
-            self._loose_gangs, self._loose_pods = set(), set()
+            self._loose_gangs, self._loose_pods = {}, {}
             for identity in gangs:
-                if identity in store.gangs:
+                if (row := store.gangs.get(identity)) and self._is_single(identity, row):
+                    singles[identity] = row
+                elif row:
                     members.setdefault(joiner.root_of_gang(identity), ([], []))[0].append(identity)
             for identity in pods:
-                if pod := store.pods.get(identity):
+                if (pod := store.pods.get(identity)) and self._is_single(identity, pod):
+                    singles[identity] = pod
+                elif pod:
                     members.setdefault(joiner.root_of_pod(pod), ([], []))[1].append(pod)
             for root in members.keys() & self.loaded.keys():
                 self.unload(root)
@@ -222,8 +208,8 @@ class Loader(Mutable):
             found.update(*min(choices, key=lambda sets: sum(map(len, sets)), default=[set(self.loaded)]))
         return found
 
-    def _load_one(self, family: Family, gangs: list[Id], pods: list[Pod]) -> None:
-        plan = Blueprint(family, self._sources, self.carried.gangs.get(family.id))
+    def _load_one(self, family: Family, gangs: list[Id], pods: list[Pod]) -> Loaded:
+        plan = Blueprint(family, self._sources, self.carried.gangs.get(family.id), self.carried.seats)
         loaded = Loaded(family.id, gangs, pods, plan.asked, list(_labels(family)), templates=family.templates)
         if not gangs and len(pods) == 1 and _is_resident(pods[0]) and family.id not in self.carried.pods:
             self._load_resident(plan, loaded, pods[0])
@@ -231,11 +217,40 @@ class Loader(Mutable):
             plan.gather(self.carried)
             self._writer.write(plan, loaded)
             loaded.flavors = plan.past.flavors if plan.past else {}
-        if loaded.order:
-            self.waiting.put(loaded.order, loaded.index)
-        self.loaded[family.id] = loaded
         self._kinds.add(plan.row.kind)
-        self._list(loaded, True)
+        return loaded
+
+    def _load_singles(self, singles: dict[Id, Gang | Pod]) -> None:
+        """Gangs of one row, which can often be copied from an earlier one."""
+        stencils, carried = self.stencils, self.carried
+        labels_matter = bool(self._sources.tags.matchers) or self._sources.references.has_budgets()
+        for identity, row in singles.items():
+            key = (
+                None
+                if labels_matter or identity in carried.gangs or identity in carried.pods or identity in carried.seats
+                else likeness(row)
+            )
+            if key is None or (stencil := stencils.known.get(key)) is None:
+                members: tuple[list[Id], list[Pod]] = ([], [row]) if isinstance(row, Pod) else ([identity], [])
+                loaded = self._load_one(Joiner(self._store).join(identity, *members), *members)
+                if key is not None:
+                    stencils.keep(key, loaded)
+            elif isinstance(row, Pod) and row.node:
+                loaded = stencils.copy_resident(stencil, identity, row)
+            else:
+                loaded = stencils.copy_gang(stencil, identity, row)
+            self._enter(loaded)
+
+    def _is_single(self, identity: Id, row: Gang | Pod) -> bool:
+        store = self._store
+        if isinstance(row, Pod):
+            if row.group or row.implied or row.state != "active" or has_terms(row.shape):
+                return False
+            return not row.owners or not any((row.namespace, each) in store.gangs for each in row.owners)
+        if row.owner or row.group or row.template or row.anti_affinity or row.preferences:
+            return False
+        is_named = identity in store.pods_naming or identity in store.gangs_naming or identity in store.implying
+        return not is_named and not any(has_terms(each.shape) for each in row.pod_sets)
 
     def _load_resident(self, plan: Blueprint, loaded: Loaded, pod: Pod) -> None:
         """Most pods of a cluster just hold room, and need only their own record."""

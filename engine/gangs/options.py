@@ -15,7 +15,8 @@ from ..queues.admission import Admission
 from ..queues.cells import Cells
 from ..resources import Resources
 from ..verdict import Verdict, first_verdict
-from .flavors import MOST_OPTIONS, Picked, Wants, choices_for, combinations, pod_charge
+from .costs import Costs
+from .flavors import MOST_OPTIONS, Picked, Wants, charge_for, choices_for, combinations
 from .references import References
 from .tags import Link, Tagging
 
@@ -83,6 +84,7 @@ class OptionWriter(Mutable):
         arrays: Arrays,
         cluster: Cluster,
         resources: Resources,
+        costs: Costs,
         cells: Cells,
         references: References,
         suspects: tuple[str, ...],
@@ -91,6 +93,7 @@ class OptionWriter(Mutable):
         self._arrays = arrays
         self._cluster = cluster
         self._resources = resources
+        self._costs = costs
         self._cells = cells
         self._references = references
         self._rules: dict[tuple[tuple[int, ...], ...], int] = {}
@@ -114,9 +117,11 @@ class OptionWriter(Mutable):
         return result
 
     def _write(self, admission: Admission, outline: Outline, asked: Asked) -> Options | Verdict:
+        if any(self._costs.is_mixed(shape) for wants in outline.wants for shape in wants.shapes):
+            return Verdict("Unsupported", "a pod asks both for whole GPUs and for a part of one")
         per_set = []
         for wants in outline.wants:
-            choices = choices_for(admission, wants, outline.checks_passed)
+            choices = choices_for(admission, wants, outline.checks_passed, self._resources.names[0])
             if isinstance(choices, Verdict):
                 return choices
             per_set.append(list(islice(choices, MOST_OPTIONS + 1)))
@@ -189,7 +194,7 @@ class OptionWriter(Mutable):
             trusted = self._unsuspected if needed[index] else ()
             charge = score = -1
             if spec.shape:
-                charge = pod_charge(self._cells, admission, picked[spec.wants], spec.shape)
+                charge = charge_for(self._cells, admission, picked[spec.wants], self._costs.quota(spec.shape, asked))
                 score = cluster.score(
                     Liking(spec.shape.node_preferences + admission.preferences, ask.rule.tolerations or ())
                 )
@@ -199,7 +204,7 @@ class OptionWriter(Mutable):
             slices = [(numbers[Named(spec.slice_tree, each.level, True)], each.size) for each in spec.slices]
             layers = slices + [(0, 1)] * (records.MAX_SLICES - len(slices))
             fits.append((
-                self._resources.pod_request(ask.requests),
+                self._costs.request(spec.shape, asked) if spec.shape else self._resources.pod_request(ask.requests),
                 cluster.mask(ask.rule._replace(selector=ask.rule.selector + trusted, keys=ask.rule.keys + ask.keys)),
                 cluster.mask(ask.rule),
                 charge,
@@ -254,7 +259,7 @@ class OptionWriter(Mutable):
         level = self._references.tiers.ask(link.level, asked)
         if not isinstance(level, int):
             return None
-        return self._cluster.key(level) if level else records.CLUSTER_KEY, level
+        return self._cluster.key(-level) if level else records.CLUSTER_KEY, -level
 
     def _first_rule(self, rules: tuple[tuple[int, ...], ...]) -> int:
         if (first := self._rules.get(rules)) is None:

@@ -52,6 +52,7 @@ class References(Mutable):
         self.namespaces = Lookup(self._namespace, self.askers)
         self.nodes = Lookup(self._node, self.askers)
         self.tiers = Lookup(self._tier, self.askers)
+        self.smallest_card = Lookup(cluster.cards.smallest_memory, self.askers)
         self._store = store
         self._arrays = arrays
         self._cluster = cluster
@@ -95,6 +96,9 @@ class References(Mutable):
             self._budgets[id_of(row)] = self._arrays.budgets.take()
         self._arrays.budgets.rows[self._budgets[id_of(row)]] = (row.allowed, 0)
 
+    def has_budgets(self) -> bool:
+        return bool(self._budgets)
+
     def _guards(self, namespace: str) -> tuple[Guard, ...]:
         rows = (row for row in self._store.all(Budget) if row.namespace == namespace)
         return tuple(Guard(self._budgets[id_of(row)], row.selector, row.disrupted) for row in rows)
@@ -107,7 +111,7 @@ class References(Mutable):
         return nodes.rows[nodes.slots[name]].labels if nodes.exists(name) else None
 
     def _tier(self, name: str) -> int | Verdict | None:
-        return self._cluster.tiers.fault or self._cluster.tiers.level_named(name)
+        return self._cluster.tiers.fault or self._cluster.tiers.exact_level(name)
 
 
 def _absent(reason: str, reference: str) -> Verdict:

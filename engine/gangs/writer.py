@@ -9,20 +9,22 @@ from ...kernels import records
 from ..arrays import Arrays
 from ..forking import Mutable
 from ..history import History
-from ..model import Amounts, PodSet
+from ..model import Amounts, Pod, Shape
 from ..nodes.cluster import Cluster
 from ..queues.cells import Cells
-from ..resources import Resources, with_pod
+from ..resources import Resources
+from ..store import id_of
 from ..verdict import Verdict, first_verdict
 from .blueprint import Blueprint
-from .flavors import charge_for, pod_charge
+from .costs import Costs
+from .flavors import charge_for
 from .holds import covers
 from .loaded import Loaded, Summary
 from .members import Crew, Member
+from .names import write_names
 from .options import Options, OptionWriter
 from .structure import Part
 
-_NUMBERS = np.arange(1024, dtype=np.int32)
 _PROMISED = (records.NOMINATED, records.RESERVED)
 
 
@@ -32,15 +34,17 @@ class Writer(Mutable):
         arrays: Arrays,
         cluster: Cluster,
         resources: Resources,
+        costs: Costs,
         cells: Cells,
         options: OptionWriter,
         history: History,
     ) -> None:
-        #: Pod records that have yet to be put on their nodes: index, slot and state.
-        self.placements: list[tuple[int, int, int]] = []
+        #: Pod records that have yet to be put on their nodes.
+        self.placements: list[tuple[int, Member]] = []
         self._arrays = arrays
         self._cluster = cluster
         self._resources = resources
+        self._costs = costs
         self._cells = cells
         self._options = options
         self._history = history
@@ -55,6 +59,7 @@ class Writer(Mutable):
         waits = unbound or unusable is not None or (is_empty and verdict is not None and verdict.reason != "Held")
         desired = max(size + sum(len(crew.unusable) for crew in plan.crews), plan.root.least())
         loaded.summary = Summary(
+            loaded.id,
             row,
             plan.admission,
             plan.root.least(),
@@ -78,8 +83,16 @@ class Writer(Mutable):
             repair = bool(plan.root.held()) and not row.independent and not plan.root.is_met(Part.held)
             loaded.order = (-plan.rank.priority, not repair, plan.created, row.name, row.namespace, row.kind)
         if plan.admission.queue and not plan.admission.lending:
-            loaded.demand = _demand(loaded.members, running_only=verdict is not None)
+            loaded.demand = self._demand(plan, loaded.members, running_only=verdict is not None)
             self._cells.add_demand(plan.admission.queue, loaded.demand, 1)
+
+    def _demand(self, plan: Blueprint, members: list[tuple[str, Member]], running_only: bool) -> Amounts:
+        total: Counter[str] = Counter()
+        for _, member in members:
+            if member.node or not running_only:
+                for name, amount in self._costs.quota(member.shape, plan.asked):
+                    total[name] += amount * len(member.ranks)
+        return tuple(total.items())
 
     def _settle(self, plan: Blueprint) -> tuple[Options, list[str], Verdict | None]:
         """Build the parts and options, giving up holds that no longer serve."""
@@ -97,7 +110,9 @@ class Writer(Mutable):
             plan.build()
             options, pod_sets = self._options_for(plan)
             verdict = first_verdict(plan.verdicts)
-            if not any(map(_is_unsure, held)) or (not verdict and self._still_serve(plan, options)):
+            if not any(map(_is_unsure, held)) or (
+                _only_heirs(plan, held) if verdict else self._still_serve(plan, options)
+            ):
                 return options, pod_sets, verdict
             for member in held:
                 if _is_unsure(member) or (member.pod is None and not verdict):
@@ -186,9 +201,8 @@ class Writer(Mutable):
             if carried:
                 mark = self._write_marks(first, end, mark, carried)
             if member.node:
-                self.placements.append((first, self._cluster.nodes.slot(member.node), member.state))
-            texts.pod_set[first:end] = part.name if part else crew.name
-            self._write_names(first, member, crew, row.name)
+                self.placements.append((first, member))
+            write_names(texts, first, member, part.name if part else crew.name, crew.template, row.name)
             loaded.members.append((crew.name, member))
             first = end
 
@@ -205,7 +219,8 @@ class Writer(Mutable):
         ):
             priority = plan.rank_of(pod).priority
         if member.node and plan.admission.queue:
-            charge = pod_charge(self._cells, plan.admission, plan.flavors_on_node(crew, member.node), member.shape)
+            amounts = self._costs.quota(member.shape, plan.asked)
+            charge = charge_for(self._cells, plan.admission, plan.flavors_on_node(crew, member.node), amounts)
         flags = records.PLACEHOLDER if pod is None else records.MOVABLE if pod.controlled else 0
         if not row.preemptable or (pod and not pod.preemptable):
             flags |= records.PROTECTED
@@ -213,13 +228,18 @@ class Writer(Mutable):
             flags |= records.UNANNOUNCED
         started = hold.started if hold else math.nan
         if pod and pod.node:
-            started = next((each for each in (pod.started, row.started, pod.created) if each is not None), math.nan)
+            started = started_at(pod, row.started)
         run_time = min((each for each in (row.run_time, pod and pod.run_time) if each is not None), default=math.inf)
-        budgets = plan.budgets(member)
+        budgets, cards = plan.budgets(member), hold.cards if hold else 0
+        if pod and pod.node and pod.devices:
+            cards, flags = sum(1 << index for index in set(pod.devices)), flags | records.PINNED
+            self._arrays.make_room_for_cards(cards.bit_length())
+        elif pod and pod.node and (seat := plan.seats.get(id_of(pod))) and seat[:2] == (pod.uid, pod.node):
+            cards = seat[2]
         return (
-            -1, self._resources.pod_request(member.shape.requests), priority, records.WAITING, flags, 0,
+            -1, self._costs.request(member.shape, plan.asked), priority, records.WAITING, flags, 0,
             loaded.index, part, charge, mark, marks, self._arrays.list_of(budgets) if budgets else -1,
-            hold.preemptor if hold else -1, 0, -1, -1, started, run_time,
+            hold.preemptor if hold else -1, 0, -1, -1, started, run_time, cards,
         )  # fmt: skip
 
     def _write_marks(self, first: int, end: int, mark: int, tags: tuple[int, ...]) -> int:
@@ -228,29 +248,6 @@ class Writer(Mutable):
         marks[:, :, 0], marks[:, :, 1] = tags, np.arange(first, end)[:, None]
         self._arrays.pods.rows["first_mark"][first:end] = range(mark, mark + count, len(tags))
         return mark + count
-
-    def _write_names(self, first: int, member: Member, crew: Crew, gang: str) -> None:
-        texts, ranks, end = self._arrays.texts, member.ranks, first + len(member.ranks)
-        if member.pod:
-            texts.name[first], texts.uid[first] = member.pod.name, member.pod.uid
-            texts.number[first], texts.rank[first] = -1, ranks[0]
-            return
-        template = crew.template
-        assert template
-        numbers = (
-            _NUMBERS[: len(ranks)] if ranks == range(len(ranks)) and len(ranks) <= len(_NUMBERS) else np.array(ranks)
-        )
-        pattern = template.pod_name or f"{gang}-{template.name}-{{index}}"
-        texts.uid[first:end], texts.rank[first:end] = None, numbers
-        prefix = pattern.removesuffix("{index}")
-        if prefix != pattern and "{" not in prefix and not template.replica_size:
-            texts.name[first:end] = prefix
-            texts.number[first:end] = numbers + template.first_index if template.first_index else numbers
-        else:
-            texts.name[first:end], texts.number[first:end] = (
-                [_placeholder_name(pattern, template, rank) for rank in ranks],
-                -1,
-            )
 
     def _write_gang(self, plan: Blueprint, loaded: Loaded, options: Options, blocked: int, short: bool) -> None:
         arrays, row, past, admission = self._arrays, plan.row, plan.past, plan.admission
@@ -268,7 +265,9 @@ class Writer(Mutable):
         if row.minimum_resources and not blocked:
             floor = self._resources.request(row.minimum_resources)
             if not admission.lending:
-                floor_charge = charge_for(self._cells, admission, (), row.minimum_resources)
+                floor_charge = charge_for(
+                    self._cells, admission, (), self._costs.quota(Shape(row.minimum_resources), plan.asked)
+                )
         run_time = row.run_time
         if run_time is None:
             run_time = max((math.inf if pod.run_time is None else pod.run_time for pod in pods), default=math.inf)
@@ -292,20 +291,21 @@ class Writer(Mutable):
         arrays.summaries[loaded.index] = loaded.summary
 
 
+def _only_heirs(plan: Blueprint, held: list[Member]) -> bool:
+    """A gang that could not start now keeps what it was given before, for pods that are as their template said."""
+    return not any(crew.unusable for crew in plan.crews) and all(
+        member.state == records.ASSUMED and member.hold and member.hold.shape == member.shape
+        for member in held
+        if _is_unsure(member)
+    )
+
+
 def _is_unsure(member: Member) -> bool:
     """Whether it holds room that no plan has bound it to yet."""
     return member.hold is not None and (member.hold.unannounced or member.state in _PROMISED)
 
 
-def _placeholder_name(pattern: str, template: PodSet, rank: int) -> str:
-    replica, index = divmod(rank, template.replica_size) if template.replica_size else (0, rank)
-    return pattern.replace("{index}", str(index + template.first_index)).replace("{replica}", str(replica))
-
-
-def _demand(members: list[tuple[str, Member]], running_only: bool) -> Amounts:
-    total: Counter[str] = Counter()
-    for _, member in members:
-        if member.node or not running_only:
-            for name, amount in with_pod(member.shape.requests):
-                total[name] += amount * len(member.ranks)
-    return tuple(total.items())
+def started_at(pod: Pod, gang_started: float | None) -> float:
+    if pod.started is not None:
+        return pod.started
+    return gang_started if gang_started is not None else math.nan if pod.created is None else pod.created

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.core import Kernel
 from ..arrays import Array, Arrays
 from ..forking import Mutable
 from ..labels import passes, tolerates
 from ..model import NODE_NAME, Domain, NodePreference, Selector, Taint, Toleration
 from ..resources import Resources
+from .cards import CardTable
 from .columns import Nodes
 from .tiers import Tiers
 from .tree import Level, Tree
@@ -17,7 +19,7 @@ from .tree import Level, Tree
 TIERS = None
 #: A tree's labels, widest first, or TIERS.
 TreeName = tuple[str, ...] | None
-#: A node label, or a level of the tier tree.
+#: A node label, or a level of the tier tree as `Tiers.codes` takes it.
 KeyName = str | int
 #: An untolerated PreferNoSchedule taint outweighs preferred affinity, as in kube-scheduler.
 _TAINT_PENALTY = 300
@@ -42,6 +44,7 @@ class Liking(NamedTuple):
 class Cluster(Mutable):
     def __init__(self, arrays: Arrays, resources: Resources) -> None:
         self.nodes = Nodes(arrays, resources)
+        self.cards = CardTable(arrays, self.nodes)
         self.trees: list[Tree] = []
         self.tiers = Tiers([], self.nodes, {})
         #: Set when the kernels have to be given the trees again.
@@ -129,9 +132,10 @@ class Cluster(Mutable):
         levels = self.tiers.levels if name is TIERS else [self._level(key) for key in name]
         return Tree(levels, self._level(NODE_NAME))
 
-    def sync(self, domains: list[Domain] | None = None) -> None:
+    def sync(self, kernel: Kernel, domains: list[Domain] | None = None) -> None:
         """Follow the nodes that changed, and take on new Domain rows if any are given."""
         slots, labels = self.nodes.sync()
+        self.cards.sync(slots, kernel)
         grew = len(self.nodes) != len(self.trees[0].order)
         if domains is not None:
             self._domains = domains

@@ -162,5 +162,7 @@ class Nodes(Mutable):
         for resource, code, amount in entries:
             table[resource, code] = amount
         amounts = table[:, sizes.codes]
+        for place in [place for place, row in enumerate(rows) if row.devices]:
+            amounts[0, place] = sum(device.healthy for device in rows[place].devices)
         self._arrays.free[:, slots] += amounts - self._arrays.allocatable[:, slots]
         self._arrays.allocatable[:, slots] = amounts

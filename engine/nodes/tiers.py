@@ -78,10 +78,16 @@ class Tiers:
         """The narrowest domain that holds a node."""
         return next((self._domains[each.codes[slot]] for each in self.levels[::-1] if each.codes[slot] >= 0), None)
 
+    def exact_level(self, name: str) -> int | None:
+        """Like `level_named`, but a number means that very tier."""
+        level, number = self.level_named(name), name.removeprefix("tier:")
+        is_other = level and number != name and number.isdecimal() and self.tiers[level - 1] != int(number)
+        return None if is_other else level
+
     def codes(self, level: int, size: int) -> Array:
-        """Each node's widest domain at or under a level, or -1."""
+        """Each node's widest domain at or under a level, or -1. A negated level leaves out those under it."""
         codes = np.full(size, -1, np.int32)
-        for each in reversed(self.levels[level - 1 :]):
+        for each in reversed(self.levels[level - 1 :] if level > 0 else self.levels[-level - 1 : -level]):
             codes = np.where(each.codes >= 0, each.codes, codes)
         return codes
 

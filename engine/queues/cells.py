@@ -55,6 +55,10 @@ class Cells(Mutable):
         self._demand: dict[Id, Counter[str]] = {}
         self._shares_stale = False
 
+    def unit(self, resource: str) -> int:
+        """What one of a resource counts for in a cell."""
+        return 1000 if resource == self._resources.names[0] else 1
+
     def queue(self, identity: Id) -> int:
         if (index := self._queues.get(identity)) is None:
             index = self._queues[identity] = self._arrays.queues.take()
@@ -120,7 +124,7 @@ class Cells(Mutable):
                 if branch.row.model == "shares":
                     mine.quota = UNLIMITED
                 elif column in stated or not branch.row.takes_gangs:
-                    _add_own_quota(mine, stated.get(column) or Quota(column[1]))
+                    _add_own_quota(mine, stated.get(column) or Quota(column[1]), self.unit(column[1]))
                 else:
                     continue  # nothing may be borrowed of what a queue has no quota for
                 if branch.parent:
@@ -163,6 +167,7 @@ class Cells(Mutable):
             for (_, resource), cell in self.of_queue[branch.id].items():
                 cells[row, names.index(resource)] = cell
                 demand[row, names.index(resource)] = min(UNLIMITED, self._demand.get(branch.id, Counter())[resource])
+        units = np.array([self.unit(name) for name in names], np.int64)
         by_capacity = np.array([_by_capacity(branch, tree) for branch in shares])
         limit, deserved = divide(
             parent=np.array([rows[branch.parent.id] if branch.parent else -1 for branch in shares]),
@@ -170,13 +175,17 @@ class Cells(Mutable):
             capability=stated[0],
             deserved=stated[1],
             guarantee=stated[2],
-            demand=demand,
+            demand=-(-demand // units),
             total=self._totals(names),
             by_capacity=by_capacity,
         )
         deserved = np.where(by_capacity[:, None] & (stated[1] < 0) & (stated[2] < 0), -1, deserved)
         used = cells >= 0
-        return self._write_shares(cells[used], limit[used], deserved[used], stated[2][used])
+        scaled = (
+            np.where(each > UNLIMITED // units, UNLIMITED, np.maximum(each * units, -1))
+            for each in (limit, deserved, stated[2])
+        )
+        return self._write_shares(cells[used], *(each[used] for each in scaled))
 
     def _totals(self, names: list[str]) -> Array:
         arrays = self._arrays
@@ -185,7 +194,6 @@ class Cells(Mutable):
 
     def _write_shares(self, cells: Array, limit: Array, deserved: Array, guarantee: Array) -> bool:
         rows = self._arrays.cells.rows
-        limit, deserved = np.minimum(limit, UNLIMITED), np.minimum(deserved, UNLIMITED)
         changed = bool((limit > rows["quota"][cells]).any())
         self._arrays.header["clock"] += bool((deserved != rows["deserved"][cells]).any())
         rows["quota"][cells], rows["deserved"][cells], rows["guarantee"][cells] = (
@@ -227,10 +235,10 @@ class Cells(Mutable):
         )
 
 
-def _add_own_quota(figures: _Figures, quota: Quota) -> None:
-    figures.quota = min(UNLIMITED, figures.quota + quota.nominal)
-    figures.keep = 0 if quota.lending_limit is None else max(0, figures.quota - quota.lending_limit)
-    figures.borrow = UNLIMITED if quota.borrowing_limit is None else min(UNLIMITED, quota.borrowing_limit)
+def _add_own_quota(figures: _Figures, quota: Quota, unit: int) -> None:
+    figures.quota = min(UNLIMITED, figures.quota + unit * quota.nominal)
+    figures.keep = 0 if quota.lending_limit is None else max(0, figures.quota - unit * quota.lending_limit)
+    figures.borrow = UNLIMITED if quota.borrowing_limit is None else min(UNLIMITED, unit * quota.borrowing_limit)
 
 
 def _under_root(branch: Branch) -> bool:

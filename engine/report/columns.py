@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...kernels.text import text_buffers
+from ...kernels.text import bit_lists, text_buffers
 from ..arrays import Array
+
+_INDEXES = pa.list_(pa.int32())
 
 
 def gathered(texts: Array, rows: Array, numbers: Array | None = None) -> pa.Array:
@@ -27,6 +29,14 @@ def numbers(
     dtype = np.float64 if kind == pa.float64() else np.int32 if kind == pa.int32() else np.int64
     validity = None if valid is None else pa.py_buffer(np.packbits(np.asarray(valid, np.bool_), bitorder="little"))
     return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values, dtype))])
+
+
+def index_lists(masks: Array) -> pa.Array:
+    """The set bits of each mask."""
+    offsets, values = bit_lists(np.ascontiguousarray(masks))
+    return pa.Array.from_buffers(
+        _INDEXES, len(masks), [None, pa.py_buffer(offsets)], children=[numbers(values, pa.int32())]
+    )
 
 
 def text_maps(values: Sequence[dict[str, str]]) -> pa.Array:

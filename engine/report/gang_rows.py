@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array
+from ..gangs.flavors import resources_of
 from ..gangs.loaded import Summary
 from ..model import short_kind
 from ..nodes.tree import Tree
@@ -17,12 +18,12 @@ from .messages import Outcome, explanation, level_title
 from .snapshot import Snapshot
 
 
-def flavors_of(summary: Summary, option: int) -> Iterator[tuple[str, dict[str, str]]]:
+def flavors_of(summary: Summary, option: int, gpu: str) -> Iterator[tuple[str, dict[str, str]]]:
     """For each pod set, the flavor of each resource that it asks for."""
     groups = summary.admission.groups
     for name, picked in zip(summary.pod_sets, summary.options.options[option].picked, strict=True):
         shapes = (part.shape for part, _ in summary.parts if part.shape and part.crew and part.crew.name == name)
-        asked = dict.fromkeys(resource for shape in shapes for resource, _ in (*shape.requests, ("pods", 1)))
+        asked = dict.fromkeys(resource for shape in shapes for resource in resources_of(shape, gpu))
         offers = list(zip(groups, picked, strict=True))
         yield (
             name,
@@ -93,7 +94,7 @@ def gang_table(snapshot: Snapshot) -> pa.Table:
             rest = explanation(outcome._replace(running=1), summary, snapshot, names)
             message = f"{summary.desired - outcome.placed - outcome.running} more wait ({rest.reason}): {rest.message}"
         if state != "Pending" and summary.admission.groups:
-            for _, found in flavors_of(summary, options[place]):
+            for _, found in flavors_of(summary, options[place], snapshot.resources[0]):
                 flavors = found | flavors
         start = outcome.expected_start
         if start == math.inf and message:

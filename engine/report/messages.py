@@ -40,7 +40,7 @@ def quantity(resource: str, amount: float) -> str:
         for suffix, unit in _BINARY:
             if amount >= unit and (amount % unit == 0 or amount >= 10 * unit):
                 return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix
-    return f"{amount:.0f}"
+    return f"{amount:.3f}".rstrip("0").rstrip(".")
 
 
 def level_title(level: str) -> str:

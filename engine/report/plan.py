@@ -10,7 +10,6 @@ import pyarrow as pa
 from ...kernels import records
 from ..admitted import Admitted, AdmittedSet
 from ..gangs.loaded import Summary
-from ..nodes.tree import Tree
 from .gang_rows import flavors_of, gang_table
 from .snapshot import Snapshot
 from .warnings import Warnings
@@ -79,17 +78,17 @@ class Plan:
                     workload=summary.workload,
                     local_queue=admission.route,
                     cluster_queue=admission.name,
-                    pod_sets=tuple(_sets(summary, option, snapshot.trees[summary.options.options[option].tree], mine)),
+                    pod_sets=tuple(_sets(summary, option, snapshot, mine)),
                     time=None if math.isnan(snapshot.now) else snapshot.now,
                 )
 
 
-def _sets(summary: Summary, option: int, tree: Tree, pods: list[tuple[str, int, int]]) -> Iterator[AdmittedSet]:
-    flavors = dict(flavors_of(summary, option))
+def _sets(summary: Summary, option: int, snapshot: Snapshot, pods: list[tuple[str, int, int]]) -> Iterator[AdmittedSet]:
+    flavors = dict(flavors_of(summary, option, snapshot.resources[0]))
     picked = dict(zip(summary.pod_sets, summary.options.options[option].picked, strict=True))
     leaves = {part.name: (part.crew.name, part.shape) for part, _ in summary.parts if part.crew and part.shape}
     listed = [each.name for each in summary.row.pod_sets]
-    known = {level.name: level for level in tree.levels}
+    known = {level.name: level for level in snapshot.trees[summary.options.options[option].tree].levels}
     for name in sorted(leaves, key=lambda each: (listed.index(each) if each in listed else len(listed), each)):
         crew, shape = leaves[name]
         nodes = [node for pod_set, _, node in pods if pod_set == name]

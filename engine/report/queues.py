@@ -53,7 +53,9 @@ def _figures(state: State, branch: Branch, used: Counter[tuple[Id, str | None, s
         if (flavor, resource) in stated or use or deserved > 0:
             quota = deserved if 0 <= deserved < UNLIMITED else None
             borrowed = 0 if quota is None else max(0, int(cell["used"]) - quota)
-            yield flavor and name_in(flavor), resource, quota, limit if limit < UNLIMITED else None, use, borrowed
+            amounts, unit = (quota, limit if limit < UNLIMITED else None, use, borrowed), state.cells.unit(resource)
+            # A part of a GPU shows as a whole one.
+            yield flavor and name_in(flavor), resource, *(each and -(-each // unit) for each in amounts)
 
 
 def queue_table(state: State) -> pa.Table:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ...kernels import records
 from ..arrays import Array, Arrays
 from ..nodes.tree import Tree
 from ..queues.cells import Column
 from ..state import State
 from ..store import Id
 from . import schemas
-from .columns import gathered, numbers
+from .columns import gathered, index_lists, numbers
 
 _EVICTION_REASONS = np.array(["Preempted", "Reclaimed", "Released"], object)
+#: Taking records as plain bytes is many times faster.
+_OUTCOME_BYTES = np.dtype((np.void, records.OUTCOME_DTYPE.itemsize))
 _NO_BINDINGS = pa.Table.from_batches([], schemas.BINDINGS)
 _NO_EVICTIONS = pa.Table.from_batches([], schemas.EVICTIONS)
 
@@ -48,19 +51,21 @@ def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
     return [gathered(texts.namespace, pods), names, gathered(texts.uid, pods), gathered(texts.gang, pods)]
 
 
-def _placed(arrays: Arrays, pods: Array) -> Placed:
+def _placed(state: State, pods: Array) -> Placed:
+    arrays = state.arrays
     if not len(pods):
         return Placed(_NO_BINDINGS, pods, pods, pods)
-    nodes = arrays.pods.rows["node"][pods]
+    found = state.kernel.describe(pods)
+    nodes = found["node"]
     columns = [
         *_pod_columns(arrays, pods),
         gathered(arrays.texts.pod_set, pods),
         numbers(arrays.texts.rank[pods], pa.int32()),
         gathered(arrays.node_names, nodes),
-        pa.nulls(len(pods), schemas.BINDINGS.field("gpus").type),
+        index_lists(found["cards"]),
     ]
     table = pa.Table.from_arrays(columns, schema=schemas.BINDINGS)
-    return Placed(table, arrays.pods.rows["gang"][pods], nodes, arrays.pods.rows["flags"][pods])
+    return Placed(table, found["gang"], nodes, found["flags"])
 
 
 def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
@@ -82,11 +87,11 @@ def take_snapshot(
 ) -> Snapshot:
     arrays = state.arrays
     return Snapshot(
-        _placed(arrays, bindings),
-        _placed(arrays, nominations),
+        _placed(state, bindings),
+        _placed(state, nominations),
         _evictions(arrays, evictions),
         gangs,
-        arrays.outcomes.take(gangs),
+        arrays.outcomes.view(_OUTCOME_BYTES).take(gangs).view(records.OUTCOME_DTYPE),
         arrays.summaries.take(gangs),
         tuple(state.cluster.trees),
         state.resources.names,

@@ -1,0 +1,33 @@
+"""What a pod of some shape takes of its node and of its queue."""
+
+from ..forking import Mutable
+from ..lookups import Asked
+from ..model import Amounts, Shape
+from ..nodes.cards import CardTable, is_fraction, thousandths
+from ..resources import Resources, with_pod
+from .references import References
+
+
+class Costs(Mutable):
+    def __init__(self, resources: Resources, cards: CardTable, references: References) -> None:
+        self._resources = resources
+        self._cards = cards
+        self._references = references
+
+    def _thousandths(self, shape: Shape, asked: Asked) -> int:
+        smallest = self._references.smallest_card.ask(None, asked) if shape.cards and shape.cards.memory else 0
+        return thousandths(shape, self._resources.names[0], smallest)
+
+    def request(self, shape: Shape, asked: Asked) -> int:
+        if shape.cards is None or not (share := self._thousandths(shape, asked)):
+            return self._resources.pod_request(shape.requests)
+        return self._resources.request(with_pod(shape.requests), self._cards.ask(shape.cards), share)
+
+    def quota(self, shape: Shape, asked: Asked) -> Amounts:
+        """In the units of quota cells, which count thousandths of a GPU."""
+        gpu = self._resources.names[0]
+        others = (pair for pair in with_pod(shape.requests) if pair[0] != gpu)
+        return ((gpu, share), *others) if (share := self._thousandths(shape, asked)) else tuple(others)
+
+    def is_mixed(self, shape: Shape) -> bool:
+        return is_fraction(shape.cards) and any(name == self._resources.names[0] for name, _ in shape.requests)

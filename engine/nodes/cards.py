@@ -1,0 +1,132 @@
+"""Each node's single GPUs, and what shapes ask of them."""
+
+import numpy as np
+
+from ...kernels import records
+from ...kernels.core import Kernel
+from ..arrays import Array, Arrays
+from ..forking import Mutable
+from ..labels import matches
+from ..model import LINKS, MAX_DEVICES, Cards, Device, Selector, Shape
+from .columns import Nodes
+
+WHOLE = 1000
+
+
+def is_fraction(cards: Cards | None) -> bool:
+    return cards is not None and bool(cards.milli or cards.memory or cards.memory_milli)
+
+
+def thousandths(shape: Shape, gpu: str, smallest_card: int) -> int:
+    """The part of a GPU that a pod counts for. Its card is not known yet, so memory is measured by the smallest."""
+    whole = next((amount for name, amount in shape.requests if name == gpu), 0)
+    cards = shape.cards
+    if whole or cards is None or not is_fraction(cards):
+        return WHOLE * whole
+    memory = cards.memory_milli + -(-WHOLE * cards.memory // max(1, smallest_card))
+    return cards.count * min(WHOLE, max(cards.milli, memory))
+
+
+def _bits(flags: list[bool]) -> int:
+    return sum(flag << place for place, flag in enumerate(flags))
+
+
+class CardTable(Mutable):
+    def __init__(self, arrays: Arrays, nodes: Nodes) -> None:
+        self._arrays = arrays
+        self._nodes = nodes
+        #: The slots whose nodes list their devices.
+        self._listed: dict[int, tuple[Device, ...]] = {}
+        self._filters: dict[Selector, int] = {}
+        self._keys = {key: place for place, key in enumerate(LINKS)}
+        self._asks: dict[Cards, int] = {}
+
+    def ask(self, cards: Cards) -> int:
+        if (index := self._asks.get(cards)) is None:
+            record = (
+                cards.count, cards.milli, cards.memory, cards.memory_milli,
+                self._filter(cards.selector) if cards.selector else -1,
+                self._key(cards.linked_by) if cards.linked_by else -1,
+            )  # fmt: skip
+            index = self._asks[cards] = self._arrays.asks.add(record)
+        return index
+
+    def smallest_memory(self, _: None = None) -> int:
+        kinds = {id(devices): devices for devices in self._listed.values()}.values()
+        return min((device.memory for devices in kinds for device in devices if device.memory), default=0)
+
+    def _filter(self, selector: Selector) -> int:
+        if (index := self._filters.get(selector)) is None:
+            index = self._filters[selector] = len(self._filters)
+            self._arrays.make_row("card_filters", index, spare=index)
+            self._arrays.card_filters[index] = 2**64 - 1 if matches(selector, {}) else 0
+            for devices, slots in self._by_kind(list(self._listed)):
+                self._write_filter(selector, devices, slots)
+        return index
+
+    def _key(self, key: str) -> int:
+        if (index := self._keys.get(key)) is None:
+            index = self._keys[key] = len(self._keys)
+            self._arrays.make_row("card_groups", index)
+            for devices, slots in self._by_kind(list(self._listed)):
+                self._write_groups(key, devices, slots)
+        return index
+
+    def _by_kind(self, slots: list[int]) -> list[tuple[tuple[Device, ...], list[int]]]:
+        kinds: dict[tuple[Device, ...], list[int]] = {}
+        for slot in slots:
+            kinds.setdefault(self._listed.get(slot, ()), []).append(slot)
+        return list(kinds.items())
+
+    def _write_filter(self, selector: Selector, devices: tuple[Device, ...], slots: list[int] | Array) -> None:
+        flags = [matches(selector, dict(device.attributes)) for device in devices]
+        self._arrays.card_filters[self._filters[selector], slots] = _bits(
+            flags or [matches(selector, {})] * MAX_DEVICES
+        )
+
+    def _write_groups(self, key: str, devices: tuple[Device, ...], slots: list[int]) -> None:
+        values = [dict(device.attributes).get(key) for device in devices]
+        groups = [0 if value is None else _bits([other == value for other in values]) for value in values]
+        padding = [0] * (self._arrays.cards.shape[1] - len(groups))
+        self._arrays.card_groups[self._keys[key], slots] = np.array(groups + padding, np.uint64)
+
+    def sync(self, slots: Array, kernel: Kernel) -> None:
+        """Follow nodes whose allocatable amounts are already up to date."""
+        arrays, rows, listed = self._arrays, self._nodes.rows, self._listed
+        detailed = [slot for slot in slots.tolist() if rows[slot].devices != listed.get(slot, ())]
+        counts = arrays.allocatable[records.GPU, slots]
+        # A node with more GPUs than this (time slices, say) has only their number.
+        counts = np.where(counts > MAX_DEVICES, 0, counts).astype(np.uint64)
+        healthy = np.where(counts == 64, np.uint64(2**64 - 1), (np.uint64(1) << counts % np.uint64(64)) - np.uint64(1))
+        plain = np.ones(len(slots), np.bool_)
+        if listed or detailed:
+            plain[:] = [not rows[slot].devices for slot in slots.tolist()]
+        differs = plain & (arrays.node_cards["healthy"][slots] != healthy)
+        changed = np.union1d(slots[differs], detailed).astype(np.int32)
+        if not len(changed):
+            return
+        arrays.make_room_for_cards(max([int(counts.max()), *(len(rows[slot].devices) for slot in detailed)]))
+        arrays.bind(kernel)
+        lifted = kernel.vacate(changed[arrays.first_pod[changed] >= 0])
+        for slot in detailed:
+            listed[slot] = rows[slot].devices
+            if not listed[slot]:
+                del listed[slot]
+        for devices, members in self._by_kind(detailed):
+            self._write_devices(devices, members)
+        arrays.node_cards["healthy"][slots[plain]] = healthy[plain]
+        for selector in self._filters:
+            self._write_filter(selector, (), slots[plain])
+        kernel.reseat(lifted)
+
+    def _write_devices(self, devices: tuple[Device, ...], slots: list[int]) -> None:
+        arrays = self._arrays
+        padding = [0] * (arrays.cards.shape[1] - len(devices))
+        arrays.cards["size"][slots] = [device.memory for device in devices] + padding
+        arrays.cards["slots"][slots] = [device.slots for device in devices] + padding
+        arrays.node_cards["healthy"][slots] = _bits([device.healthy for device in devices])
+        arrays.node_cards["linked"][slots] = any(key in LINKS for device in devices for key, _ in device.attributes)
+        for selector in self._filters:
+            self._write_filter(selector, devices, slots)
+        for key in self._keys:
+            self._write_groups(key, devices, slots)
