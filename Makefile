@@ -22,7 +22,7 @@ bench: $(VENV)/.built $(VENV)/.group-bench
 lint: $(VENV)/.built $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter-out %.h,$(KERNELS))
+	PATH="$(BIN):$$PATH" cython-lint $(filter-out %.h,$(KERNELS))
 	rm -rf build/typed
 	mkdir -p build/typed/gangpack
 	ln -s $(abspath $(wildcard api/*.py) $(FOLDERS)) build/typed/gangpack
