@@ -1,23 +1,28 @@
 import copy
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from gangpack.adapters import reader
+from gangpack.adapters.devices.projector import Projector
 from gangpack.adapters.files.atomic import write_atomically
 from gangpack.engine.batch import Batch
 from gangpack.engine.config import Config
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import source_key
+from gangpack.engine.model import Key, Row, source_key
 from gangpack.engine.report.capacity import capacity_table
 from gangpack.engine.report.queues import queue_table
+from gangpack.engine.report.stranded import gpu_table
 
 from ._arguments import Time, optional_text, planned_pods, seconds, shapes_of
 from ._plan import Plan
+
+if TYPE_CHECKING:
+    from gangpack.engine.whatif.explain import Explanation
 
 
 def _checked(config: Config | None) -> Config:
@@ -35,25 +40,30 @@ class Scheduler:
     def __init__(self, config: Config | None = None, *, partial: bool = False) -> None:
         self._config = _checked(config)
         self._engine = Engine(self._config, partial)
+        self._projector = Projector(self._config.gpu_resource)
         self._lock = threading.Lock()
+
+    def _change(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
+        self._engine.change(*self._projector.change(rows, deleted, self._engine.store.objects))
 
     def apply(self, *sources: object) -> None:
         """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""
         rows = reader.read(*sources, config=self._config).rows()
         with self._lock:
-            self._engine.change(rows)
+            self._change(rows)
 
     def delete(self, *sources: object) -> None:
         """Delete objects. Only their kind, namespace and name count; unknown ones are ignored."""
         keys = reader.read_keys(*sources, config=self._config)
         with self._lock:
-            self._engine.change(deleted=keys)
+            self._change(deleted=keys)
 
     def replace(self, *sources: object) -> None:
         """Apply these objects and delete all others."""
         rows = reader.read(*sources, config=self._config).rows()
         with self._lock:
-            self._engine.change(rows, self._engine.store.objects.keys() - map(source_key, rows))
+            known = self._engine.store.objects.keys() | self._projector.keys()
+            self._change(rows, known.difference(map(source_key, rows)))
 
     def schedule(self, now: Time = None) -> Plan:
         """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still."""
@@ -72,6 +82,7 @@ class Scheduler:
         twin = copy.copy(self)
         with self._lock:
             twin._engine, twin._lock = self._engine.fork(), threading.Lock()
+            twin._projector = self._projector.copy()
         return twin
 
     def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
@@ -79,6 +90,11 @@ class Scheduler:
         given = None if shapes is None else shapes_of(shapes)
         with self._lock:
             return capacity_table(self._engine.state, given)
+
+    def gpus(self) -> pa.Table:
+        """Free GPUs per model and domain, and how many of them are stranded or fragmented."""
+        with self._lock:
+            return gpu_table(self._engine.state, self._config)
 
     def queues(self) -> pa.Table:
         """The queue tree, with one row per queue, flavor and resource."""
@@ -92,6 +108,16 @@ class Scheduler:
         return defrag_table(
             self.fork()._engine, optional_text("gang", gang), optional_text("level", level), seconds(now)
         )
+
+    def explain(self, gang: str | None = None, *, given: object = None, now: Time = None) -> "Explanation":
+        """What the next cycle would do with a gang (or a pod's gang), why, and which changes would let it start.
+
+        `given` is a source that is applied first, to ask about a job that is not submitted yet. Nothing changes.
+        """
+        from gangpack.engine.whatif.explain import explain
+
+        rows = [] if given is None else reader.read(given, config=self._config).rows()
+        return explain(self.fork()._engine, optional_text("gang", gang), rows, seconds(now))
 
     def history(self) -> bytes:
         """Past use by each namespace, for `restore_history`."""

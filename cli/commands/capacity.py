@@ -1,4 +1,4 @@
-"""Count how many more pods of each shape fit in each domain.
+"""Count how many more pods of each shape fit in each domain, and which free GPUs are wasted.
 
 The table sums up each level; --level lists one level's domains.
 """
@@ -40,25 +40,41 @@ def requests(text: str) -> dict[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    table = options.load_scheduler(args).capacity(args.shape)
+    scheduler = options.load_scheduler(args)
+    table, gpus = scheduler.capacity(args.shape), scheduler.gpus()
     if not table.num_rows:
         report("no pods are waiting: name a shape with --shape")
-    elif args.level is not None:
-        table = one_level(table, args.level)
+    if args.level is not None:
+        levels = dict.fromkeys(values(table, "level") + values(gpus, "level"))
+        if levels and args.level not in levels:
+            raise gangpack.InputError(f"--level: {args.level!r} is not one of {', '.join(levels)}")
+        table, gpus = one_level(table, args.level), one_level(gpus, args.level)
     if args.output == "json":
-        write_tables(capacity=table)
+        write_tables(capacity=table, gpus=gpus)
     elif args.level is None:
         write_levels(table)
+        write_gpus(one_level(gpus, "cluster"), "model")
     else:
         write_table(("SHAPE", "DOMAIN", "NODES", "PODS"), rows(table, "shape", "domain", "nodes", "pods"))
+        write_gpus(gpus, "model", "domain")
     return 0
 
 
 def one_level(table: pa.Table, wanted: str) -> pa.Table:
-    levels = values(table, "level")
-    if wanted not in levels:
-        raise gangpack.InputError(f"--level: {wanted!r} is not one of {', '.join(dict.fromkeys(levels))}")
-    return table.filter([level == wanted for level in levels])
+    return table.filter([level == wanted for level in values(table, "level")]) if table.num_rows else table
+
+
+def write_gpus(table: pa.Table, *keys: str) -> None:
+    if table.num_rows:
+        amounts = ("gpus", "free", "stranded", "fragmented")
+        print()
+        write_table(
+            [name.upper() for name in keys + amounts],
+            (
+                (*names, *(f"{round(amount, 2):.10g}" for amount in numbers))
+                for names, numbers in zip(rows(table, *keys), rows(table, *amounts), strict=True)
+            ),
+        )
 
 
 def write_levels(table: pa.Table) -> None:

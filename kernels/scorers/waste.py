@@ -28,7 +28,8 @@ def waste(free: Longs, card_free: Ints, model: Ints, pods: Longs, demand: Reals,
         for kind in range(len(pods)):
             if not allowed[kind, model[node]]:
                 continue
-            if share := pods[kind, SHARE]:
+            share = pods[kind, SHARE]
+            if share:
                 held, reached = whole * (WHOLE // share), whole * WHOLE
                 for room in card_free[node]:
                     if share <= room < WHOLE:
