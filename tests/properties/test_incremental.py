@@ -113,6 +113,9 @@ class History:
         fresh, story = self.fresh(), "\n".join(self.log)
         assert unordered(self.scheduler.capacity(SHAPES)) == unordered(fresh.capacity(SHAPES)), story
         found, expected = (decisions(each.schedule(), GANG_COLUMNS) for each in (self.scheduler, fresh))
+        for row in found["bindings"] + expected["bindings"]:
+            # The bound pods made here do not say which cards they hold.
+            del row["gpus"]
         inherited = [row for row in found["bindings"] if row["uid"] in self.heirs]
         assert {row["uid"]: row["node"] for row in inherited} == {
             row["uid"]: row["node"] for row in self.pods.values() if row["uid"] in self.heirs
