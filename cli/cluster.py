@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ..engine.errors import InputError
+from .output import report
 
 if TYPE_CHECKING:
     from ..adapters.live.credentials import Credentials
@@ -22,3 +23,13 @@ def load_credentials(args: argparse.Namespace) -> "Credentials":
     from ..adapters.live.credentials import Credentials
 
     return Credentials(args.kubeconfig, args.context)
+
+
+def read_cluster(args: argparse.Namespace) -> bytes:
+    """The cluster's scheduling objects, as one List."""
+    credentials = load_credentials(args)
+    import asyncio
+
+    from ..adapters.live.snapshot import snapshot
+
+    return asyncio.run(snapshot(credentials, report))

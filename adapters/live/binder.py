@@ -17,8 +17,9 @@ from .options import Options
 from .planner import Placement, Planner, forget
 from .policy import held
 
-#: A refused pod rests this long, so that the watch can bring the cause before it is planned again.
-_REST = 1.0
+#: A refused pod rests this long, so that the watch can bring the cause before it is planned again. Each further refusal
+#: doubles the rest, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
+_FIRST_REST = 0.5
 
 
 class _Gang(Struct):
@@ -159,6 +160,8 @@ class Binder:
             waits = type(row) is Pod and row.node is None
             return held(row, f"binding pod {key.name} to {node} was refused: {cause}") if waits else row
 
-        self._mirror.override(key, "rest", resting, _REST)
+        entry = self._mirror.entries[key]
+        self._mirror.override(key, "rest", resting, _FIRST_REST * 2**entry.refusals)
+        entry.refusals += 1
         if error.status not in (404, 409):
             self._mirror.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)

@@ -8,7 +8,8 @@ from contextlib import aclosing
 from msgspec import structs
 
 from ...engine.config import Config
-from ...engine.model import Budget, Gang, Key, Labels, Pod, Row, Selector
+from ...engine.labels import matches
+from ...engine.model import Budget, Gang, Key, Pod, Row
 from ..document import Document
 from ..registry import rows_of
 from . import logs
@@ -144,7 +145,7 @@ class Evictor:
         first = victims[0]
         logs.warning("could not evict", namespace=first.namespace, gang=first.gang, reason=first.reason, cause=cause)
         self._events.emit(first.key, "FailedEviction", f"{_explanation(first)}, but {cause}")
-        forget(self._planner, [row for row in self._nominations if f"{row.namespace}/{row.gang}" == first.preemptor])
+        forget(self._planner, [*victims, *(row for row in self._nominations if row.gang == first.preemptor)])
         for victim in victims:
             key = victim.key if victim.uid else _job(victim)
             if key in self._mirror.entries:
@@ -163,14 +164,6 @@ def _charge(budget: Budget, pods: list[Pod]) -> int:
         and matches(budget.selector, pod.labels)
         for pod in pods
     )
-
-
-def matches(selector: Selector, labels: Labels) -> bool:
-    for test in selector:
-        found = labels.get(test.key) in test.values if test.values else test.key in labels
-        if found != (test.operator in ("In", "Exists")):
-            return False
-    return True
 
 
 def _explanation(victim: Eviction) -> str:

@@ -32,6 +32,8 @@ class Entry(Struct, gc=False):
     details: Details | None = None
     #: The rows that the planner has.
     applied: Sequence[Row] = ()
+    #: How often the server has refused to bind it.
+    refusals: int = 0
 
 
 class Mirror:
@@ -70,7 +72,7 @@ class Mirror:
         except Exception as error:  # Even a fault in a dialect must cost only this object.
             entry = self._set_aside(key, resource, identity, body, error)
         if old is not None:
-            entry.applied = old.applied
+            entry.applied, entry.refusals = old.applied, old.refusals
         self.entries[key] = entry
         self._index(key, entry, old)
         self._touch(key)

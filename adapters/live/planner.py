@@ -71,8 +71,8 @@ def evictions(table: Any) -> list[Eviction]:
     return [Eviction(*row) for row in _rows(table, Eviction.__struct_fields__)]
 
 
-def forget(planner: Planner, rows: Iterable[Placement]) -> None:
-    if names := [{"namespace": row.namespace, "pod": row.pod} for row in rows]:
+def forget(planner: Planner, rows: Iterable[Placement | Eviction]) -> None:
+    if names := [{"namespace": row.namespace, "pod": row.pod, "gang": row.gang} for row in rows]:
         planner.forget(names)
 
 

@@ -52,7 +52,7 @@ class Policy:
 
     def complaint(self, gang: Gang, details: Details | None) -> str | None:
         """Why a suspended workload waits in a queue that nobody will take it from."""
-        if details is None or not details.suspended or not self._queued(gang) or gang.owner or gang.finished:
+        if details is None or not details.suspended or not self._queued(gang) or gang.finished:
             return None
         return self._obstacle(gang, details)
 

@@ -94,7 +94,8 @@ class Reporter:
         ours = set()
         for key, row in self._mirror.gangs.items():
             entry = self._mirror.entries.get(key)
-            if complaint := self._policy.complaint(row, entry.details if entry else None):
+            complaint = self._policy.complaint(row, entry.details if entry else None)
+            if complaint and not any(parent in self._mirror.gangs for parent in list(self._mirror.lineage(row))[1:]):
                 self._events.emit(key, "NotManaged", f"gangpack will not resume it: {complaint}")
             elif self._is_ours(row) and (gang := self._gang_of(row, verdicts)):
                 ours.add(gang)

@@ -20,7 +20,7 @@ from .metrics import Metrics
 from .mirror import Mirror
 from .options import Options
 from .outbox import Outbox
-from .planner import Plan, Planner, evictions, placements
+from .planner import Placement, Plan, Planner, evictions, placements
 from .policy import Policy
 from .reporter import Reporter
 
@@ -109,13 +109,15 @@ class Term:
                 logs.info("synced", objects=len(self._mirror.entries))
             plan = self._planner.schedule(now=time.time())
             self._metrics.cycle.observe(time.monotonic() - began)
-            self._carry_out(plan)
+            nominations = placements(plan.nominations, self._mirror.clock)
+            self._carry_out(plan, nominations)
+            # The bindings leave, and more changes gather.
             await asyncio.sleep(max(self._options.batch_interval, min(time.monotonic() - began, _IDLE_INTERVAL)))
+            if plan.evictions.num_rows or time.monotonic() >= self._next_report:
+                self._report(plan, nominations)
 
-    def _carry_out(self, plan: Plan) -> None:
-        bindings = placements(plan.bindings, self._mirror.clock)
-        nominations = placements(plan.nominations, self._mirror.clock)
-        victims = evictions(plan.evictions)
+    def _carry_out(self, plan: Plan, nominations: list[Placement]) -> None:
+        bindings, victims = placements(plan.bindings, self._mirror.clock), evictions(plan.evictions)
         if self._options.dry_run:
             for binding in bindings:
                 logs.info("would bind", namespace=binding.namespace, pod=binding.pod, node=binding.node)
@@ -124,9 +126,10 @@ class Term:
         else:
             self._jobs.route(bindings)
             self._evictor.submit(victims, nominations)
-        if victims or time.monotonic() >= self._next_report:
-            began = time.monotonic()
-            holds = list(self._jobs.holds())
-            busy = self._binder.pending.keys() | {placement.key for placement in holds}
-            self._reporter.report(plan, nominations, holds, busy)
-            self._next_report = began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)
+
+    def _report(self, plan: Plan, nominations: list[Placement]) -> None:
+        began = time.monotonic()
+        holds = list(self._jobs.holds())
+        busy = self._binder.pending.keys() | {placement.key for placement in holds}
+        self._reporter.report(plan, nominations, holds, busy)
+        self._next_report = began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)

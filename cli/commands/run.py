@@ -4,6 +4,7 @@ It binds the pods whose schedulerName is `gangpack`, or one of the names given, 
 """
 
 import argparse
+import gc
 import re
 import signal
 
@@ -72,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
         await Service(lambda: gangpack.Scheduler(config), config, options).run(credentials, stop)
 
     logs.to_standard_error()
+    # Nearly all that is allocated lives on: by default, collections take a quarter of the time to load 50,000 pods.
+    gc.set_threshold(100_000)
     asyncio.run(serve())
     return 0
 

@@ -7,8 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..cluster import add_cluster, load_credentials
-from ..output import report
+from ..cluster import add_cluster, read_cluster
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,12 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    credentials = load_credentials(args)
-    import asyncio
-
-    from ...adapters.live.snapshot import snapshot
-
-    data = asyncio.run(snapshot(credentials, report))
+    data = read_cluster(args)
     if args.path == "-":
         sys.stdout.buffer.write(data)
     else:

@@ -9,6 +9,7 @@ kueue.x-k8s.io: [clusterqueues, cohorts, localqueues, resourceflavors, topologie
 leaderworkerset.x-k8s.io: [leaderworkersets]
 policy: [poddisruptionbudgets]
 ray.io: [rayclusters, rayjobs]
+resource.k8s.io: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
 scheduling.k8s.io: [compositepodgroups, podgroups, priorityclasses, workloads]
 scheduling.volcano.sh: [namespacequeues, podgroups, queues]
 scheduling.x-k8s.io: [podgroups]

@@ -1,0 +1,148 @@
+"""Measures `gangpack run` beside kube-scheduler, on one real control plane. Linux only.
+
+    KUBE_BIN_DIR=build/kubernetes/bin python -m bench.peers.kube_scheduler
+
+Run it from the top of the checkout, after `make test-live` has installed the programs.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from tests.live.api import PODS, Api, until
+from tests.live.checker import overfull
+from tests.live.control_plane import ControlPlane
+from tests.live.process import COMMAND
+from tests.reference import build
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(process):
+    return round(int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
+
+
+def load():
+    return round(os.getloadavg()[0], 1)
+
+
+def bindings(api, count, selector=""):
+    """Opens a watch now, and returns an iterator over the times at which pods are bound."""
+    version = api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"]
+    query = f"watch=true&resourceVersion={version}&fieldSelector=spec.nodeName!={selector}"
+    stream = Api(api.server, api.token, api.tls).open("GET", f"{PODS}?{query}")
+    added = (time.monotonic() for line in stream if line.startswith(b'{"type":"ADDED"'))
+    return (moment for _, moment in zip(range(count), added, strict=False))
+
+
+def start_gangpack(plane):
+    with (plane.root / "gangpack.log").open("ab") as log:
+        plane.processes["gangpack"] = subprocess.Popen(
+            [*COMMAND, "run", f"--kubeconfig={plane.kubeconfig}"], stderr=log
+        )
+    return plane.processes["gangpack"]
+
+
+def stop(plane, name):
+    plane.processes[name].terminate()
+    plane.processes.pop(name).wait()
+
+
+def waiting_pod(name, scheduler, gpus):
+    return build.pod(name, build.spec(gpus, 4, "16Gi", schedulerName=scheduler))
+
+
+def throughput(plane, name, count):
+    """The rate is from the first binding to the last. CPU is from the first binding until the last Event is written."""
+    api = plane.api
+    scheduler = "gangpack" if name == "gangpack" else "default-scheduler"
+    api.create_many(waiting_pod(f"{name}-{index}", scheduler, 2 ** (index % 4)) for index in range(count))
+    times = bindings(api, count)
+    process = start_gangpack(plane) if name == "gangpack" else plane.spawn(name)
+    first, start_up = next(times), cpu_seconds(process)
+    *_, last = times
+    busy = load()
+    events = "/api/v1/namespaces/default/events"
+
+    def quiet():
+        """kube-scheduler drops Events under load, so they cannot be counted."""
+        before = cpu_seconds(process)
+        time.sleep(1)
+        return cpu_seconds(process) - before < 0.05
+
+    until(quiet, 300)
+    total, peak = cpu_seconds(process), peak_megabytes(process)
+    stop(plane, name)
+    pods = api.pods()
+    assert len(pods) == count and all(pod["spec"].get("nodeName") for pod in pods)
+    assert not overfull(api.items("/api/v1/nodes"), pods)
+    written = len(api.items(events))
+    for path in (PODS, events):
+        api.delete_all(path)
+    return {
+        "pods_per_second": round((count - 1) / (last - first), 1),
+        "cpu_ms_per_pod": round((total - start_up) / count * 1000, 2),
+        "cpu_ms_per_pod_with_start_up": round(total / count * 1000, 2),
+        "peak_megabytes": peak,
+        "events": written,
+        "load": busy,
+    }
+
+
+def list_and_decode(api, query):
+    began = time.monotonic()
+    for path in ("/api/v1/nodes", "/api/v1/pods"):
+        msgspec.json.decode(api.raw("GET", path + query))
+    return round(time.monotonic() - began, 2)
+
+
+def start_up(plane, nodes, count, rounds):
+    api = plane.api
+    running = build.spec(1, 4, "16Gi")
+    api.create_many(build.pod(f"running-{index}", running, on=f"n{index % nodes}") for index in range(count))
+    results = []
+    for index in range(rounds):
+        result = {
+            "list_seconds": list_and_decode(api, ""),
+            "cached_list_seconds": list_and_decode(api, "?resourceVersion=0"),
+        }
+        api.create(waiting_pod(f"first-{index}", "gangpack", 1))
+        times = bindings(api, 1, f",metadata.name=first-{index}")
+        began = time.monotonic()
+        process = start_gangpack(plane)
+        result["first_binding_seconds"] = round(next(times) - began, 2)
+        results.append(
+            result | {"cpu_seconds": cpu_seconds(process), "peak_megabytes": peak_megabytes(process), "load": load()}
+        )
+        stop(plane, "gangpack")
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--nodes", type=int, default=10_000)
+    parser.add_argument("--pods", type=int, default=5_000, help="waiting pods, for each scheduler in turn")
+    parser.add_argument("--bound-pods", type=int, default=50_000, help="for the time to the first binding")
+    parser.add_argument("--rounds", type=int, default=3, help="of the time to the first binding")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
+        plane.api.create_many(
+            build.node(f"n{index}", block=f"b{index // 256}", rack=f"r{index // 16}") for index in range(args.nodes)
+        )
+        for name in ("kube-scheduler", "gangpack") if args.pods else ():
+            print(json.dumps({"scheduler": name} | throughput(plane, name, args.pods)), flush=True)
+        for result in start_up(plane, args.nodes, args.bound_pods, args.rounds):
+            print(json.dumps(result), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,204 @@
+"""Suspended Jobs, Kueue's controller, preemption and history. The tests play the Job controller."""
+
+import base64
+import json
+
+import pytest
+
+from ...reference import build
+from .. import manifests
+from ..api import PODS, path_of, until
+from ..manifests import gang, nodes, pod, spec, suspended
+from ..server import status
+
+HISTORY = "/api/v1/namespaces/kube-system/configmaps/gangpack-history"
+
+
+def queued_job(name="train", count=2, **options):
+    return suspended(build.job(name, count, spec(), queue="main", **options))
+
+
+def queue(gpus=64):
+    return [build.flavor(topology=None), *build.queue("main", gpus)]
+
+
+def resumed(api, job):
+    return until(lambda: not (found := api.get(job))["spec"]["suspend"] and found)
+
+
+def test_nodes_are_held_and_nothing_is_bound_until_all_pods_exist(api, launch):
+    api.create(*nodes(2), *queue(), job := queued_job())
+    running = launch()
+    job = resumed(api, job)
+    api.create(pod("rival"), build.job_pod(job, 1))
+    api.waits("rival", "Capacity")
+    running.settle()
+    assert api.bound() == {} and running.metric("held_idle_gpus", cause="starting") == 16
+    api.create(build.job_pod(job, 0))
+    assert api.all_bound("", 2) == {"train-0-abcde": "n0", "train-1-abcde": "n1"}
+
+
+def test_a_job_that_is_not_indexed(api, launch):
+    job = queued_job()
+    del job["spec"]["completionMode"]
+    api.create(*nodes(2), *queue(), job)
+    launch()
+    job = resumed(api, job)
+    api.create(*(build.owned(pod(name), job) for name in ("train-x", "train-y")))
+    api.all_bound("train", 2)
+
+
+def test_a_job_whose_pods_never_come_gives_its_nodes_back(api, launch):
+    api.create(*nodes(2), *queue(), job := queued_job())
+    launch(hold_timeout=1)
+    api.create(build.job_pod(resumed(api, job), 0), pod("rival"))
+    api.all_bound("rival", 1)
+    assert until(lambda: api.events("train", "FailedStart") and api.get(job)["spec"]["suspend"])
+    assert api.bound("train") == {}
+
+
+def test_a_job_that_cannot_be_resumed_gives_its_nodes_back(api, proxy, launch):
+    proxy.fault = lambda call: status(403, "denied") if call.method == "PATCH" and "/jobs/" in call.path else None
+    api.create(*nodes(2), *queue(), queued_job())
+    launch()
+    assert "denied" in until(lambda: api.events("train", "FailedStart"))[0]["message"]
+    api.create(*gang("rival", 2))
+    api.all_bound("rival", 2)
+
+
+def test_a_job_that_is_deleted_gives_its_nodes_back(api, launch):
+    api.create(*nodes(2), *queue(), job := queued_job())
+    launch()
+    api.delete(resumed(api, job))
+    api.create(*gang("rival", 2))
+    api.all_bound("rival", 2)
+
+
+def test_a_workload_without_pods_holds_no_nodes(api, launch):
+    api.create(*nodes(2), build.job("empty", 2, spec()), *gang("rival", 2))
+    launch()
+    api.all_bound("rival", 2)
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        (suspended(build.job("train", 2, build.spec(8), queue="main")), "default-scheduler"),
+        (queued_job() | {"spec": queued_job()["spec"] | {"managedBy": "example.com/other"}}, "example.com/other"),
+        (build.owned(queued_job(), manifests.owner()), "ConfigMap"),
+    ],
+)
+def test_a_job_that_cannot_be_managed_is_told_why(api, launch, job, cause):
+    api.create(*nodes(2), *queue(), job, *gang("rival", 2))
+    launch()
+    api.all_bound("rival", 2)
+    assert cause in until(lambda: api.events("train", "NotManaged"))[0]["message"]
+    assert api.get(job)["spec"]["suspend"]
+
+
+def test_where_kueue_runs_it_admits_and_gangpack_only_binds(api, launch):
+    body = {"spec": {"replicas": 0, "template": build.template()}}
+    controller = build.manifest("apps/v1", "Deployment", "kueue-controller-manager", body, "kueue-system")
+    over_quota = build.job("admitted", 2, spec(), queue="main")
+    api.create(*nodes(3), *queue(8), controller, job := queued_job(count=1))
+    running = launch()
+    running.settle()
+    assert api.get(job)["spec"]["suspend"]
+    api.create(over_quota, *(build.job_pod(over_quota, index) for index in range(2)))
+    for name in api.all_bound("admitted", 2):
+        api.delete(f"{PODS}/{name}")
+    api.delete(over_quota)
+    api.delete(controller)
+    resumed(api, job)
+
+
+def test_a_flavors_tolerations_do_not_cover_no_execute(api, launch):
+    tainted = [build.node(name, taints=[build.taint("gpu", name)]) for name in ("NoExecute", "NoSchedule")]
+    flavor = build.flavor(topology=None, tolerations=[{"key": "gpu", "operator": "Exists"}])
+    api.create(*tainted, flavor, *build.queue("main", 64), job := queued_job(count=1))
+    launch()
+    api.create(build.job_pod(resumed(api, job), 0))
+    assert api.all_bound("train", 1) == {"train-0-abcde": "NoSchedule"}
+
+
+def victim(name, node, owner, **options):
+    return build.owned(build.pod(name, spec(priorityClassName="low"), on=node, **options), owner)
+
+
+def test_the_preemptor_is_nominated_and_bound_when_its_victim_is_gone(api, proxy, launch):
+    api.create(*nodes(1), *build.priority_classes(), victim("low", "n0", manifests.owner()))
+    api.create(high := pod("high", priorityClassName="high"))
+    running = launch()
+    until(lambda: api.get(high)["status"].get("nominatedNodeName") == "n0" and api.bound() == {})
+    running.stop()
+    running = launch()
+    running.settle()
+    assert api.bound() == {} and running.metric("held_idle_gpus", cause="nominated") == 8
+    assert len([call for call in proxy.calls if call.path.endswith("/eviction")]) == 1
+    api.delete(f"{PODS}/low")
+    api.all_bound("high", 1)
+
+
+def test_a_victim_that_cannot_be_evicted_is_replaced_by_another(api, proxy, launch):
+    owner, tried = manifests.owner(), []
+
+    def refuse_the_first(call):
+        if call.path.endswith("/eviction"):
+            tried.append(call.body["metadata"]["name"])
+            return status(429, "would violate the pod's disruption budget") if tried[-1] == tried[0] else None
+        return None
+
+    proxy.fault = refuse_the_first
+    api.create(*nodes(2), *build.priority_classes(), victim("a", "n0", owner), victim("b", "n1", owner))
+    api.create(high := pod("high", priorityClassName="high"))
+    launch()
+    until(lambda: len(api.bound()) == 1)
+    assert sorted(tried) == ["a", "b"] and list(api.bound()) == tried[:1]
+    until(lambda: api.get(high)["status"].get("nominatedNodeName") == {"a": "n0", "b": "n1"}[tried[1]])
+
+
+def test_bare_pods_are_preempted_only_if_configured(api, launch):
+    api.create(*nodes(1), *build.priority_classes(), pod("bare", on="n0"), pod("high", priorityClassName="high"))
+    running = launch()
+    api.waits("high", "Capacity")
+    running.stop()
+    assert api.bound() == {"bare": "n0"}
+    launch(delete_bare_pods=True)
+    until(lambda: api.bound() == {})
+
+
+def test_a_job_is_not_resumed_while_its_old_pods_are_being_deleted(api, launch):
+    api.create(*nodes(2), *queue(), job := queued_job() | {"status": {"active": 2}})
+    launch().settle()
+    assert api.get(job)["spec"]["suspend"]
+    api.patch(path_of(job), {"status": {"active": 0}})
+    resumed(api, job)
+
+
+def usage(api):
+    saved = api.find(HISTORY)
+    return saved and sum(
+        each["usage"] for each in json.loads(base64.b64decode(saved["binaryData"]["history"]))["accounts"]
+    )
+
+
+def test_history_outlives_a_leader(api, launch):
+    job, member = build.running_job("train", ["n0"], spec(), queue="main")
+    api.create(*nodes(1), *queue(), job, member)
+    running = launch({"history": True}, history_interval=0.1)
+    until(lambda: usage(api))
+    running.stop()
+    before, version = usage(api), api.get(HISTORY)["metadata"]["resourceVersion"]
+    api.delete(member)
+    running = launch({"history": True})
+    running.settle()
+    running.stop()
+    assert api.get(HISTORY)["metadata"]["resourceVersion"] != version
+    assert usage(api) == pytest.approx(before, rel=0.05)
+
+
+def test_an_unreadable_history_is_kept(api, launch):
+    garbage = {"binaryData": {"history": base64.b64encode(b"garbage").decode()}}
+    api.create(build.manifest("v1", "ConfigMap", "gangpack-history", garbage, "kube-system"))
+    launch({"history": True}, history_interval=0.1)
+    assert until(lambda: api.get(HISTORY)["binaryData"].get("unreadable")) == garbage["binaryData"]["history"]

@@ -1,0 +1,125 @@
+"""Credentials, `gangpack snapshot`, bad arguments, and the chart's list of kinds."""
+
+import json
+import sys
+from pathlib import Path
+
+import gangpack
+import pytest
+import yaml
+from gangpack.adapters.live import client
+from gangpack.adapters.live.discovery import ONLY_NAME
+from gangpack.adapters.live.redact import redact
+from gangpack.adapters.registry import KINDS
+from gangpack.cli import main
+
+from ...reference import build
+from ..api import until
+from ..control_plane import write_kubeconfig
+from ..manifests import gang, nodes, pod
+from ..real.pairs import Pair
+from ..server import status
+
+ROOT = Path(__file__).parents[3]
+SECRET = "hunter2"
+
+
+def test_a_rotated_token_file_is_read_again(api, proxy, kubeconfig, launch, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("first\n")
+    write_kubeconfig(kubeconfig, proxy.url, {"tokenFile": str(token)})
+    proxy.fault = lambda call: None if call.token == token.read_text().strip() else status(401)
+    api.create(*nodes(2), pod("a"))
+    launch()
+    api.all_bound("a", 1)
+    token.write_text("second\n")
+    api.create(pod("b"))
+    api.all_bound("b", 1)
+
+
+def test_an_exec_plugin_runs_again_when_its_token_expires(proxy, kubeconfig, launch, tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_TOKEN_CHECK_INTERVAL", 0.5)
+    script = """
+import json, os
+status = {"token": str(os.getpid()), "expirationTimestamp": "2000-01-01T00:00:00Z"}
+print(json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}))
+"""
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-Sc", script]}
+    write_kubeconfig(kubeconfig, proxy.url, {"exec": plugin})
+    launch()
+    until(lambda: len({call.token for call in proxy.calls if call.token.isdecimal()}) > 1)
+
+
+@pytest.mark.parametrize("command", ["run", "snapshot"])
+@pytest.mark.parametrize("text", [None, "", "[]", "clusters: 3", f"token: {SECRET}\n  - : {{"])
+def test_a_bad_kubeconfig_is_named(command, text, tmp_path, capsys):
+    path = tmp_path / "kubeconfig"
+    if text is not None:
+        path.write_text(text)
+    assert main([command, f"--kubeconfig={path}"]) == 2
+    error = capsys.readouterr().err
+    assert f"{path}: no usable credentials" in error and SECRET not in error
+
+
+@pytest.mark.parametrize("argument", ["--listen=8080", "--listen=:0", "--lease-duration=0", "--admission=me"])
+def test_bad_arguments(argument, kubeconfig):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", f"--kubeconfig={kubeconfig}", argument])
+
+
+def test_a_bad_scheduler_name(kubeconfig, capsys):
+    assert main(["run", f"--kubeconfig={kubeconfig}", "--scheduler-name=Not/A/Name"]) == 2
+    assert "'Not/A/Name' is not a Kubernetes name" in capsys.readouterr().err
+
+
+def test_a_snapshot_has_no_secrets(api, proxy, kubeconfig, capsys):
+    secretive = build.pod("a", annotations={"kubectl.kubernetes.io/last-applied-configuration": SECRET, "note": SECRET})
+    leaks = {"env": [{"name": "A", "value": SECRET}], "command": [SECRET], "args": [SECRET], "image": SECRET}
+    secretive["spec"]["containers"][0] |= leaks | {"livenessProbe": {"exec": {"command": [SECRET]}}}
+    secretive["spec"]["volumes"] = [
+        {"name": "v", "secret": {"secretName": SECRET}},
+        {"gitRepo": {"repository": SECRET}},
+    ]
+    secretive["spec"]["imagePullSecrets"] = [{"name": SECRET}]
+    secretive["status"] |= {"message": SECRET, "containerStatuses": [{"state": {"terminated": {"message": SECRET}}}]}
+    unrelated = build.manifest("v1", "ConfigMap", "other", {"data": {"key": SECRET}}, "default")
+    api.create(*nodes(3), secretive, build.job("job", 1, secretive["spec"]), unrelated, *gang("train", 2))
+    assert main(["snapshot", f"--kubeconfig={kubeconfig}"]) == 0
+    text = capsys.readouterr().out
+    assert SECRET not in text and proxy.writes() == []
+    assert set(gangpack.schedule(text.encode()).bindings["gang"].to_pylist()) == {"a", "job", "train"}
+
+
+def test_fields_of_other_workloads_are_redacted():
+    ray = {"kind": "RayJob", "spec": {"entrypoint": SECRET, "runtimeEnvYAML": SECRET, "metadata": {"key": SECRET}}}
+    train = {"spec": {"trainer": {"command": [SECRET], "env": [{"value": SECRET}], "numNodes": 2}}}
+    volume = {"spec": {"csi": {"volumeAttributes": {"key": SECRET}, "nodeStageSecretRef": {"name": SECRET}}}}
+    assert SECRET not in json.dumps([redact(each) for each in (ray, train, volume)])
+    assert redact(train) == {"spec": {"trainer": {"numNodes": 2}}}
+
+
+def test_redacting_changes_no_row():
+    pairs = [Pair(seed) for seed in range(50)]
+    objects = [each for pair in pairs for each in (*pair.nodes, *pair.storage, *pair.running, pair.pod)]
+    objects += [build.pod("named", labels={"env": "prod", "token": "a"}), *build.fabric(), *gang("train", 2, tier=1)]
+    objects += [
+        each
+        for path in (ROOT / "examples" / "demo").glob("*.yaml")
+        for each in yaml.safe_load_all(path.read_text())
+        if each
+    ]
+    assert gangpack.read([redact(each) for each in objects]).rows() == gangpack.read(objects).rows()
+
+
+@pytest.mark.parametrize(("plural", "exit_status"), [("jobs", 0), ("pods", 2)])
+def test_a_snapshot_says_what_it_may_not_read(proxy, kubeconfig, capsys, tmp_path, plural, exit_status):
+    proxy.fault = lambda call: status(403, f"{plural} is forbidden") if call.path.endswith(plural) else None
+    assert main(["snapshot", f"--kubeconfig={kubeconfig}", str(tmp_path / "out")]) == exit_status
+    assert f"{plural} is forbidden" in capsys.readouterr().err
+    assert (tmp_path / "out").exists() == (exit_status == 0)
+
+
+def test_the_chart_may_watch_exactly_the_kinds_that_are_read():
+    allowed = yaml.safe_load((ROOT / "deploy" / "chart" / "watched.yaml").read_text())
+    read = {(kind.group, kind.plural) for kind in KINDS if kind.kind not in ONLY_NAME}
+    assert {(group, plural) for group, plurals in allowed.items() for plural in plurals} == read
