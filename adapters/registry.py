@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model import Key, Notice, Problem, Row
+from .devices import kinds as devices
 from .document import Document
 from .kind import Kind
 from .kubernetes import kinds as kubernetes
@@ -19,6 +20,7 @@ KINDS: tuple[Kind, ...] = (
     *workloads.KINDS,
     *kueue.KINDS,
     *volcano.KINDS,
+    *devices.KINDS,
 )
 
 _BY_GROUP = {(kind.group, kind.kind): kind for kind in KINDS}

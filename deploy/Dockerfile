@@ -2,7 +2,7 @@
 FROM python:3.12-slim AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends build-essential
 COPY . /src
-RUN python -m venv /opt/gangpack && /opt/gangpack/bin/pip install --no-cache-dir '/src[live]'
+RUN python -m venv /opt/gangpack && /opt/gangpack/bin/pip install --no-cache-dir '/src[live,dra]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/gangpack /opt/gangpack

@@ -144,6 +144,16 @@ class Cards(Value):
     linked_by: str | None = None
 
 
+class ClaimUse(Value):
+    """A pod's use of devices through a claim. Both names are in the pod's namespace."""
+
+    claim: str | None = None
+    #: Stands in while the claim does not exist.
+    template: str | None = None
+    #: The claim was made to answer the pod's request for the GPU resource.
+    extended: bool = False
+
+
 class Shape(Value):
     """What a pod costs and where it may run. Every pod also takes one `pods`, which is not listed."""
 
@@ -161,6 +171,8 @@ class Shape(Value):
     node_preferences: tuple[NodePreference, ...] = ()
     pod_preferences: tuple[Preference, ...] = ()
     cards: Cards | None = None
+    #: A Scheduler turns these into requests and `cards`.
+    claims: tuple[ClaimUse, ...] = ()
 
 
 class Slice(Value):
@@ -485,6 +497,98 @@ class Volume(Row, frozen=True, gc=False, kw_only=True):
     problem: Problem | None = None
 
 
+class Attribute(Value):
+    """A fact about a device. The name has a domain, as in `gpu.nvidia.com/productName`."""
+
+    name: str
+    type: Literal["string", "int", "bool", "version", "quantity"] = "string"
+    value: str = ""
+
+
+class Offer(Value):
+    """A device as its driver lists it."""
+
+    name: str
+    attributes: tuple[Attribute, ...] = ()
+    capacity: tuple[Attribute, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    #: Several claims may hold it at once.
+    shareable: bool = False
+    #: Why it is not planned as a GPU, as the end of "devices that".
+    uncovered: str | None = None
+
+
+class DeviceSlice(Row, frozen=True, gc=False, kw_only=True):
+    """Some of a pool's devices. A pool counts once all `slices` of its newest generation are present."""
+
+    kind: Literal["ResourceSlice.resource.k8s.io"] = "ResourceSlice.resource.k8s.io"
+    driver: str
+    pool: str
+    generation: int = 0
+    slices: int = 1
+    #: Null for devices that several nodes reach.
+    node: str | None = None
+    devices: tuple[Offer, ...] = ()
+
+
+class DeviceClass(Row, frozen=True, gc=False, kw_only=True):
+    kind: Literal["DeviceClass.resource.k8s.io"] = "DeviceClass.resource.k8s.io"
+    #: CEL expressions that must all hold.
+    selectors: tuple[str, ...] = ()
+    #: Its devices also answer requests for this resource.
+    resource: str | None = None
+    created: float | None = None
+    problem: Problem | None = None
+
+
+class DeviceTaint(Row, frozen=True, gc=False, kw_only=True):
+    """Taints for the devices of slices. Null matches any driver, pool or device."""
+
+    kind: str = "DeviceTaintRule.resource.k8s.io"
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    taints: tuple[Taint, ...] = ()
+
+
+class DeviceRequest(Value):
+    name: str
+    device_class: str
+    count: int = 1
+    #: CEL expressions that must hold as well as those of the class.
+    selectors: tuple[str, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class DeviceMatch(Value):
+    """An attribute that must be equal on the devices of some requests. Empty means all requests."""
+
+    attribute: str
+    requests: tuple[str, ...] = ()
+
+
+class DeviceId(Value):
+    driver: str
+    pool: str
+    device: str
+
+
+class Claim(Row, frozen=True, gc=False, kw_only=True):
+    """A claim for devices, or a template from which each pod gets one."""
+
+    kind: Literal["ResourceClaim.resource.k8s.io", "ResourceClaimTemplate.resource.k8s.io"] = (
+        "ResourceClaim.resource.k8s.io"
+    )
+    namespace: str = "default"
+    requests: tuple[DeviceRequest, ...] = ()
+    matches: tuple[DeviceMatch, ...] = ()
+    #: The devices that it holds. Null until it is allocated.
+    allocation: tuple[DeviceId, ...] | None = None
+    #: Its consumers, as `pods/NAME`.
+    reserved_for: tuple[str, ...] = ()
+    problem: Problem | None = None
+
+
 class Budget(Row, frozen=True, gc=False, kw_only=True):
     """How many of the selected pods may still be evicted."""
 
@@ -532,6 +636,10 @@ TABLES: dict[str, type[Row]] = {
     "queues": Queue,
     "routes": Route,
     "volumes": Volume,
+    "device_slices": DeviceSlice,
+    "device_classes": DeviceClass,
+    "device_taints": DeviceTaint,
+    "claims": Claim,
     "budgets": Budget,
     "settings": Settings,
     "notices": Notice,

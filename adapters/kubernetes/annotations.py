@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ...engine.errors import InputError
 from ...engine.model import MAX_PODS_PER_GANG, Gang, Locality, PodSet
+from ..devices.marks import POD_KEYS as CARD_KEYS
 from ..mark_values import flag, number
 
 GROUP = "gangpack.io"
@@ -24,7 +25,7 @@ DISRUPTION = f"{GROUP}/disruption-mode"
 POD_GROUP = f"{GROUP}/pod-group"
 POD_GROUP_SIZE = f"{GROUP}/pod-group-size"
 
-_KEYS = (REQUIRED, PREFERRED, BALANCED, MIN_COUNT, STEP, PREEMPTABLE, DISRUPTION, POD_GROUP, POD_GROUP_SIZE)
+_KEYS = (REQUIRED, PREFERRED, BALANCED, MIN_COUNT, STEP, PREEMPTABLE, DISRUPTION, POD_GROUP, POD_GROUP_SIZE, *CARD_KEYS)
 _MODES: dict[str | None, Literal["pod", "gang"] | None] = {None: None, "pod": "pod", "gang": "gang"}
 
 

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
+from ..devices import pods as cards
+from ..devices.marks import MODELS, REQUIRED_LINK
 from ..document import Document
 from ..kind import qualified
 from ..kueue import marks as kueue
@@ -17,7 +19,7 @@ from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, 
 from .cache import remember
 from .groups import named_group
 from .metadata import Metadata, describe, dig, identified, readable_metadata, text_at, untyped, within
-from .obstacles import annotation_obstacle, first
+from .obstacles import first
 from .podspec import PodTemplate
 from .priority import priority
 from .shape import read_spec
@@ -28,7 +30,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 _VARYING_LABELS = ("-index", "/pod-name", "/job-key", "/job-name", "/group-key", "/subgroup-key", "/partition-id")
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 
-_Marks = tuple[Locality | None, Wishes | None, Problem | None]
+_Marks = tuple[Locality | None, Wishes | None]
 _known_marks: dict[object, _Marks] = {}
 
 
@@ -58,18 +60,18 @@ def _marks(annotations: dict[str, str], count: int | None) -> _Marks:
     if known is None:
         wanted = wishes(annotations)
         locality = kueue.locality(annotations, count)
-        problem = annotation_obstacle(annotations)
         if POD_GROUP in annotations or POD_GROUP_SIZE in annotations:
             raise InputError(f"{POD_GROUP}: is for bare pods, not for a template")
-        known = remember(_known_marks, key, (wanted.locality(locality) if wanted else locality, wanted, problem))
+        known = remember(_known_marks, key, (wanted.locality(locality) if wanted else locality, wanted))
     return known
 
 
 class GangBuilder:
     """Collects a workload's pod sets, with what their templates say about the whole gang."""
 
-    def __init__(self, document: Document, kind: str, metadata: Metadata) -> None:
+    def __init__(self, document: Document, kind: str, metadata: Metadata, config: Config) -> None:
         self.document = document
+        self._gpu = config.gpu_resource
         self.kind = kind
         self.metadata = identified(document, metadata)
         #: The Kueue queue that the workload names.
@@ -137,13 +139,17 @@ class GangBuilder:
             reading = read_spec(spec, self.metadata.namespace, labels)
         except InputError as error:
             raise within(field, error) from None
+        shape, problem = reading.shape, reading.problem
+        if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
+            on_cards = cards.with_cards(shape, annotations, self._gpu)
+            shape, problem = on_cards.shape, first(problem, on_cards.problem)
         try:
             # A slice may be larger than what is left of a set, or than a child's share of it.
             is_whole = not (done or locality or self.metadata.owner_references)
-            asked, wanted, problem = _marks(annotations, count if is_whole else None)
+            asked, wanted = _marks(annotations, count if is_whole else None)
             pod_set = PodSet(
                 name=name,
-                shape=reading.shape,
+                shape=shape,
                 count=count,
                 minimum=minimum,
                 done=done,
@@ -160,7 +166,7 @@ class GangBuilder:
         except InputError as error:
             raise InputError(f"{field}.metadata.annotations: {error}") from None
         if count:
-            if problem := first(reading.problem, problem):
+            if problem:
                 self.report(problem.reason, f"{field}.{problem.message}")
             if spec.affinity or spec.topology_spread_constraints:
                 self._check_label_keys(template, labels, field)
@@ -196,6 +202,9 @@ class GangBuilder:
                 if priority_class := kueue.priority_class(labels):
                     fields["priority"], fields["priority_class"] = None, priority_class
         if annotations:
+            for key in (MODELS, REQUIRED_LINK):
+                if key in annotations:
+                    raise InputError(f"metadata.annotations: {key}: belongs on a pod or a pod template")
             if held := kueue.hold(annotations):
                 self.report(held.reason, held.message)
             if not volcano.preemptable(labels, annotations):

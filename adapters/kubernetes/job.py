@@ -77,7 +77,7 @@ def job_labels(name: str) -> dict[str, str]:
 def convert(document: Document, config: Config) -> list[Row]:
     job = decode(document, _DECODER)
     spec, status = job.spec, job.status
-    builder = GangBuilder(document, KIND, job.metadata)
+    builder = GangBuilder(document, KIND, job.metadata, config)
     metadata = builder.metadata
     size = count = spec.size("spec")
     fields: dict[str, Any] = {}

@@ -5,7 +5,9 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Node, Taint
+from ...engine.model import Node, Row, Taint
+from ..devices import marks
+from ..devices import nodes as cards
 from ..document import Document
 from ..files.lenient import decode
 from .cache import fingerprint, remember
@@ -19,6 +21,7 @@ _CORDON = Taint("node.kubernetes.io/unschedulable")
 class _Metadata(Fields):
     name: str = ""
     labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
 
 class _Spec(Fields):
@@ -42,7 +45,7 @@ class _Capacity(Fields):
 
 
 class _Fallback(Fields):
-    """Decoded only for the rare node that has no `allocatable`."""
+    """Decoded only for the rare node that has no `allocatable`, or whose GPUs must be numbered."""
 
     status: _Capacity = field(default_factory=_Capacity)
 
@@ -52,7 +55,7 @@ _FALLBACK = msgspec.json.Decoder(_Fallback)
 _known_taints: dict[bytes, tuple[Taint, ...]] = {}
 
 
-def convert(document: Document, config: Config) -> list[Node]:
+def convert(document: Document, config: Config) -> list[Row]:
     node = decode(document, _DECODER)
     metadata, status = node.metadata, node.status
     if not metadata.name:
@@ -68,7 +71,13 @@ def convert(document: Document, config: Config) -> list[Node]:
     row = Node(
         name=metadata.name, labels=metadata.labels, allocatable=allocatable, taints=_taints(node.spec), ready=ready
     )
-    return [row]
+    if not cards.describes_cards(row.labels, metadata.annotations, status.allocatable or dict(allocatable)):
+        return [row]
+    annotations, installed = metadata.annotations, 0
+    if marks.UNHEALTHY in annotations or not marks.GROUPS.keys().isdisjoint(annotations):
+        capacity = amounts(decode(document, _FALLBACK).status.capacity, "status.capacity")
+        installed = dict(capacity).get(config.gpu_resource, 0)
+    return cards.with_cards(row, annotations, installed, config.gpu_resource)
 
 
 def _taints(spec: _Spec) -> tuple[Taint, ...]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model import Gang, Notice, Pod, Problem, Row, Shape
+from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
 from ..kueue import marks as kueue
@@ -17,7 +18,7 @@ from ..volcano import marks as volcano
 from . import annotations as own
 from .builder import DEFAULT_SCHEDULER, runtime_class_notice, seconds
 from .groups import named_group
-from .membership import Membership, Recognizer, index_of
+from .membership import Membership, Recognizer
 from .metadata import (
     Fields,
     Metadata,
@@ -31,16 +32,15 @@ from .metadata import (
     timestamp,
     untyped,
 )
-from .obstacles import FRACTION_CARDS, annotation_obstacle, first, fraction_annotation
-from .podspec import Container, PodSpec, PodStatus, Resources, SchedulingGroup, WorkloadRef
+from .obstacles import first
+from .podspec import Container, PodClaim, PodSpec, PodStatus, Resources, SchedulingGroup, WorkloadRef
 from .priority import priority
 from .quantity import Quantities
-from .shape import interned, read_spec
+from .shape import read_spec, with_made_claims
 
 State = Literal["active", "terminating", "succeeded", "failed"]
 _ENDED: dict[str, State] = {"Succeeded": "succeeded", "Failed": "failed"}
 _NO_WORKLOAD = Membership()
-_MAX_CARDS = 1024
 
 
 class _Pod(Object):
@@ -54,6 +54,7 @@ class _CostSpec(Fields):
     resources: Resources | None = None
     overhead: Quantities | None = None
     host_network: bool = False
+    resource_claims: tuple[PodClaim, ...] = ()
 
 
 class _Cost(Fields):
@@ -90,8 +91,12 @@ class PodReader:
         reading = read_spec(spec, metadata.namespace, labels, status if has_states else None)
         shape, problem, notice = reading.shape, reading.problem, None
         state = _state(metadata, status.phase)
+        if status.resource_claim_statuses or status.extended_resource_claim_status:
+            shape = with_made_claims(shape, spec, status)
+        if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
+            asked = cards.with_cards(shape, annotations, config.gpu_resource, bound=node is not None)
+            shape, problem, fields["devices"] = asked.shape, first(problem, asked.problem), asked.devices
         if node is None:
-            problem = first(problem, annotation_obstacle(annotations))
             if problem is not None:
                 problem = Problem(problem.reason, f"{describe(document, metadata)}: {problem.message}")
             if spec.runtime_class_name and metadata.uid is None:
@@ -102,9 +107,6 @@ class PodReader:
                     raise InputError(problem.message)
                 notice = f"{problem.message}; the pod is bound, so it still holds its capacity"
             problem = None
-            if annotations and (key := fraction_annotation(annotations)):
-                shape = _with_whole_cards(shape, annotations, config)
-                notice = f"metadata.annotations[{key}]: each GPU that it shares is counted as wholly taken"
         value, priority_class = priority(spec.priority, spec.priority_class_name)
         row = Pod(
             namespace=metadata.namespace,
@@ -161,9 +163,9 @@ class PodReader:
             return [row]
         if not dig(body, "spec", "nodeName") and row.node is None:
             return [replace(row, problem=problem)]
-        shape = _held_shape(document, metadata, config)
+        held = cards.with_cards(_held_shape(document, metadata), annotations, config.gpu_resource, bound=True)
         # What could not be read may have protected it.
-        row = replace(row, shape=shape, preemptable=False)
+        row = replace(row, shape=held.shape, devices=held.devices, preemptable=False)
         return [row, _notice(row, f"{problem.message}; the pod is bound, so it still holds its capacity")]
 
     def _membership(self, metadata: Metadata) -> Membership:
@@ -250,7 +252,7 @@ def _state(metadata: Metadata, phase: str) -> State:
     return _ENDED.get(phase) or ("terminating" if metadata.deletion_timestamp else "active")
 
 
-def _held_shape(document: Document, metadata: Metadata, config: Config) -> Shape:
+def _held_shape(document: Document, metadata: Metadata) -> Shape:
     """The shape of a bound pod that has a fault: with its rules if they can be read, else its cost alone."""
     try:
         try:
@@ -264,16 +266,7 @@ def _held_shape(document: Document, metadata: Metadata, config: Config) -> Shape
         shape = read_spec(spec, metadata.namespace, metadata.labels, status).shape
     except InputError as error:
         raise InputError(located(document, str(error))) from None
-    return (
-        _with_whole_cards(shape, metadata.annotations, config) if fraction_annotation(metadata.annotations) else shape
-    )
-
-
-def _with_whole_cards(shape: Shape, annotations: dict[str, str], config: Config) -> Shape:
-    requests = dict(shape.requests)
-    cards = min(index_of(annotations.get(FRACTION_CARDS)) or 1, _MAX_CARDS)
-    requests[config.gpu_resource] = max(requests.get(config.gpu_resource, 0), cards)
-    return interned(replace(shape, requests=tuple(sorted(requests.items()))))
+    return with_made_claims(shape, spec, status)
 
 
 def _notice(pod: Pod, message: str) -> Notice:

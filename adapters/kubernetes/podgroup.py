@@ -49,20 +49,20 @@ _WORKLOAD = msgspec.json.Decoder(_Workload)
 
 def convert_group(document: Document, config: Config) -> list[Row]:
     group = decode(document, _GROUP)
-    return _group(document, POD_GROUP, group, _quorum(group.spec.scheduling_policy, "spec.schedulingPolicy"))
+    return _group(document, config, POD_GROUP, group, _quorum(group.spec.scheduling_policy, "spec.schedulingPolicy"))
 
 
 def convert_composite(document: Document, config: Config) -> list[Row]:
     group = decode(document, _GROUP)
     gang = gang_policy(group.spec.scheduling_policy, "spec.schedulingPolicy")
     needed = _required(gang.min_group_count, "spec.schedulingPolicy.gang.minGroupCount") if gang else 1
-    return _group(document, COMPOSITE, group, {"minimum_groups": needed})
+    return _group(document, config, COMPOSITE, group, {"minimum_groups": needed})
 
 
 def convert_workload(document: Document, config: Config) -> list[Row]:
     """Only a v1alpha1 Workload holds groups. Later ones hold templates, which each PodGroup repeats in full."""
     workload = decode(document, _WORKLOAD)
-    builder = GangBuilder(document, WORKLOAD, workload.metadata)
+    builder = GangBuilder(document, WORKLOAD, workload.metadata, config)
     name = builder.metadata.name
     rows: dict[str, Row] = {}
     for position, part in enumerate(workload.spec.pod_groups):
@@ -96,9 +96,9 @@ def _policy_row(builder: GangBuilder, fields: dict[str, Any]) -> Gang:
     return builder.gang(policy=True, owner=_owner(builder.metadata), **fields)
 
 
-def _group(document: Document, kind: str, group: _Group, quorum: dict[str, Any]) -> list[Row]:
+def _group(document: Document, config: Config, kind: str, group: _Group, quorum: dict[str, Any]) -> list[Row]:
     spec = group.spec
-    builder = GangBuilder(document, kind, group.metadata)
+    builder = GangBuilder(document, kind, group.metadata, config)
     if spec.resource_claims:
         builder.report("Unsupported", f"spec.{NO_CLAIMS}")
     value, priority_class = priority(spec.priority, spec.priority_class_name)

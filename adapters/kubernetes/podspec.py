@@ -93,6 +93,12 @@ class Named(Fields):
     name: str = ""
 
 
+class PodClaim(Fields):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class SchedulingGroup(Fields):
     pod_group_name: str = ""
 
@@ -116,7 +122,7 @@ class PodSpec(Fields, omit_defaults=True):
     host_network: bool = False
     os: Named | None = None
     volumes: tuple[VolumeSource, ...] = ()
-    resource_claims: tuple[Present, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     runtime_class_name: str = ""
     scheduler_name: str = ""
     scheduling_gates: tuple[Named, ...] = ()
@@ -142,6 +148,8 @@ class PodStatus(Fields):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: Quantities | None = None
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: PodClaim | None = None
 
 
 class TemplateMetadata(Fields):

@@ -6,7 +6,7 @@ from ...engine.errors import InputError
 from ...engine.model import Locality
 from .metadata import Fields, Present
 
-NO_CLAIMS = "resourceClaims: gangpack does not allocate devices through claims"
+NO_CLAIMS = "resourceClaims: gangpack does not allocate claims that a group shares"
 
 
 class GangPolicy(Fields):

@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from ...engine.errors import InputError
-from ...engine.model import NODE_NAME, NodePreference, Port, Problem, Requirement, Selector, Shape
+from ...engine.model import NODE_NAME, ClaimUse, NodePreference, Port, Problem, Requirement, Selector, Shape
+from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
 from . import terms
@@ -32,6 +33,8 @@ class Reading(Struct, frozen=True, gc=False):
 
     shape: Shape
     problem: Problem | None
+    #: It has resources that stand for parts of cards.
+    shares_cards: bool
 
 
 _readings: dict[object, Reading] = {}
@@ -62,6 +65,8 @@ def shape_of_spec(spec: Mapping[str, Any], namespace: str = "default") -> Shape:
     reading = read_spec(decode(Document("v1", "PodSpec", body, "<object>"), _SPEC), namespace, {})
     if reading.problem and reading.problem.reason != "Held":
         raise InputError(reading.problem.message)
+    if reading.shares_cards or reading.shape.claims:
+        raise InputError("spec: resourceClaims and shares of a card cannot be counted here; ask for whole GPUs")
     return reading.shape
 
 
@@ -83,6 +88,7 @@ def _read(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodS
     add("tolerations", tolerations, spec.tolerations, "spec.tolerations")
     add("ports", _ports, spec)
     add("volumes", _claims, spec)
+    add("claims", _device_claims, spec)
     if nodes := affinity.node_affinity:
         if nodes.required is not None:
             add("any_of", node_selector, nodes.required, f"{_NODE_AFFINITY}.{REQUIRED}")
@@ -100,7 +106,31 @@ def _read(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodS
     except InputError as error:
         errors.append(str(error))
     problem = Problem("Invalid", errors[0]) if errors else obstacle(spec, requests)
-    return Reading(interned(Shape(requests, **rules)), problem)
+    shares_cards = any(resource.startswith(cards.RESOURCES) for resource, _ in requests)
+    return Reading(interned(Shape(requests, **rules)), problem, shares_cards)
+
+
+def _device_claims(spec: PodSpec) -> tuple[ClaimUse, ...]:
+    for position, each in enumerate(spec.resource_claims):
+        if bool(each.resource_claim_name) == bool(each.resource_claim_template_name):
+            raise InputError(f"spec.resourceClaims[{position}]: needs resourceClaimName or resourceClaimTemplateName")
+    return tuple(
+        ClaimUse(each.resource_claim_name or None, each.resource_claim_template_name or None)
+        for each in spec.resource_claims
+    )
+
+
+def with_made_claims(shape: Shape, spec: PodSpec, status: PodStatus) -> Shape:
+    """Names the claims that were made for a pod. A status without a name says that none was needed."""
+    made = {each.name: each.resource_claim_name for each in status.resource_claim_statuses}
+    claims = [
+        ClaimUse(made.get(entry.name, use.claim), use.template)
+        for entry, use in zip(spec.resource_claims, shape.claims, strict=False)
+        if made.get(entry.name) != ""
+    ]
+    if (extended := status.extended_resource_claim_status) and extended.resource_claim_name:
+        claims.append(ClaimUse(extended.resource_claim_name, extended=True))
+    return msgspec.structs.replace(shape, claims=tuple(claims))
 
 
 def _selector(spec: PodSpec) -> Selector:

@@ -113,7 +113,7 @@ _ENDED = msgspec.json.Decoder(_Ended)
 def convert(document: Document, config: Config) -> list[Row]:
     workload = decode(document, _DECODER)
     spec, status = workload.spec, workload.status
-    builder = GangBuilder(document, marks.WORKLOAD, workload.metadata)
+    builder = GangBuilder(document, marks.WORKLOAD, workload.metadata, config)
     if not spec.pod_sets:
         raise InputError("spec.podSets: is missing or empty")
     fields = _ownership(builder.metadata) | _priority(spec) | _admission(status, builder)

@@ -78,7 +78,7 @@ _DECODER = msgspec.json.Decoder(_Job)
 def convert(document: Document, config: Config) -> list[Row]:
     job = decode(document, _DECODER)
     spec, phase = job.spec, job.status.state.phase
-    builder = GangBuilder(document, marks.JOB, job.metadata)
+    builder = GangBuilder(document, marks.JOB, job.metadata, config)
     if not spec.tasks:
         raise InputError("spec.tasks: is missing or empty")
     for position, task in enumerate(spec.tasks):

@@ -65,7 +65,7 @@ def gang_fields(spec: GroupRules, builder: GangBuilder) -> dict[str, Any]:
 def convert(document: Document, config: Config) -> list[Row]:
     group = decode(document, _DECODER)
     spec = group.spec
-    builder = GangBuilder(document, marks.POD_GROUP, group.metadata)
+    builder = GangBuilder(document, marks.POD_GROUP, group.metadata, config)
     # Volcano schedules the group's pods for as long as the object exists.
     builder.metadata.deletion_timestamp = None
     resources = {name: value for name, value in spec.min_resources.items() if not name.startswith(_QUOTA_NAMES)}

@@ -31,7 +31,7 @@ _DECODER = msgspec.json.Decoder(_PodGroup)
 
 def convert(document: Document, config: Config) -> list[Row]:
     group = decode(document, _DECODER)
-    gang = GangBuilder(document, COSCHEDULING, group.metadata).gang(
+    gang = GangBuilder(document, COSCHEDULING, group.metadata, config).gang(
         policy=True,
         minimum=checked_count(group.spec.min_member, "spec.minMember"),
         minimum_resources=amounts(group.spec.min_resources, "spec.minResources"),

@@ -30,7 +30,7 @@ _DECODER = msgspec.json.Decoder(_Deployment)
 
 def convert(document: Document, config: Config) -> list[Row]:
     deployment = decode(document, _DECODER)
-    builder = GangBuilder(document, NAME, deployment.metadata)
+    builder = GangBuilder(document, NAME, deployment.metadata, config)
     replicas = checked_count(deployment.spec.replicas, "spec.replicas")
     builder.add(
         "main", deployment.spec.template, replicas, "spec.template", pod_name=builder.metadata.name + "-{index}"

@@ -71,7 +71,7 @@ _DECODER = msgspec.json.Decoder(_JobSet)
 def convert(document: Document, config: Config) -> list[Row]:
     jobset = decode(document, _DECODER)
     spec, status = jobset.spec, jobset.status
-    builder = GangBuilder(document, NAME, jobset.metadata)
+    builder = GangBuilder(document, NAME, jobset.metadata, config)
     succeeded = {each.name: each.succeeded for each in status.replicated_jobs_status}
     add_jobs(builder, spec, builder.metadata.annotations, succeeded, "spec")
     # A TrainJob suspends its JobSet, and knows itself whether a queue would resume it.

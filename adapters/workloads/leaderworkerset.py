@@ -85,7 +85,7 @@ def convert(document: Document, config: Config) -> list[Row]:
     gangs = []
     # With no replicas one finished row remains, for its StatefulSet to name as its owner.
     for index in range(max(replicas, 1)):
-        builder = GangBuilder(document, NAME, metadata)
+        builder = GangBuilder(document, NAME, metadata, config)
         if group.volume_claim_templates:
             builder.without_placeholders(f"{_AT}.volumeClaimTemplates: each pod has claims of its own")
         gangs.append(_replica(builder, group, parts, index, finished=not replicas))

@@ -33,7 +33,7 @@ _DECODER = msgspec.json.Decoder(_MPIJob)
 
 def convert(document: Document, config: Config) -> list[Row]:
     job = decode(document, _DECODER)
-    builder = GangBuilder(document, NAME, job.metadata)
+    builder = GangBuilder(document, NAME, job.metadata, config)
     name = builder.metadata.name
     # v1 belongs to the training operator, which has other defaults.
     is_v1 = document.api_version.endswith("/v1")

@@ -38,7 +38,7 @@ _DECODER = msgspec.json.Decoder(_PyTorchJob)
 
 def convert(document: Document, config: Config) -> list[Row]:
     job = decode(document, _DECODER)
-    builder = GangBuilder(document, NAME, job.metadata)
+    builder = GangBuilder(document, NAME, job.metadata, config)
     name, fewest = builder.metadata.name, job.spec.elastic_policy.min_replicas
     for role, spec, at in kubeflow.roles(
         job.spec.pytorch_replica_specs, ("master", "worker"), "spec.pytorchReplicaSpecs"

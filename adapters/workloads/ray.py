@@ -88,7 +88,7 @@ _JOB = msgspec.json.Decoder(_Job)
 
 def convert_cluster(document: Document, config: Config) -> list[Row]:
     cluster = decode(document, _CLUSTER)
-    builder = GangBuilder(document, CLUSTER, cluster.metadata)
+    builder = GangBuilder(document, CLUSTER, cluster.metadata, config)
     _add_cluster(builder, cluster.spec, builder.metadata.name, (), "spec")
     return _rows(builder, cluster.spec)
 
@@ -96,7 +96,7 @@ def convert_cluster(document: Document, config: Config) -> list[Row]:
 def convert_job(document: Document, config: Config) -> list[Row]:
     job = decode(document, _JOB)
     spec, status = job.spec, job.status
-    builder = GangBuilder(document, JOB, job.metadata)
+    builder = GangBuilder(document, JOB, job.metadata, config)
     if spec.cluster_selector:
         # It runs on a cluster that exists.
         return [builder.gang(finished=True)]

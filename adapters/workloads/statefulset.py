@@ -38,7 +38,7 @@ _DECODER = msgspec.json.Decoder(_StatefulSet)
 def convert(document: Document, config: Config) -> list[Row]:
     statefulset = decode(document, _DECODER)
     spec = statefulset.spec
-    builder = GangBuilder(document, NAME, statefulset.metadata)
+    builder = GangBuilder(document, NAME, statefulset.metadata, config)
     if replica := leaderworkerset.replica_of(builder.metadata):
         # Its pods find their replica by their own labels, so it has nothing to add.
         builder.metadata.annotations = {}

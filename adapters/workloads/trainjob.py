@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model import Gang, PodSet, Problem, Row, Shape
+from ..devices.pods import RESOURCES as CARD_RESOURCES
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -95,7 +96,7 @@ _RUNTIME = msgspec.json.Decoder(_Runtime)
 def convert(document: Document, config: Config) -> list[Row]:
     job = decode(document, _TRAIN_JOB)
     spec = job.spec
-    builder = GangBuilder(document, jobset.TRAIN_JOB, job.metadata)
+    builder = GangBuilder(document, jobset.TRAIN_JOB, job.metadata, config)
     if own.STEP in builder.metadata.annotations or own.MIN_COUNT in builder.metadata.annotations:
         raise InputError(f"{own.MIN_COUNT}, {own.STEP}: for a TrainJob these belong on its runtime's pod template")
     if spec.suspend:
@@ -127,6 +128,8 @@ def _from_runtime(builder: GangBuilder, spec: _Spec) -> str:
             builder.report("Unsupported", f"spec.{name}: a change to {key} {_UNTIL_JOBSET}")
     resources = trainer.resources_per_node
     requests = amounts((resources.limits or {}) | (resources.requests or {}), "spec.trainer.resourcesPerNode")
+    if any(resource.startswith(CARD_RESOURCES) for resource, _ in requests):
+        builder.report("Unsupported", f"spec.trainer.resourcesPerNode: a share of a GPU {_UNTIL_JOBSET}")
     count = 0 if trainer.num_nodes is None else checked_count(trainer.num_nodes, "spec.trainer.numNodes", 1)
     pod_name = f"{builder.metadata.name}-{_NODES}-0-{{index}}"
     builder.pod_sets.append(PodSet(name=_NODES, shape=interned(Shape(requests)), count=count, pod_name=pod_name))
@@ -152,7 +155,7 @@ def convert_runtime(document: Document, config: Config) -> list[Row]:
     """A row that asks for nothing itself."""
     runtime = decode(document, _RUNTIME)
     template, policy = runtime.spec.template, runtime.spec.ml_policy
-    builder = GangBuilder(document, f"{document.kind}.{_GROUP}", runtime.metadata)
+    builder = GangBuilder(document, f"{document.kind}.{_GROUP}", runtime.metadata, config)
     is_shared = document.kind == _RUNTIMES[0]
     parts = _with_nodes(builder, list(template.spec.replicated_jobs), policy)
     for part in parts:

@@ -197,8 +197,20 @@ _BY_CLASS: dict[tuple[type, str], Rule | None] = {
     (model.Cards, "memory"): _INDEX,
     (model.Cards, "memory_milli"): _between(0, 1000),
     (model.Cards, "linked_by"): filled,
+    (model.DeviceSlice, "namespace"): one_of(""),
+    (model.DeviceSlice, "generation"): _AMOUNT,
+    (model.DeviceSlice, "slices"): _between(1, _MAX_INT32),
+    (model.DeviceClass, "namespace"): one_of(""),
+    (model.DeviceRequest, "count"): _between(1, MAX_DEVICES),
+    (model.DeviceMatch, "requests"): None,
+    (model.Claim, "requests"): _distinct_names,
 }
-_STRUCTS: dict[type, Rule] = {model.Requirement: _requirement, model.PodSet: _pod_set, model.Gang: _gang}
+_STRUCTS: dict[type, Rule] = {
+    model.Requirement: _requirement,
+    model.PodSet: _pod_set,
+    model.Gang: _gang,
+    model.ClaimUse: lambda use: None if use.claim or use.template else ": needs a claim or a template",
+}
 
 
 def of_field(cls: type, name: str) -> Rule | None:

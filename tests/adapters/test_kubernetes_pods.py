@@ -150,10 +150,10 @@ PROBLEMS = [
     (build.spec(tolerations=[{"operator": "Is"}]), "Invalid", "tolerations[0].operator"),
     (build.spec(affinity=build.apart({})), "Invalid", "topologyKey"),
     (build.spec(topologySpreadConstraints=[build.spread(HOST, {}, 0)]), "Invalid", "maxSkew"),
-    (build.spec(resourceClaims=[{"name": "gpu"}]), "Unsupported", "resourceClaims"),
+    (build.spec(resourceClaims=[{"name": "gpu"}]), "Invalid", "resourceClaims"),
     (build.spec(volumes=[{"ephemeral": {}}]), "Unsupported", "ephemeral"),
     (build.spec(volumes=[{"gcePersistentDisk": {"pdName": "d"}}]), "Unsupported", "inline disk"),
-    ({"containers": [box(limits={"volcano.sh/vgpu-memory": 100})]}, "Unsupported", "vgpu-memory"),
+    ({"containers": [box(limits={"volcano.sh/gpu-memory": 100})]}, "Unsupported", "gpu-memory"),
     (build.spec(schedulingGates=[{"name": "example.com/wait"}]), "Held", "example.com/wait"),
 ]
 
@@ -192,14 +192,6 @@ def test_a_bound_pod_with_another_fault_still_holds_its_capacity(fault):
     pod, notice = rows(build.pod("p", build.spec(4, port=80, **fault), on="n1"))
     assert (pod.node, pod.shape.requests, pod.shape.ports, pod.problem) == ("n1", ((GPU, 4),), (Port(80),), None)
     assert next(iter(fault)) in notice.message
-
-
-def test_gpu_fractions():
-    waiting = build.pod("p", build.spec(0), annotations={"gpu-fraction": "0.5"})
-    assert row(waiting).problem.reason == "Unsupported"
-    pod, notice = rows(build.bound(waiting, "n1"))
-    assert pod.shape.requests == ((GPU, 1),)
-    assert "gpu-fraction" in notice.message
 
 
 def test_states_and_priorities():

@@ -1,0 +1,173 @@
+"""Rows that have to do with devices, indexed by the topics under which joins look for them."""
+
+import copy
+import re
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple, TypeVar
+
+from ...engine.model import Claim, DeviceClass, DeviceId, DeviceSlice, DeviceTaint, Gang, Key, Offer, Pod, Row, Shape
+from .claims import CLAIM
+from .slices import GROUP
+
+AnyRow = TypeVar("AnyRow", bound=Row)
+Topic = Hashable
+Member = TypeVar("Member")
+
+SLICES: Topic = ("slices",)
+TAINTS: Topic = ("taints",)
+EXTENDED_CLASSES: Topic = ("extended classes",)
+_NUMBERS = re.compile(r"([0-9]{1,18})")
+
+
+class Listed(NamedTuple):
+    """A GPU that a node's slices offer."""
+
+    identity: DeviceId
+    offer: Offer
+    #: All slices of its pool are present.
+    complete: bool
+
+
+def class_key(name: str) -> Key:
+    return Key(f"DeviceClass.{GROUP}", "", name)
+
+
+def shapes_of(row: Row) -> tuple[Shape, ...]:
+    if type(row) is Pod:
+        return (row.shape,)
+    return tuple([each.shape for each in row.pod_sets]) if type(row) is Gang else ()
+
+
+def is_over(row: Row) -> bool:
+    return row.state in ("succeeded", "failed") if type(row) is Pod else type(row) is Gang and row.finished
+
+
+def _topics(row: Row) -> Iterator[Topic]:
+    if type(row) is DeviceSlice:
+        yield from (SLICES, ("pool", row.driver, row.pool))
+        if row.node:
+            yield "slices of", row.node
+    elif type(row) is Claim:
+        yield from (("claims on", each.driver, each.pool) for each in row.allocation or ())
+    elif type(row) is DeviceTaint:
+        yield TAINTS
+    elif type(row) is DeviceClass:
+        if row.resource:
+            yield EXTENDED_CLASSES
+    elif not is_over(row):
+        for shape in shapes_of(row):
+            yield from (("users of", row.namespace, use.claim) for use in shape.claims if use.claim)
+
+
+def link(index: dict[Topic, set[Member]], topic: Topic, member: Member, present: bool) -> None:
+    if present:
+        index.setdefault(topic, set()).add(member)
+    elif (members := index.get(topic)) is not None:
+        members.discard(member)
+        if not members:
+            del index[topic]
+
+
+class Catalog:
+    """Every lookup adds its topic to `read`, so that a caller can tell what a result depends on."""
+
+    def __init__(self) -> None:
+        self.objects: dict[Key, tuple[Row, ...]] = {}
+        self.read: set[Topic] = set()
+        self._members: dict[Topic, set[Key]] = {}
+
+    def copy(self) -> "Catalog":
+        twin = copy.copy(self)
+        twin.objects, twin.read = dict(self.objects), set()
+        twin._members = {topic: set(keys) for topic, keys in self._members.items()}
+        return twin
+
+    def put(self, key: Key, rows: tuple[Row, ...]) -> set[Topic]:
+        """Replaces an object's rows, or with none deletes it. Returns the topics that this touches."""
+        old = self.objects.pop(key, ())
+        if rows:
+            self.objects[key] = rows
+        if old == rows:
+            return set()
+        touched: set[Topic] = {key}
+        for some, present in ((old, False), (rows, True)):
+            for row in some:
+                for topic in _topics(row):
+                    link(self._members, topic, key, present)
+                    touched.add(topic)
+        return touched
+
+    def get(self, table: type[AnyRow], key: Key) -> AnyRow | None:
+        self.read.add(key)
+        return next((row for row in self.objects.get(key, ()) if isinstance(row, table)), None)
+
+    def all(self, table: type[AnyRow], topic: Topic) -> list[AnyRow]:
+        """In the order of their keys, so that the order of input never shows."""
+        self.read.add(topic)
+        keys = sorted(self._members.get(topic, ()))
+        return [row for key in keys for row in self.objects[key] if isinstance(row, table)]
+
+    def claim(self, namespace: str, name: str) -> Claim | None:
+        return self.get(Claim, Key(CLAIM, namespace, name))
+
+    def pool(self, driver: str, pool: str) -> list[DeviceSlice]:
+        """The slices of its newest generation."""
+        slices = self.all(DeviceSlice, ("pool", driver, pool))
+        newest = max((each.generation for each in slices), default=0)
+        return [each for each in slices if each.generation == newest]
+
+    def gpus(self, node: str) -> list[Listed]:
+        """In the order of their indexes."""
+        found: dict[DeviceId, Listed] = {}
+        for driver, pool in {(each.driver, each.pool) for each in self.all(DeviceSlice, ("slices of", node))}:
+            slices = self.pool(driver, pool)
+            names = [offer.name for each in slices for offer in each.devices]
+            complete = all(each.slices == len(slices) for each in slices) and len(set(names)) == len(names)
+            for each in slices:
+                for offer in each.devices if each.node == node else ():
+                    if uncovered(each, offer) is None:
+                        identity = DeviceId(driver, pool, offer.name)
+                        found[identity] = Listed(identity, offer, complete)
+        return sorted(found.values(), key=_natural_order)
+
+    def holders(self, gpus: list[Listed]) -> dict[DeviceId, list[Claim]]:
+        """The claims whose allocations list each device of these pools."""
+        found: dict[DeviceId, list[Claim]] = {}
+        for driver, pool in {(each.identity.driver, each.identity.pool) for each in gpus}:
+            for claim in self.all(Claim, ("claims on", driver, pool)):
+                for identity in set(claim.allocation or ()):
+                    if (identity.driver, identity.pool) == (driver, pool):
+                        found.setdefault(identity, []).append(claim)
+        return found
+
+    def sole_user(self, claim: Claim) -> Pod | Gang | None:
+        """The one pod that uses a claim, or before it exists its workload. Null if there are none or several."""
+        users = self.all(Row, ("users of", claim.namespace, claim.name))
+        pods = [row for row in users if type(row) is Pod]
+        workloads = [row for row in users if type(row) is Gang and not row.policy]
+        # An owned row repeats the templates of its owner.
+        workloads = [row for row in workloads if row.owner is None] or workloads
+        wanted = sum(
+            each.count
+            for row in workloads
+            for each in row.pod_sets
+            if any(use.claim == claim.name for use in each.shape.claims)
+        )
+        if len(pods) > 1 or wanted > 1 or (wanted and pods and not (pods[0].owners or pods[0].group)):
+            return None
+        if pods:
+            return pods[0] if all(each == f"pods/{pods[0].name}" for each in claim.reserved_for) else None
+        return workloads[0] if workloads and not claim.reserved_for else None
+
+
+def uncovered(source: DeviceSlice, offer: Offer) -> str | None:
+    """Why gangpack does not allocate a device, as the end of "devices that"."""
+    if offer.uncovered is None and source.node is None:
+        return "belong to no one node"
+    return offer.uncovered or ("allow several allocations" if offer.shareable else None)
+
+
+def _natural_order(listed: Listed) -> tuple[object, ...]:
+    identity = listed.identity
+    parts = [int(part) if place % 2 else part for place, part in enumerate(_NUMBERS.split(identity.device))]
+    return identity.driver, identity.pool, parts, identity.device

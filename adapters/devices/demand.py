@@ -1,0 +1,220 @@
+"""Rewrites pods and gangs, so that their claims become whole GPUs and a choice of cards."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ...engine.model import (
+    MAX_DEVICES,
+    NODE_NAME,
+    Cards,
+    Claim,
+    ClaimUse,
+    DeviceClass,
+    DeviceSlice,
+    Gang,
+    Key,
+    Node,
+    Notice,
+    Pod,
+    Problem,
+    Requirement,
+    Row,
+    Shape,
+    short_kind,
+)
+from ..kubernetes.obstacles import first
+from ..kubernetes.shape import interned
+from . import mechanisms, vgpu
+from .catalog import Catalog, class_key, is_over
+from .claims import TEMPLATE
+from .mechanisms import confined, with_amount
+from .pods import is_share
+from .selection import Selection, attribute_of, fault_in
+from .supply import CLAIMS_ONLY, RESERVED, Test, reservation
+
+
+class _Refusal(Exception):
+    def __init__(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
+        self.problem = Problem(reason, message)
+
+
+class Demand:
+    """`use` is told of each test that cards must be put to. It says why a selection has only uncovered devices."""
+
+    def __init__(
+        self, catalog: Catalog, gpu: str, use: Callable[[Test], str | None], fences: tuple[bool, bool]
+    ) -> None:
+        self._catalog, self._gpu, self._use = catalog, gpu, use
+        self._fence_nodes, self._fence_cards = fences
+
+    def rows(self, row: Pod | Gang) -> list[Row]:
+        if isinstance(row, Pod):
+            if row.node and not is_over(row):
+                return self._bound(row, row.node)
+            shape, problem = self._waiting(row, row.shape)
+            return [row if shape is row.shape else replace(row, shape=shape, problem=first(row.problem, problem))]
+        sets, problem = [], row.problem
+        for each in row.pod_sets:
+            shape, found = self._waiting(row, each.shape)
+            sets.append(each if shape is each.shape else replace(each, shape=shape))
+            problem = first(problem, found if each.count else None)
+        return [replace(row, pod_sets=tuple(sets), problem=problem)]
+
+    def _waiting(self, row: Pod | Gang, shape: Shape) -> tuple[Shape, Problem | None]:
+        if is_over(row):
+            return (replace(shape, claims=()) if shape.claims else shape), None
+        if not shape.claims:
+            for each in shape.cards.selector if shape.cards else ():
+                if each.key.startswith(vgpu.TYPE_TEST):
+                    self._use(each.key)
+            return self._fenced(shape), None
+        try:
+            return interned(self._claimed(row, shape)), None
+        except _Refusal as refusal:
+            where = f"{short_kind(row.kind)} {row.namespace}/{row.name}: resourceClaims"
+            return replace(shape, claims=()), Problem(refusal.problem.reason, f"{where}: {refusal.problem.message}")
+
+    def _fenced(self, shape: Shape) -> Shape:
+        """Keeps a request for the GPU resource off the nodes and cards that cannot answer it."""
+        if not (self._fence_nodes or self._fence_cards) or any(each.key == mechanisms.LABEL for each in shape.selector):
+            return shape
+        if self._gpu not in dict(shape.requests) and not is_share(shape.cards):
+            return shape
+        if self._fence_nodes:
+            shape = confined(shape, mechanisms.FOR_RESOURCE)
+        if self._fence_cards:
+            cards = shape.cards or Cards()
+            selector = (*cards.selector, Requirement(CLAIMS_ONLY, "DoesNotExist"))
+            shape = replace(shape, cards=replace(cards, selector=selector))
+        return interned(shape)
+
+    def _find(self, namespace: str, use: ClaimUse) -> Claim | None:
+        """A template stands in for a claim that has not been made, or not been seen, yet."""
+        claim = self._catalog.claim(namespace, use.claim) if use.claim else None
+        if claim is None and use.template:
+            return self._catalog.get(Claim, Key(TEMPLATE, namespace, use.template))
+        return claim
+
+    def _claimed(self, row: Pod | Gang, shape: Shape) -> Shape:
+        claims: list[Claim] = []
+        uses = [use for use in shape.claims if not use.extended]
+        for use in shape.claims:
+            claim = self._find(row.namespace, use)
+            if use.extended and (claim is None or claim.allocation is None or claim.problem):
+                continue
+            if claim is None:
+                what = f"ResourceClaim {use.claim}" if use.claim else f"ResourceClaimTemplate {use.template}"
+                raise _Refusal("Invalid", f"{what} is missing")
+            if claim.problem:
+                raise _Refusal(claim.problem.reason, claim.problem.message)
+            if claim.kind == TEMPLATE or claim not in claims:
+                claims.append(claim)
+            if claim.kind != TEMPLATE and self._catalog.sole_user(claim) is None:
+                raise _Refusal(
+                    "Unsupported", f"ResourceClaim {claim.name} is shared, and gangpack gives each to one pod"
+                )
+        shape, claims = replace(shape, claims=()), [each for each in claims if each.requests or each.allocation]
+        if not claims:
+            return self._fenced(shape)
+        if uses and (is_share(shape.cards) or self._gpu in dict(shape.requests)):
+            raise _Refusal("Unsupported", "gangpack does not combine claims with other requests for GPUs")
+        if any(each.allocation is not None for each in claims):
+            return self._allocated(shape, claims)
+        return self._unallocated(shape, claims)
+
+    def _unallocated(self, shape: Shape, claims: Sequence[Claim]) -> Shape:
+        requests = [request for claim in claims for request in claim.requests]
+        count, wanted = sum(each.count for each in requests), requests[0]
+        if len({(each.device_class, each.selectors, each.tolerations) for each in requests}) > 1:
+            raise _Refusal(
+                "Unsupported", "gangpack needs one class, selectors and tolerations in all requests of a pod"
+            )
+        if count > MAX_DEVICES:
+            raise _Refusal("Invalid", f"{count} devices are more than the limit of {MAX_DEVICES}")
+        same = {shape.cards.linked_by} if shape.cards and shape.cards.linked_by and count > 1 else set()
+        for claim in claims:
+            for match in claim.matches:
+                if len(set(match.requests) or claim.requests) < len(requests):
+                    raise _Refusal("Unsupported", f"matchAttribute {match.attribute} covers only some of the requests")
+                same.add(match.attribute)
+        source = self._catalog.get(DeviceClass, class_key(wanted.device_class))
+        if source is None:
+            raise _Refusal("Invalid", f"DeviceClass {wanted.device_class} is missing")
+        if source.problem:
+            raise _Refusal(source.problem.reason, source.problem.message)
+        selection = Selection(source.name, source.selectors + wanted.selectors, wanted.tolerations, tuple(sorted(same)))
+        if fault := fault_in(selection.expressions):
+            raise _Refusal("Unsupported", fault)
+        if cause := self._use(selection):
+            raise _Refusal("Unsupported", f"class {source.name} selects only devices that {cause}")
+        key = attribute_of(selection)
+        cards = Cards(selector=(Requirement(key, "Exists"),), linked_by=key if same and count > 1 else None)
+        shape = replace(shape, requests=with_amount(shape.requests, self._gpu, count), cards=cards)
+        return confined(shape, mechanisms.FOR_CLAIMS)
+
+    def _allocated(self, shape: Shape, claims: Sequence[Claim]) -> Shape:
+        """A pod whose claims have their devices runs on exactly those."""
+        if any(each.allocation is None for each in claims):
+            raise _Refusal("Unsupported", "only some of its claims are allocated")
+        held = {identity for claim in claims for identity in claim.allocation or ()}
+        some = min(held, key=str, default=None)
+        slices: list[DeviceSlice] = self._catalog.pool(some.driver, some.pool) if some else []
+        node = next((each.node for each in slices if some and some.device in [d.name for d in each.devices]), None)
+        if node is None or not held <= {each.identity for each in self._catalog.gpus(node)}:
+            raise _Refusal("Unsupported", "its claims are allocated, but not to GPUs in the slices of one node")
+        cards = Cards(selector=(Requirement(RESERVED, "In", tuple(map(reservation, claims))),))
+        shape = replace(shape, requests=with_amount(shape.requests, self._gpu, len(held)), cards=cards)
+        return confined(shape, mechanisms.FOR_CLAIMS, Requirement(NODE_NAME, "In", (node,)))
+
+    def _bound(self, pod: Pod, node: str) -> list[Row]:
+        shape = pod.shape
+        if not shape.claims:
+            return [self._on_registered_cards(pod, node)]
+        gpus = self._catalog.gpus(node)
+        indexes = {each.identity: index for index, each in enumerate(gpus[:MAX_DEVICES])}
+        held: set[int] = set()
+        unlocated, warnings = 0, []
+        for use in shape.claims:
+            claim = self._find(pod.namespace, use)
+            if claim is None and not use.extended:
+                warnings.append(f"spec.resourceClaims: {use.claim or use.template} is missing")
+            elif claim is not None and claim.allocation is None:
+                unlocated += 0 if use.extended else self._gpus_asked(claim, node)
+            elif claim is not None and self._catalog.sole_user(claim) is not None:
+                held.update(indexes[each] for each in claim.allocation or () if each in indexes)
+        plain = dict(shape.requests).get(self._gpu, 0)
+        count = len(held) + unlocated
+        count = max(count, plain) if any(use.extended for use in shape.claims) else count + plain
+        if warnings and gpus:
+            # Claims that have been seen hold their own devices, whoever uses them.
+            count = max(count, len(pod.devices))
+        cards = shape.cards if is_share(shape.cards) else None
+        shape = interned(replace(shape, claims=(), cards=cards, requests=with_amount(shape.requests, self._gpu, count)))
+        devices = tuple(sorted(held)) or (pod.devices if len(pod.devices) == count else ())
+        rows: list[Row] = [replace(pod, shape=shape, devices=devices)]
+        if warnings and gpus:
+            message = f"{warnings[0]}, so GPUs that the pod holds may look free; export resourceclaims too"
+            rows.append(Notice(kind=pod.kind, namespace=pod.namespace, name=pod.name, message=message))
+        return rows
+
+    def _gpus_asked(self, claim: Claim, node: str) -> int:
+        """For a bound pod whose claim's allocation has not been seen."""
+        count, gpus = 0, self._catalog.gpus(node)
+        for request in claim.requests if gpus else ():
+            source = self._catalog.get(DeviceClass, class_key(request.device_class))
+            selection = Selection("", source.selectors if source and not fault_in(source.selectors) else ())
+            if any(selection.selects(each.identity.driver, each.offer) for each in gpus):
+                count += request.count
+        return count
+
+    def _on_registered_cards(self, pod: Pod, node: str) -> Pod:
+        """A vGPU pod names its cards by uuid."""
+        cards = pod.shape.cards
+        if cards is None or not cards.selector or cards.selector[0].key != vgpu.UUID:
+            return pod
+        row = self._catalog.get(Node, Key("Node", "", node))
+        uuids = cards.selector[0].values
+        found = tuple(index for index, each in enumerate(row.devices if row else ()) if each.name in uuids)
+        return replace(pod, shape=interned(replace(pod.shape, cards=replace(cards, selector=()))), devices=found)
