@@ -36,3 +36,10 @@ MOVES = _schema("goal namespace pod gang source target gpus stalled gain", gpus=
 GPUS = _schema(
     "model level domain gpus free stranded fragmented", gpus=_AMOUNT, free=_REAL, stranded=_REAL, fragmented=_REAL
 )
+OBSTACLES = _schema("reason message")
+FUNNEL = _schema("pod_set flavor rule removed nodes pods", removed=_COUNT, nodes=_COUNT, pods=_AMOUNT)
+DOMAINS = _schema(
+    "pod_set level domain nodes needed room capacity lacks", nodes=_COUNT, needed=_COUNT, room=_COUNT, capacity=_COUNT
+)
+CHANGES = _schema("kind change confirmed subjects", subjects=pa.list_(_TEXT))
+FINDINGS = _schema("check subject message nodes", nodes=pa.list_(_TEXT))

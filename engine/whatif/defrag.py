@@ -84,8 +84,7 @@ def _victims(box: Sandbox, root: Id, option: int, allowed: np.ndarray) -> list[i
     """Whom the gang would evict if it outranked the allowed pods, and only those."""
     trial = box.copy()
     index = trial.loaded(root).index
-    gang = trial.arrays.gangs.rows[index]
-    gang["first_option"], gang["options"], gang["option"] = gang["first_option"] + option, 1, 0
+    trial.keep_option(index, option)
     if trial.turn([index]).outcomes["reason"].tolist() == [records.QUOTA]:
         return []  # moved pods keep their quota
     return victims_among(trial, index, np.where(allowed, 0, -1))

@@ -177,7 +177,7 @@ def _confine(box: Sandbox, loaded: Loaded, pods: Pods, flavors: dict[str, Picked
             for pair in zip(picked, flavors.get(name, picked), strict=True)
         )
         if all(new is None or new == old for new, old in pairs):
-            gang["first_option"], gang["options"] = gang["first_option"] + number, 1
+            box.keep_option(loaded.index, number)
             box.drop(
                 index
                 for index, _, member in records_of(loaded)

@@ -18,9 +18,10 @@ class Partition:
         levels = (*tree.levels, tree.names)
         self.name = levels[level - 1].name if level else "cluster"
         self.title = level_title(self.name)
-        self._tree, self._level = tree, level
+        self._tree, self.number = tree, level
         self._firsts = tree.firsts[tree.level_of[level]]
         self.size = len(self._firsts)
+        self.first_nodes: Array = tree.order[self._firsts[: len(tree.order)]]
         self.of_node: Array = tree.domain_at(level, tree.position[:-1])
         #: False for a node that has no value at the level, and so stands alone.
         self.placed: Array = levels[level - 1].codes >= 0 if level else np.ones(len(self.of_node), np.bool_)
@@ -29,7 +30,7 @@ class Partition:
         first = int(self._firsts[domain])
         if self.title == "node":
             return self._tree.names.values[self._tree.names.codes[self._tree.order[first]]]
-        return "/".join(self._tree.path(first, self._level))
+        return "/".join(self._tree.path(first, self.number))
 
     def sums(self, per_node: Array) -> Array:
         return np.bincount(self.of_node, per_node, self.size).astype(np.int64)

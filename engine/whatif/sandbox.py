@@ -67,20 +67,33 @@ class Sandbox:
         for index in pods:
             self.state.kernel.drop(index, index + 1, self.arrays.mask_relief.size)
 
-    def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
-        """A cycle for these gang records alone, in which no queue is strict, and nothing is reserved or released."""
+    def cycle(self, gangs: Sequence[int] | Array | None = None) -> Snapshot:
+        """A cycle for these gang records alone, or else for all."""
         state, arrays = self.state, self.arrays
-        header, queues = arrays.header[0], arrays.queues.rows
-        settings, strict = header.copy(), queues["strict"].copy()
-        header["now"], header["repair_timeout"] = self.engine.now, np.inf
-        header["preemption"], header["reservations"], queues["strict"] = preempt, False, False
         arrays.bind(state.kernel)
-        state.kernel.nodes_changed()
+        state.kernel.nodes_changed()  # records may have been rewritten behind the kernel's back
+        if gangs is None:
+            return self.engine.schedule(None)[0]
+        arrays.header["now"] = self.engine.now
         lists = state.kernel.cycle(np.array(gangs, np.int32), arrays.pods.size, arrays.queues.size)
+        return take_snapshot(state, *lists, self.engine.now)
+
+    def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
+        """The same, but no queue is strict, and nothing is reserved or released."""
+        header, queues = self.arrays.header[0], self.arrays.queues.rows
+        settings, strict = header.copy(), queues["strict"].copy()
+        header["repair_timeout"], header["preemption"], header["reservations"] = np.inf, preempt, False
+        queues["strict"] = False
+        snapshot = self.cycle(gangs)
         for name in ("repair_timeout", "preemption", "reservations"):
             header[name] = settings[name]
         queues["strict"] = strict
-        return take_snapshot(state, *lists, self.engine.now)
+        return snapshot
+
+    def keep_option(self, index: int, option: int) -> None:
+        """Leave a gang record only one of its choices of flavors."""
+        gang = self.arrays.gangs.rows[index]
+        gang["first_option"], gang["options"], gang["option"] = gang["first_option"] + option, 1, 0
 
     def find(self, name: str) -> Id:
         """The gang that `[NAMESPACE/]NAME` stands for: its own name, or that of one of its objects or pods."""

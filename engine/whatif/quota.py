@@ -1,0 +1,77 @@
+"""The least rise in quota that ends one shortage."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...kernels import records
+from ..model import Queue, Quota, ResourceGroup, short_kind
+from ..queues.cells import Column
+from ..report.messages import quantity
+from ..store import Id, id_of, name_in
+from .edits import Remedy, edited, smallest
+from .sandbox import Sandbox
+
+_MOST_DOUBLINGS = 12
+
+
+def more_quota(box: Sandbox, root: Id, outcome: Any) -> Remedy | None:
+    """`outcome` is the record of a turn in this sandbox that quota stopped."""
+    summary, cell = box.loaded(root).summary, int(outcome["subject"])
+    if cell < 0 or not summary or not summary.admission.queue:
+        return None
+    queue, column, lending = summary.admission.queue, box.state.cells.names[cell][1], summary.admission.lending
+
+    def remedy(amount: int) -> Remedy:
+        rows, texts = (_lend if lending else _uncap)(box, queue, column, amount)
+        return Remedy("quota", " and ".join(texts), lambda trial: trial.put(rows))
+
+    def suffices(amount: int) -> bool:
+        trial = edited(box, [remedy(amount)])
+        [after] = trial.turn([trial.loaded(root).index]).outcomes
+        if after["placed"] or after["reason"] != records.QUOTA or after["subject"] < 0:
+            return True
+        flavor, resource = trial.state.cells.names[after["subject"]][1]
+        return resource != column[1] or (flavor != column[0] and column[0] is not None)
+
+    guess = int(outcome["need"] - outcome["have"] * lending)
+    amount = smallest(suffices, guess, min(guess << _MOST_DOUBLINGS, 2**60))
+    return None if amount is None else remedy(amount)
+
+
+def _title(row: Queue) -> str:
+    return f"{short_kind(row.kind)} {row.name}"
+
+
+def _lend(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Queue], list[str]]:
+    """Adds to the queue's own nominal quota."""
+    row, (flavor, resource) = box.state.queues.branches[queue].row, column
+    if flavor is None:
+        if not row.resource_groups:
+            return [], []
+        first, *rest = row.resource_groups
+        groups = (ResourceGroup((*first.resources, resource), first.flavors), *rest)
+        quotas = (*row.quotas, *(Quota(resource, each, amount) for each in first.flavors))
+        text = f"give {_title(row)} a quota of {quantity(resource, amount)} {resource}"
+        return [replace(row, resource_groups=groups, quotas=quotas)], [text]
+    old = next((each for each in row.quotas if (each.flavor, each.resource) == column), Quota(resource, flavor))
+    quotas = (*(each for each in row.quotas if each is not old), replace(old, nominal=old.nominal + amount))
+    rise = f"from {quantity(resource, old.nominal)} to {quantity(resource, old.nominal + amount)}"
+    text = f"raise the quota of {_title(row)} for {resource} in flavor {name_in(flavor)} {rise}"
+    return [replace(row, quotas=quotas)], [text]
+
+
+def _uncap(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Queue], list[str]]:
+    """Raises each ceiling from the queue up that leaves less than the amount."""
+    own, resource = box.state.queues.branches[queue], column[1]
+    rows, texts = [], []
+    for row in (each.row for each in (own, *own.ancestors())):
+        old = next((each for each in row.quotas if each.resource == resource), None)
+        cell = box.state.cells.of_queue[id_of(row)].get(column)
+        wanted = amount + (0 if cell is None else int(box.arrays.cells.rows["used"][cell]))
+        if old and old.capability is not None and old.capability < wanted:
+            quotas = tuple(replace(old, capability=wanted) if each is old else each for each in row.quotas)
+            rows.append(replace(row, quotas=quotas))
+            rise = f"from {quantity(resource, old.capability)} to {quantity(resource, wanted)}"
+            texts.append(f"raise the capability of {_title(row)} for {resource} {rise}")
+    return rows, texts
