@@ -15,13 +15,13 @@ from .files.manifests import Manifest
 
 def read_config(path: str | PathLike[str]) -> Config:
     """Raises an InputError that names the file and every bad key."""
-    settings = _mapping(Path(path))
+    settings = read_mapping(Path(path))
     if problems := [f"{path}: {key}: {fault}" for key, value in settings.items() if (fault := _fault(key, value))]:
         raise InputError(problems)
     return msgspec.convert(settings, Config)
 
 
-def _mapping(path: Path) -> dict[str, Any]:
+def read_mapping(path: Path) -> dict[str, Any]:
     # Imported here so that commands without a config file load no YAML parser.
     from .files.yaml_events import Parser
 

@@ -6,5 +6,6 @@ from gangpack.engine.errors import InputError
 
 from ._plan import Plan
 from ._scheduler import Scheduler, read, schedule
+from ._simulation import simulate
 
-__all__ = ["Batch", "Config", "InputError", "Plan", "Scheduler", "read", "schedule"]
+__all__ = ["Batch", "Config", "InputError", "Plan", "Scheduler", "read", "schedule", "simulate"]

@@ -1,0 +1,1 @@
+"""Reads what a simulation needs: traces of jobs, the weights of tenants, and study files."""

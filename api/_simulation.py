@@ -1,0 +1,32 @@
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+from gangpack.adapters import reader
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+def simulate(
+    *traces: object,
+    study: object = None,
+    cluster: object = None,
+    executor: "Executor | None" = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> dict[str, pa.Table]:
+    """Replay traces, or generated jobs, under each policy of a study. Returns the tables of results by name.
+
+    A trace is a CSV or Parquet file or an Arrow table. `study` is a file or a mapping. `cluster` is anything that
+    `read` takes. Replays run on `executor`, or else one after another in this process. `progress` is called with the
+    jobs that have been replayed and their total.
+    """
+    from gangpack.adapters.traces.jobs import read_trace
+    from gangpack.adapters.traces.study import read_study
+    from gangpack.engine.simulation.experiment import combine, perform_all, policies_of, tasks_of
+
+    settings = read_study(study)
+    config = next(iter(policies_of(settings).values())).config
+    rows = None if cluster is None else reader.read(cluster, config=config).rows()
+    tasks = tasks_of(settings, read_trace(traces) if traces else None, rows)
+    return combine(tasks, perform_all(tasks, executor, progress or (lambda done, total: None)))

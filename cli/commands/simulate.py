@@ -1,0 +1,138 @@
+"""Replay a trace of jobs through the engine, and compare policies.
+
+Without a trace, jobs are generated. Without --cluster, the nodes are equal and the racks even.
+"""
+
+import argparse
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import gangpack
+import pyarrow as pa
+from msgspec import structs
+
+from ...adapters.config_file import read_config
+from ...adapters.files.atomic import write_atomically
+from ...adapters.traces.jobs import read_weights
+from ...adapters.traces.study import policy_named, read_study
+from ...engine.simulation.study import MOST_GPUS, POLICIES, Policy, Study, Sweep
+from .. import options, report
+from ..comparison import write_comparison
+from ..tables import VERSION, values, write_tables
+
+#: Seconds before a progress bar appears.
+PATIENCE = 2.0
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("traces", nargs="*", metavar="TRACE", help="a CSV or Parquet file of jobs, or - for stdin")
+    add("--study", metavar="FILE", help="the cluster, policies, network and failures, as YAML or JSON")
+    add("--policy", action="append", metavar="NAME", help=f"one of the study's, or {', '.join(POLICIES)} (repeatable)")
+    add("--config", action="append", metavar="FILE", help="compare these engine settings too (repeatable)")
+    cluster = parser.add_mutually_exclusive_group()
+    cluster.add_argument("--cluster", action="append", metavar="PATH", help="manifests of nodes and queues")
+    cluster.add_argument("--nodes", type=Between(1, MOST_GPUS), metavar="N", help="the size of the even cluster")
+    add("--quotas", metavar="FILE", help="a CSV or Parquet file with the columns tenant and weight")
+    add("--seed", type=Between(0, 2**32 - 1), metavar="N", help="for all that is drawn at random (default: 0)")
+    add("--sweep", action="store_true", help="find the communication share at which requiring each level pays")
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--workers", type=Between(1, 1024), metavar="N", help="local processes (default: one per core)")
+    place.add_argument("--dask", metavar="ADDRESS", help="run the replays on the Dask cluster with this scheduler")
+    report.add_report(parser)
+    add("--parquet", type=Path, metavar="FOLDER", help="write each table there as a Parquet file")
+    options.add_output(parser)
+
+
+class Between:
+    def __init__(self, low: int, high: int) -> None:
+        self.low, self.high = low, high
+
+    def __call__(self, text: str) -> int:
+        if not text.isdecimal() or not self.low <= int(text) <= self.high:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {self.low} to {self.high}")
+        return int(text)
+
+
+def load_study(args: argparse.Namespace) -> Study:
+    """The study file, with what the flags say in place of its own settings."""
+    study = read_study(args.study)
+    policies = {name: study.policies.get(name) or policy_named(name) for name in args.policy or ()} or study.policies
+    for path in args.config or ():
+        name = Path(path).stem
+        policies = policies | {path if name in policies else name: Policy(config=read_config(path))}
+    return structs.replace(
+        study,
+        policies=policies,
+        seed=study.seed if args.seed is None else args.seed,
+        cluster=structs.replace(study.cluster, nodes=args.nodes or study.cluster.nodes),
+        quotas=read_weights(args.quotas) if args.quotas else study.quotas,
+        sweep=study.sweep or (Sweep() if args.sweep else None),
+    )
+
+
+@contextmanager
+def executor_for(args: argparse.Namespace, study: Study) -> Iterator[Executor | None]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = args.workers or cores
+    if args.dask:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise gangpack.InputError("--dask needs Dask: pip install 'gangpack[dask]'") from None
+        try:
+            client = Client(args.dask, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise gangpack.InputError(f"--dask: {error}") from None
+        with client:
+            yield client.get_executor(pure=False)
+    elif workers > 1 and (study.sweep or len(study.policies) > 1):
+        # Arrow runs threads, which a fork would copy in mid-step.
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            yield pool
+    else:
+        yield None
+
+
+def run(args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    study = load_study(args)
+    # A long replay should not end in finding that its results have nowhere to go.
+    if args.report:
+        report.check_possible(args.report)
+    if args.parquet:
+        args.parquet.mkdir(parents=True, exist_ok=True)
+    bar = tqdm(unit=" jobs", unit_scale=True, delay=PATIENCE, disable=None, leave=False)
+
+    def progress(done: int, total: int) -> None:
+        bar.total = total
+        bar.update(done - bar.n)
+
+    with bar, executor_for(args, study) as executor:
+        tables = gangpack.simulate(
+            *args.traces, study=study, cluster=args.cluster, executor=executor, progress=progress
+        )
+    if args.parquet:
+        write_parquet(tables, args.parquet)
+    if args.report:
+        report.write_simulation(args.report, tables)
+    if args.output == "json":
+        write_tables(**tables)
+    else:
+        write_comparison(tables)
+    return 0
+
+
+def write_parquet(tables: dict[str, pa.Table], folder: Path) -> None:
+    from pyarrow import parquet
+
+    metadata = {"version": str(VERSION), "notes": "\n".join(values(tables["notes"], "note"))}
+    for name, table in tables.items():
+        buffer = pa.BufferOutputStream()
+        parquet.write_table(table.replace_schema_metadata(metadata), buffer)
+        write_atomically(folder / f"{name}.parquet", buffer.getvalue().to_pybytes())

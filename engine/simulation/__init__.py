@@ -1,0 +1,1 @@
+"""Replays a trace of jobs through the engine, in simulated time."""

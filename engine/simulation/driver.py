@@ -1,0 +1,98 @@
+"""The simulation's one way into the engine: rows in, and what each cycle did to jobs and nodes out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels import records
+from ..arrays import Array
+from ..config import Config
+from ..engine import Engine
+from ..model import Key, Row
+from ..state import State
+from .stage import Stage
+from .trace import Ask, Job
+
+#: By the kernels' number for them.
+REASONS = {
+    records.BLOCKED: "Held",
+    records.QUEUED: "Queued",
+    records.QUOTA: "Quota",
+    records.SELECTORS: "Constraints",
+    records.CAPACITY: "Capacity",
+    records.FRAGMENTATION: "Fragmentation",
+    records.POD_RULES: "Constraints",
+    records.TOPOLOGY: "Topology",
+    records.SEARCH_LIMIT: "SearchLimit",
+}
+REASON_CODES = max(REASONS) + 1
+
+
+class Decisions(NamedTuple):
+    """For each job's number, the nodes of the pods that it gained or lost."""
+
+    started: dict[int, list[int]]
+    evicted: dict[int, list[int]]
+    #: Room has changed hands, so another cycle at the same instant may place more.
+    unsettled: bool
+
+
+class Driver:
+    def __init__(self, stage: Stage, config: Config | None = None) -> None:
+        self._engine = Engine(config or stage.config)
+        self._engine.change(stage.rows())
+        self._names = [node.name for node in stage.nodes]
+        self._state: State | None = None
+        self._node_in_slot: dict[int, int] = {}
+        self._listed: Array = np.zeros(0, np.int32)
+
+    def change(self, rows: list[Row], deleted: list[Key]) -> None:
+        self._engine.change(rows, deleted)
+
+    def cycle(self, now: float) -> Decisions:
+        self._listed, bindings, nominations, evictions = self._engine.cycle(now)
+        state = self._engine.state
+        if state is not self._state:
+            self._state, slots = state, state.cluster.nodes.slots
+            self._node_in_slot = {slots[name]: node for node, name in enumerate(self._names)}
+        started = self._by_job(bindings, state.arrays.pods.rows["node"][bindings]) if len(bindings) else {}
+        evicted = self._by_job(evictions["pod"], evictions["node"]) if len(evictions) else {}
+        return Decisions(started, evicted, bool(evicted) or len(nominations) > 0)
+
+    def _by_job(self, pods: Array, slots: Array) -> dict[int, list[int]]:
+        arrays, by_gang = self._engine.state.arrays, dict[int, list[int]]()
+        for gang, slot in zip(arrays.pods.rows["gang"][pods].tolist(), slots.tolist(), strict=True):
+            by_gang.setdefault(gang, []).append(self._node_in_slot[slot])
+        return {int(arrays.summaries[gang].row.name): nodes for gang, nodes in by_gang.items()}
+
+    def waiting_by_reason(self) -> Array:
+        """How many gangs the last cycle left with no pod, by the kernels' reason."""
+        outcomes = self._engine.state.arrays.outcomes.take(self._listed)
+        return np.bincount(outcomes["reason"][outcomes["highest"] < 0], minlength=REASON_CODES)
+
+    def open_gpus(self) -> int:
+        """The GPUs that are neither in use nor reserved."""
+        return int(np.maximum(self._engine.state.arrays.free[records.GPU], 0).sum())
+
+    def refusal(self) -> str | None:
+        """Why the only gang there is cannot start, if it cannot."""
+        snapshot, _ = self._engine.schedule(0.0)
+        if len(snapshot.bindings.nodes):
+            return None
+        verdict = snapshot.summaries[0].verdict
+        return str(verdict.reason if verdict else REASONS[int(snapshot.outcomes["reason"][0])])
+
+
+def impossible_asks(stage: Stage, jobs: list[Job]) -> dict[Ask, str]:
+    """Try one job of each kind alone on the empty cluster. Left in, those that fail would block a strict queue."""
+    config = stage.config
+    driver = Driver(
+        stage, Config(levels=config.levels, gpu_resource=config.gpu_resource, suspect_nodes=config.suspect_nodes)
+    )
+    impossible = {}
+    for ask, job in {job.ask: job for job in reversed(jobs)}.items():
+        driver.change([stage.gang(0, job, None)], [])
+        if reason := driver.refusal():
+            impossible[ask] = reason
+        driver.change([], [stage.key(0, job)])
+    return impossible

@@ -1,0 +1,48 @@
+"""The cluster that a study runs on: its layout, and the queues that came with it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ..config import Config
+from ..engine import Engine
+from ..errors import InputError
+from ..model import Domain, Flavor, Node, Queue, Route, Row, Settings, Topology
+from .layout import EVEN_LEVELS, Layout, even_nodes, layout_of
+from .study import Study
+
+
+class World(NamedTuple):
+    layout: Layout
+    gpu_resource: str
+    #: The manifests' own queues, with what they refer to. Empty if they have none.
+    queueing: tuple[Row, ...]
+
+
+def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
+    """`rows` are those of the cluster's manifests, or null for the study's even cluster. It starts empty."""
+    if rows is None:
+        rows, levels = list(even_nodes(study.cluster, config.gpu_resource)), EVEN_LEVELS
+    else:
+        levels = config.levels
+    nodes = [row for row in rows if type(row) is Node and row.ready and dict(row.allocatable).get(config.gpu_resource)]
+    if not nodes:
+        raise InputError(f"cluster: no node is ready and has {config.gpu_resource}")
+    engine = Engine(Config(gpu_resource=config.gpu_resource))
+    engine.change([*nodes, *(row for row in rows if type(row) is Domain)])
+    layout, _ = layout_of(engine.state, levels, [row for row in rows if type(row) is Topology])
+    if not any(type(row) is Queue for row in rows):
+        return World(layout, config.gpu_resource, ())
+    if study.quotas:
+        raise InputError("quotas: the cluster's manifests already have queues")
+    return World(layout, config.gpu_resource, tuple(filter(None, map(_queueing, rows))))
+
+
+def _queueing(row: Row) -> Row | None:
+    """Traces have neither namespaces nor admission checks, and every flavor has the layout's topology."""
+    if type(row) is Queue:
+        return structs.replace(row, namespace_selector=(), checks=())
+    if type(row) is Flavor:
+        return structs.replace(row, topology=None)
+    return row if type(row) in (Route, Settings) else None
