@@ -117,7 +117,9 @@ class Scheduler:
         from gangpack.engine.whatif.explain import explain
 
         rows = [] if given is None else reader.read(given, config=self._config).rows()
-        return explain(self.fork()._engine, optional_text("gang", gang), rows, seconds(now))
+        twin = self.fork()
+        twin._change(rows)
+        return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
 
     def history(self) -> bytes:
         """Past use by each namespace, for `restore_history`."""

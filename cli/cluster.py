@@ -4,7 +4,10 @@ import argparse
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import gangpack
+
 from ..engine.errors import InputError
+from . import options
 from .output import report
 
 if TYPE_CHECKING:
@@ -33,3 +36,23 @@ def read_cluster(args: argparse.Namespace) -> bytes:
     from ..adapters.live.snapshot import snapshot
 
     return asyncio.run(snapshot(credentials, report))
+
+
+def add_files_or_cluster(parser: argparse.ArgumentParser) -> None:
+    """The arguments that `load_files_or_cluster` reads. No cluster is contacted unless one is named."""
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="a file or folder of manifests, or - for stdin")
+    parser.add_argument("--kubeconfig", metavar="FILE", help="read this live cluster, with any PATH on top of it")
+    parser.add_argument("--context", metavar="NAME", help="read this context of the kubeconfig")
+    options.add_config(parser)
+
+
+def load_files_or_cluster(args: argparse.Namespace) -> gangpack.Scheduler:
+    live = args.kubeconfig is not None or args.context is not None
+    if not live and not args.paths:
+        raise InputError("give the cluster as a PATH, or with --kubeconfig or --context")
+    scheduler = gangpack.Scheduler(options.load_config(args), partial=not live)
+    if live:
+        scheduler.apply(read_cluster(args))
+    if args.paths:
+        scheduler.apply(*args.paths)
+    return scheduler

@@ -11,7 +11,7 @@ from .tables import records, rows, values
 if TYPE_CHECKING:
     from ..engine.whatif.explain import Explanation
 
-TABLES = ("gang", "bindings", "nominations", "evictions", "obstacles", "funnel", "domains", "changes")
+TABLES = ("gang", "bindings", "nominations", "evictions", "obstacles", "funnel", "domains", "changes", "warnings")
 _MOST_LINES = 20
 
 
@@ -35,12 +35,20 @@ def write_explanation(found: "Explanation") -> None:
     header = ("POD SET", "LEVEL", "DOMAIN", "NODES", "PODS", "LACKS")
     _section("Closest domains", header[skip:], [line[skip:] for line in domains])
     for confirmed, title in (
-        ("cycle", "Each of these lets it start"),
+        (
+            "cycle",
+            "Each of these lets it grow"
+            if gang.placed or gang.running >= gang.minimum
+            else "Each of these lets it start",
+        ),
         ("turn", "These make room for it, but other waiting gangs would take that first"),
     ):
-        _section(
-            title, ("KIND", "CHANGE"), [(c.kind, c.change) for c in records(found.changes) if c.confirmed == confirmed]
-        )
+        changes = [
+            (each.kind, each.change + (f" (it then evicts {counted(each.evictions, 'pod')})" if each.evictions else ""))
+            for each in records(found.changes)
+            if each.confirmed == confirmed
+        ]
+        _section(title, ("KIND", "CHANGE"), changes)
     if found.obstacles.num_rows and not found.changes.num_rows:
         print("\nNo single change was found that lets it start.")
 

@@ -41,7 +41,7 @@ class Engine(Mutable):
         #: What each history account held when the last cycle ended.
         self._allocated = np.zeros(0)
         self.state.sync()
-        self._warnings = Warnings()
+        self.warnings = Warnings()
 
     def change(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
         """Replace the objects that the rows were made from, and delete others."""
@@ -69,7 +69,7 @@ class Engine(Mutable):
             self._needed_weight = self.state.weight()
         if self.tidies and self.state.weight() > 2 * self._needed_weight + _CLUTTER:
             self.rebuild(self.holds())
-        self._warnings = self._warnings.updated(self.store, self.state)
+        self.warnings = self.warnings.updated(self.store, self.state)
 
     def _index(self, row: Row, present: bool) -> None:
         if type(row) is Pod:
@@ -108,7 +108,7 @@ class Engine(Mutable):
         return twin
 
     def schedule(self, now: float | None) -> tuple[Snapshot, Warnings]:
-        return take_snapshot(self.state, *self.cycle(now), self.now), self._warnings
+        return take_snapshot(self.state, *self.cycle(now), self.now), self.warnings
 
     def cycle(self, now: float | None) -> tuple[Array, Array, Array, Array]:
         """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""

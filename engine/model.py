@@ -15,6 +15,8 @@ from msgspec import Struct
 HOSTNAME = "kubernetes.io/hostname"
 #: The key that a Requirement uses to test a node's name instead of a label.
 NODE_NAME = "metadata.name"
+#: A label that says how a node's GPUs are served. Selectors on it follow from a pod's requests.
+SERVED_BY = "gangpack.io/gpus-served-by"
 #: A level that stands for the narrowest tier of the domain tree.
 LOWEST_TIER = "tier:lowest"
 #: The `shares` queue that exists even without a row.

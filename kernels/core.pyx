@@ -13,7 +13,7 @@ from .quota cimport share_of
 from .records cimport LEAVING, LIFTED, PINNED, UNUSED, WAITING, Binding, Eviction, Part, Pod
 from .refusals cimport note_freed
 from .state cimport Scorer, State
-from .views cimport drop_views
+from .views cimport drop_views, pods_on_node
 from .workspace cimport Workspace, address
 
 from .records import BINDING_DTYPE, EVICTION_DTYPE
@@ -116,6 +116,16 @@ cdef class Kernel(Workspace):
             if count_bits(pod.cards) < self.s.requests[pod.request].gpus:
                 binding[i].cards = 0
         return found[:len(pods)]
+
+    def room(self, int32_t request, bint emptied):
+        """How many pods of a request each node holds, going by its resources and cards alone."""
+        cdef State* s = &self.s
+        counts = np.empty(s.nodes, np.int32)
+        cdef int32_t[::1] found = counts
+        cdef int32_t node
+        for node in range(s.nodes):
+            found[node] = pods_on_node(s, s.allocatable if emptied else s.free, request, node, 1 << 30)
+        return counts
 
     def share(self, int32_t queue):
         return share_of(&self.s, queue)

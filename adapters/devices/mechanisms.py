@@ -5,9 +5,9 @@ The reader writes the mechanism into a label of the Node row. A node without it 
 
 from msgspec.structs import replace
 
-from ...engine.model import Amounts, Device, Node, Requirement, Shape
+from ...engine.model import SERVED_BY, Amounts, Device, Node, Requirement, Shape
 
-LABEL = "gangpack.io/gpus-served-by"
+LABEL = SERVED_BY
 
 VGPU = "vgpu"
 ALIBABA = "alibaba"

@@ -9,7 +9,7 @@ from pathlib import Path
 import gangpack
 
 from .. import options
-from ..output import qualified, report, write_json
+from ..output import report, report_warnings, write_json
 from ..plan_table import write_plan
 from ..tables import rows, values, write_tables
 
@@ -31,9 +31,7 @@ def run(args: argparse.Namespace) -> int:
     plan = scheduler.schedule(now=args.now)
     if args.history:
         save_history(scheduler, args.history)
-    for kind, namespace, name, message in rows(plan.warnings, "kind", "namespace", "name", "message"):
-        subject = " ".join(filter(None, (kind, qualified(namespace, name))))
-        report(f"warning: {subject}: {message}" if subject else f"warning: {message}")
+    report_warnings(rows(plan.warnings, "kind", "namespace", "name", "message"))
     write(plan, args.output)
     return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
 

@@ -39,6 +39,11 @@ def index_lists(masks: Array) -> pa.Array:
     )
 
 
+def text_lists(values: Sequence[Sequence[str]]) -> pa.Array:
+    offsets = numbers(np.cumsum([0, *map(len, values)]), pa.int32())
+    return pa.ListArray.from_arrays(offsets, strings([text for each in values for text in each]))
+
+
 def text_maps(values: Sequence[dict[str, str]]) -> pa.Array:
     offsets = numbers(np.cumsum([0, *map(len, values)]), pa.int32())
     keys = strings([key for each in values for key in each])
@@ -52,6 +57,8 @@ def table_of(schema: pa.Schema, rows: Sequence[Sequence[object]]) -> pa.Table:
         values: list[Any] = [row[place] for row in rows]
         if field.type == pa.string():
             columns.append(strings(values))
+        elif pa.types.is_list(field.type):
+            columns.append(text_lists(values))
         elif pa.types.is_map(field.type):
             columns.append(text_maps(values))
         else:

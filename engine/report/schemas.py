@@ -41,5 +41,5 @@ FUNNEL = _schema("pod_set flavor rule removed nodes pods", removed=_COUNT, nodes
 DOMAINS = _schema(
     "pod_set level domain nodes needed room capacity lacks", nodes=_COUNT, needed=_COUNT, room=_COUNT, capacity=_COUNT
 )
-CHANGES = _schema("kind change confirmed subjects", subjects=pa.list_(_TEXT))
+CHANGES = _schema("kind change confirmed evictions subjects", evictions=_COUNT, subjects=pa.list_(_TEXT))
 FINDINGS = _schema("check subject message nodes", nodes=pa.list_(_TEXT))

@@ -164,7 +164,14 @@ def _pods_ending(case: Case) -> list[Remedy]:
         if (victims := victims_among(trial, loaded.index, ranks)) or leaving:
             found.append(victims)
     found.sort(key=lambda victims: (int(gpus[victims].sum()), len(victims)))
+    # It need not wait for those that it may evict.
+    stubborn = (box.pods["priority"] >= box.arrays.gangs.rows["priority"][loaded.index]) | (
+        box.pods["flags"] & records.PROTECTED != 0
+    )
     for victims in found:
+        fewer = [each for each in victims if stubborn[each]]
+        if 0 < len(fewer) < len(victims) and case.starts_with(remedy := _ending(box, fewer)):
+            return [remedy]
         if victims and case.starts_with(remedy := _ending(box, victims)):
             return [remedy]
         if leaving and case.starts_with(remedy := _ending(box, victims + leaving)):

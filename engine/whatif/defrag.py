@@ -12,7 +12,7 @@ from ..report import schemas
 from ..report.columns import table_of
 from ..store import Id, name_in
 from .emptying import Proposal, empty_domains
-from .moving import Movables, moved, pods_that_fit, relocate
+from .moving import Movables, moved, relocate
 from .partition import partition_named
 from .sandbox import Sandbox, counted
 
@@ -75,7 +75,7 @@ def _room_in_flavor(movables: Movables, root: Id, option: int) -> Proposal | Non
             # Spares many rounds, at the price of pods that could only take the place of other moved ones.
             requests = box.pods["request"]
             for request in np.unique(requests[allowed]).tolist():
-                if not pods_that_fit(box, request, box.arrays.free).any():
+                if not box.room(request).any():
                     allowed &= requests != request
     return None
 

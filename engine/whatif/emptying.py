@@ -8,7 +8,7 @@ import numpy as np
 from ...kernels import records
 from ..arrays import Array
 from ..store import id_of
-from .moving import Movables, pods_that_fit, relocate
+from .moving import Movables, relocate
 from .partition import Partition
 from .sandbox import counted, records_of
 
@@ -99,7 +99,7 @@ class _Work:
 
     def _room_for(self, request: int) -> tuple[Array, int]:
         if request not in self._room:
-            per_node = pods_that_fit(self._base, request, self._box.arrays.free) * self._ready
+            per_node = self._box.room(request) * self._ready
             counts = self._level.sums(per_node) * ~self._closed
             self._room[request] = counts, int(counts.sum())
         return self._room[request]

@@ -13,7 +13,7 @@ from ..engine import Engine
 from ..errors import InputError
 from ..model import Gang, Pod, Row
 from ..report import schemas
-from ..report.columns import numbers, strings, table_of
+from ..report.columns import table_of
 from ..report.gang_rows import gang_table
 from ..report.snapshot import Snapshot, take_snapshot
 from ..store import Id, id_of, name_in
@@ -43,20 +43,19 @@ class Explanation:
     funnel: pa.Table
     domains: pa.Table
     changes: pa.Table
+    #: About the whole input.
+    warnings: pa.Table
 
 
 def explain(fork: Engine, name: str | None, given: list[Row], now: float | None) -> Explanation:
+    """`given` is those of the fork's rows that the question brought along."""
     base = Sandbox(fork, now)
-    fork.change(given)
     root = _only_gang(base, given) if name is None else base.find(name)
     if not base.waits(root):
         raise InputError(f"{name or name_in(root[1])}: it has no pod waiting")
-    after = base.copy()
-    gangs, bindings, nominations, evictions = after.engine.cycle(None)
-    snapshot, index = (
-        take_snapshot(after.state, gangs, bindings, nominations, evictions, fork.now),
-        base.loaded(root).index,
-    )
+    after, index = base.copy(), base.loaded(root).index
+    gangs, bindings, nominations, evictions = after.whole_cycle()
+    snapshot = take_snapshot(after.state, gangs, bindings, nominations, evictions, fork.now)
     place = snapshot.gangs.tolist().index(index)
     gang = gang_table(snapshot).slice(place, 1)
     [row] = gang.to_pylist()
@@ -66,9 +65,10 @@ def explain(fork: Engine, name: str | None, given: list[Row], now: float | None)
     )
     fits = row["state"] == "Scheduled"
     if row["state"] == "Preempting" or (fits and not row["message"]):
-        empty = (schemas.OBSTACLES, schemas.FUNNEL, schemas.DOMAINS)
-        return Explanation(fits, gang, *plan, *(table_of(each, []) for each in empty), _change_table([]))
-    return Explanation(fits, gang, *plan, *_study(base, after, snapshot, place, root, row))
+        study = [table_of(each, []) for each in (schemas.OBSTACLES, schemas.FUNNEL, schemas.DOMAINS, schemas.CHANGES)]
+    else:
+        study = _study(base, after, snapshot, place, root, row)
+    return Explanation(fits, gang, *plan, *study, fork.warnings.table)
 
 
 def _only_gang(box: Sandbox, given: list[Row]) -> Id:
@@ -119,7 +119,7 @@ def _passing(base: Sandbox, snapshot: Snapshot, place: int, root: Id) -> list[Re
 
 def _study(
     base: Sandbox, after: Sandbox, snapshot: Snapshot, place: int, root: Id, row: dict[str, Any]
-) -> tuple[pa.Table, pa.Table, pa.Table, pa.Table]:
+) -> list[pa.Table]:
     passing = _passing(base, snapshot, place, root)
     box = edited(_at_its_turn(base, after, snapshot, place, root), passing)
     obstacles = find_obstacles(box, root)
@@ -138,16 +138,14 @@ def _study(
     distinct = {(each.part.name, each.flavor): each for found in by_option.values() for each in found.values()}
     closest = closest_domains(admitted, loaded, option, by_option[option])
     found = _changes(Case(admitted, root, list(distinct.values()), closest), box, obstacles, bool(passing))
-    changes = [
-        (each, _survives(edited(base, each), root, row["placed"])) for steps in found if (each := passing + steps)
-    ]
+    changes = [_change_line(base, root, passing + steps, row["placed"]) for steps in found]
     domains = [(each.pod_set, each.level.name, each.level.path(each.domain), *each[4:9]) for each in closest]
-    return (
+    return [
         table_of(schemas.OBSTACLES, verdicts),
         table_of(schemas.FUNNEL, list(_funnel_lines(list(distinct.values())))),
         table_of(schemas.DOMAINS, domains),
-        _change_table(changes),
-    )
+        table_of(schemas.CHANGES, sorted(changes, key=lambda line: line[2] != "cycle")),
+    ]
 
 
 def _funnel_lines(found: list[Funnel]) -> Iterator[tuple[object, ...]]:
@@ -172,21 +170,17 @@ def _changes(case: Case, box: Sandbox, obstacles: Obstacles, passes: bool) -> It
             yield from ([*before, each] for each in finder(case))
 
 
-def _survives(trial: Sandbox, root: Id, placed: int) -> bool:
-    """Whether a whole cycle agrees, in which other gangs might take the room first."""
-    snapshot = trial.cycle()
-    outcomes = snapshot.outcomes[snapshot.gangs == trial.loaded(root).index]
-    return bool(((outcomes["placed"] > placed) | (outcomes["nominated"] != 0)).any())
-
-
-def _change_table(changes: list[tuple[list[Remedy], bool]]) -> pa.Table:
-    changes = sorted(changes, key=lambda change: not change[1])
-    subjects = [[name for each in steps for name in each.subjects] for steps, _ in changes]
-    offsets = numbers(np.cumsum([0, *map(len, subjects)]), pa.int32())
-    columns = [
-        strings([steps[-1].kind for steps, _ in changes]),
-        strings([", and ".join(each.text for each in steps) for steps, _ in changes]),
-        strings(["cycle" if survives else "turn" for _, survives in changes]),
-        pa.ListArray.from_arrays(offsets, strings([name for each in subjects for name in each])),
-    ]
-    return pa.Table.from_arrays(columns, schema=schemas.CHANGES)
+def _change_line(base: Sandbox, root: Id, steps: list[Remedy], placed: int) -> tuple[object, ...]:
+    """Asks a whole cycle too, in which other gangs might take the room first."""
+    trial = edited(base, steps)
+    gangs, _, _, evictions = trial.whole_cycle()
+    index = trial.loaded(root).index
+    outcome = trial.arrays.outcomes[index]
+    survives = index in gangs and (outcome["placed"] > placed or outcome["nominated"])
+    return (
+        steps[-1].kind,
+        ", and ".join(each.text for each in steps),
+        "cycle" if survives else "turn",
+        int(np.count_nonzero(evictions["preemptor"] == index)) if survives else None,
+        [name for each in steps for name in each.subjects],
+    )

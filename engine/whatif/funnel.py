@@ -12,14 +12,13 @@ from ..arrays import Array
 from ..gangs.loaded import Loaded
 from ..gangs.structure import Part
 from ..labels import passes
-from ..model import Requirement, Selector, Shape, Taint, Toleration
+from ..model import SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
 from ..nodes.cluster import NodeRule
 from ..queues.admission import Offer
 from ..report.messages import quantity
 from ..resources import LARGEST, with_pod
 from ..store import name_in
 from .edits import Remedy, of_shapes
-from .moving import pods_that_fit
 from .sandbox import Sandbox
 
 _CORDON = "node.kubernetes.io/unschedulable"
@@ -56,11 +55,11 @@ class Funnel:
         self.fit = arrays.fits.rows[arrays.options.rows["first_fit"][summary.options.first + option] + place]
         self._rules = arrays.rules.rows[self.fit["first_rule"] : self.fit["first_rule"] + self.fit["rules"]]
         self.usable: Array = arrays.masks[self.fit["mask"], : self._size] != 0
+        self._free, self._empty = box.room(self.fit["request"]), box.room(self.fit["request"], emptied=True)
         self.steps = [*self._node_steps(), *self._room_steps(), *self._pod_steps()]
-        self._free = pods_that_fit(box, self.fit["request"], arrays.free)
         #: The pods that each node takes now, and that it would take if it were empty.
         self.room = self._limited(self._free * np.all([step.nodes for step in self.steps], axis=0))
-        self.capacity = self._limited(pods_that_fit(box, self.fit["request"], arrays.allocatable) * self.usable)
+        self.capacity = self._limited(self._empty * self.usable)
 
     def lines(self) -> Iterator[tuple[str, int, int, int]]:
         """Each rule that removes any: the nodes that it removes, those that are left, and the pods that they take."""
@@ -88,7 +87,7 @@ class Funnel:
         for each in shape.selector:
             text = f"selector {requirement_text(each)}"
             remedy = Remedy("rule", f"drop the {text}", of_shapes(root, partial(_unselected, each)))
-            yield Step(text, self._allowed((each,)), remedy)
+            yield Step(text, self._allowed((each,)), None if each.key == SERVED_BY else remedy)
         if shape.any_of is not None:
             remedy = Remedy("rule", "drop its node affinity", of_shapes(root, lambda each: replace(each, any_of=None)))
             yield Step("node affinity", self._allowed(choice=shape.any_of), remedy)
@@ -123,10 +122,11 @@ class Funnel:
     def _room_steps(self) -> Iterator[Step]:
         arrays, resources = self._box.arrays, self._box.state.resources
         needs = sorted((resources.index(name), name, amount) for name, amount in with_pod(self._shape.requests))
-        for amounts, when in ((arrays.allocatable, "in all"), (arrays.free, "free")):
+        for amounts, pods, when in ((arrays.allocatable, self._empty, "in all"), (arrays.free, self._free, "free")):
             for index, name, amount in needs:
                 nodes = amounts[index, : self._size] >= min(amount, LARGEST)
                 yield Step(f"under {quantity(name, amount)} {name} {when}", nodes)
+            yield Step(f"no suitable cards {when}", pods > 0)
 
     def _values(self, key: int) -> Array:
         """Which nodes count as together."""

@@ -185,12 +185,3 @@ def _confine(box: Sandbox, loaded: Loaded, pods: Pods, flavors: dict[str, Picked
             )
             return True
     return False
-
-
-def pods_that_fit(box: Sandbox, request: int, room: Array) -> Array:
-    """How many pods of a request each node holds, going by these amounts alone."""
-    record = box.arrays.requests.rows[request]
-    needs = box.arrays.needs.rows[record["first"] : record["first"] + record["count"]]
-    amounts = room[needs["index"], : len(box.state.cluster.nodes)]
-    counts: Array = np.maximum(amounts // needs["amount"][:, None], 0).min(axis=0)
-    return counts

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from ...kernels import records
@@ -128,6 +130,12 @@ def _empty(box: Sandbox) -> None:
     box.arrays.free[:] = box.arrays.allocatable
 
 
+def _vacate(root: Id, box: Sandbox) -> None:
+    """Shared cards are free only once their pods have gone."""
+    pods = box.pods
+    box.drop(np.flatnonzero((pods["state"] >= records.LEAVING) & (pods["gang"] != box.loaded(root).index)).tolist())
+
+
 def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:
     """What might take an obstacle out of the way, so that the next one shows."""
     match refusal.outcome["reason"]:
@@ -143,11 +151,9 @@ def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:
             yield edits.without_queue(root)
         case records.CAPACITY | records.FRAGMENTATION:
             yield Remedy("empty", "", _empty)
+            yield Remedy("empty", "", partial(_vacate, root))
         case records.POD_RULES:
             alone = edits.of_shapes(
                 root, lambda each: replace(each, ports=(), affinity=(), anti_affinity=(), spread=())
             )
             yield Remedy("rule", "", alone)
-        case records.TOPOLOGY:
-            yield edits.without_levels(root)
-            yield edits.without_gang_rules(root)

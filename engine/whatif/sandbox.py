@@ -67,16 +67,25 @@ class Sandbox:
         for index in pods:
             self.state.kernel.drop(index, index + 1, self.arrays.mask_relief.size)
 
-    def cycle(self, gangs: Sequence[int] | Array | None = None) -> Snapshot:
-        """A cycle for these gang records alone, or else for all."""
-        state, arrays = self.state, self.arrays
-        arrays.bind(state.kernel)
-        state.kernel.nodes_changed()  # records may have been rewritten behind the kernel's back
-        if gangs is None:
-            return self.engine.schedule(None)[0]
-        arrays.header["now"] = self.engine.now
-        lists = state.kernel.cycle(np.array(gangs, np.int32), arrays.pods.size, arrays.queues.size)
-        return take_snapshot(state, *lists, self.engine.now)
+    def room(self, request: int, emptied: bool = False) -> Array:
+        """How many pods of a request each node holds, going by its resources and cards alone."""
+        self.arrays.bind(self.state.kernel)
+        return self.state.kernel.room(request, emptied).astype(np.int64)
+
+    def _recount(self) -> None:
+        """Records may have been rewritten behind the kernel's back."""
+        self.arrays.bind(self.state.kernel)
+        self.state.kernel.nodes_changed()
+
+    def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
+        self._recount()
+        return self.engine.cycle(None)
+
+    def cycle(self, gangs: Sequence[int] | Array) -> Snapshot:
+        """A cycle for these gang records alone."""
+        self._recount()
+        self.arrays.header["now"] = self.engine.now
+        return take_snapshot(self.state, *self.engine.run(np.array(gangs, np.int32)), self.engine.now)
 
     def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
         """The same, but no queue is strict, and nothing is reserved or released."""
