@@ -2,7 +2,7 @@
 
 from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .cards cimport count_bits
 from .cycle cimport Report, run_cycle
 from .ledger cimport lift, note_change, note_upheaval, put_back, set_pod
 from .quota cimport share_of
-from .records cimport LEAVING, LIFTED, PINNED, UNUSED, WAITING, Binding, Eviction, Part, Pod
+from .records cimport LEAVING, LIFTED, PINNED, SEARCH_LIMIT, UNUSED, WAITING, Binding, Eviction, Part, Pod
 from .refusals cimport note_freed
 from .state cimport Scorer, State
 from .views cimport drop_views, pods_on_node
@@ -48,7 +48,7 @@ cdef class Kernel(Workspace):
             set_pod(s, pod, -1, UNUSED)
 
     def stamp(self, bytes gang, bytes parts, bytes pods, int32_t index, int32_t first_part, int32_t first_pod,
-              double created, double started):
+              double created, double started, double run_time):
         """Write copies of another gang's records, or of a lone pod's if there is no gang, at new places."""
         cdef State* s = &self.s
         cdef int32_t part_shift = 0, pod_shift, at
@@ -58,7 +58,7 @@ cdef class Kernel(Workspace):
             memcpy(&s.gangs[index], <char*>gang, len(gang))
             memcpy(&s.parts[first_part], <char*>parts, len(parts))
             part_shift, pod_shift = first_part - s.gangs[index].root, first_pod - s.parts[first_part].first_pod
-            s.gangs[index].root, s.gangs[index].created = first_part, created
+            s.gangs[index].root, s.gangs[index].created, s.gangs[index].run_time = first_part, created, run_time
             s.gangs[index].waiting_since = NAN if isinf(created) else created
             for at in range(first_part, first_part + len(parts) // sizeof(Part)):
                 part = &s.parts[at]
@@ -68,7 +68,7 @@ cdef class Kernel(Workspace):
                 part.end_pod += pod_shift
                 part.cursor += pod_shift
         for at in range(first_pod, first_pod + len(pods) // sizeof(Pod)):
-            s.pods[at].gang, s.pods[at].started = index, started
+            s.pods[at].gang, s.pods[at].started, s.pods[at].run_time = index, started, run_time
             s.pods[at].part += part_shift
 
     def vacate(self, const int32_t[::1] nodes):
@@ -125,6 +125,20 @@ cdef class Kernel(Workspace):
         cdef int32_t node
         for node in range(s.nodes):
             found[node] = pods_on_node(s, s.allocatable if emptied else s.free, request, node, 1 << 30)
+        return counts
+
+    def count_unplaced(self, gangs):
+        """How many of the gangs that a cycle listed were left with no pod, for each reason."""
+        counts = np.zeros(SEARCH_LIMIT + 1)
+        cdef double* by_reason = <double*>address(counts)
+        cdef int32_t* indexes = <int32_t*>address(gangs)
+        cdef int32_t tally[SEARCH_LIMIT + 1]
+        cdef Py_ssize_t i
+        memset(tally, 0, sizeof(tally))
+        for i in range(len(gangs)):
+            tally[self.s.outcomes[indexes[i]].reason] += self.s.outcomes[indexes[i]].highest < 0
+        for i in range(SEARCH_LIMIT + 1):
+            by_reason[i] = tally[i]
         return counts
 
     def share(self, int32_t queue):

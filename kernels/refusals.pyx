@@ -1,27 +1,45 @@
 """The cache of refused gangs. A proven refusal stands until room or quota is freed, as less never helps."""
 
+from libc.stdint cimport int64_t
+
 from .ledger cimport note_change
 from .records cimport HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA, SEARCH_LIMIT, Gang
+from .reserve cimport leaves_in_time, may_reserve
 from .state cimport PRECEDENTS, Precedent, fit_of, is_leaf, mix
 
+cdef enum:
+    MOST_RESERVERS = 40
 
-cdef inline Precedent* precedent_for(State* s, Gang* gang) noexcept nogil:
-    return &s.precedents[(mix(gang.first_option, s.parts[gang.root].minimum) >> 20) % PRECEDENTS]
+
+cdef inline Precedent* precedent_for(State* s, Gang* gang, int64_t standing) noexcept nogil:
+    return &s.precedents[(mix(gang.first_option + (standing << 20), s.parts[gang.root].minimum) >> 20) % PRECEDENTS]
 
 
 cdef inline bint is_comparable(State* s, Gang* gang) noexcept nogil:
-    """Whether its records say all about it. Age and run time matter only under policies that this rules out."""
-    if s.header.reservations or s.header.hold_preferred or s.parts[gang.root].have or not is_leaf(s, gang.root):
+    """Whether its records and its standing say all about it."""
+    if s.parts[gang.root].have or not is_leaf(s, gang.root) or s.reserver_count > MOST_RESERVERS:
         return False
     return gang.queue < 0 or s.queues[gang.queue].preempt_within != LOWER_OR_NEWER
+
+
+cdef inline int64_t standing_of(State* s, int32_t index) noexcept nogil:
+    """What its age and run time decide: a bit for insisting on preferred levels, and one per open reservation."""
+    cdef int64_t standing = s.header.now - s.gangs[index].waiting_since < s.header.hold_preferred
+    cdef int32_t i
+    for i in range(s.reserver_count):
+        standing = 2 * standing + leaves_in_time(s, index, s.reservers[i])
+    return standing
 
 
 cdef bint follows_precedent(State* s, int32_t index) noexcept nogil:
     """Refuse a gang as an equal one was refused, if nothing has changed since."""
     cdef Gang* gang = &s.gangs[index]
-    cdef Precedent* precedent = precedent_for(s, gang)
+    if not is_comparable(s, gang):
+        return False
+    cdef int64_t standing = standing_of(s, index)
+    cdef Precedent* precedent = precedent_for(s, gang, standing)
     cdef Gang* other = &s.gangs[precedent.gang]
-    if precedent.clock != s.header.clock or not is_comparable(s, gang):
+    if precedent.clock != s.header.clock or precedent.standing != standing:
         return False
     if (
         gang.first_option != other.first_option or gang.queue != other.queue or gang.priority != other.priority
@@ -31,6 +49,8 @@ cdef bint follows_precedent(State* s, int32_t index) noexcept nogil:
         or s.parts[gang.root].step != s.parts[other.root].step
     ):
         return False
+    if s.header.reservations and not s.outcomes[precedent.gang].never and may_reserve(s, index):
+        return False
     s.outcomes[index], s.refusals[index] = s.outcomes[precedent.gang], s.refusals[precedent.gang]
     return True
 
@@ -39,9 +59,13 @@ cdef void remember_refusal(State* s, int32_t index, bint fragile) noexcept nogil
     """`fragile` says that the refusal rests on a bounded search, which any change could turn."""
     cdef Gang* gang = &s.gangs[index]
     cdef int32_t reason = s.outcomes[index].reason, mask = ANY_RELIEF
+    cdef int64_t standing
+    if not s.header.cache:
+        return
     if is_comparable(s, gang) and not s.leaving_count:
-        precedent_for(s, gang)[0] = Precedent(s.header.clock, index)
-    if not s.header.cache or s.header.reservations or s.header.minimum_run_time or s.parts[gang.root].have:
+        standing = standing_of(s, index)
+        precedent_for(s, gang, standing)[0] = Precedent(s.header.clock, standing, index)
+    if s.insisting or s.header.reservations or s.header.minimum_run_time or s.parts[gang.root].have:
         return
     if fragile or reason == SEARCH_LIMIT or gang.traits & ORDER_MATTERS:
         mask = ANY_CHANGE

@@ -11,6 +11,21 @@ from .records cimport ASSUMED, GPU, LEAVING, LIFTED, NOMINATED, PROTECTED, RESER
 from .state cimport Unit, leaf_of
 
 
+cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
+    """Each queue has one reservation at a time, for the first of its gangs that has waited long enough."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Gang* other
+    cdef int32_t i
+    if not s.header.now - gang.waiting_since >= gang.reserve_after:
+        return False
+    for i in range(s.reserver_count):
+        other = &s.gangs[s.reservers[i]]
+        if other != gang and other.promised == RESERVED and other.queue == gang.queue:
+            if other.priority >= gang.priority:
+                return False
+    return True
+
+
 cdef bint leaves_in_time(State* s, int32_t index, int32_t holder) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef double start = s.gangs[holder].expected_start

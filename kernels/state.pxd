@@ -145,6 +145,7 @@ cdef struct Lane:
 # A gang of one shape that was refused, so that an equal one need not be tried while nothing changes.
 cdef struct Precedent:
     int64_t clock
+    int64_t standing
     int32_t gang
 
 ctypedef void (*Scorer)(

@@ -13,7 +13,7 @@ from .records cimport (
     ASSUMED, BLOCKED, MORE_OPTIONS, NOMINATED, QUEUED, RESERVED, SEARCH_LIMIT, UNANNOUNCED, WAITING, Gang, Outcome,
 )
 from .refusals cimport follows_precedent, remember_refusal
-from .reserve cimport close_reservations, open_reservations, reserve, reserver_in_the_way
+from .reserve cimport close_reservations, may_reserve, open_reservations, reserve, reserver_in_the_way
 from .rules cimport next_shunning
 from .state cimport Range, select_option
 
@@ -149,21 +149,6 @@ cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
     return started and settle(s, gang, option)
 
 
-cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
-    """Each queue has one reservation at a time, for the first of its gangs that has waited long enough."""
-    cdef Gang* gang = &s.gangs[index]
-    cdef Gang* other
-    cdef int32_t i
-    if s.outcomes[index].never or not s.header.now - gang.waiting_since >= gang.reserve_after:
-        return False
-    for i in range(s.reserver_count):
-        other = &s.gangs[s.reservers[i]]
-        if other != gang and other.promised == RESERVED and other.queue == gang.queue:
-            if other.priority >= gang.priority:
-                return False
-    return True
-
-
 cdef void hold_room(State* s, int32_t index, bint had_reserved) noexcept nogil:
     """Reserve afresh. With no date to gain, stay on the nodes that are draining already."""
     cdef Gang* gang = &s.gangs[index]
@@ -176,6 +161,7 @@ cdef void hold_room(State* s, int32_t index, bint had_reserved) noexcept nogil:
         option = gang.option
     gang.promised, gang.option, s.trail_size = RESERVED, option, 0
     s.outcomes[index].expected_start = gang.expected_start
+    note_change(s)
     for i in range(s.reserver_count):
         if s.reservers[i] == index:
             return
@@ -203,8 +189,7 @@ cdef bint admit(State* s, int32_t index) noexcept nogil:
         outcome.reason, outcome.subject, outcome.have = QUEUED, holder, 1
     if s.insisting:
         outcome.never = False
-    else:
-        remember_refusal(s, index, fragile or s.gave_up)
+    remember_refusal(s, index, fragile or s.gave_up)
     return False
 
 
@@ -224,18 +209,19 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
     """Bring a gang to its minimum. `blocker` is the gang that a strict queue keeps it behind, or -1."""
     cdef Gang* gang = &s.gangs[index]
     cdef bint admitted, had_reserved = False
+    if isnan(gang.waiting_since):
+        gang.waiting_since = s.header.now
     if blocker < 0 and follows_precedent(s, index):
         return REFUSED
     select_option(s, index, gang.option)
     aim_at_minimum(s)
     s.gave_up = False
-    if isnan(gang.waiting_since):
-        gang.waiting_since = s.header.now
     s.insisting = should_insist(s, gang)
     if gang.promised == RESERVED:
         had_reserved = on_allowed_nodes(s, RESERVED)
         restate(s, index, RESERVED, WAITING)
-        gang.promised, s.prospects.gang = 0, -1
+        gang.promised = 0
+        note_change(s)
     admitted = revisit_nomination(s, index) if gang.promised == NOMINATED else is_satisfied(s, s.root)
     if not admitted and blocker >= 0:
         s.outcomes[index].reason, s.outcomes[index].subject, s.outcomes[index].have = QUEUED, blocker, 0
@@ -243,7 +229,7 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         open_reservations(s, index)
         admitted = admit(s, index)
         close_reservations(s)
-        if not admitted and s.header.reservations and may_reserve(s, index):
+        if not admitted and s.header.reservations and not s.outcomes[index].never and may_reserve(s, index):
             hold_room(s, index, had_reserved)
     s.trail_size = s.insisting = 0
     if not admitted:

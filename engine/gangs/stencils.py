@@ -1,4 +1,4 @@
-"""Most gangs and lone pods differ from an earlier one only in name, age and node. Those copy its records."""
+"""Most gangs and lone pods differ from an earlier one only in name, age, run time and node. Those copy its records."""
 
 import math
 from typing import NamedTuple
@@ -33,9 +33,16 @@ class Stencil(NamedTuple):
 def likeness(row: Gang | Pod) -> Gang | Pod:
     """The row without what a copy may differ in. Labels count only for terms and budgets, which rule out copying."""
     if isinstance(row, Pod):
-        return replace(row, name="", uid=None, labels=None, created=None, started=None, owners=(), node=bool(row.node))
+        return replace(
+            row, name="", uid=None, labels=None, created=None, started=None, run_time=None, owners=(),
+            node=bool(row.node),
+        )  # fmt: skip
     pod_sets = tuple([replace(each, labels=None, pod_name=None) for each in row.pod_sets])
-    return replace(row, name="", uid=None, labels=None, created=None, source=None, pod_sets=pod_sets)
+    return replace(row, name="", uid=None, labels=None, created=None, run_time=None, source=None, pod_sets=pod_sets)
+
+
+def _run_time(row: Gang | Pod) -> float:
+    return math.inf if row.run_time is None else row.run_time
 
 
 class Stencils(Mutable):
@@ -69,7 +76,7 @@ class Stencils(Mutable):
         arrays = self._arrays
         index = arrays.pods.take()
         arrays.bind(self._kernel)
-        self._kernel.stamp(b"", b"", stencil.pods, -1, 0, index, 0.0, started_at(pod, None))
+        self._kernel.stamp(b"", b"", stencil.pods, -1, 0, index, 0.0, started_at(pod, None), _run_time(pod))
         texts = arrays.texts
         texts.namespace[index], texts.gang[index], texts.account[index] = pod.namespace, pod.name, -1
         texts.name[index], texts.uid[index], texts.number[index] = pod.name, pod.uid, -1
@@ -86,7 +93,9 @@ class Stencils(Mutable):
         first_pod = first = arrays.pods.take(model.pod_count)
         created = math.inf if row.created is None else row.created
         arrays.bind(self._kernel)
-        self._kernel.stamp(stencil.gang, stencil.parts, stencil.pods, index, first_part, first, created, math.nan)
+        self._kernel.stamp(
+            stencil.gang, stencil.parts, stencil.pods, index, first_part, first, created, math.nan, _run_time(row)
+        )
         texts, end = arrays.texts, first + model.pod_count
         texts.namespace[first:end], texts.gang[first:end] = row.namespace, row.name
         texts.account[first:end] = stencil.account

@@ -67,8 +67,7 @@ class Driver:
 
     def waiting_by_reason(self) -> Array:
         """How many gangs the last cycle left with no pod, by the kernels' reason."""
-        outcomes = self._engine.state.arrays.outcomes.take(self._listed)
-        return np.bincount(outcomes["reason"][outcomes["highest"] < 0], minlength=REASON_CODES)
+        return self._engine.state.kernel.count_unplaced(self._listed)
 
     def open_gpus(self) -> int:
         """The GPUs that are neither in use nor reserved."""
