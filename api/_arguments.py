@@ -26,6 +26,12 @@ def seconds(now: Time) -> float | None:
     return now
 
 
+def duration(name: str, value: float | None) -> float:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0):
+        raise InputError(f"{name}: {value!r} is not a number of seconds")
+    return math.inf if value is None else value
+
+
 def optional_text(name: str, value: str | None) -> str | None:
     if value is not None and not (isinstance(value, str) and value):
         raise InputError(f"{name}: {value!r} is not a name")

@@ -1,6 +1,5 @@
 import copy
 import os
-import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,14 +10,15 @@ from gangpack.adapters.devices.projector import Projector
 from gangpack.adapters.files.atomic import write_atomically
 from gangpack.engine.batch import Batch
 from gangpack.engine.config import Config
-from gangpack.engine.engine import Engine
+from gangpack.engine.engine import Engine, Limits
 from gangpack.engine.errors import InputError
 from gangpack.engine.model import Key, Row, source_key
 from gangpack.engine.report.capacity import capacity_table
 from gangpack.engine.report.queues import queue_table
 from gangpack.engine.report.stranded import gpu_table
 
-from ._arguments import Time, optional_text, planned_pods, seconds, shapes_of
+from ._arguments import Time, duration, optional_text, planned_pods, seconds, shapes_of
+from ._exclusive import Exclusive
 from ._plan import Plan
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Scheduler:
         self._config = _checked(config)
         self._engine = Engine(self._config, partial)
         self._projector = Projector(self._config.gpu_resource)
-        self._lock = threading.Lock()
+        self._lock = Exclusive()
 
     def _change(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         self._engine.change(*self._projector.change(rows, deleted, self._engine.store.objects))
@@ -65,11 +65,20 @@ class Scheduler:
             known = self._engine.store.objects.keys() | self._projector.keys()
             self._change(rows, known.difference(map(source_key, rows)))
 
-    def schedule(self, now: Time = None) -> Plan:
-        """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still."""
-        time = seconds(now)
-        with self._lock:
-            return Plan(*self._engine.schedule(time))
+    def schedule(self, now: Time = None, *, budget: float | None = None) -> Plan:
+        """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still.
+
+        After `budget` seconds no more gangs are tried. If Ctrl-C ends the call, what it had placed is taken back.
+        """
+        time, limit = seconds(now), duration("budget", budget)
+        with self._lock as lock:
+            plan = Plan(*self._engine.schedule(time, Limits(limit, lock.interrupted)))
+            try:
+                lock.deliver()
+            except BaseException:
+                self._engine.forget(planned_pods(plan))
+                raise
+            return plan
 
     def forget(self, rows: object) -> None:
         """Take back a plan, or some rows of its bindings, nominations or evictions."""
@@ -81,7 +90,7 @@ class Scheduler:
         """An independent copy, with the same objects and assumptions, to try things on."""
         twin = copy.copy(self)
         with self._lock:
-            twin._engine, twin._lock = self._engine.fork(), threading.Lock()
+            twin._engine, twin._lock = self._engine.fork(), Exclusive()
             twin._projector = self._projector.copy()
         return twin
 

@@ -109,6 +109,7 @@ class Arrays(Mutable):
         self.cells = Table(self, records.CELL_DTYPE)
         self.queues = Table(self, records.QUEUE_DTYPE)
         self.budgets = Table(self, records.BUDGET_DTYPE)
+        self.holdings = np.zeros(_FIRST_SIZE, records.HOLDING_DTYPE)
         self.outcomes = np.zeros(_FIRST_SIZE, records.OUTCOME_DTYPE)
         self.refusals = np.zeros(_FIRST_SIZE, records.REFUSAL_DTYPE)
         #: The engine's own account of each gang record.
@@ -127,6 +128,7 @@ class Arrays(Mutable):
         size = len(table.rows)
         if table is self.pods:
             self.texts.grow(size)
+            self.holdings = grown(self.holdings, size)
         elif table is self.gangs:
             self.outcomes, self.refusals = grown(self.outcomes, size), grown(self.refusals, size)
             self.summaries = grown(self.summaries, size, fill=None)

@@ -1,7 +1,8 @@
 """The engine: rows in, plans out."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from .gangs.holds import Carried
 from .gangs.memory import remember
 from .history import History
 from .model import Gang, Key, Pod, Row, source_key
+from .report.outcomes import Page, next_page
 from .report.snapshot import Snapshot, take_snapshot
 from .report.warnings import Warnings
 from .scorer_link import ScorerLink
@@ -24,6 +26,16 @@ from .store import Store, id_of
 
 #: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
 _CLUTTER = 50_000
+
+
+class Limits(NamedTuple):
+    """What ends a cycle early."""
+
+    seconds: float = math.inf
+    interrupted: Callable[[], bool] = bool
+
+
+UNLIMITED = Limits()
 
 
 class Engine(Mutable):
@@ -39,7 +51,8 @@ class Engine(Mutable):
         self._partial = partial
         self._needed_weight = 0
         #: What each history account held when the last cycle ended.
-        self._allocated = np.zeros(0)
+        self._allocated: Array | None = None
+        self._page: Page | None = None
         self.state.sync()
         self.warnings = Warnings()
 
@@ -94,7 +107,7 @@ class Engine(Mutable):
     def rebuild(self, carried: Carried) -> None:
         """Derive everything afresh from the store."""
         self.state = State(self.store, self.config, self.history, self._partial)
-        self.state.loader.carried = carried
+        self.state.loader.carried, self._page = carried, None
         for rows in self.store.objects.values():
             for row in rows:
                 self.state.notice(row, True)
@@ -107,10 +120,12 @@ class Engine(Mutable):
         twin.state.sync()
         return twin
 
-    def schedule(self, now: float | None) -> tuple[Snapshot, Warnings]:
-        return take_snapshot(self.state, *self.cycle(now), self.now), self.warnings
+    def schedule(self, now: float | None, limits: Limits = UNLIMITED) -> tuple[Snapshot, Warnings]:
+        state, lists = self.state, self.cycle(now, limits)
+        self._page = next_page(state.arrays, lists[0], state.kernel.tried(), self._page)
+        return take_snapshot(state, *lists, self.now, self._page), self.warnings
 
-    def cycle(self, now: float | None) -> tuple[Array, Array, Array, Array]:
+    def cycle(self, now: float | None, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
         """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""
         state, arrays = self.state, self.state.arrays
         if now is not None and not now <= self.now:
@@ -121,21 +136,21 @@ class Engine(Mutable):
         by_history = self.config.history if settings.history is None else settings.history
         if by_history:
             self.history.half_life = settings.history_half_life or self.config.history_half_life
-            self.history.advance(self.now, self._allocated)
+            self.history.advance(self.now, self._held_by_account() if self._allocated is None else self._allocated)
             waiting = self._by_past_use(waiting)
-        lists = self.run(waiting)
+        lists = self.run(waiting, limits)
         if by_history:
             self._allocated = self._held_by_account()
         return lists
 
-    def run(self, gangs: Array) -> tuple[Array, Array, Array, Array]:
+    def run(self, gangs: Array, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
         """A cycle over these gangs alone."""
         state, arrays = self.state, self.state.arrays
         if self._scorer is None:
-            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size)
+            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
         kept = self._scorer.attach(state)
         try:
-            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size)
+            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
         finally:
             self._scorer.detach(state, kept)
 

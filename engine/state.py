@@ -40,6 +40,7 @@ from .resources import Resources
 from .store import Id, Store, id_of
 
 _QUEUEING = {Queue, Route, Flavor, Topology, Namespace, Settings}
+_WORTH_GROUPING = 16
 
 
 class State(Mutable):
@@ -100,6 +101,8 @@ class State(Mutable):
         """Bring every record up to date with what has been noticed."""
         nodes, changed, self._changed = self.cluster.nodes, self._changed, set()
         names = {nodes.rows[slot].name for slot in nodes.changed}
+        if len(newcomers := nodes.newcomers()) >= _WORTH_GROUPING:
+            nodes.group_newcomers(self.references.finder.likely_levels(newcomers[0].labels))
         if names or Domain in changed:
             self.cluster.sync(self.kernel, list(self._store.all(Domain)) if Domain in changed else None)
         if names or changed:

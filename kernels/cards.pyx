@@ -228,7 +228,7 @@ cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil:
             state.shared = state.shared | 1ULL << card if record.sharers else state.shared & ~(1ULL << card)
         if s.scorer != NULL and state.healthy >> card & 1:
             s.card_free[<int64_t>pod.node * s.width + card] = thousandths_left(state, record, card)
-    return count_bits(shared) - count_bits(state.shared)
+    return 0 if shared == state.shared else count_bits(shared) - count_bits(state.shared)
 
 
 cdef inline int32_t thousandths_left(NodeCards* state, Card* record, int32_t card) noexcept nogil:

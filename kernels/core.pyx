@@ -1,13 +1,13 @@
 """The calls that the engine makes into the kernels. It has validated everything that they read."""
 
-from libc.math cimport NAN, isinf
+from libc.math cimport INFINITY, NAN, isinf
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from .cards cimport count_bits
-from .cycle cimport Report, run_cycle
+from .cycle cimport Report, begin_cycle, continue_cycle, end_cycle, seconds
 from .ledger cimport lift, note_change, note_upheaval, put_back, set_pod
 from .quota cimport share_of
 from .records cimport LEAVING, LIFTED, PINNED, SEARCH_LIMIT, UNUSED, WAITING, Binding, Eviction, Part, Pod
@@ -17,6 +17,9 @@ from .views cimport drop_views, pods_on_node
 from .workspace cimport Workspace, address
 
 from .records import BINDING_DTYPE, EVICTION_DTYPE
+
+# How long a cycle runs before it asks whether it has been interrupted.
+cdef double PAUSE_EVERY = 0.05
 
 
 cdef object copy_out(void* start, Py_ssize_t size, Py_ssize_t item_size, dtype):
@@ -152,9 +155,17 @@ cdef class Kernel(Workspace):
     def wake_all(self):
         note_upheaval(&self.s)
 
-    def cycle(self, waiting, int32_t pods, int32_t queues):
-        """Give each waiting gang its turn. Returns the gangs, bindings, nominations and evictions of the plan."""
+    def tried(self):
+        """The gangs whose outcomes the last cycle wrote."""
+        return copy_out(self.s.tried, self.s.tried_count, 4, np.int32)
+
+    def cycle(self, waiting, int32_t pods, int32_t queues, double budget=INFINITY, interrupted=bool):
+        """Give each waiting gang its turn. Returns the gangs, bindings, nominations and evictions of the plan.
+
+        It ends early after `budget` seconds, or once `interrupted()` is true.
+        """
         cdef State* s = &self.s
+        cdef double deadline = seconds() + budget
         cdef Report report = Report(
             <int32_t*>self.scratch("listed", 2 * len(waiting), 4),
             <int32_t*>self.scratch("bindings", pods + pods // 2, 4),
@@ -164,7 +175,12 @@ cdef class Kernel(Workspace):
         s.waiting, s.waiting_count = <int32_t*>address(waiting), len(waiting)
         s.pod_count, s.queue_count = pods, queues
         with nogil:
-            run_cycle(s, &report)
+            begin_cycle(s, &report)
+            while continue_cycle(s, min(deadline, seconds() + PAUSE_EVERY)) and seconds() < deadline:
+                with gil:
+                    if interrupted():
+                        break
+            end_cycle(s, &report)
         return (
             copy_out(report.gangs, report.gang_count, 4, np.int32),
             copy_out(report.bindings, report.binding_count, 4, np.int32),

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from .choice cimport descend, describe, fewest_needed, is_tighter, share_out, spread_evenly, tightest
 from .state cimport COVER_CELLS, Choice, Range, below, depth_of
-from .vector cimport largest
+from .vector cimport largest, least_of
 
 cdef int64_t IMPOSSIBLE = 1LL << 62
 
@@ -40,7 +40,7 @@ cdef inline int64_t price(Knapsack* sack, Choice* item) noexcept nogil:
 
 cdef bint solve(State* s, Room* room, Knapsack* sack, int32_t domain, Wish wish) noexcept nogil:
     """Fill the table of the least price for each need from each item on. False if the problem is too large."""
-    cdef int32_t level = depth_of(s.tree, domain), i, pods
+    cdef int32_t level = depth_of(s.tree, domain), i, pods, held
     cdef double bound = room.count[domain] + 1.0
     cdef int64_t* row
     cdef int64_t* skipped
@@ -57,9 +57,10 @@ cdef bint solve(State* s, Room* room, Knapsack* sack, int32_t domain, Wish wish)
         row[pods] = IMPOSSIBLE if pods else 0
     for i in range(sack.size - 1, -1, -1):
         row, skipped = &s.cover_table[i * sack.width], &s.cover_table[sack.items[i].gpus * sack.width]
-        cost = price(sack, &sack.items[i])
-        for pods in range(sack.width):
-            row[pods] = min(skipped[pods], cost + row[sack.width + max(0, pods - sack.items[i].count)])
+        cost, held = price(sack, &sack.items[i]), min(sack.items[i].count, sack.width)
+        for pods in range(held):
+            row[pods] = min(skipped[pods], cost)
+        least_of(&row[held], &skipped[held], &row[sack.width], cost, sack.width - held)
     return True
 
 
@@ -105,6 +106,15 @@ cdef double exact_cost(State* s, Room* room, int32_t domain, Wish wish) noexcept
     return cost
 
 
+cdef inline bint needs_more_children(
+    State* s, Room* room, int32_t domain, Wish wish, double children, Choice* rival
+) noexcept nogil:
+    """Whether the domain's largest child shows that it cannot beat a rival that needs so many. It saves a sort."""
+    cdef int32_t first = s.tree.first_child[domain]
+    children -= room.count[domain] > rival.count
+    return largest(&room.count[first], s.tree.first_child[domain + 1] - first) * children < wish.need
+
+
 cdef int32_t least_spread(State* s, Room* room, Range span, Wish wish) noexcept nogil:
     """The domain of the span that holds the need in the fewest descendants, then the tightest. Or -1."""
     cdef Choice best = Choice(-1, 0, 0, 0), other
@@ -116,6 +126,8 @@ cdef int32_t least_spread(State* s, Room* room, Range span, Wish wish) noexcept 
             continue
         if span.end - span.first == 1:
             return domain
+        if best.domain >= 0 and not deep and needs_more_children(s, room, domain, wish, best_cost, &best):
+            continue
         # Counting each level on its own gives a lower bound, which is exact one level down.
         cost, other = spread_cost(s, room, domain, wish), describe(s, room, domain)
         if deep and (cost < best_cost or (cost == best_cost and is_tighter(&other, &best))):

@@ -1,23 +1,20 @@
-"""One scheduling cycle: line the waiting gangs up, give each its turn, and report."""
+"""One scheduling cycle: line the waiting gangs up, give each its turn, and report. It can pause between turns."""
 
 from libc.math cimport INFINITY, NAN, isnan
 from libc.string cimport memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from .leaf cimport order_ranks
 from .ledger cimport note_change, note_upheaval, restate, set_pod
-from .order cimport clear_lanes, join_lane, lane_of, run_lanes
+from .order cimport build_order, clear_lanes, enlist, has_turns, join_lane, lane_of, next_turn
 from .parts cimport aim_at_minimum, is_satisfied
 from .preempt cimport evict_pod
 from .records cimport (
-    ANY_CHANGE, ASSUMED, BLOCKED, BOUND, NOMINATED, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
+    ANY_CHANGE, ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
     Outcome, Part, Pod,
 )
 from .refusals cimport is_still_refused
-from .state cimport NONE_FITS, is_leaf, select_option
-
-cdef enum:
-    NO_LANE = -2
-    MANY_LANES = -1
+from .state cimport MANY_LANES, NO_LANE, is_leaf, select_option
 
 
 cdef inline int32_t widen(int32_t only, int32_t lane) noexcept nogil:
@@ -42,10 +39,7 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
             outcome.listed = gang.blocked > 0 or s.parts[gang.root].waiting + gang.promised + gang.unannounced > 0
             if not outcome.listed and not is_short(s, gang):
                 continue
-            outcome[0] = Outcome(0, 0, NAN, 0, 0, 0, 0, NONE_FITS, -1, 0, 0, False, False, outcome.listed)
-            outcome.reason = BLOCKED if gang.blocked else 0
-            s.tried[s.tried_count] = index
-            s.tried_count += 1
+            enlist(s, index)
             if gang.blocked or not outcome.listed:
                 report.gangs[report.gang_count] = index
                 report.gang_count += outcome.listed
@@ -94,7 +88,7 @@ cdef void report_gang(State* s, Report* report, int32_t index) noexcept nogil:
         return
     gang.unannounced, outcome.nominated = 0, gang.promised == NOMINATED
     select_option(s, index, gang.option)
-    if is_short(s, gang):
+    if is_short(s, gang) and outcome.reason != OUT_OF_TIME:
         release_if_stuck(s, index)
     for part in range(gang.root, root.end if gang.touched_in == s.header.cycle else 0):
         if is_leaf(s, part):
@@ -133,16 +127,39 @@ cdef void free_evicted_placeholders(State* s) noexcept nogil:
             note_upheaval(s)
 
 
-cdef void run_cycle(State* s, Report* report) noexcept nogil:
-    cdef int32_t only, i
+cdef double seconds() noexcept nogil:
+    """The clock that a time budget runs on. No decision but when to pause reads it."""
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + now.tv_nsec * 1e-9
+
+
+cdef void begin_cycle(State* s, Report* report) noexcept nogil:
     s.header.cycle += 1
     memset(s.precedents, 0, sizeof(s.precedents))
-    s.placing, s.prospects.gang = ASSUMED, -1
+    s.placing, s.prospects.gang, s.out_of_time = ASSUMED, -1, False
     s.relaxed = s.trail_size = s.choices_used = s.totals_kept = s.totals_made = 0
     s.tried_count = s.eviction_count = s.reserver_count = s.leaving_count = 0
-    only = line_up(s, report)
-    if only != NO_LANE:
-        run_lanes(s, only)
+    s.only_lane = line_up(s, report)
+    if s.only_lane == MANY_LANES:
+        build_order(s)
+
+
+cdef bint continue_cycle(State* s, double until) noexcept nogil:
+    """Take turns until a time, but at least one that does real work. False once none is left."""
+    while has_turns(s):
+        s.worked = False
+        next_turn(s)
+        if s.worked and seconds() >= until:
+            break
+    return has_turns(s)
+
+
+cdef void end_cycle(State* s, Report* report) noexcept nogil:
+    cdef int32_t i
+    s.out_of_time = True
+    while has_turns(s):
+        next_turn(s)
     s.totals_kept = 0
     for i in range(s.tried_count):
         report_gang(s, report, s.tried[i])

@@ -8,6 +8,7 @@ from .records cimport (
     ANY, BY_FAIR_SHARE, GPU, INDEPENDENT, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED,
     Cell, Gang, Need, Part, Pod, Queue,
 )
+from .screen cimport too_few_gpus_to_free
 from .state cimport NONE_FITS, POTENTIAL, Prospects, fit_of, is_leaf
 from .views cimport drop_views
 
@@ -191,7 +192,7 @@ cdef inline void add_prospect(State* s, int32_t index) noexcept nogil:
 
 
 cdef bint survey_prospects(State* s) noexcept nogil:
-    """Work out what would be free without every exposed pod. False if there is none."""
+    """Work out what would be free without every exposed pod. False if there is none, or they cannot help."""
     cdef Gang* gang = &s.gangs[s.gang]
     cdef int64_t lowest = s.header.lowest_priority
     cdef bint reclaims
@@ -202,6 +203,11 @@ cdef bint survey_prospects(State* s) noexcept nogil:
     if not reclaims and not outranks(s, s.gang, gang.queue, lowest, 1e300):
         return False
     if not same_prospects(s, reclaims):
+        if not reclaims and s.screened != s.header.clock:
+            # Once only: if more gangs ask while nothing changes, they share one survey.
+            s.screened = s.header.clock
+            if too_few_gpus_to_free(s):
+                return False
         s.prospects = Prospects(s.header.clock, s.gang, reclaims, False, False, 0, NONE_FITS, 0)
         s.leaving_count = 0
         memcpy(s.potential, s.free, s.resources * s.stride * sizeof(int64_t))

@@ -1,6 +1,6 @@
 """Places a gang part by part. A group tries its candidate domains from the best on; siblings are not revisited."""
 
-from .choice cimport describe, is_tighter
+from .choice cimport describe, is_tighter, tightest
 from .cover cimport Wish, counted_level, spread_cost
 from .leaf cimport Scope, enter, place_pods
 from .ledger cimport undo
@@ -9,6 +9,7 @@ from .quota cimport affordable
 from .records cimport Part
 from .rules cimport counts_under_rules, is_stepwise, room_for
 from .state cimport FREE, NO_LEVELS, Choice, Range, Room, below, depth_of, fit_of, is_leaf, lacking, required_level
+from .vector cimport largest
 from .views cimport plain_counts
 
 
@@ -18,16 +19,22 @@ cdef inline int32_t* upper_bounds(State* s, int32_t part, int32_t scope, int32_t
     return plain_counts(s, source, fit_of(s, part).mask, fit_of(s, part).request)
 
 
+cdef inline int32_t needed_for(State* s, int32_t part, int32_t leaf) noexcept nogil:
+    """The pods of a leaf without which a part around it cannot be satisfied."""
+    cdef int32_t inner = leaf
+    while inner != part and s.parts[inner].forced:
+        inner = s.parts[inner].parent
+    return pods_needed(s, leaf) if inner == part else 0
+
+
 cdef int32_t list_candidates(State* s, int32_t part, int32_t scope, int32_t level, int32_t source) noexcept nogil:
     """List, on top of the stack, the domains of a level in which each part that is needed would fit on its own."""
     cdef Choice* found = &s.choices[s.choices_used]
     cdef Range span = below(s.tree, scope, level)
     cdef int32_t* counts = upper_bounds(s, main_leaf(s, part), scope, source)
-    cdef int32_t need = 0, size = 0, kept, i, inner = main_leaf(s, part)
-    while inner != part and s.parts[inner].forced:
-        inner = s.parts[inner].parent
-    if inner == part:
-        need = pods_needed(s, main_leaf(s, part))
+    cdef int32_t need = needed_for(s, part, main_leaf(s, part)), size = 0, kept, i, inner
+    if largest(&counts[span.first], span.end - span.first) < need:
+        return 0
     for i in range(span.first, span.end):
         found[size].domain = i
         size += counts[i] >= need
@@ -66,10 +73,26 @@ cdef void rate_candidates(State* s, int32_t part, Scope scope, Choice* found, in
     s.choices_used -= size
 
 
+cdef int32_t favourite(State* s, int32_t part, Scope scope, int32_t level) noexcept nogil:
+    """The candidate that would be rated best, where tightness alone decides that. Otherwise -1."""
+    cdef int32_t leaf = main_leaf(s, part), need = needed_for(s, part, leaf)
+    cdef Room room
+    if not need or level < scope.preferred:
+        return -1
+    room = room_for(s, leaf, scope.domain, FREE)
+    if counted_level(s, &room, scope.domain, Wish(lacking(s, leaf), 0, scope.preferred, s.tree.depth, 0)) > level:
+        return -1
+    return tightest(s, &room, below(s.tree, scope.domain, level), need)
+
+
 cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noexcept nogil:
     cdef Choice* found = &s.choices[s.choices_used]
-    cdef int32_t size = list_candidates(s, part, scope.domain, level, FREE), left = size, best, i
+    cdef Scope first = Scope(favourite(s, part, scope, level), scope.preferred, scope.company)
+    cdef int32_t size, left, best, i
     cdef bint placed = False
+    if first.domain >= 0 and fill(s, part, first):
+        return True
+    size = left = list_candidates(s, part, scope.domain, level, FREE)
     if size:
         rate_candidates(s, part, scope, found, size)
     s.choices_used += size
@@ -81,7 +104,7 @@ cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noe
         scope.domain = found[best].domain
         left -= 1
         found[best] = found[left]
-        placed = fill(s, part, scope)
+        placed = scope.domain != first.domain and fill(s, part, scope)
     s.choices_used -= size
     return placed
 

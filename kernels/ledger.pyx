@@ -1,11 +1,11 @@
 """The one place where pods take and give back room, tags and quota, with a trail to undo it."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT32_MIN, int64_t
 
 from .cards cimport choose_cards, use_cards
 from .quota cimport use_quota
-from .records cimport BOUND, GPU, LEAVING, LIFTED, WAITING, Mark, Need, Part, Pod, Request, Tag
-from .state cimport Move, fit_of
+from .records cimport BOUND, GPU, LEAVING, LIFTED, WAITING, Holding, Mark, Need, Part, Pod, Request, Tag
+from .state cimport NONE_FITS, Move, fit_of
 
 
 cdef void note_node(State* s, int32_t node) noexcept nogil:
@@ -55,7 +55,7 @@ cdef inline void link(State* s, int32_t index) noexcept nogil:
     s.first_pod[pod.node] = index
     for mark in range(pod.first_mark, pod.first_mark + pod.marks):
         tag = &s.tags[s.marks[mark].tag]
-        s.marks[mark].previous, s.marks[mark].next = -1, tag.head
+        s.marks[mark].node, s.marks[mark].previous, s.marks[mark].next = pod.node, -1, tag.head
         if tag.head >= 0:
             s.marks[tag.head].previous = mark
         tag.head = mark
@@ -96,6 +96,12 @@ cdef inline void count_member(State* s, int32_t index, int32_t old, int32_t new)
         at = part.parent
 
 
+cdef inline Holding holding_of(State* s, Pod* pod) noexcept nogil:
+    cdef Request* request = &s.requests[pod.request]
+    cdef int64_t gpus = s.asks[request.ask].cards if request.ask >= 0 and not request.gpus else request.gpus
+    return Holding(pod.node, INT32_MIN if pod.state == LEAVING else pod.priority, min(gpus, NONE_FITS))
+
+
 cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept nogil:
     """Put a pod in a state and on a node, with no way back."""
     cdef Pod* pod = &s.pods[index]
@@ -108,6 +114,7 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
     if node < 0:
         pod.cards = 0
     pod.node, pod.state = node, state
+    s.holdings[index] = holding_of(s, pod) if holds else Holding(0, 0, 0)
     if holds and not stays:
         add_room(s, pod, -1)
         link(s, index)

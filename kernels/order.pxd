@@ -1,9 +1,13 @@
+from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
-from .state cimport State
+from .records cimport BLOCKED, Outcome
+from .state cimport NONE_FITS, State
 
 cdef void clear_lanes(State* s) noexcept nogil
-cdef void run_lanes(State* s, int32_t only) noexcept nogil
+cdef void build_order(State* s) noexcept nogil
+cdef bint has_turns(State* s) noexcept nogil
+cdef void next_turn(State* s) noexcept nogil
 
 
 cdef inline int32_t lane_of(State* s, int32_t queue) noexcept nogil:
@@ -19,3 +23,13 @@ cdef inline void join_lane(State* s, int32_t lane, int32_t turn) noexcept nogil:
     else:
         s.links[s.lanes[lane].last] = turn
     s.lanes[lane].last = turn
+
+
+cdef inline void enlist(State* s, int32_t gang) noexcept nogil:
+    """No cached refusal stands for the gang, so this cycle has to report on it."""
+    cdef Outcome* outcome = &s.outcomes[gang]
+    outcome[0] = Outcome(0, 0, NAN, 0, 0, 0, 0, NONE_FITS, -1, 0, 0, False, False, outcome.listed)
+    outcome.reason = BLOCKED if s.gangs[gang].blocked else 0
+    s.refusals[gang].clock = 0
+    s.tried[s.tried_count] = gang
+    s.tried_count += 1

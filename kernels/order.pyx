@@ -68,15 +68,22 @@ cdef void take_growth_turn(State* s, int32_t index) noexcept nogil:
 cdef inline void take_turn(State* s, int32_t index) noexcept nogil:
     cdef Lane* lane = &s.lanes[index]
     cdef int32_t turn = lane.next, gang, result = REFUSED
+    cdef bint refused
     if is_growing(s, lane):
         take_growth_turn(s, index)
         return
-    gang, lane.next = s.waiting[turn], s.links[turn]
-    if not is_still_refused(s, gang):
-        s.refusals[gang].clock = 0
-        result = first_turn(s, gang, lane.blocker)
-    if result == REFUSED and lane.blocker < 0 and index < s.queue_count and s.queues[index].strict:
-        lane.blocker = gang
+    while True:
+        gang, lane.next = s.waiting[turn], s.links[turn]
+        refused = is_still_refused(s, gang)
+        if not refused:
+            if s.refusals[gang].clock:
+                enlist(s, gang)  # an earlier turn of this cycle has woken it
+            result = first_turn(s, gang, lane.blocker)
+        if result == REFUSED and lane.blocker < 0 and index < s.queue_count and s.queues[index].strict:
+            lane.blocker = gang
+        if not refused or s.only_lane < 0 or lane.next < 0 or lane.growers >= 0:
+            break
+        turn = lane.next
     if result == GROWS:
         s.links[turn] = -1
         if lane.growers < 0:
@@ -180,18 +187,25 @@ cdef bint advance(State* s, int32_t index) noexcept nogil:
     return refresh(s, index)
 
 
-cdef void run_lanes(State* s, int32_t only) noexcept nogil:
-    """Take every turn. `only` names the one lane in which anything can happen, if there is such a lane."""
+cdef void build_order(State* s) noexcept nogil:
+    """Arrange the lanes to compete, which is needed only if things can happen in several."""
     cdef int32_t lane, used = 0, root = s.queue_count + 1
-    if only >= 0:
-        while s.lanes[only].next >= 0 or s.lanes[only].growers >= 0:
-            take_turn(s, only)
-        return
     enrol(s, False)
     for lane in range(root + 1):
         s.lanes[lane].heap, used = used, used + s.lanes[lane].children
         s.lanes[lane].children = 0
     enrol(s, True)
     build_heaps(s, root)
-    while s.lanes[root].children:
-        advance(s, root)
+
+
+cdef bint has_turns(State* s) noexcept nogil:
+    if s.only_lane >= 0:
+        return s.lanes[s.only_lane].next >= 0 or s.lanes[s.only_lane].growers >= 0
+    return s.lanes[s.queue_count + 1].children > 0
+
+
+cdef void next_turn(State* s) noexcept nogil:
+    if s.only_lane >= 0:
+        take_turn(s, s.only_lane)
+    else:
+        advance(s, s.queue_count + 1)

@@ -70,6 +70,7 @@ cpdef enum:
     POD_RULES = 7
     TOPOLOGY = 8
     SEARCH_LIMIT = 9
+    OUT_OF_TIME = 10
 
 cpdef enum:
     NEVER = 0
@@ -140,6 +141,7 @@ cdef struct Tag:
 cdef struct Mark:
     int32_t tag
     int32_t pod
+    int32_t node
     int32_t next
     int32_t previous
 
@@ -172,6 +174,12 @@ cdef struct Pod:
     double started
     double run_time
     uint64_t cards
+
+# The little of a pod that has to be read of all pods at once, to see that evictions cannot free enough GPUs.
+cdef struct Holding:
+    int32_t node
+    int32_t priority  # the lowest there is while it leaves
+    int32_t gpus  # the cards that it touches; 0 while it holds no room
 
 # A gang is a tree of parts in preorder. Leaves hold pods of one shape; a subtree's pods are contiguous.
 cdef struct Part:

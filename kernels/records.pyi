@@ -22,6 +22,7 @@ ASK_DTYPE: np.dtype[np.void]
 CARD_DTYPE: np.dtype[np.void]
 NODE_CARDS_DTYPE: np.dtype[np.void]
 BINDING_DTYPE: np.dtype[np.void]
+HOLDING_DTYPE: np.dtype[np.void]
 ADMITTED: int
 ANY: int
 ANY_CHANGE: int
@@ -64,6 +65,7 @@ NOMINATED: int
 NO_REASON: int
 ONE_GPU: int
 ORDER_MATTERS: int
+OUT_OF_TIME: int
 PINNED: int
 PLACEHOLDER: int
 PODS: int

@@ -8,11 +8,12 @@ from .state cimport (
     lacking, leaf_of, level_of, node_of, value_at,
 )
 from .vector cimport sum_children
-from .views cimport counts_for, plain_counts
+from .views cimport counts_for, holds_tag, plain_counts
 
 cdef enum:
-    # A tag with more pods than this is worth a view of its own; fewer are struck out one by one.
+    # A tag with more pods than this, plus one for every few nodes, is worth a view. Fewer are struck out one by one.
     COMMON_TAG = 48
+    NODES_PER_CARRIER = 8
 
 # A rule, with the pods of its tag tallied by value in `s.tallies`.
 cdef struct Survey:
@@ -128,11 +129,36 @@ cdef inline bint carried_by_gang(State* s, int32_t tag) noexcept nogil:
     return False
 
 
-cdef void strike_carriers(State* s, Rule* rule) noexcept nogil:
-    cdef int32_t mark = s.tags[rule.tag].head
+cdef inline void strike(State* s, int32_t domain, int32_t scope) noexcept nogil:
+    cdef int32_t pods = s.narrowed[domain]
+    while pods and domain >= scope:
+        s.narrowed[domain] -= pods
+        domain = s.tree.parent[domain]
+
+
+cdef void strike_carriers(State* s, int32_t tag, int32_t scope, Range leaves) noexcept nogil:
+    """Count the scope's nodes that hold the tag as full, going by its pods or by those nodes, whichever are fewer."""
+    cdef int32_t mark = s.tags[tag].head, leaf
+    if leaves.end - leaves.first < s.tags[tag].size // 2:
+        for leaf in range(leaves.first, leaves.end):
+            if s.narrowed[leaf] and holds_tag(s, node_of(s.tree, leaf), tag):
+                strike(s, leaf, scope)
+        return
     while mark >= 0:
-        s.narrowed[leaf_of(s.tree, s.pods[s.marks[mark].pod].node)] = 0
+        leaf = leaf_of(s.tree, s.marks[mark].node)
+        if leaves.first <= leaf < leaves.end:
+            strike(s, leaf, scope)
         mark = s.marks[mark].next
+
+
+cdef Range copy_scope(State* s, int32_t* counts, int32_t scope) noexcept nogil:
+    """Start narrowing the counts of a domain and all under it. Returns its nodes."""
+    cdef Range span = Range(scope, scope + 1)
+    while True:
+        memcpy(&s.narrowed[span.first], &counts[span.first], (span.end - span.first) * sizeof(int32_t))
+        if span.first >= s.tree.start[s.tree.depth]:
+            return span
+        span = Range(s.tree.first_child[span.first], s.tree.first_child[span.end])
 
 
 cdef void strike_nodes(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
@@ -169,7 +195,7 @@ cdef void sum_up(State* s, Fit* fit, int32_t scope, int32_t slices) noexcept nog
 
 cdef inline bint joins_key(State* s, Rule* rule, ViewKey* key) noexcept nogil:
     cdef int32_t i
-    if rule.kind == AVOID and s.tags[rule.tag].size > COMMON_TAG and by_node(s, rule.key):
+    if rule.kind == AVOID and s.tags[rule.tag].size > COMMON_TAG + s.nodes // NODES_PER_CARRIER and by_node(s, rule.key):
         for i in range(VIEW_TAGS):
             if key.tags[i] < 0 or key.tags[i] == rule.tag:
                 key.tags[i] = rule.tag
@@ -188,7 +214,7 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
     cdef int32_t slices = 0 if lasting or s.relaxed & NO_LEVELS else fit.slices
     cdef ViewKey key = ViewKey(source, s.tree_index, mask, fit.request, s.node_limit, [-1, -1])
     cdef int32_t* counts
-    cdef bint narrows = slices > 0
+    cdef bint narrows = slices > 0, stale_sums = slices > 0
     cdef int32_t i
     cdef Range leaves
     if one_per_node(s, fit):
@@ -199,16 +225,17 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
     counts = counts_for(s, key)
     if not narrows:
         return counts
-    leaves = below(s.tree, scope, s.tree.depth)
-    memcpy(&s.narrowed[leaves.first], &counts[leaves.first], (leaves.end - leaves.first) * sizeof(int32_t))
+    leaves = copy_scope(s, counts, scope)
     for i in range(rule_count(s, fit)):
         if not applies(s, &rule[i]) or joins_key(s, &rule[i], &key):
             continue
         if rule[i].kind == AVOID and by_node(s, rule[i].key):
-            strike_carriers(s, &rule[i])
+            strike_carriers(s, rule[i].tag, scope, leaves)
         elif not (lasting and NEED <= rule[i].kind <= SPREAD and carried_by_gang(s, rule[i].tag)):
             strike_nodes(s, &rule[i], leaves, lacking(s, part))
-    sum_up(s, fit, scope, slices)
+            stale_sums = True
+    if stale_sums:
+        sum_up(s, fit, scope, slices)
     return s.narrowed
 
 

@@ -4,8 +4,8 @@
 from libc.stdint cimport int32_t, int64_t, int8_t, uint64_t, uint8_t
 
 from .records cimport (
-    MAX_LEVELS, NODE_KEY, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards, Option,
-    Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
+    MAX_LEVELS, NODE_KEY, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Holding, Mark, Need,
+    NodeCards, Option, Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
 )
 
 cdef extern from *:
@@ -22,6 +22,10 @@ cdef enum:
     SEARCH_CELLS = 1 << 14
     SEARCH_PARTS = 128
     NONE_FITS = 0x7fffffff
+
+cdef enum:
+    NO_LANE = -2
+    MANY_LANES = -1
 
 cdef enum:
     # Which amounts a view counts in.
@@ -177,6 +181,7 @@ cdef struct State:
     Mark* marks
     Rule* rules
     Pod* pods
+    Holding* holdings
     int32_t pod_count
     Part* parts
     Fit* fits
@@ -249,6 +254,7 @@ cdef struct State:
     double* search_sums
     int64_t* potential
     Prospects prospects
+    int64_t screened  # the clock when a gang was last screened for hopeless preemption
     Unit* units
     int32_t* leaving
     int32_t leaving_count
@@ -265,6 +271,9 @@ cdef struct State:
     Lane* lanes
     int32_t* lane_heaps
     int32_t live_lanes
+    int32_t only_lane  # the one in which anything can happen, or NO_LANE or MANY_LANES
+    bint worked  # the last turn was more than a look at a cache
+    bint out_of_time
     int32_t* tried  # the gangs that were not skipped
     int32_t tried_count
     Eviction* evictions

@@ -10,7 +10,8 @@ from .parts cimport aim_at_minimum, is_satisfied, pods_needed
 from .preempt cimport on_allowed_nodes, preempt, promise_stands, room_is_ready
 from .quota cimport pledge, short_cell, within_deserved
 from .records cimport (
-    ASSUMED, BLOCKED, MORE_OPTIONS, NOMINATED, QUEUED, RESERVED, SEARCH_LIMIT, UNANNOUNCED, WAITING, Gang, Outcome,
+    ASSUMED, BLOCKED, MORE_OPTIONS, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, SEARCH_LIMIT, UNANNOUNCED, WAITING, Gang,
+    Outcome,
 )
 from .refusals cimport follows_precedent, remember_refusal
 from .reserve cimport close_reservations, may_reserve, open_reservations, reserve, reserver_in_the_way
@@ -213,9 +214,12 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         gang.waiting_since = s.header.now
     if blocker < 0 and follows_precedent(s, index):
         return REFUSED
+    if s.out_of_time:
+        s.outcomes[index].reason = OUT_OF_TIME
+        return REFUSED
     select_option(s, index, gang.option)
     aim_at_minimum(s)
-    s.gave_up = False
+    s.gave_up, s.worked = False, True
     s.insisting = should_insist(s, gang)
     if gang.promised == RESERVED:
         had_reserved = on_allowed_nodes(s, RESERVED)
@@ -247,7 +251,10 @@ cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
     if not is_satisfied(s, s.root):
         s.outcomes[index].reason = BLOCKED  # it was evicted since its first turn
         return False
-    s.gave_up = False
+    if s.out_of_time:
+        s.outcomes[index].reason = OUT_OF_TIME
+        return False
+    s.gave_up, s.worked = False, True
     open_reservations(s, index)
     grown = grow(s, one_step)
     if grown:

@@ -1,5 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from .state cimport int128_t
+
 cdef void start_counts(int32_t* counts, const uint8_t* mask, int32_t limit, int32_t size) noexcept nogil
 cdef void limit_counts(int32_t* counts, const int64_t* free, int64_t amount, int32_t size) noexcept nogil
 cdef double headroom(const int32_t* counts, const int64_t* free, int32_t size) noexcept nogil
@@ -9,3 +11,7 @@ cdef int32_t largest(const int32_t* counts, int32_t size) noexcept nogil
 cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t need, int32_t size) noexcept nogil
 cdef int32_t smallest_from(const int32_t* counts, int32_t need, int32_t size) noexcept nogil
 cdef int32_t find_equal(const int32_t* counts, int32_t value, int32_t first, int32_t end) noexcept nogil
+cdef int128_t total_free(const int64_t* free, const uint8_t* mask, int32_t size) noexcept nogil
+cdef void least_of(
+    int64_t* least, const int64_t* plain, const int64_t* priced, int64_t price, int32_t size
+) noexcept nogil

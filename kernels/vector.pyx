@@ -24,6 +24,8 @@ cdef extern from *:
 
 cdef enum:
     CHUNK = 64
+    CUT_OFF = 0xffff
+    SAFE_SUM = 2048  # this many amounts add up within 64 bits
 
 
 cdef inline double exactly(int64_t amount) noexcept nogil:
@@ -90,23 +92,47 @@ cdef cloned _least_excess(const int32_t* counts, uint32_t need, Py_ssize_t size,
     result[0] = best
 
 
-cdef cloned _fewest_gpus(
-    const int32_t* counts, const int32_t* gpus, int32_t count, Py_ssize_t size, int32_t* result
+cdef inline uint32_t tightness(int32_t count, int32_t gpus, uint32_t need) noexcept nogil:
+    """Both criteria in one number, each cut off at 16 bits. Counts below the need wrap around to the limit."""
+    cdef uint32_t excess = <uint32_t>count - need
+    return (excess if excess < CUT_OFF else CUT_OFF) << 16 | <uint32_t>(gpus if gpus < CUT_OFF else CUT_OFF)
+
+
+cdef cloned _tightest(
+    const int32_t* counts, const int32_t* gpus, uint32_t need, Py_ssize_t size, int32_t* result
 ) noexcept nogil:
     cdef uint32_t best = 0xffffffffU
-    cdef uint32_t fewest, each
+    cdef uint32_t least, each
     cdef Py_ssize_t chunk = 0, winner = 0, i
     while chunk < size:
-        fewest = 0xffffffffU
-        for i in range(chunk, min(chunk + 4 * CHUNK, size)):
-            each = <uint32_t>(gpus[i] | -<int32_t>(counts[i] != count))
-            fewest = each if each < fewest else fewest
-        if fewest < best:
-            best, winner = fewest, chunk
-        chunk += 4 * CHUNK
-    while counts[winner] != count or <uint32_t>gpus[winner] != best:
-        winner += 1
-    result[0] = winner
+        least = 0xffffffffU
+        for i in range(chunk, min(chunk + 2 * CHUNK, size)):
+            each = tightness(counts[i], gpus[i], need)
+            least = each if each < least else least
+        if least < best:
+            best, winner = least, chunk
+        chunk += 2 * CHUNK
+    least = 0xffffffffU
+    for i in range(winner, min(winner + 2 * CHUNK, size)):
+        each = <uint32_t>i | -<uint32_t>(tightness(counts[i], gpus[i], need) != best)
+        least = each if each < least else least
+    result[0] = -1 if best >> 16 == CUT_OFF or best & CUT_OFF == CUT_OFF else <int32_t>least
+
+
+cdef cloned _total_free(const int64_t* free, const uint8_t* mask, Py_ssize_t size, int64_t* result) noexcept nogil:
+    cdef int64_t total = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        total += (free[i] if free[i] > 0 else 0) & -<int64_t>mask[i]
+    result[0] = total
+
+
+cdef cloned _least_of(
+    int64_t* least, const int64_t* plain, const int64_t* priced, int64_t price, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        least[i] = plain[i] if plain[i] < priced[i] + price else priced[i] + price
 
 
 cdef cloned _find_equal(
@@ -167,11 +193,33 @@ cdef int32_t smallest_from(const int32_t* counts, int32_t need, int32_t size) no
 
 cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t need, int32_t size) noexcept nogil:
     """Of the counts that meet the need: the smallest, then the one with fewest GPUs, then the first. Or -1."""
-    cdef int32_t count = smallest_from(counts, need, size)
-    cdef int32_t index = -1
-    if count != NONE_FITS:
-        _fewest_gpus(counts, gpus, count, size, &index)
+    cdef int32_t index, i, count
+    _tightest(counts, gpus, need, size, &index)
+    if index >= 0:
+        return index
+    # None meets the need, or the numbers were cut off.
+    count = smallest_from(counts, need, size)
+    for i in range(0 if count == NONE_FITS else size):
+        if counts[i] == count and (index < 0 or gpus[i] < gpus[index]):
+            index = i
     return index
+
+
+cdef int128_t total_free(const int64_t* free, const uint8_t* mask, int32_t size) noexcept nogil:
+    cdef int128_t total = 0
+    cdef int64_t part
+    cdef int32_t first = 0
+    while first < size:
+        _total_free(&free[first], &mask[first], min(size - first, SAFE_SUM), &part)
+        total, first = total + part, first + SAFE_SUM
+    return total
+
+
+cdef void least_of(
+    int64_t* least, const int64_t* plain, const int64_t* priced, int64_t price, int32_t size
+) noexcept nogil:
+    """At each index, the lesser of `plain` and `priced` plus the price."""
+    _least_of(least, plain, priced, price, size)
 
 
 cdef int32_t find_equal(const int32_t* counts, int32_t value, int32_t first, int32_t end) noexcept nogil:

@@ -2,13 +2,21 @@ from libc.math cimport floor
 from libc.stdint cimport int32_t, int64_t
 
 from .records cimport CPU, GPU, MEMORY, Request
-from .state cimport State, ViewKey, int128_t
+from .state cimport State, Tree, ViewKey, carries, int128_t
 
 cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil
 cdef int32_t* plain_counts(State* s, int32_t source, int32_t mask, int32_t request) noexcept nogil
 cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t node, int32_t limit) noexcept nogil
 cdef int128_t* free_totals(State* s, int32_t mask) noexcept nogil
+cdef void sum_over_tree(Tree* tree, int32_t* counts, int32_t* by_node, int32_t nodes) noexcept nogil
 cdef void drop_views(State* s, int32_t source) noexcept nogil
+
+
+cdef inline bint holds_tag(State* s, int32_t node, int32_t tag) noexcept nogil:
+    cdef int32_t pod = s.first_pod[node]
+    while pod >= 0 and not carries(s, pod, tag):
+        pod = s.pods[pod].next
+    return pod >= 0
 
 
 cdef inline double pods_before_starving(

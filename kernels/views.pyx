@@ -4,15 +4,20 @@ from libc.stdint cimport uint64_t, uint8_t
 from libc.string cimport memcmp
 
 from .cards cimport pods_on_cards
-from .records cimport ONE_GPU, Need
-from .state cimport (
-    EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, Tree, View, carries, leaf_of, mix,
-)
-from .vector cimport gather, headroom, limit_counts, start_counts, sum_children
+from .records cimport ONE_GPU, PODS, Need
+from .state cimport EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, View, leaf_of, mix
+from .vector cimport gather, headroom, limit_counts, start_counts, sum_children, total_free
 
 cdef enum:
     # Replaying one journal entry costs about as much as recounting this many nodes.
     RECOUNT_RATIO = 8
+    # Up to here, a 40-bit reciprocal divides exactly.
+    MOST_GPUS = 1 << 19
+
+# What has yet to be added to a domain and its ancestors.
+cdef struct Change:
+    int32_t parent
+    int32_t pods
 
 
 cdef inline int64_t* amounts_of(State* s, int32_t source) noexcept nogil:
@@ -34,13 +39,6 @@ cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t n
     return limit if s.requests[request].ask < 0 else pods_on_cards(s, request, node, amounts != s.free, limit)
 
 
-cdef inline bint holds_tag(State* s, int32_t node, int32_t tag) noexcept nogil:
-    cdef int32_t pod = s.first_pod[node]
-    while pod >= 0 and not carries(s, pod, tag):
-        pod = s.pods[pod].next
-    return pod >= 0
-
-
 cdef inline int32_t count_node(State* s, ViewKey* key, int32_t node) noexcept nogil:
     cdef int32_t i, count = pods_on_node(s, s.free, key.request, node, key.limit)
     if count and key.source == SAFE:
@@ -51,20 +49,26 @@ cdef inline int32_t count_node(State* s, ViewKey* key, int32_t node) noexcept no
     return count
 
 
+cdef void sum_over_tree(Tree* tree, int32_t* counts, int32_t* by_node, int32_t nodes) noexcept nogil:
+    cdef int32_t level
+    gather(&counts[tree.start[tree.depth]], by_node, tree.order, nodes)
+    for level in range(tree.depth - 1, -1, -1):
+        sum_children(counts, tree.first_child, tree.start[level], tree.start[level + 1])
+
+
 cdef void recount(State* s, View* view) noexcept nogil:
     cdef ViewKey* key = &view.key
-    cdef Tree* tree = &s.trees[key.tree]
     cdef Request* request = &s.requests[key.request]
     cdef int64_t* amounts = amounts_of(s, key.source)
     cdef int32_t* counts = s.node_counts
-    cdef int32_t i, mark, level
+    cdef int32_t i, mark
     start_counts(counts, &s.masks[key.mask * s.stride], key.limit, s.nodes)
     for i in range(request.first, request.first + request.count):
         limit_counts(counts, &amounts[s.needs[i].index * s.stride], s.needs[i].amount, s.nodes)
     for i in range(VIEW_TAGS):
         mark = s.tags[key.tags[i]].head if key.tags[i] >= 0 else -1
         while mark >= 0:
-            counts[s.pods[s.marks[mark].pod].node] = 0
+            counts[s.marks[mark].node] = 0
             mark = s.marks[mark].next
     for i in range(s.nodes if request.ask >= 0 else 0):
         if counts[i]:
@@ -77,52 +81,79 @@ cdef void recount(State* s, View* view) noexcept nogil:
     if request.thousandths and request.family == key.request and key.request != ONE_GPU:
         view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
         view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
-    gather(&view.count[tree.start[tree.depth]], counts, tree.order, s.nodes)
-    for level in range(tree.depth - 1, -1, -1):
-        sum_children(view.count, tree.first_child, tree.start[level], tree.start[level + 1])
+    sum_over_tree(&s.trees[key.tree], view.count, counts, s.nodes)
 
 
-cdef inline void keep_headroom(double* least, double free, int32_t count) noexcept nogil:
-    if free < least[0] * count and count:
-        least[0] = max(0.0, free) / count
+cdef inline double lower_headroom(double least, double free, int32_t count) noexcept nogil:
+    return max(0.0, free) / count if free < least * count and count else least
 
 
-cdef inline int32_t quotient(int64_t free, double amount, double reciprocal, int32_t limit) noexcept nogil:
-    """As vector.limit_counts does it, since neither a division nor a branch per node can be afforded here."""
-    cdef double room = max(0, free)
-    cdef int32_t guess = <int32_t>min(room * reciprocal + 0.5, <double>limit)
-    return guess - (guess * amount > room)
+cdef inline void pass_up(Tree* tree, int32_t* counts, Change* pending) noexcept nogil:
+    cdef int32_t domain = pending.parent
+    while domain >= 0:
+        counts[domain] += pending.pods
+        domain = tree.parent[domain]
+
+
+cdef inline void set_count(Tree* tree, int32_t* counts, Change* pending, int32_t node, int32_t count) noexcept nogil:
+    """A gang's nodes mostly share a parent, so their changes go up the tree together."""
+    cdef int32_t leaf = leaf_of(tree, node)
+    if tree.parent[leaf] != pending.parent:
+        pass_up(tree, counts, pending)
+        pending[0] = Change(tree.parent[leaf], 0)
+    pending.pods += count - counts[leaf]
+    counts[leaf] = count
 
 
 cdef void catch_up(State* s, View* view) noexcept nogil:
     cdef Tree* tree = &s.trees[view.key.tree]
+    cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
+    cdef Change pending = Change(-1, 0)
+    cdef int32_t node, count
+    cdef int64_t entry
+    for entry in range(view.synced, s.journal_size):
+        node = s.journal[entry & s.journal_mask]
+        if mask[node]:
+            count = count_node(s, &view.key, node)
+            view.cpu_headroom = lower_headroom(view.cpu_headroom, s.free[CPU * s.stride + node], count)
+            view.memory_headroom = lower_headroom(view.memory_headroom, s.free[MEMORY * s.stride + node], count)
+            set_count(tree, view.count, &pending, node, count)
+    pass_up(tree, view.count, &pending)
+
+
+cdef inline bint asks_only_gpus(State* s, ViewKey* key) noexcept nogil:
+    cdef Request* request = &s.requests[key.request]
+    cdef Need* last = &s.needs[request.first + max(0, request.count - 1)]
+    if key.source != FREE or key.tags[0] >= 0 or request.ask >= 0 or not 0 < request.gpus <= MOST_GPUS:
+        return False
+    return request.count == 1 or (request.count == 2 and last.index == PODS and last.amount == 1)
+
+
+cdef void catch_up_on_gpus(State* s, View* view) noexcept nogil:
+    """The common case, in which a cycle spends most of its time: no division, and few branches."""
+    cdef Tree tree = s.trees[view.key.tree]
     cdef Request* request = &s.requests[view.key.request]
     cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
-    cdef bint is_simple = (
-        0 < request.count <= 2 and request.ask < 0 and view.key.source == FREE and view.key.tags[0] < 0
-    )
-    cdef Need first = s.needs[request.first], last = s.needs[request.first + max(0, request.count - 1)]
-    cdef double first_reciprocal = 1.0 / max(1, first.amount), last_reciprocal = 1.0 / max(1, last.amount)
-    cdef int32_t node, domain, count, change, _level
-    cdef int64_t entry
+    cdef int64_t* free = s.free
+    cdef int64_t stride = s.stride, limit = view.key.limit, gpus, count, entry
+    cdef int64_t reciprocal = ((1LL << 40) + request.gpus - 1) // request.gpus
+    cdef bint takes_slot = request.count == 2
+    cdef double cpu = view.cpu_headroom, memory = view.memory_headroom
+    cdef Change pending = Change(-1, 0)
+    cdef int32_t node
     for entry in range(view.synced, s.journal_size):
         node = s.journal[entry & s.journal_mask]
         if not mask[node]:
             continue
-        if is_simple:
-            count = quotient(s.free[first.index * s.stride + node], first.amount, first_reciprocal, view.key.limit)
-            count = quotient(s.free[last.index * s.stride + node], last.amount, last_reciprocal, count)
-        else:
-            count = count_node(s, &view.key, node)
-        if view.cpu_headroom or view.memory_headroom:
-            keep_headroom(&view.cpu_headroom, s.free[CPU * s.stride + node], count)
-            keep_headroom(&view.memory_headroom, s.free[MEMORY * s.stride + node], count)
-        domain = leaf_of(tree, node)
-        change = count - view.count[domain]
-        for _level in range(tree.depth):
-            view.count[domain] += change
-            domain = tree.parent[domain]
-        view.count[0] += change
+        gpus = max(0, free[GPU * stride + node])
+        count = min(limit, gpus * reciprocal >> 40 if gpus <= MOST_GPUS else gpus // request.gpus)
+        if takes_slot:
+            count = min(count, max(0, free[PODS * stride + node]))
+            cpu = lower_headroom(cpu, free[CPU * stride + node], count)
+            memory = lower_headroom(memory, free[MEMORY * stride + node], count)
+        set_count(&tree, view.count, &pending, node, count)
+    pass_up(&tree, view.count, &pending)
+    view.cpu_headroom, view.memory_headroom = cpu, memory
 
 
 cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:
@@ -154,7 +185,10 @@ cdef inline View* current_view(State* s, ViewKey* key) noexcept nogil:
     if view.synced < 0 or (follows_journal and (s.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64):
         recount(s, view)
     elif follows_journal and view.synced != s.journal_size:
-        catch_up(s, view)
+        if asks_only_gpus(s, key):
+            catch_up_on_gpus(s, view)
+        else:
+            catch_up(s, view)
     view.synced = s.journal_seen = s.journal_size
     return view
 
@@ -190,9 +224,7 @@ cdef void drop_views(State* s, int32_t source) noexcept nogil:
 cdef int128_t* free_totals(State* s, int32_t mask) noexcept nogil:
     """Each resource's free amount over a mask. The ledger keeps the last few up to date."""
     cdef uint8_t* allowed = &s.masks[mask * s.stride]
-    cdef int32_t slot, resource, node
-    cdef int64_t* free
-    cdef int128_t total
+    cdef int32_t slot, resource
     for slot in range(s.totals_kept):
         if s.total_masks[slot] == mask:
             return &s.totals[slot * s.resources]
@@ -201,8 +233,5 @@ cdef int128_t* free_totals(State* s, int32_t mask) noexcept nogil:
     s.totals_kept = min(s.totals_made, TOTALS)
     s.total_masks[slot] = mask
     for resource in range(s.resources):
-        free, total = &s.free[resource * s.stride], 0
-        for node in range(s.nodes):
-            total += max(0, free[node]) * allowed[node]
-        s.totals[slot * s.resources + resource] = total
+        s.totals[slot * s.resources + resource] = total_free(&s.free[resource * s.stride], allowed, s.nodes)
     return &s.totals[slot * s.resources]

@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 import numpy as np
 
 from .records cimport (
-    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
-    Option, Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
+    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Holding, Mark, Need,
+    NodeCards, Option, Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
 )
 from .state cimport (
     COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, TOTALS, VIEWS, Choice, Lane, Memo, Move, Pick, Tree, Unit, int128_t,
@@ -57,6 +57,7 @@ cdef class Workspace:
         s.marks = <Mark*>address(arrays.marks.rows)
         s.rules = <Rule*>address(arrays.rules.rows)
         s.pods = <Pod*>address(arrays.pods.rows)
+        s.holdings = <Holding*>address(arrays.holdings)
         s.parts = <Part*>address(arrays.parts.rows)
         s.fits = <Fit*>address(arrays.fits.rows)
         s.options = <Option*>address(arrays.options.rows)

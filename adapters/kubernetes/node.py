@@ -5,7 +5,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Node, Row, Taint
+from ...engine.model import CORDON, Node, Row, Taint
 from ..devices import marks
 from ..devices import nodes as cards
 from ..document import Document
@@ -15,7 +15,7 @@ from .metadata import Condition, Fields
 from .quantity import Quantities, amounts
 from .selectors import TaintFields, taints
 
-_CORDON = Taint("node.kubernetes.io/unschedulable")
+_CORDON = Taint(CORDON)
 
 
 class _Metadata(Fields):

@@ -134,6 +134,21 @@ class Nodes(Mutable):
                 result &= (codes >= 0) == (requirement.operator == "Exists")
         return result
 
+    def newcomers(self) -> list[Node]:
+        """The nodes whose slots nothing refers to yet."""
+        return self.rows[len(self.ready) :]
+
+    def group_newcomers(self, levels: tuple[str, ...]) -> None:
+        """Give nodes that share a domain neighbouring slots, so that they share cache lines too."""
+        first, rows = len(self.ready), self.newcomers()
+        columns = [Column(_LabelReader(key)) for key in reversed(levels)]
+        if not columns or max(self.absent, default=-1) >= first:
+            return
+        for column in columns:
+            column.update(np.arange(len(rows)), rows, len(rows))
+        self.rows[first:] = rows = [rows[at] for at in np.lexsort([each.codes for each in columns]).tolist()]
+        self.slots.update(zip([row.name for row in rows], range(first, len(self)), strict=True))
+
     def sync(self) -> tuple[Array, set[str]]:
         """Bring the columns up to date. Returns the slots that changed and the labels that did."""
         order = sorted(self.changed)

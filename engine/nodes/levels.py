@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..forking import Mutable
-from ..model import HOSTNAME, Topology
+from ..model import HOSTNAME, Labels, Topology
 from ..store import Store
 from ..verdict import Verdict
 from .cluster import TIERS, Cluster, KeyName
@@ -19,6 +19,7 @@ _FABRICS = (
     tuple(f"fabric.topograph.run/tier-{tier}" for tier in range(7, -1, -1)),
     ("ib/pkey", "ib/torset"),
 )
+_HOST_ENDINGS = ("hostname", "-host", ".host_id")
 _MOST_LEVELS = 21
 
 
@@ -59,6 +60,12 @@ class LevelFinder(Mutable):
         known = self._cluster.nodes.label_keys
         fabric = next((fabric for fabric in _FABRICS if not known.isdisjoint(fabric)), ())
         return tuple(key for key in (*_ZONES, *fabric) if key in known and self._cluster.nodes.distinct(key))
+
+    def likely_levels(self, labels: Labels) -> tuple[str, ...]:
+        """The levels above single hosts that gangs will probably name, on nodes that are labelled like this one."""
+        stated = (self._configured, *(row.levels for row in self._store.all(Topology)), *_FABRICS)
+        levels = next((each for each in stated if not labels.keys().isdisjoint(each)), ())
+        return tuple(key for key in levels if key in labels and not key.endswith(_HOST_ENDINGS))
 
     def resolve(self, question: Question) -> Levels | Verdict:
         by_tier = [each for each in question.named if each.tree == "tiers"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..model import Shape
+from ..model import CORDON, Shape, Toleration
 from ..nodes.cluster import NodeRule
 from ..resources import LARGEST, with_pod
 from ..state import State
@@ -31,9 +31,11 @@ def _title(shape: Shape, notes: list[str]) -> str:
 
 
 def _given(state: State, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
+    keys = {taint.key for taints in state.cluster.nodes.taints.values for taint in taints}
+    all_but_cordon = tuple(map(Toleration, sorted(keys - {CORDON})))
     for shape, is_bare in shapes:
         choices = () if shape.any_of is None else (shape.any_of,)
-        rule = NodeRule(shape.selector, choices, None if is_bare else shape.tolerations)
+        rule = NodeRule(shape.selector, choices, all_but_cordon if is_bare else shape.tolerations)
         yield _Probe(_title(shape, []), shape, state.cluster.mask(rule))
 
 
@@ -56,7 +58,7 @@ def _waiting(state: State) -> Iterator[_Probe]:
 
 
 def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.Table:
-    """`shapes` says of each whether it is bare resources, which ignore taints. Null takes the waiting shapes."""
+    """`shapes` says of each whether it is bare resources, which tolerate taints. Null takes the waiting shapes."""
     from ...kernels.capacity import pods_per_domain
 
     cluster, arrays = state.cluster, state.arrays

@@ -141,6 +141,8 @@ def explanation(outcome: Outcome, summary: Summary, snapshot: Snapshot, names: d
             else f"its queue is strict, and {other} is ahead of it"
         )
         return Verdict("Queued", text)
+    if outcome.reason == records.OUT_OF_TIME:
+        return Verdict("SearchLimit", "the cycle's time budget ran out before its turn")
     if outcome.reason == records.QUOTA:
         reason, message = "Quota", _quota(outcome, summary, snapshot)
     elif outcome.reason > records.QUOTA:

@@ -1,11 +1,12 @@
 """Copies what a cycle decided out of the engine's arrays, which go on changing."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ...kernels import records
 from ..arrays import Array, Arrays
 from ..nodes.tree import Tree
 from ..queues.cells import Column
@@ -13,10 +14,9 @@ from ..state import State
 from ..store import Id
 from . import schemas
 from .columns import gathered, index_lists, numbers
+from .outcomes import Page, look_up, whole_page
 
 _EVICTION_REASONS = np.array(["Preempted", "Reclaimed", "Released"], object)
-#: Taking records as plain bytes is many times faster.
-_OUTCOME_BYTES = np.dtype((np.void, records.OUTCOME_DTYPE.itemsize))
 _NO_BINDINGS = pa.Table.from_batches([], schemas.BINDINGS)
 _NO_EVICTIONS = pa.Table.from_batches([], schemas.EVICTIONS)
 
@@ -30,19 +30,31 @@ class Placed(NamedTuple):
     flags: Array
 
 
-class Snapshot(NamedTuple):
+@dataclass
+class Snapshot:
     bindings: Placed
     nominations: Placed
     evictions: pa.Table
-    #: For each row of `gangs`: its record's index, its outcome and its summary.
+    #: For each row of the `gangs` table, its record's index. `outcomes` and `summaries` go with it.
     gangs: Array
-    outcomes: Array
-    summaries: Array
+    page: Page
     trees: tuple[Tree, ...]
     #: These lists only ever grow.
     resources: list[str]
     cells: list[tuple[Id, Column]]
     now: float
+
+    @cached_property
+    def _found(self) -> tuple[Array, Array]:
+        return look_up(self.page, self.gangs)
+
+    @property
+    def outcomes(self) -> Array:
+        return self._found[0]
+
+    @property
+    def summaries(self) -> Array:
+        return self._found[1]
 
 
 def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
@@ -83,7 +95,7 @@ def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
 
 
 def take_snapshot(
-    state: State, gangs: Array, bindings: Array, nominations: Array, evictions: Array, now: float
+    state: State, gangs: Array, bindings: Array, nominations: Array, evictions: Array, now: float, page: Page | None = None
 ) -> Snapshot:
     arrays = state.arrays
     return Snapshot(
@@ -91,8 +103,7 @@ def take_snapshot(
         _placed(state, nominations),
         _evictions(arrays, evictions),
         gangs,
-        arrays.outcomes.view(_OUTCOME_BYTES).take(gangs).view(records.OUTCOME_DTYPE),
-        arrays.summaries.take(gangs),
+        page or whole_page(arrays, gangs),
         tuple(state.cluster.trees),
         state.resources.names,
         state.cells.names,

@@ -128,3 +128,24 @@ def test_plans_are_valid_and_equal_with_and_without_the_cache(rng, setting):
         twins.log.append(event)
         getattr(events, event)()
         cluster.cycle()
+
+
+def test_a_refused_gang_that_a_placement_wakes_is_bound_in_that_cycle():
+    follower = b.pod("follower", b.spec(affinity=b.near(b.term(b.HOST, {"app": "anchor"}))), created=2)
+    cluster = Cluster(b.racks([8]), follower)
+    assert cluster.cycle().bindings.num_rows == 0
+    cluster.apply(b.pod("anchor", labels={"app": "anchor"}, created=1))
+    assert set(cluster.cycle().bindings["pod"].to_pylist()) == {"anchor", "follower"}
+
+
+@pytest.mark.seeds(2)
+def test_old_plans_keep_their_reasons_while_a_long_backlog_changes(rng):
+    twins, plans = Twins(levels=b.LEVELS), []
+    twins.apply([*b.racks([8] * 8), *(b.job(f"wide-{n}", 9 + n % 5, b.spec(8)) for n in range(1500))])
+    for step in range(12):
+        twins.apply([b.job(f"new-{step}", rng.choice([1, 99]), b.spec(1)), b.job(f"wide-{step}", 20, b.spec(8))])
+        twins.delete(b.job(f"wide-{100 + step}", 1))
+        plans.append([scheduler.schedule() for scheduler in twins.both])
+    for cached, plain in plans:
+        columns = ["name", "state", "placed", "desired", "reason"]
+        assert cached.gangs.select(columns) == plain.gangs.select(columns)
