@@ -31,7 +31,7 @@ def test_cycles_without_time_reach_the_plan_of_one_with_time():
     objects = scenarios.fleet(128, seed=3)
     whole, hurried = loaded(objects).schedule(), loaded(objects)
     rows = [row for _ in range(whole.gangs.num_rows) for row in unordered(hurried.schedule(budget=0).bindings)]
-    assert sorted(rows) == sorted(unordered(whole.bindings))
+    assert sorted(rows, key=repr) == unordered(whole.bindings)
 
 
 @pytest.mark.parametrize("budget", [-1, float("nan"), "1s", True])
