@@ -23,10 +23,9 @@ def simulate(
     """
     from gangpack.adapters.traces.jobs import read_trace
     from gangpack.adapters.traces.study import read_study
-    from gangpack.engine.simulation.experiment import combine, perform_all, policies_of, tasks_of
+    from gangpack.engine.simulation.experiment import cluster_config, combine, perform_all, tasks_of
 
     settings = read_study(study)
-    config = next(iter(policies_of(settings).values())).config
-    rows = None if cluster is None else reader.read(cluster, config=config).rows()
+    rows = None if cluster is None else reader.read(cluster, config=cluster_config(settings)).rows()
     tasks = tasks_of(settings, read_trace(traces) if traces else None, rows)
     return combine(tasks, perform_all(tasks, executor, progress or (lambda done, total: None)))

@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 HOSTNAME = "kubernetes.io/hostname"
+#: The key of the taint that stands for a cordon.
+CORDON = "node.kubernetes.io/unschedulable"
 #: The key that a Requirement uses to test a node's name instead of a label.
 NODE_NAME = "metadata.name"
 #: A label that says how a node's GPUs are served. Selectors on it follow from a pod's requests.

@@ -9,6 +9,7 @@ from pathlib import Path
 import gangpack
 
 from .. import options
+from .. import report as html
 from ..output import report, report_warnings, write_json
 from ..plan_table import write_plan
 from ..tables import rows, values, write_tables
@@ -22,9 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--now", type=options.moment, metavar="TIME", help="the time, as RFC 3339 or Unix seconds")
     parser.add_argument("--history", type=Path, metavar="FILE", help="usage history to read, if it exists, and update")
     parser.add_argument("--fail-on-pending", action="store_true", help="exit with status 1 if any gang waits")
+    html.add_report(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.report:
+        html.check_possible(args.report)
     scheduler = options.load_scheduler(args)
     if args.history:
         restore_history(scheduler, args.history)
@@ -32,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
     if args.history:
         save_history(scheduler, args.history)
     report_warnings(rows(plan.warnings, "kind", "namespace", "name", "message"))
+    if args.report:
+        html.write_schedule(args.report, scheduler, plan)
     write(plan, args.output)
     return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
 

@@ -6,6 +6,7 @@ Without a trace, jobs are generated. Without --cluster, the nodes are equal and 
 import argparse
 import multiprocessing
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -83,7 +84,7 @@ def executor_for(args: argparse.Namespace, study: Study) -> Iterator[Executor | 
         try:
             from distributed import Client
         except ImportError:
-            raise gangpack.InputError("--dask needs Dask: pip install 'gangpack[dask]'") from None
+            raise gangpack.InputError("--dask needs Dask: pip install '.[dask]'") from None
         try:
             client = Client(args.dask, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -91,8 +92,9 @@ def executor_for(args: argparse.Namespace, study: Study) -> Iterator[Executor | 
         with client:
             yield client.get_executor(pure=False)
     elif workers > 1 and (study.sweep or len(study.policies) > 1):
-        # Arrow runs threads, which a fork would copy in mid-step.
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        # Arrow runs threads, which a fork would copy in mid-step. Ctrl-C should end the workers, not just their tasks.
+        context, interruptible = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_DFL)
+        with ProcessPoolExecutor(workers, context, signal.signal, interruptible) as pool:
             yield pool
     else:
         yield None
@@ -107,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
         report.check_possible(args.report)
     if args.parquet:
         args.parquet.mkdir(parents=True, exist_ok=True)
-    bar = tqdm(unit=" jobs", unit_scale=True, delay=PATIENCE, disable=None, leave=False)
+    bar = tqdm(unit=" jobs", unit_scale=True, delay=PATIENCE, miniters=0, disable=None, leave=False)
 
     def progress(done: int, total: int) -> None:
         bar.total = total
@@ -135,4 +137,4 @@ def write_parquet(tables: dict[str, pa.Table], folder: Path) -> None:
     for name, table in tables.items():
         buffer = pa.BufferOutputStream()
         parquet.write_table(table.replace_schema_metadata(metadata), buffer)
-        write_atomically(folder / f"{name}.parquet", buffer.getvalue().to_pybytes())
+        write_atomically(folder / f"{name}.parquet", buffer.getvalue().to_pybytes(), private=False)

@@ -51,7 +51,9 @@ def _tile(nodes: Sequence[int], paths: Sequence[Sequence[str]], depth: int, aspe
     groups = [(name, list(members)) for name, members in groupby(nodes, lambda node: paths[node][depth])]
     if len(groups) == 1 and below > 1:
         return _tile(nodes, paths, depth + 1, aspect)
-    children = [(name, _tile(members, paths, depth + 1, aspect if len(groups) == 1 else 1.5)) for name, members in groups]
+    children = [
+        (name, _tile(members, paths, depth + 1, aspect if len(groups) == 1 else 1.5)) for name, members in groups
+    ]
     gap = min(2 * below - 1, 5)
     # The widest domains have their names above them.
     headroom = math.ceil(math.sqrt(len(nodes)) / 30) if aspect == _ASPECT else 0

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..config import Config
 from ..mix import MODEL_LABEL, WHOLE, Mix, given_mix, learned_mix
-from ..model import Shape, Taint
+from ..model import CORDON, Shape, Taint
 from ..state import State
 from . import schemas
 from .columns import gathered, numbers
@@ -31,7 +31,7 @@ def _mix(state: State, config: Config, models: list[str]) -> Mix:
 
 
 def _uncordoned(taints: tuple[Taint, ...] | None) -> bool:
-    return all(taint.key != "node.kubernetes.io/unschedulable" for taint in taints or ())
+    return all(taint.key != CORDON for taint in taints or ())
 
 
 def gpu_table(state: State, config: Config) -> pa.Table:

@@ -1,7 +1,7 @@
 """A study as independent replays, and their results put side by side."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
 
+from ..config import Config
 from ..errors import InputError
 from ..model import Row
 from .generator import generate, outages
@@ -17,12 +18,14 @@ from .replay import Replay
 from .results import TABLES, Results
 from .stage import quotas_of
 from .study import POLICIES, Policy, Study
-from .trace import jobs_of
+from .trace import DEFAULT_TENANT, jobs_of
 from .world import World, world_of
 
 Tables = dict[str, pa.Table]
 #: In a sweep, the level of the replay that requires none.
 NO_LEVEL = "none"
+#: Seconds between reports of progress while other processes work.
+_HEARTBEAT = 1.0
 
 
 class Task(NamedTuple):
@@ -68,9 +71,12 @@ def perform_all(
         return [perform(task, partial(_tell, progress, place * size, total)) for place, task in enumerate(tasks)]
     futures = [executor.submit(perform, task) for task in tasks]
     try:
-        for done, future in enumerate(as_completed(futures), 1):
-            future.result()
-            progress(done * size, total)
+        running = set(futures)
+        while running:
+            done, running = wait(running, _HEARTBEAT, FIRST_COMPLETED)
+            for future in done:
+                future.result()
+            progress(total - len(running) * size, total)
         return [future.result() for future in futures]
     finally:
         for future in futures:
@@ -81,18 +87,24 @@ def _tell(progress: Callable[[int, int], object], before: int, total: int, arriv
     progress(before + arrived, total)
 
 
-def policies_of(study: Study) -> dict[str, Policy]:
-    return study.policies or {"best-effort": POLICIES["best-effort"]}
+def cluster_config(study: Study) -> Config:
+    """The policies share one cluster, so what one of them says about reading it holds for all."""
+    settings = {}
+    for key in ("levels", "gpu_resource"):
+        stated = {getattr(policy.config, key) for policy in study.policies.values()} - {getattr(Config(), key)}
+        if len(stated) > 1:
+            raise InputError(f"policies: config: {key}: must be the same in every policy that sets it")
+        if stated:
+            settings[key] = stated.pop()
+    return Config(**settings)
 
 
 def tasks_of(study: Study, trace: pa.Table | None, cluster: Sequence[Row] | None) -> list[Task]:
-    policies = policies_of(study)
+    policies = study.policies or {"best-effort": POLICIES["best-effort"]}
     first = next(iter(policies.values()))
-    world = world_of(study, cluster, first.config)
+    world = world_of(study, cluster, cluster_config(study))
     for name, policy in policies.items():
         world.layout.span_named(policy.level, f"policies: {name}: level")
-        if (policy.config.levels, policy.config.gpu_resource) != (first.config.levels, first.config.gpu_resource):
-            raise InputError(f"policies: {name}: config: levels and gpu_resource must be the same in every policy")
     if trace is None:
         trace = generate(study, world.layout)
     tasks = [Task(world, trace, study, policy, name) for name, policy in policies.items()]
@@ -135,6 +147,12 @@ def _notes(task: Task, summary: pa.Table) -> list[str]:
             f"Run-time estimates were synthesised for {missing:,} of the jobs, "
             f"at 1 to {settings.estimate_factor:g} times the duration."
         )
+    blind = [name for name, policy in task.study.policies.items() if policy.locality == "blind"]
+    if blind and (strict := len(trace) - trace["required"].null_count):
+        notes.append(f"Under {', '.join(blind)}, the required levels of {strict:,} of the jobs were ignored.")
+    tenants = set(trace["tenant"].fill_null(DEFAULT_TENANT).unique().to_pylist())
+    if task.study.quotas and (landless := tenants - set(task.study.quotas)):
+        notes.append(f"{len(landless):,} of the {len(tenants):,} tenants had no quota, and could only borrow.")
     if task.study.failures:
         notes.append("Node failures were drawn at random.")
     if rejected := pc.max(summary["rejected"]).as_py():

@@ -156,7 +156,8 @@ class Replay:
         # These were deleted just now, so that they keep none of their nodes.
         if self._requeued:
             runs = [(number, self.runs[number]) for number in self._requeued]
-            self._driver.change([self._stage.gang(number, run.job, run.estimate_left()) for number, run in runs], [])
+            rows: list[Row] = [self._stage.gang(at, run.job, run.estimate_left(self._settings)) for at, run in runs]
+            self._driver.change(rows, [])
             self._requeued = []
 
     def _plan(self, now: float) -> None:

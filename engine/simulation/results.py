@@ -46,7 +46,9 @@ def _spread(name: str, values: Array) -> dict[str, Figure]:
 def _table(rows: list[dict[str, Figure]]) -> pa.Table:
     """A figure that is null throughout is still a number."""
     table = pa.Table.from_pylist(rows)
-    return table.cast(pa.schema([each.with_type(pa.float64()) if each.type == pa.null() else each for each in table.schema]))
+    return table.cast(
+        pa.schema([each.with_type(pa.float64()) if each.type == pa.null() else each for each in table.schema])
+    )
 
 
 class Results:

@@ -86,6 +86,7 @@ class Run(Struct, gc=False):
         self.nodes, self.due = [], math.inf
         self.requeues += 1
 
-    def estimate_left(self) -> float | None:
-        estimate = self.job.estimate
-        return estimate and estimate * max(0.0, 1 - self.done / (self.job.duration or 1.0))
+    def estimate_left(self, settings: Jobs) -> float | None:
+        if self.job.estimate is None:
+            return None
+        return settings.restart + self.job.estimate * max(0.0, 1 - self.done / (self.job.duration or 1.0))

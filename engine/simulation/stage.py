@@ -144,7 +144,8 @@ class Stage:
     def gang(self, number: int, job: Job, estimate: float | None) -> Gang:
         ask, resource = job.ask, self._world.gpu_resource
         if (pod_sets := self._pod_sets.get(ask)) is None:
-            shape = Shape(((resource, ask.gpus_per_pod),), tolerations=(Toleration(resource),))
+            # Traces say nothing of taints, so their jobs tolerate all.
+            shape = Shape(((resource, ask.gpus_per_pod),), tolerations=(Toleration(),))
             pod_set = PodSet(shape=shape, count=ask.pods, minimum=ask.min_pods, locality=self._locality(job))
             pod_sets = self._pod_sets[ask] = (pod_set,)
         reserves = self._policy.reserve_after is not None and ask.pods * ask.gpus_per_pod >= self._policy.reserve_gpus

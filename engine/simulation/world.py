@@ -8,7 +8,7 @@ from msgspec import structs
 from ..config import Config
 from ..engine import Engine
 from ..errors import InputError
-from ..model import Domain, Flavor, Node, Queue, Route, Row, Settings, Topology
+from ..model import CORDON, Domain, Flavor, Node, Queue, Route, Row, Settings, Topology
 from .layout import EVEN_LEVELS, Layout, even_nodes, layout_of
 from .study import Study
 
@@ -26,9 +26,9 @@ def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
         rows, levels = list(even_nodes(study.cluster, config.gpu_resource)), EVEN_LEVELS
     else:
         levels = config.levels
-    nodes = [row for row in rows if type(row) is Node and row.ready and dict(row.allocatable).get(config.gpu_resource)]
+    nodes = [row for row in rows if type(row) is Node and _is_usable(row, config.gpu_resource)]
     if not nodes:
-        raise InputError(f"cluster: no node is ready and has {config.gpu_resource}")
+        raise InputError(f"cluster: no node is ready, is not cordoned and has {config.gpu_resource}")
     engine = Engine(Config(gpu_resource=config.gpu_resource))
     engine.change([*nodes, *(row for row in rows if type(row) is Domain)])
     layout, _ = layout_of(engine.state, levels, [row for row in rows if type(row) is Topology])
@@ -37,6 +37,11 @@ def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
     if study.quotas:
         raise InputError("quotas: the cluster's manifests already have queues")
     return World(layout, config.gpu_resource, tuple(filter(None, map(_queueing, rows))))
+
+
+def _is_usable(node: Node, gpu_resource: str) -> bool:
+    cordoned = any(taint.key == CORDON for taint in node.taints)
+    return node.ready and not cordoned and gpu_resource in dict(node.allocatable)
 
 
 def _queueing(row: Row) -> Row | None:

@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..gangs.loaded import Loaded
 from ..gangs.structure import Part
 from ..labels import passes
-from ..model import SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
+from ..model import CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
 from ..nodes.cluster import NodeRule
 from ..queues.admission import Offer
 from ..report.messages import quantity
@@ -21,7 +21,6 @@ from ..store import name_in
 from .edits import Remedy, of_shapes
 from .sandbox import Sandbox
 
-_CORDON = "node.kubernetes.io/unschedulable"
 _POD_RULES = {
     records.AVOID: "pod anti-affinity",
     records.AVOID_STRANGERS: "anti-affinity between gangs",
@@ -113,7 +112,7 @@ class Funnel:
                 keys.setdefault(taint.key, []).append(code)
         for key, codes in sorted(keys.items()):
             nodes = ~np.isin(column.codes, codes)
-            if key == _CORDON:
+            if key == CORDON:
                 yield Step("cordoned", nodes, Remedy("nodes", "uncordon the cordoned nodes", _uncordon))
             else:
                 edit = of_shapes(self._loaded.id, partial(_tolerating, key))
@@ -203,7 +202,7 @@ def _tolerating(key: str, shape: Shape) -> Shape:
 
 def _uncordon(box: Sandbox) -> None:
     def kept(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
-        return tuple(each for each in taints if each.key != _CORDON)
+        return tuple(each for each in taints if each.key != CORDON)
 
     rows = box.state.cluster.nodes.rows
     box.put([replace(row, taints=kept(row.taints)) for row in rows if kept(row.taints) != row.taints])
