@@ -15,7 +15,9 @@ demo: $(VENV)/.built
 test: $(VENV)/.built $(VENV)/.group-test
 	$(BIN)/pytest $(ARGS)
 
+# Bytecode is compiled first, as an ordinary installation does.
 bench: $(VENV)/.built $(VENV)/.group-bench
+	$(BIN)/python -m compileall -q api $(FOLDERS)
 	$(BIN)/pytest bench/suites --benchmark-columns=min,median,max,rounds --benchmark-sort=name $(ARGS)
 
 # mypy has to see the sibling folders as the one package that the wheel makes of them.

@@ -15,7 +15,7 @@ from .forking import Mutable, forked
 from .gangs.holds import Carried
 from .gangs.memory import remember
 from .history import History
-from .model import Gang, Key, Pod, Row, source_key
+from .model import Gang, Key, Node, Pod, Row, source_key
 from .report.outcomes import Page, next_page
 from .report.snapshot import Snapshot, take_snapshot
 from .report.warnings import Warnings
@@ -61,7 +61,7 @@ class Engine(Mutable):
         objects: dict[Key, tuple[Row, ...]] = dict.fromkeys(deleted, ())
         for row in rows:
             key = source_key(row)
-            objects[key] = (*objects.get(key, ()), row)
+            objects[key] = (*objects[key], row) if key in objects else (row,)
         known, known_before = self.store.objects, len(self.store.objects)
         for key, new in objects.items():
             old = known.get(key, ())
@@ -89,7 +89,7 @@ class Engine(Mutable):
             self.store.index_pod(id_of(row), row, present)
         elif type(row) is Gang:
             self.store.index_gang(id_of(row), row, present)
-        else:
+        elif type(row) is not Node:
             self.store.index_other(row, present)
         self.state.notice(row, present)
 

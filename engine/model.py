@@ -653,7 +653,8 @@ TABLES: dict[str, type[Row]] = {
 
 def source_key(row: Row) -> Key:
     """The object that a row was made from. Applying an object replaces all of its rows."""
-    return Key(row.kind, row.namespace, row.source or row.name if type(row) is Gang else row.name)
+    # Twice as fast as calling the class, and this runs several times for each row.
+    return tuple.__new__(Key, (row.kind, row.namespace, row.source or row.name if type(row) is Gang else row.name))
 
 
 def short_kind(kind: str) -> str:

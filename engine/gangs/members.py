@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
 
+from msgspec import Struct
+
 from ...kernels import records
 from ..model import Labels, Locality, Pod, PodSet, Shape
 from ..verdict import Verdict, verdict_of
@@ -11,8 +13,7 @@ from .family import Section
 from .holds import Carried, Hold, Past
 
 
-@dataclass(slots=True, eq=False)
-class Member:
+class Member(Struct, eq=False, gc=False):
     """One pod, or a run of placeholders that wait."""
 
     ranks: Sequence[int]
