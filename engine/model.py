@@ -285,6 +285,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     template: str | None = None
     #: False waits for real pods, and holds no room for those that do not exist yet.
     placeholders: bool = True
+    #: Its controller makes some pods only once others run, so they never all wait at once.
+    staged: bool = False
     #: Pods needed in total. Null means every pod set's minimum, or with no pod sets, every pod.
     minimum: int | None = None
     #: Its pods do not depend on each other: each starts, and may be evicted, alone.

@@ -81,6 +81,7 @@ class GangBuilder:
         self.notices: list[str] = []
         self.problem: Problem | None = None
         self.placeholders = True
+        self.staged = False
         self._total = 0
 
     def report(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
@@ -216,6 +217,10 @@ class GangBuilder:
             sets = [each if each.minimum is not None else replace(each, minimum=0) for each in sets]
         if metadata.owner_references:
             row["owner"] = metadata.owner()
+        elif (labels or annotations) and (prebuilt := kueue.prebuilt_workload(labels, annotations)):
+            row["owner"] = prebuilt
+        if self.staged:
+            row["staged"] = True
         if not self.placeholders:
             row["placeholders"] = False
         row["name"] = metadata.name

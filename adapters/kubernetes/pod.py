@@ -169,11 +169,17 @@ class PodReader:
         return [row, _notice(row, f"{problem.message}; the pod is bound, so it still holds its capacity")]
 
     def _membership(self, metadata: Metadata) -> Membership:
-        controller = metadata.controller()
+        controller, member = metadata.controller(), _NO_WORKLOAD
         for recognize in self._recognizers:
-            if member := recognize(metadata, controller):
-                return member
-        return _NO_WORKLOAD
+            if found := recognize(metadata, controller):
+                member = found
+                break
+        labels, annotations = metadata.labels, metadata.annotations
+        marked = kueue.pod_workload(labels, annotations) if annotations else None
+        # A pod group's Workload finds its pods through the group.
+        if marked is None or kueue.pod_group(labels, annotations):
+            return member
+        return replace(member, owners=(*member.owners, marked[0]), pod_set=member.pod_set or marked[1])
 
     def _belonging(self, metadata: Metadata, spec: PodSpec, scheduler: str) -> dict[str, Any]:
         """The row's fields that say which gang the pod is in, and where in it."""

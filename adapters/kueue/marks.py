@@ -42,7 +42,6 @@ _SLICE_LEVEL = f"{GROUP}/podset-slice-required-topology"
 _SLICE_SIZE = f"{GROUP}/podset-slice-size"
 _SLICE_LAYERS = f"{GROUP}/podset-slice-required-topology-constraints"
 _SET_GROUP = f"{GROUP}/podset-group-name"
-_INDEX_OFFSET = f"{GROUP}/pod-index-offset"
 _GROUP_NAME = f"{GROUP}/pod-group-name"
 _GROUP_COUNT = f"{GROUP}/pod-group-total-count"
 _GROUP_INDEX = f"{GROUP}/pod-group-pod-index"
@@ -78,6 +77,7 @@ def priority_class(labels: Marks) -> str | None:
 
 
 def prebuilt_workload(labels: Marks, annotations: Marks) -> str | None:
+    """The Workload that was made for a job by hand. Kueue gives it the job as its owner only later."""
     name = labels.get(_PREBUILT) or annotations.get(_PREBUILT)
     return f"{WORKLOAD}/{name}" if name else None
 
@@ -105,10 +105,6 @@ def min_parallelism(annotations: Marks, count: int) -> int | None:
     if minimum is not None and minimum > count:
         raise InputError(f"{_MIN_PARALLELISM}: {minimum} is more than the parallelism of {count}")
     return minimum
-
-
-def index_offset(annotations: Marks) -> int | None:
-    return number(annotations, _INDEX_OFFSET)
 
 
 def locality(annotations: Marks, count: int | None = None) -> Locality | None:

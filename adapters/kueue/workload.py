@@ -132,6 +132,8 @@ def convert(document: Document, config: Config) -> list[Row]:
     builder.pod_sets[:] = pod_sets
     for _, template in builder.templates:
         _drop_groups(template)
+    # It stands in only for a kind that gangpack does not know, whose controller may well make pods in stages.
+    builder.staged = True
     gang = builder.gang(
         policy=True,
         disruption="gang",

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec import Struct, structs
 
 from ...engine.model import NODE_NAME, Key, Pod, Requirement, Row
 from . import logs
+from .claims import Unusable
 from .client import ATTEMPTS, ApiError, Client, decode
+from .devices import Devices
 from .discovery import PODS
 from .metrics import Metrics
 from .mirror import Mirror
@@ -36,14 +38,17 @@ class Binder:
         client: Client,
         planner: Planner,
         mirror: Mirror,
+        devices: Devices,
         options: Options,
         metrics: Metrics,
         on_bound: Callable[[list[Placement], float | None], None],
         notify: Callable[[], object],
     ) -> None:
-        self._client, self._planner, self._mirror = client, planner, mirror
+        self._client, self._planner, self._mirror, self._devices = client, planner, mirror, devices
         self._options, self._metrics, self._on_bound, self._notify = options, metrics, on_bound, notify
         self._queue: asyncio.Queue[tuple[_Gang, Placement]] = asyncio.Queue()
+        #: Gangs with claims, which join the queue once all are allocated.
+        self._unallocated: asyncio.Queue[_Gang] = asyncio.Queue()
         #: Each unfinished pod's newest placement. An older one is neither sent nor forgotten.
         self.pending: dict[Key, Placement] = {}
         self._closing = False
@@ -56,20 +61,54 @@ class Binder:
             self.pending[placement.key] = placement
         for members in gangs.values():
             gang = _Gang(members, len(members), since)
-            for placement in members:
-                self._queue.put_nowait((gang, placement))
+            if any(map(self._devices.needs_claims, members)):
+                self._unallocated.put_nowait(gang)
+            else:
+                self._enqueue(gang)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(self._options.connections):
                 tasks.create_task(self._work())
+            while True:
+                tasks.create_task(self._allocate(await self._unallocated.get()))
 
     async def drained(self) -> None:
+        await self._unallocated.join()
         await self._queue.join()
 
     def close(self) -> None:
         """Finishes the gangs that have begun, and begins no other."""
         self._closing = True
+
+    def _enqueue(self, gang: _Gang) -> None:
+        for placement in gang.members:
+            self._queue.put_nowait((gang, placement))
+
+    async def _allocate(self, gang: _Gang) -> None:
+        """Unlike a binding, an allocation can be undone, so all of a gang's come first."""
+        given_up = False
+
+        async def attempt(step: Callable[[Placement, Callable[[], bool]], Awaitable[None]], member: Placement) -> None:
+            nonlocal given_up
+            try:
+                await step(member, lambda: given_up or self._closing or self._stale(member))
+                given_up |= self._closing or self._stale(member)
+            except (ApiError, Unusable) as error:
+                given_up = True
+                self._metrics.bindings.labels("refused").inc()
+                self._rest(member, error)
+
+        members = list(filter(self._devices.needs_claims, gang.members))
+        for step in (self._devices.claims_made, self._devices.allocate):
+            async with asyncio.TaskGroup() as tasks:
+                for member in members:
+                    tasks.create_task(attempt(step, member))
+        if given_up:
+            self._give_back(gang.members)
+        else:
+            self._enqueue(gang)
+        self._unallocated.task_done()
 
     async def _work(self) -> None:
         while True:
@@ -103,18 +142,21 @@ class Binder:
         for placement in newest:
             del self.pending[placement.key]
         forget(self._planner, newest)
+        for placement in placements:
+            self._devices.take_back(placement)
         self._notify()
 
     async def _bind(self, placement: Placement) -> str:
         path = PODS.path(placement.namespace, placement.pod, "binding")
-        body = {
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"name": placement.pod, "uid": placement.uid},
-            "target": {"kind": "Node", "name": placement.node},
-        }
         attempts = failures = 0
         while not self._stale(placement):
+            metadata = {
+                "name": placement.pod,
+                "uid": placement.uid,
+                "annotations": self._devices.annotations(placement),
+            }
+            target = {"kind": "Node", "name": placement.node}
+            body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
             try:
                 await self._client.send("POST", path, body)
                 return "bound"
@@ -144,7 +186,7 @@ class Binder:
                 await error.back_off(attempts)
                 attempts += 1
 
-    def _rest(self, placement: Placement, error: ApiError) -> None:
+    def _rest(self, placement: Placement, error: ApiError | Unusable) -> None:
         key, node, cause = placement.key, placement.node, str(error)
         logs.warning("binding refused", namespace=key.namespace, pod=key.name, node=node, error=cause)
         if not self._mirror.has(key, placement.uid):
@@ -163,5 +205,5 @@ class Binder:
         entry = self._mirror.entries[key]
         self._mirror.override(key, "rest", resting, _FIRST_REST * 2**entry.refusals)
         entry.refusals += 1
-        if error.status not in (404, 409):
+        if isinstance(error, ApiError) and error.status not in (404, 409):
             self._mirror.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)

@@ -68,6 +68,11 @@ class Jobs:
         for key, start in list(self._starts.items()):
             self._advance(key, start)
 
+    def starts(self, placement: Placement) -> bool:
+        """Whether a placeholder is that of a Job which this admits."""
+        key = Key(JOB, placement.namespace, placement.gang)
+        return key in self._starts or self.manages(key)
+
     def manages(self, key: Key) -> bool:
         gang = self._mirror.gangs.get(key)
         return key.kind == JOB and gang is not None and self._policy.manages(gang, self._mirror.entries[key].details)

@@ -1,7 +1,7 @@
 """The cluster as last seen, as rows. It passes each change on to the planner."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import DecodeError, Raw, Struct, json, structs
@@ -9,7 +9,9 @@ from msgspec import DecodeError, Raw, Struct, json, structs
 from ...engine.batch import Batch
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Gang, Key, Node, Pod, Problem, Row
+from ...engine.model import Claim, DeviceClass, DeviceSlice, Gang, Key, Node, Pod, Problem, Row, source_key
+from ..devices.catalog import Catalog
+from ..devices.slices import GROUP as DEVICE_GROUP
 from ..document import Document
 from ..registry import rows_of
 from . import logs
@@ -20,6 +22,9 @@ from .policy import Policy
 
 Override = Callable[[Row], Row]
 
+#: The override on a claim that this process is writing.
+OWN_ALLOCATION = "allocation"
+
 _DETAILS = json.Decoder(Details)
 
 
@@ -28,7 +33,7 @@ class Entry(Struct, gc=False):
     uid: str
     version: str
     rows: Sequence[Row]
-    #: Kept for workloads, groups and our own waiting pods.
+    #: Kept for workloads, groups, device classes and our own waiting pods.
     details: Details | None = None
     #: The rows that the planner has.
     applied: Sequence[Row] = ()
@@ -40,15 +45,21 @@ class Mirror:
     def __init__(self, planner: Planner, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
         self._planner, self._config, self._policy, self._notify = planner, config, policy, notify
         self.entries: dict[Key, Entry] = {}
+        #: The version in which each kind was listed.
+        self.served: dict[str, Resource] = {}
         self.gangs: dict[Key, Gang] = {}
         #: The active pods that name this scheduler.
         self.waiting: dict[Key, Pod] = {}
         self.running: dict[Key, Pod] = {}
         #: Objects that could not be read, each with the node that is out of use because of it.
         self.unreadable: dict[Key, str | None] = {}
+        #: Slices, device classes and claims.
+        self.catalog = Catalog()
         #: Counts changes.
         self.clock = 0
         self._disturbed: dict[str, int] = {}
+        #: For each gang, by namespace and reference, our pods that it owns and that wait, run or have succeeded.
+        self._made: Counter[tuple[str, str]] = Counter()
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
         self._dirty: set[Key] = set()
         self._gone: list[Row] = []
@@ -84,16 +95,17 @@ class Mirror:
 
     def keep_only(self, resource: Resource, names: set[tuple[str, str]]) -> None:
         kind = resource.full_kind
+        self.served[kind] = resource
         for key in [key for key in self.entries if key.kind == kind and key[1:] not in names]:
             self._drop(key)
 
     def flush(self) -> None:
         """Gives the planner what has changed."""
         changed: list[Entry] = []
-        adjust = self._policy.adjust
+        adjust, begun = self._policy.adjust, self.has_begun
         for key in self._dirty & self.entries.keys():
             entry = self.entries[key]
-            rows = [adjust(row, entry.details) for row in entry.rows]
+            rows = [adjust(row, entry.details, begun) for row in entry.rows]
             if key in self._overrides:
                 for override in self._overrides[key].values():
                     rows = [override(row) for row in rows]
@@ -127,12 +139,15 @@ class Mirror:
     def has(self, key: Key, uid: str | None) -> bool:
         return key in self.entries and self.entries[key].uid == uid
 
+    def has_begun(self, gang: Key) -> bool:
+        return (gang.namespace, f"{gang.kind}/{gang.name}") in self._made
+
     def pod(self, key: Key) -> Pod | None:
         entry = self.entries.get(key)
         return next((row for row in entry.rows if type(row) is Pod), None) if entry else None
 
     def disturbed(self, node: str, since: int) -> bool:
-        """Whether the node has changed, or somebody else has put a pod on it."""
+        """Whether the node has changed, or somebody else has put a pod on it or taken some of its devices."""
         return self._disturbed.get(node, since + 1) > since
 
     def lineage(self, row: Pod | Gang) -> Iterator[Key]:
@@ -156,7 +171,7 @@ class Mirror:
         for row in rows:
             if type(row) is Pod:
                 return row.node is None and row.scheduler in self._policy.names
-        return key.kind == "Deployment.apps" or any(type(row) is Gang for row in rows)
+        return key.kind == "Deployment.apps" or any(isinstance(row, Gang | DeviceClass) for row in rows)
 
     def _index(self, key: Key, entry: Entry, old: Entry | None) -> None:
         for row in entry.rows:
@@ -164,14 +179,47 @@ class Mirror:
                 ours = row.scheduler in self._policy.names
                 if ours and row.state == "active":
                     (self.running if row.node else self.waiting)[key] = row
+                if ours and row.owners:
+                    self._count_made(row, entry, 1)
                 if row.node in self._disturbed and (old is None or (not ours and _was_unbound(old))):
                     self._disturbed[row.node] = self.clock + 1
             elif type(row) is Gang:
                 self.gangs[Key(row.kind, row.namespace, row.name)] = row
             elif type(row) is Node and (old is None or old.rows != entry.rows):
                 self._disturbed[row.name] = self.clock + 1
-        if key.kind == "Deployment.apps" and self._policy.observe_deployment(key, entry.details):
+        if entry.resource.group == DEVICE_GROUP:
+            self._index_devices(key, entry.rows, old.rows if old else ())
+        elif key.kind == "Deployment.apps" and self._policy.observe_deployment(key, entry.details):
             self._dirty.update(self.entries)
+
+    def _count_made(self, pod: Pod, entry: Entry, change: int) -> None:
+        if pod.state not in ("active", "succeeded") or (entry.details and entry.details.spec.scheduling_gates):
+            return
+        for reference in pod.owners:
+            count = self._made[pod.namespace, reference] = self._made[pod.namespace, reference] + change
+            if not count:
+                del self._made[pod.namespace, reference]
+            if count == max(change, 0):
+                kind, _, name = reference.partition("/")
+                if gang := self.gangs.get(Key(kind, pod.namespace, name)):
+                    self._dirty.add(source_key(gang))
+
+    def _index_devices(self, key: Key, rows: Sequence[Row], old: Sequence[Row]) -> None:
+        if not self.catalog.put(key, tuple(rows)) or OWN_ALLOCATION in self._overrides.get(key, ()):
+            return
+        pools = {(row.driver, row.pool) for row in (*old, *rows) if type(row) is DeviceSlice}
+        nodes = {row.node for row in old if type(row) is DeviceSlice}
+        had = {device for row in old if type(row) is Claim for device in row.allocation or ()}
+        for row in rows:
+            if type(row) is Claim and not self._is_for_our_pod(row):
+                pools.update((each.driver, each.pool) for each in row.allocation or () if each not in had)
+        nodes.update(each.node for pool in pools for each in self.catalog.pool(*pool))
+        for node in nodes:
+            if node in self._disturbed:
+                self._disturbed[node] = self.clock + 1
+
+    def _is_for_our_pod(self, claim: Claim) -> bool:
+        return any(Key("Pod", claim.namespace, each.partition("/")[2]) in self.running for each in claim.reserved_for)
 
     def _unindex(self, key: Key, entry: Entry) -> None:
         self.waiting.pop(key, None)
@@ -179,6 +227,8 @@ class Mirror:
         for row in entry.rows:
             if type(row) is Gang:
                 self.gangs.pop(Key(row.kind, row.namespace, row.name), None)
+            elif type(row) is Pod and row.owners and row.scheduler in self._policy.names:
+                self._count_made(row, entry, -1)
         if node := self.unreadable.pop(key, None):
             self.restore(Key("Node", "", node), "/".join(key))
 
@@ -190,6 +240,8 @@ class Mirror:
             del self._disturbed[key.name]  # Its overrides belong to pods, and last as long as those.
         else:
             self._overrides.pop(key, None)
+        if entry.resource.group == DEVICE_GROUP:
+            self._index_devices(key, (), entry.rows)
         if key.kind == "Deployment.apps" and self._policy.observe_deployment(key, None):
             self._dirty.update(self.entries)
         self._touch(key)

@@ -44,6 +44,8 @@ class Spec(Part):
     suspend: bool | None = None
     run_policy: RunPolicy | None = None
     managed_by: str | None = None
+    #: A DeviceClass's, which goes into allocations.
+    config: Any = None
 
 
 class State(Part):
@@ -54,7 +56,7 @@ class State(Part):
 
 
 class Details(Part):
-    """A pod, workload or group."""
+    """A pod, workload, group or device class."""
 
     metadata: Metadata
     spec: Spec = field(default_factory=Spec)

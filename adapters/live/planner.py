@@ -41,6 +41,7 @@ class Placement(Struct, gc=False):
     pod_set: str
     rank: int
     node: str
+    gpus: list[int]
     #: The mirror's clock when the node was chosen.
     planned: int = 0
 

@@ -1,10 +1,11 @@
 """How rows differ when plans are carried out: who gets placeholders, who is held, and who may be evicted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
 from ...engine.model import Flavor, Gang, Key, Pod, Problem, Row, Toleration
+from ..kueue.marks import WORKLOAD
 from . import logs
 from .objects import Details
 from .options import Options
@@ -56,11 +57,12 @@ class Policy:
             return None
         return self._obstacle(gang, details)
 
-    def adjust(self, row: Row, details: Details | None) -> Row:
+    def adjust(self, row: Row, details: Details | None, begun: Callable[[Key], bool]) -> Row:
+        """`begun` tells whether a gang has made a pod that nothing but this scheduler holds back."""
         if type(row) is Pod:
             return self._pod(row, details)
         if type(row) is Gang:
-            return self._gang(row, details)
+            return self._gang(row, details, begun(Key(row.kind, row.namespace, row.name)))
         if type(row) is Flavor:
             return _without_no_execute(row)
         return row
@@ -75,6 +77,8 @@ class Policy:
             return f"its pods are for the scheduler {min(others)}, not for {' or '.join(sorted(self.names))}"
         if details.spec.managed_by not in (None, _JOB_CONTROLLER):
             return f"it is managed by {details.spec.managed_by}"
+        if gang.owner and gang.owner.startswith(f"{WORKLOAD}/"):
+            return "it names a prebuilt Workload, which only Kueue admits"
         for owner in details.metadata.owner_references or ():
             if owner.controller and owner.kind != "CronJob":
                 return f"its {owner.kind} decides when it is suspended"
@@ -84,18 +88,20 @@ class Policy:
         if pod.preemptable and not pod.controlled and not self._options.delete_bare_pods:
             pod = structs.replace(pod, preemptable=False)
         if pod.implied is not None:
-            pod = structs.replace(pod, implied=self._gang(pod.implied, None))
+            pod = structs.replace(pod, implied=self._gang(pod.implied, None, False))
         if details is not None and details.spec.scheduling_gates:
             gates = ", ".join(str(gate.get("name")) for gate in details.spec.scheduling_gates)
             return held(pod, f"pod {pod.name} has scheduling gates: {gates}")
         return pod
 
-    def _gang(self, gang: Gang, details: Details | None) -> Row:
+    def _gang(self, gang: Gang, details: Details | None, begun: bool) -> Row:
         if in_kueue(gang) and self.kueue_admits:
             gang = structs.replace(gang, admitted=True, may_preempt=False)
         waits = structs.replace(gang, placeholders=False)
         if details is None or not details.suspended:
-            return waits
+            # Waiting for all of a staged gang's pods would never end. A template has none, and decides for its users.
+            staged = (gang.staged and not gang.independent) or gang.template is not None
+            return gang if staged and (begun or gang.finished) else waits
         if not self.manages(gang, details):
             return held(waits, "it is suspended")
         # Resuming before the Job controller has acted would undo an eviction.

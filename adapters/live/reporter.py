@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...engine.config import Config
-from ...engine.model import Gang, Key, Pod, Shape, short_kind
+from ...engine.model import Gang, Key, Pod, short_kind
 from . import logs
 from .conditions import GROUP_KINDS, VOLCANO_GROUP, Conditions
 from .events import Events
 from .metrics import Metrics
 from .mirror import Mirror
 from .planner import Placement, Plan
-from .policy import JOB, Policy
+from .policy import Policy
 
 Verdict = dict[str, Any]
 
@@ -95,12 +95,16 @@ class Reporter:
         for key, row in self._mirror.gangs.items():
             entry = self._mirror.entries.get(key)
             complaint = self._policy.complaint(row, entry.details if entry else None)
-            if complaint and not any(parent in self._mirror.gangs for parent in list(self._mirror.lineage(row))[1:]):
+            if complaint and not self._has_owner(row):
                 self._events.emit(key, "NotManaged", f"gangpack will not resume it: {complaint}")
             elif self._is_ours(row) and (gang := self._gang_of(row, verdicts)):
                 ours.add(gang)
                 self._tell(key, gang, verdicts[gang])
         return ours
+
+    def _has_owner(self, row: Gang) -> bool:
+        _, *parents = map(self._mirror.gangs.get, self._mirror.lineage(row))
+        return any(parent and not parent.policy for parent in parents)
 
     def _is_ours(self, row: Gang) -> bool:
         family = map(self._mirror.gangs.get, self._mirror.lineage(row)) if row.kind == VOLCANO_GROUP else [row]
@@ -139,22 +143,12 @@ class Reporter:
         short = {key: verdict for key, verdict in verdicts.items() if 0 < verdict["running"] < verdict["minimum"]}
         namespaces = {key.namespace for key in short}
         running = self._mirror.running.values() if short else ()
-        stranded = (pod.shape for pod in running if pod.namespace in namespaces and self._gang_of(pod, short))
+        stranded = (pod for pod in running if pod.namespace in namespaces and self._gang_of(pod, short))
         idle = {
-            "starting": sum(map(self._gpus_of, holds)),
-            "nominated": sum(map(self._gpus_of, nominations)),
-            "under_minimum": sum(map(self._gpus, stranded)),
+            "starting": sum(len(placement.gpus) for placement in holds),
+            "nominated": sum(len(placement.gpus) for placement in nominations),
+            "under_minimum": sum(len(pod.devices) or dict(pod.shape.requests).get(self._gpu, 0) for pod in stranded),
         }
         for cause, gpus in idle.items():
             self._metrics.idle.labels(cause).set(gpus)
         self._metrics.unreadable.set(len(self._mirror.unreadable))
-
-    def _gpus(self, shape: Shape) -> int:
-        return dict(shape.requests).get(self._gpu, 0)
-
-    def _gpus_of(self, placement: Placement) -> int:
-        if placement.uid is not None:
-            pod = self._mirror.pod(placement.key)
-            return self._gpus(pod.shape) if pod else 0
-        job = self._mirror.gangs.get(Key(JOB, placement.namespace, placement.gang))
-        return self._gpus(job.pod_sets[0].shape) if job and job.pod_sets else 0

@@ -11,6 +11,7 @@ from . import logs
 from .binder import Binder
 from .client import Client
 from .conditions import Conditions
+from .devices import Devices
 from .events import Events
 from .evictor import Evictor
 from .history import HistoryStore
@@ -23,6 +24,7 @@ from .outbox import Outbox
 from .planner import Placement, Plan, Planner, evictions, placements
 from .policy import Policy
 from .reporter import Reporter
+from .stages import Stages
 
 #: Timeouts and reservations need a cycle now and then even if nothing changes.
 _IDLE_INTERVAL = 1.0
@@ -42,8 +44,10 @@ class Term:
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, mirror, self._outbox, name)
         self._reporter = Reporter(mirror, policy, Conditions(client, mirror, self._outbox), events, config, metrics)
-        self._binder = Binder(client, planner, mirror, options, metrics, self._reporter.bound, notify)
+        self._devices = Devices(client, mirror, config, options)
+        self._binder = Binder(client, planner, mirror, self._devices, options, metrics, self._reporter.bound, notify)
         self._jobs = Jobs(client, planner, mirror, policy, self._binder, events, options)
+        self._stages = Stages(mirror, self._jobs.starts)
         self._evictor = Evictor(client, planner, mirror, self._jobs, events, config, options, metrics)
         self._next_report = 0.0
 
@@ -62,6 +66,7 @@ class Term:
                     self._informers.run(),
                     self._keep_history(),
                     self._binder.run(),
+                    self._devices.run(),
                     self._jobs.run(),
                     self._evictor.run(),
                     self._outbox.run(self._binder.drained),
@@ -78,6 +83,7 @@ class Term:
         try:
             async with asyncio.timeout(self._options.shutdown_timeout):
                 await self._binder.drained()
+                await self._devices.drained()
                 await self._evictor.drained()
                 if not self._options.dry_run:
                     await self._history.save()
@@ -101,6 +107,7 @@ class Term:
                     await self._changed.wait()
             self._changed.clear()
             began = time.monotonic()
+            self._devices.settle()
             self._mirror.flush()
             if self.not_ready():
                 continue
@@ -124,12 +131,14 @@ class Term:
             for victim in victims:
                 logs.info("would evict", **structs.asdict(victim))
         else:
-            self._jobs.route(bindings)
+            self._jobs.route(self._stages.route(bindings, victims))
             self._evictor.submit(victims, nominations)
 
     def _report(self, plan: Plan, nominations: list[Placement]) -> None:
         began = time.monotonic()
-        holds = list(self._jobs.holds())
+        holds = [*self._jobs.holds(), *self._stages.holds()]
         busy = self._binder.pending.keys() | {placement.key for placement in holds}
         self._reporter.report(plan, nominations, holds, busy)
+        if not self._options.dry_run:
+            self._devices.sweep(busy | {placement.key for placement in nominations})
         self._next_report = began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)

@@ -135,6 +135,7 @@ def _check_order(tasks: tuple[_Task, ...], builder: GangBuilder) -> None:
             TopologicalSorter(waits).prepare()
         except CycleError as error:
             raise InputError(f"spec.tasks: dependsOn has a cycle: {', '.join(error.args[1])}") from None
+        builder.staged = True
         builder.notices.append("spec.tasks: dependsOn: all tasks are planned together, though some pods are made later")
 
 

@@ -38,11 +38,17 @@ class _JobTemplate(Fields):
 class ReplicatedJob(Fields):
     name: str = ""
     replicas: int = 1
+    depends_on: tuple[Present, ...] = ()
     template: _JobTemplate = field(default_factory=_JobTemplate)
+
+
+class _StartupPolicy(Fields):
+    startup_policy_order: str = "AnyOrder"
 
 
 class JobSetSpec(Fields):
     replicated_jobs: tuple[ReplicatedJob, ...] = ()
+    startup_policy: _StartupPolicy = field(default_factory=_StartupPolicy)
     suspend: bool = False
     managed_by: str = ""
     scheduling: Present | None = None
@@ -101,8 +107,11 @@ def add_jobs(builder: GangBuilder, spec: JobSetSpec, annotations: Labels, succee
         policy = part.template.spec.scheduling
         if policy and (policy.scheduling_constraints or policy.resource_claims):
             builder.report("Unsupported", f"{path}.template.spec.scheduling: is not read in a JobSet; use slices")
+        builder.staged |= bool(part.depends_on) or spec.startup_policy.startup_policy_order == "InOrder"
         marks = annotations | part.template.metadata.annotations
         if level := exclusive.level_of(marks, job.JOBSET_EXCLUSIVE):
+            # A webhook refuses a Job's other pods until its first has a node.
+            builder.staged |= _BY_NODE_SELECTOR not in marks
             _add_exclusive(builder, part, replicas, level, _BY_NODE_SELECTOR in marks, path)
         else:
             _add_shared(builder, part, replicas, path)

@@ -51,6 +51,7 @@ class _Group(Fields):
 
 class _Spec(Fields):
     replicas: int = 1
+    startup_policy: str = "LeaderCreated"
     leader_worker_template: _Group = field(default_factory=_Group)
 
 
@@ -86,6 +87,8 @@ def convert(document: Document, config: Config) -> list[Row]:
     # With no replicas one finished row remains, for its StatefulSet to name as its owner.
     for index in range(max(replicas, 1)):
         builder = GangBuilder(document, NAME, metadata, config)
+        # Exclusive workers are made only once their leader has a node, whose domain they are told.
+        builder.staged = lws.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in metadata.annotations
         if group.volume_claim_templates:
             builder.without_placeholders(f"{_AT}.volumeClaimTemplates: each pod has claims of its own")
         gangs.append(_replica(builder, group, parts, index, finished=not replicas))

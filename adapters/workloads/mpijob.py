@@ -20,6 +20,7 @@ NAME = "MPIJob.kubeflow.org"
 
 class _Spec(Fields):
     mpi_replica_specs: dict[str, kubeflow.ReplicaSpec] = field(default_factory=dict)
+    launcher_creation_policy: str = "AtStartup"
     run_policy: kubeflow.RunPolicy = field(default_factory=kubeflow.RunPolicy)
 
 
@@ -34,6 +35,7 @@ _DECODER = msgspec.json.Decoder(_MPIJob)
 def convert(document: Document, config: Config) -> list[Row]:
     job = decode(document, _DECODER)
     builder = GangBuilder(document, NAME, job.metadata, config)
+    builder.staged = job.spec.launcher_creation_policy == "WaitForWorkersReady"
     name = builder.metadata.name
     # v1 belongs to the training operator, which has other defaults.
     is_v1 = document.api_version.endswith("/v1")

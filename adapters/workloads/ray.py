@@ -109,6 +109,7 @@ def convert_job(document: Document, config: Config) -> list[Row]:
     if builder.queue is not None and spec.submission_mode == "K8sJobMode":
         submitter = spec.submitter_pod_template or PodTemplate(spec=PodSpec(containers=(_SUBMITTER,)))
         builder.add("submitter", submitter, 1, "spec.submitterPodTemplate", pod_name=name)
+        builder.staged = True
     return _rows(
         builder,
         spec,

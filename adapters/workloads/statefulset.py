@@ -23,6 +23,7 @@ class _Ordinals(Fields):
 
 class _Spec(Fields):
     replicas: int = 1
+    pod_management_policy: str = "OrderedReady"
     ordinals: _Ordinals = field(default_factory=_Ordinals)
     template: PodTemplate = field(default_factory=PodTemplate)
     volume_claim_templates: tuple[Present, ...] = ()
@@ -43,6 +44,7 @@ def convert(document: Document, config: Config) -> list[Row]:
         # Its pods find their replica by their own labels, so it has nothing to add.
         builder.metadata.annotations = {}
         return [builder.gang(owner=replica, placeholders=False)]
+    builder.staged = spec.pod_management_policy != "Parallel"
     if spec.volume_claim_templates:
         builder.without_placeholders("spec.volumeClaimTemplates: each pod has claims of its own")
     builder.add(

@@ -32,6 +32,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To allocate claims, and to make those that stand for a request for the GPU resource.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, create, patch]
+  # Newer API servers ask for the second as well, from whoever writes an allocation.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   - apiGroups: [scheduling.k8s.io]
     resources: [podgroups/status, compositepodgroups/status]
     verbs: [patch]
