@@ -8,10 +8,11 @@ from msgspec import Struct
 from ...engine.model import DeviceId, Key
 from ..devices.catalog import class_key
 from ..devices.claims import CLAIM
-from .client import ATTEMPTS, MERGE, ApiError, Client, decode
+from .client import ATTEMPTS, MERGE, PROTOBUF, ApiError, Client, decode
 from .discovery import PODS, Resource
 from .mirror import Mirror
 from .planner import Placement
+from .protobuf import with_finalizer
 
 Json = dict[str, Any]
 
@@ -65,7 +66,16 @@ class Claims:
                 status["reservedFor"] = [*consumers, {"resource": "pods", "name": pod.pod, "uid": pod.uid}]
             return {"status": status} if status else None
 
-        await self._update(pod.namespace, share.name, protected, allocated)
+        try:
+            await self._update(pod.namespace, share.name, protected, allocated)
+        except ApiError as error:
+            if error.status != 422 or "immutable" not in str(error):
+                raise
+            # A patch rewrites the spacing of opaque parameters, and the server then refuses it for changing the spec.
+            path = self._resource.path(pod.namespace, share.name)
+            encoded = await self._client.insist("GET", path, content_type=PROTOBUF)
+            await self._client.insist("PUT", path, with_finalizer(encoded, _FINALIZER), content_type=PROTOBUF)
+            await self._update(pod.namespace, share.name, protected, allocated)
 
     async def deallocate(self, namespace: str, name: str, pod_uid: str | None) -> None:
         """Only a claim that is reserved for this pod alone. Kubernetes' claim controller removes the finalizer."""
@@ -93,7 +103,7 @@ class Claims:
     async def make_extended(self, pod: Placement, name: str, resource: str, device_class: str) -> None:
         """Makes the claim that stands for a pod's request for the GPU resource, and tells the kubelet of it."""
         found = decode(await self._client.insist("GET", PODS.path(pod.namespace, pod.pod)), _Object)
-        counts, containers = _requests(found.spec, resource)
+        counts, containers = container_requests(found.spec, resource)
         owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.pod, "uid": pod.uid, "controller": True}
         requests = [
             {"name": request, "exactly": {"deviceClassName": device_class, "count": count}}
@@ -172,7 +182,7 @@ def _devices(claim: _Object) -> set[DeviceId]:
     return {DeviceId(each["driver"], each["pool"], each["device"]) for each in results}
 
 
-def _requests(spec: Json, resource: str) -> tuple[dict[str, int], dict[str, str]]:
+def container_requests(spec: Json, resource: str) -> tuple[dict[str, int], dict[str, str]]:
     """The count of each request, and the request of each container. An init container borrows another's."""
     counts: dict[str, int] = {}
     containers: dict[str, str] = {}

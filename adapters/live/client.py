@@ -18,6 +18,8 @@ JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 APPLY = "application/apply-patch+yaml"
+#: With this, the body is given as bytes, and the reply comes in the same encoding.
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 ATTEMPTS = 5
 NO_REPLY = 0
@@ -127,6 +129,10 @@ class Client:
             raise WriteBarred
         access = self._credentials.access
         headers = {"Content-Type": content_type}
+        if content_type == PROTOBUF:
+            headers["Accept"] = PROTOBUF
+        elif body is not None:
+            body = msgspec.json.encode(body)
         if access.authorization:
             headers["Authorization"] = access.authorization
         try:
@@ -134,7 +140,7 @@ class Client:
                 method,
                 access.server + path,
                 params=query,
-                data=None if body is None else msgspec.json.encode(body),
+                data=body,
                 headers=headers,
                 ssl=access.tls,
                 server_hostname=access.tls_name,

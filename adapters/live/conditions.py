@@ -39,6 +39,12 @@ class Conditions:
         """With no reason, the group is scheduled."""
         self._outbox.add(key, partial(self._patch_group, key, reason, message[:MESSAGE_LIMIT]))
 
+    def enqueue(self, key: Key) -> None:
+        """Volcano's Job controller makes no pods for a group that is still Pending."""
+        entry = self._mirror.entries[key]
+        if entry.details is not None and entry.details.status.phase in ("", "Pending"):
+            self._outbox.add(key, partial(self._patch, key, entry, "", {"phase": "Inqueue"}, MERGE))
+
     def prune(self) -> None:
         now = time.monotonic()
         self._written = {key: when for key, when in self._written.items() if now - when < _REWORD_INTERVAL}
@@ -80,7 +86,6 @@ class Conditions:
         if key.kind == VOLCANO_GROUP:
             wanted = _condition("Unschedulable" if reason else "Scheduled", "True", reason or "Scheduled")
             replaced = {"Unschedulable", "Scheduled"}
-            # Volcano's Job controller makes no pods for a group that is still Pending.
             if details.status.phase in ("", "Pending") or (not reason and details.status.phase == "Inqueue"):
                 status["phase"] = "Inqueue" if reason else "Running"
         else:

@@ -97,9 +97,12 @@ class Reporter:
             complaint = self._policy.complaint(row, entry.details if entry else None)
             if complaint and not self._has_owner(row):
                 self._events.emit(key, "NotManaged", f"gangpack will not resume it: {complaint}")
-            elif self._is_ours(row) and (gang := self._gang_of(row, verdicts)):
-                ours.add(gang)
-                self._tell(key, gang, verdicts[gang])
+            elif self._is_ours(row):
+                if gang := self._gang_of(row, verdicts):
+                    ours.add(gang)
+                    self._tell(key, gang, verdicts[gang])
+                elif key.kind == VOLCANO_GROUP and not any(map(self._mirror.has_begun, self._mirror.lineage(row))):
+                    self._conditions.enqueue(key)
         return ours
 
     def _has_owner(self, row: Gang) -> bool:

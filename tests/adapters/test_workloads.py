@@ -339,6 +339,28 @@ def test_when_serving_kinds_are_gangs():
     assert (gang.independent, gang.minimum, gang.queue) == (False, 2, "Queue.scheduling.volcano.sh/default")
 
 
+def test_which_controllers_make_pods_in_stages():
+    def changed(manifest, **fields):
+        return manifest | {"spec": manifest["spec"] | fields}
+
+    dependent = jobset()
+    dependent["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "driver", "status": "Ready"}]
+    tasks = [build.volcano_task("a", 1), build.volcano_task("b", 1, dependsOn={"name": ["a"]})]
+    staged = [
+        dependent,
+        changed(jobset(), startupPolicy={"startupPolicyOrder": "InOrder"}),
+        jobset(annotations={EXCLUSIVE: RACK}),
+        changed(lws(), startupPolicy="LeaderReady"),
+        lws(annotations={LWS + "exclusive-topology": RACK}),
+        changed(mpi(), launcherCreationPolicy="WaitForWorkersReady"),
+        ray_job({"labels": {build.QUEUE: "q"}}),
+        apps("StatefulSet"),
+        build.volcano_job("w", tasks),
+    ]
+    at_once = [jobset(), lws(), mpi(), ray_job(), apps("StatefulSet", podManagementPolicy="Parallel"), pytorch()]
+    assert [rows(each)[0].staged for each in (*staged, *at_once)] == [True] * len(staged) + [False] * len(at_once)
+
+
 def test_claim_templates_wait_for_real_pods():
     gang, notice = rows(apps("StatefulSet", volumeClaimTemplates=[{}]))
     assert not gang.placeholders

@@ -143,3 +143,25 @@ def test_a_pod_follows_its_volume():
     claim = make("v1", "PersistentVolumeClaim", {"volumeName": "v"}, "data")
     pod = build.pod("p", build.spec(volumes=[{"persistentVolumeClaim": {"claimName": "data"}}]))
     assert [binding["node"][0] for binding in planned(volume, claim, pod)[1]] == ["c"]
+
+
+def workload(count, **metadata):
+    sets = [{"name": "worker", "count": count, "template": build.template(EIGHT)}]
+    return make("kueue.x-k8s.io/v1beta2", "Workload", {"podSets": sets}, "admitted", **metadata)
+
+
+def test_pods_of_an_unknown_kind_join_the_workload_that_they_name():
+    owner = make("kubeflow.org/v1", "TFJob", {})
+    marks = {"labels": {build.KUEUE + "podset": "worker"}, "annotations": {build.KUEUE + "workload": "admitted"}}
+    pods = [build.owned(build.pod(f"w-{index}", EIGHT, **marks), owner) for index in range(2)]
+    gangs, bindings = planned(build.owned(workload(3), owner), pods)
+    assert states(gangs) == [("admitted", "Scheduled", 3)]
+    assert [binding["pod"] for binding in bindings if binding["uid"]] == ["w-0", "w-1"]
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_a_job_and_its_prebuilt_workload_are_counted_once(adopted):
+    job = build.job("w", 2, EIGHT, labels={build.KUEUE + "prebuilt-workload-name": "admitted"})
+    gangs, _ = planned(job, build.owned(workload(2), job) if adopted else workload(2), build.job_pod(job, 0))
+    assert states(gangs) == [("w" if adopted else "admitted", "Scheduled", 2)]
+    assert states(planned(job)[0]) == [("w", "Scheduled", 2)]

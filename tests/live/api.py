@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 CLUSTER_KINDS = {
     *("Node", "Namespace", "PriorityClass", "PersistentVolume", "StorageClass", "CustomResourceDefinition"),
     *("ClusterRole", "ClusterRoleBinding", "ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "Queue"),
-    *("HyperNode", "RuntimeClass", "WorkloadPriorityClass"),
+    *("HyperNode", "RuntimeClass", "WorkloadPriorityClass", "ResourceSlice", "DeviceClass"),
 }
 PODS = "/api/v1/namespaces/default/pods"
+CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 MERGE = "application/merge-patch+json"
 
 
@@ -139,6 +140,17 @@ class Api:
     def all_bound(self, prefix, count):
         """Waits for exactly this many."""
         return until(lambda: len(found := self.bound(prefix)) == count and found)
+
+    def devices(self):
+        """The devices of each pod that claims are reserved for, as (pool, device). None may be given twice."""
+        statuses = [claim["status"] for claim in self.items(CLAIMS) if claim.get("status", {}).get("allocation")]
+        found = {}
+        for status in statuses:
+            given = [(each["pool"], each["device"]) for each in status["allocation"]["devices"]["results"]]
+            found.setdefault(status["reservedFor"][0]["name"], []).extend(given)
+        everything = [device for given in found.values() for device in given]
+        assert len(set(everything)) == len(everything), found
+        return found
 
     def events(self, name, reason):
         listed = self.items("/api/v1/namespaces/default/events")

@@ -26,7 +26,8 @@ def overfull(nodes, pods):
         used[pod["spec"]["nodeName"], "pods"] += 1
         for container in pod["spec"]["containers"]:
             for resource, text in container.get("resources", {}).get("requests", {}).items():
-                used[pod["spec"]["nodeName"], resource] += amount(text)
+                if resource != GPU or "extendedResourceClaimStatus" not in pod.get("status", {}):
+                    used[pod["spec"]["nodeName"], resource] += amount(text)
     room = {node["metadata"]["name"]: node["status"]["allocatable"] for node in nodes}
     return [key for key, total in used.items() if key[0] in room and total > amount(room[key[0]].get(key[1], "0"))]
 

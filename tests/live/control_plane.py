@@ -13,7 +13,7 @@ from .api import Api, Refused, until
 
 HOST = "127.0.0.1"
 #: Without the node lifecycle controller, which would taint nodes that send no heartbeat.
-CONTROLLERS = ("disruption", "garbage-collector", "job", "replicaset")
+CONTROLLERS = ("disruption", "garbage-collector", "job", "replicaset", "resourceclaim", "statefulset")
 
 
 def program(name):
@@ -125,6 +125,7 @@ class ControlPlane:
                 "--endpoint-reconciler-type=none",  # It refuses a loopback address otherwise.
                 "--service-cluster-ip-range=10.0.0.0/24",
                 "--authorization-mode=RBAC",
+                "--feature-gates=DRAExtendedResource=true",
                 f"--token-auth-file={root}/tokens.csv",
                 "--service-account-issuer=control-plane",
                 f"--service-account-key-file={root}/tls.key",

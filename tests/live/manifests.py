@@ -6,6 +6,7 @@ from ..reference import build
 from .api import CLUSTER_KINDS, plural
 
 KUEUE_KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Topology")
+DRA, DRIVER = "resource.k8s.io/v1", "gpu.example.com"
 DEFINED = [
     *(("kueue.x-k8s.io/v1beta2", kind) for kind in KUEUE_KINDS),
     ("scheduling.volcano.sh/v1beta1", "PodGroup"),
@@ -47,6 +48,48 @@ def cpu_queue(cpus):
     flavors = [{"name": "gpu", "resources": [{"name": "cpu", "nominalQuota": cpus}]}]
     body = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}]}
     return [build.flavor(topology=None), build.kueue("ClusterQueue", "main", body), build.local_queue("main")]
+
+
+def dra_node(name, gpus=4):
+    """A node without a device plugin, and its slice. Cards of equal parity share a PCIe root."""
+    devices = [
+        {
+            "name": f"gpu-{index}",
+            "attributes": {"pcieRoot": {"string": f"root{index % 2}"}},
+            "capacity": {"memory": {"value": "80Gi" if index else "40Gi"}},
+        }
+        for index in range(gpus)
+    ]
+    pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
+    body = {"driver": DRIVER, "nodeName": name, "pool": pool, "devices": devices}
+    return [build.node(name, 0), build.manifest(DRA, "ResourceSlice", name, {"spec": body})]
+
+
+def device_class(**fields):
+    selectors = [{"cel": {"expression": f'device.driver == "{DRIVER}"'}}]
+    return build.manifest(DRA, "DeviceClass", "gpu", {"spec": {"selectors": selectors, **fields}})
+
+
+def claim(name, count, selector=None, **fields):
+    exactly = {"deviceClassName": "gpu", "count": count}
+    exactly |= {"selectors": [{"cel": {"expression": selector}}]} if selector else {}
+    body = {"devices": {"requests": [{"name": "gpus", "exactly": exactly}], **fields}}
+    return build.manifest(DRA, "ResourceClaim", name, {"spec": body}, "default")
+
+
+def claim_template(*arguments, **fields):
+    made = claim(*arguments, **fields)
+    return made | {"kind": "ResourceClaimTemplate", "spec": {"spec": made["spec"]}}
+
+
+def claiming_gang(name, pods, count):
+    """A gang whose pods each have a claim of their own name."""
+    group, *members = deepcopy(gang(name, pods, 0))
+    for member in members:
+        member["spec"] = member["spec"] | {
+            "resourceClaims": [{"name": "gpus", "resourceClaimName": member["metadata"]["name"]}]
+        }
+    return [group, *(claim(member["metadata"]["name"], count) for member in members), *members]
 
 
 def definition(api_version, kind):

@@ -61,7 +61,8 @@ class Proxy(Server):
     async def handle(self, request):
         data = await request.read()
         token = request.headers.get("Authorization", "").rpartition(" ")[2]
-        call = Call(request.method, request.path, dict(request.query), json.loads(data) if data else None, token)
+        body = json.loads(data) if data.startswith(b"{") else None
+        call = Call(request.method, request.path, dict(request.query), body, token)
         self.calls.append(call)
         outcome = self.fault(call)
         if asyncio.iscoroutine(outcome):
@@ -79,7 +80,8 @@ class Proxy(Server):
         if self._session is None:
             connector = aiohttp.TCPConnector(limit=0, ssl=self.upstream.tls or False)
             self._session = aiohttp.ClientSession(connector=connector)
-        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type") if name in request.headers}
+        passed = ("Accept", "Authorization", "Content-Type")
+        headers = {name: request.headers[name] for name in passed if name in request.headers}
         url = self.upstream.server + request.raw_path
         async with self._session.request(request.method, url, data=data or None, headers=headers) as answer:
             if lose:

@@ -35,7 +35,7 @@ rules:
   # To allocate claims, and to make those that stand for a request for the GPU resource.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, update]
   # Newer API servers ask for the second as well, from whoever writes an allocation.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]

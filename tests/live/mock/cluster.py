@@ -101,8 +101,9 @@ class MockCluster(Server):
         elif part == "binding":
             if old["spec"].get("nodeName") or old["spec"].get("schedulingGates"):
                 return status(409, "already assigned, or gated")
+            marks = {"annotations": body["metadata"].get("annotations", {})}
             scheduled = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
-            body = {"spec": {"nodeName": body["target"]["name"]}, "status": scheduled}
+            body = {"spec": {"nodeName": body["target"]["name"]}, "status": scheduled} | {"metadata": marks}
         elif request.method == "PUT" and "resourceVersion" not in body["metadata"]:
             return status(422, "resourceVersion must be specified")
         return self._store(kind, key, merged(old, body), "MODIFIED")

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from .. import manifests
-from ..api import PODS, condition, until
+from ..api import CLAIMS, PODS, condition, until
 from ..checker import Kubelet
 from ..control_plane import ControlPlane, program, write_kubeconfig
 from ..process import Gangpack
@@ -61,6 +61,7 @@ def api(plane):
         plane.api.delete(path)
     plane.api.created.clear()
     plane.api.delete_all(PODS)
+    until(lambda: not plane.api.items(CLAIMS))
     plane.api.delete_all("/api/v1/namespaces/default/events")
 
 

@@ -153,6 +153,18 @@ def test_other_schedulers_work_is_left_alone(api, launch):
     assert partial_gangs(api, {"ours": 2}) == {}
 
 
+def test_a_gang_whose_pods_are_made_one_after_another(api, launch):
+    template = build.template(spec(restartPolicy="Always"), labels={"app": "ordered"})
+    body = {"spec": {"replicas": 3, "selector": {"matchLabels": {"app": "ordered"}}, "template": template}}
+    ordered = build.manifest("apps/v1", "StatefulSet", "ordered", body, "default", {build.QUEUE: "main"})
+    api.create(*nodes(2), build.flavor(topology=None), *build.queue("main", 64), ordered)
+    launch()
+    until(lambda: api.pods("ordered"))
+    api.waits("ordered-0", "Capacity")
+    api.create(build.node("third"))
+    api.all_bound("ordered", 3)
+
+
 def test_history_is_kept_in_a_config_map(api, launch):
     api.create(*nodes(1, rack="a", block="b"), *build.fabric())
     gangpack = launch(history=True)
@@ -184,3 +196,16 @@ def test_a_snapshot_plans_offline(plane, api, tmp_path):
     assert "hunter2" not in saved.read_text()
     plan = json.loads(subprocess.run([*COMMAND, "schedule", saved, "-o", "json"], capture_output=True).stdout)
     assert {row["pod"] for row in plan["bindings"] if row["uid"]} == {"train-0", "train-1", "secretive"}
+
+
+def test_explain_reads_a_live_cluster(plane, api):
+    api.create(*nodes(2), *gang("fits", 2), *gang("waits", 3))
+
+    def explained(name):
+        command = [*COMMAND, "explain", name, f"--kubeconfig={plane.kubeconfig}", "--fail-on-pending"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert explained("fits").returncode == 0
+    waits = explained("default/waits-1")
+    assert waits.returncode == 1 and "Capacity" in waits.stdout
+    assert api.bound() == {}
