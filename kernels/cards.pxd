@@ -13,3 +13,9 @@ cdef uint64_t choose_cards(State* s, int32_t request, int32_t node) noexcept nog
 cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil
 cdef bint has_cards_to_itself(State* s, Pod* pod) noexcept nogil
 cdef double free_thousandths(State* s, int32_t mask) noexcept nogil
+
+
+cdef inline int64_t cards_wanted(State* s, int32_t request) noexcept nogil:
+    if s.requests[request].gpus or s.requests[request].ask < 0:
+        return s.requests[request].gpus
+    return s.asks[s.requests[request].ask].cards

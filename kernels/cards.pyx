@@ -7,6 +7,14 @@ cdef enum:
     WHOLE = 1000
 
 
+cdef inline uint64_t first_bits(uint64_t bits, int64_t wanted) noexcept nogil:
+    cdef uint64_t rest = bits
+    while rest and wanted:
+        rest &= rest - 1
+        wanted -= 1
+    return bits & ~rest
+
+
 cdef inline Card* card_at(State* s, int32_t node, int32_t card) noexcept nogil:
     return &s.cards[<int64_t>node * s.width + card]
 
@@ -28,7 +36,7 @@ cdef inline uint64_t group_of(State* s, int32_t key, int32_t node, int32_t card)
 
 cdef inline int32_t shares_left(Ask* ask, Card card) noexcept nogil:
     cdef int64_t memory = memory_on(ask, &card), count = NONE_FITS
-    if (ask.memory and not card.size) or card.milli >= WHOLE:
+    if (ask.memory and not card.size) or card.milli >= WHOLE or card.memory > card.size:
         return 0
     if ask.milli == WHOLE:
         count = card.sharers == 0
@@ -43,22 +51,29 @@ cdef inline int32_t shares_left(Ask* ask, Card card) noexcept nogil:
     return max(0, min(count, WHOLE))
 
 
-cdef void list_shares(State* s, Ask* ask, int32_t node, uint64_t among, bint emptied, int32_t* shares) noexcept nogil:
-    """How many more such fractions each card holds. Untouched cards count only while the node has GPUs to spare."""
+cdef inline uint64_t open_cards(State* s, Request* request, int32_t node) noexcept nogil:
+    """The cards that a pod may use now. A fraction opens untouched ones only while the node has GPUs to spare."""
     cdef NodeCards* state = &s.node_cards[node]
+    cdef Ask* ask = &s.asks[request.ask] if request.ask >= 0 else NULL
+    cdef uint64_t among = usable(s, ask, node) & ~state.owned, untouched = among & ~state.shared, left = untouched
     cdef int64_t spare = s.free[GPU * s.stride + node]
+    if request.gpus:
+        return untouched
+    while left and count_bits(untouched) > spare:
+        if not shares_left(ask, card_at(s, node, lowest_bit(left))[0]):
+            untouched &= ~(1ULL << lowest_bit(left))
+        left &= left - 1
+    return among & state.shared | first_bits(untouched, max(0, spare))
+
+
+cdef void list_shares(State* s, Ask* ask, int32_t node, uint64_t among, bint emptied, int32_t* shares) noexcept nogil:
+    """How many more such fractions each card holds."""
     cdef int32_t card
     cdef Card* record
     for card in range(s.width):
         record, shares[card] = card_at(s, node, card), 0
-        if not among >> card & 1:
-            continue
-        if emptied:
-            shares[card] = shares_left(ask, Card(record.size, record.slots, 0, 0, 0, 0))
-        elif not state.owned >> card & 1 and (record.sharers or spare > 0):
-            shares[card] = shares_left(ask, record[0])
-            if shares[card] and not record.sharers:
-                spare -= 1
+        if among >> card & 1:
+            shares[card] = shares_left(ask, Card(record.size, record.slots, 0, 0, 0, 0) if emptied else record[0])
 
 
 cdef int32_t pods_among(State* s, Request* request, int32_t node, uint64_t among, bint emptied) noexcept nogil:
@@ -66,8 +81,6 @@ cdef int32_t pods_among(State* s, Request* request, int32_t node, uint64_t among
     cdef Ask* ask = &s.asks[request.ask]
     cdef int32_t card, total = 0, pods, usable_total
     if request.gpus:
-        if not emptied:
-            among &= ~(s.node_cards[node].owned | s.node_cards[node].shared)
         return count_bits(among) // request.gpus
     list_shares(s, ask, node, among, emptied, shares)
     for card in range(s.width):
@@ -88,7 +101,7 @@ cdef int32_t pods_on_cards(State* s, int32_t index, int32_t node, bint emptied, 
     """For a request with an Ask."""
     cdef Request* request = &s.requests[index]
     cdef Ask* ask = &s.asks[request.ask]
-    cdef uint64_t left = usable(s, ask, node), group
+    cdef uint64_t left = usable(s, ask, node) if emptied else open_cards(s, request, node), group
     cdef int32_t pods = 0
     if ask.linked_by < 0:
         return min(limit, pods_among(s, request, node, left, emptied))
@@ -104,7 +117,9 @@ cdef bint card_holds(State* s, int32_t request, int32_t node, int32_t card) noex
     cdef Ask* ask = &s.asks[max(0, s.requests[request].ask)]
     if s.requests[request].ask < 0 or s.requests[request].gpus or ask.cards > 1 or ask.linked_by >= 0:
         return False
-    return 0 <= card < s.width and pods_among(s, &s.requests[request], node, usable(s, ask, node) & 1ULL << card, 0) > 0
+    if not 0 <= card < s.width or not open_cards(s, &s.requests[request], node) >> card & 1:
+        return False
+    return shares_left(ask, card_at(s, node, card)[0]) > 0
 
 
 cdef uint64_t tightest_group(State* s, int32_t key, int32_t node, uint64_t among, int32_t wanted) noexcept nogil:
@@ -118,14 +133,6 @@ cdef uint64_t tightest_group(State* s, int32_t key, int32_t node, uint64_t among
             best, best_size = group, size
         left &= ~group & (left - 1)
     return best
-
-
-cdef inline uint64_t first_bits(uint64_t bits, int64_t wanted) noexcept nogil:
-    cdef uint64_t rest = bits
-    while rest and wanted:
-        rest &= rest - 1
-        wanted -= 1
-    return bits & ~rest
 
 
 cdef uint64_t best_linked(State* s, int32_t node, uint64_t among, int32_t wanted, int32_t keys) noexcept nogil:
@@ -143,14 +150,14 @@ cdef uint64_t best_linked(State* s, int32_t node, uint64_t among, int32_t wanted
     return first_bits(among, wanted)
 
 
-cdef uint64_t choose_shared(State* s, Ask* ask, int32_t node, uint64_t among) noexcept nogil:
+cdef uint64_t choose_shared(State* s, Ask* ask, int32_t node, uint64_t offered) noexcept nogil:
     """The fullest card that holds the fraction. For several, the emptiest, or later pods would find too few."""
     cdef int32_t shares[64]
-    cdef uint64_t chosen = 0
+    cdef uint64_t among = usable(s, ask, node), chosen = 0
     cdef int32_t _each, card, best
     cdef double fullness, best_fullness = 0
     cdef Card* record
-    list_shares(s, ask, node, among, False, shares)
+    list_shares(s, ask, node, offered, False, shares)
     for _each in range(min(ask.cards, count_bits(among))):
         best = -1
         for card in range(s.width):
@@ -173,7 +180,7 @@ cdef uint64_t choose_cards(State* s, int32_t index, int32_t node) noexcept nogil
     cdef Request* request = &s.requests[index]
     cdef NodeCards* state = &s.node_cards[node]
     cdef Ask* ask = &s.asks[request.ask] if request.ask >= 0 else NULL
-    cdef uint64_t among = usable(s, ask, node), left = among, group, best = 0
+    cdef uint64_t among = open_cards(s, request, node), left = among, group, best = 0
     cdef int32_t pods, fewest = NONE_FITS
     while ask != NULL and ask.linked_by >= 0 and left:
         group = group_of(s, ask.linked_by, node, lowest_bit(left)) & left
@@ -185,7 +192,6 @@ cdef uint64_t choose_cards(State* s, int32_t index, int32_t node) noexcept nogil
         among = best
     if not request.gpus:
         return choose_shared(s, ask, node, among)
-    among &= ~(state.owned | state.shared)
     if state.linked and request.gpus < count_bits(among):
         return best_linked(s, node, among, request.gpus, LINK_KEYS)
     return first_bits(among, request.gpus)
@@ -228,11 +234,13 @@ cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil:
             state.shared = state.shared | 1ULL << card if record.sharers else state.shared & ~(1ULL << card)
         if s.scorer != NULL and state.healthy >> card & 1:
             s.card_free[<int64_t>pod.node * s.width + card] = thousandths_left(state, record, card)
-    return 0 if shared == state.shared else count_bits(shared) - count_bits(state.shared)
+    if shared == state.shared:
+        return 0
+    return count_bits(shared & state.healthy) - count_bits(state.shared & state.healthy)
 
 
 cdef inline int32_t thousandths_left(NodeCards* state, Card* record, int32_t card) noexcept nogil:
-    cdef int64_t used = max(record.milli, <int64_t>record.memory * WHOLE // max(1, record.size))
+    cdef int64_t used = max(record.milli, record.memory * WHOLE // max(1, record.size))
     return 0 if state.owned >> card & 1 else max(0, WHOLE - used)
 
 

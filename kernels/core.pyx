@@ -6,11 +6,13 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from .cards cimport count_bits
+from .cards cimport cards_wanted, count_bits, has_cards_to_itself
 from .cycle cimport Report, begin_cycle, continue_cycle, end_cycle, seconds
 from .ledger cimport lift, note_change, note_upheaval, put_back, set_pod
 from .quota cimport share_of
-from .records cimport LEAVING, LIFTED, PINNED, SEARCH_LIMIT, UNUSED, WAITING, Binding, Eviction, Part, Pod
+from .records cimport (
+    BOUND, LEAVING, LIFTED, NOMINATED, PINNED, SEARCH_LIMIT, UNUSED, WAITING, Binding, Eviction, Part, Pod,
+)
 from .refusals cimport note_freed
 from .state cimport Scorer, State
 from .views cimport drop_views, pods_on_node
@@ -26,18 +28,54 @@ cdef object copy_out(void* start, Py_ssize_t size, Py_ssize_t item_size, dtype):
     return np.frombuffer((<char*>start)[:size * item_size], dtype)
 
 
+cdef inline bint upsets_guesses(State* s, Pod* pod) noexcept:
+    """Where whole GPUs are all alike, one guess is as good as another until two pods have the same card."""
+    if pod.state != BOUND or not s.requests[pod.request].thousandths:
+        return False
+    return s.node_cards[pod.node].shared or s.node_cards[pod.node].linked or not has_cards_to_itself(s, pod)
+
+
+cdef guess_cards(State* s, int32_t node):
+    """Seat the running pods whose cards are not known afresh, largest first, so that their order does not show."""
+    cdef int32_t index = s.first_pod[node]
+    cdef Pod* pod
+    guessed = []
+    while index >= 0:
+        pod = &s.pods[index]
+        if pod.state >= NOMINATED:
+            return  # the promise rests on the present guesses
+        if pod.state == BOUND and s.requests[pod.request].thousandths and not pod.flags & PINNED:
+            guessed.append((s.requests[pod.request].gpus, s.requests[pod.request].thousandths, pod.priority, index))
+        index = pod.next
+    guessed.sort(reverse=True)
+    for _, _, _, index in guessed:
+        lift(s, index)
+        s.pods[index].cards = 0
+    for _, _, _, index in guessed:
+        put_back(s, index)
+    if guessed:
+        note_freed(s, node)
+
+
 cdef class Kernel(Workspace):
     def hold(self, const int32_t[::1] pods, const int32_t[::1] nodes, const int32_t[::1] states):
         """Put waiting pods on nodes."""
         cdef State* s = &self.s
         cdef Py_ssize_t i
         cdef int32_t known
+        cdef Pod* pod
+        for i in range(pods.shape[0]):
+            pod = &s.pods[pods[i]]
+            if pod.cards and not pod.flags & PINNED and count_bits(pod.cards) != cards_wanted(s, pod.request):
+                pod.cards = 0
         # Those whose cards are known go first, so that the others' guesses avoid them.
         for known in range(1, -1, -1):
             for i in range(pods.shape[0]):
                 if s.pods[pods[i]].state == WAITING and (s.pods[pods[i]].cards != 0) == known:
                     set_pod(s, pods[i], nodes[i], states[i])
                     s.header.lowest_priority = min(s.header.lowest_priority, s.pods[pods[i]].priority)
+        for node in {nodes[i] for i in range(pods.shape[0]) if upsets_guesses(s, &s.pods[pods[i]])}:
+            guess_cards(s, node)
         note_change(s)
 
     def drop(self, int32_t first, int32_t end, int32_t masks):
@@ -91,13 +129,15 @@ cdef class Kernel(Workspace):
         cdef int32_t index
         for index in pods:
             pod = &s.pods[index]
-            if count_bits(pod.cards) < s.requests[pod.request].gpus and not pod.flags & PINNED:
+            if count_bits(pod.cards) < cards_wanted(s, pod.request) and not pod.flags & PINNED:
                 pod.cards = 0
             elif pod.cards:
                 put_back(s, index)
         for index in pods:
             if s.pods[index].state == LIFTED:
                 put_back(s, index)
+        for node in {s.pods[index].node for index in pods}:
+            guess_cards(s, node)
 
     def use_scorer(self, size_t function, data, card_free, models, versions):
         """The caller keeps the arrays alive, and calls this again after anything but a cycle has changed them."""

@@ -37,7 +37,7 @@ cpdef enum:
     PROTECTED = 2
     UNANNOUNCED = 4  # it inherited a placeholder's node, and no plan has said so yet
     MOVABLE = 8
-    PINNED = 16  # its row says which cards it holds
+    PINNED = 16  # its row or a plan said which cards it holds, so they are no guess
 
 cpdef enum:
     # A gang's traits.
@@ -118,8 +118,8 @@ cdef struct Card:
     int32_t slots
     int32_t sharers
     int32_t milli  # in use by fractions, as are the next two
-    int32_t memory
-    int32_t memory_milli
+    int64_t memory
+    int64_t memory_milli
 
 # A node's cards, one bit each.
 cdef struct NodeCards:

@@ -5,6 +5,7 @@ from .state cimport Room, State, by_node
 
 cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t source, bint lasting) noexcept nogil
 cdef Room room_for(State* s, int32_t part, int32_t scope, int32_t source) noexcept nogil
+cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil
 cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil
 cdef int32_t next_shunning(State* s) noexcept nogil
 cdef bint one_per_node(State* s, Fit* fit) noexcept nogil

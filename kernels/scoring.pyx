@@ -6,15 +6,16 @@ from libc.string cimport memset
 from .cards cimport card_holds
 from .ledger cimport take
 from .records cimport Request
-from .rules cimport counts_under_rules
+from .rules cimport counts_under_rules, scores_for
 from .state cimport FREE, NO_LEVELS, Choice, Range, above, below, depth_of, fit_of, level_of, node_of
 
 
 cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int32_t need) noexcept nogil:
     """Place one pod in any domain of a level that holds the need, and return that domain."""
-    cdef int32_t index = fit_of(s, leaf).request, domain, at, node, best = -1
+    cdef int32_t index = fit_of(s, leaf).request, domain, at, node, best = -1, liking = 0
     cdef Request* request = &s.requests[index]
     cdef int32_t* counts = counts_under_rules(s, leaf, scope, FREE, True)
+    cdef int32_t* liked = scores_for(s, fit_of(s, leaf))
     cdef int32_t* fits = s.node_counts
     cdef int32_t* cards = s.tallies
     cdef Range span = below(s.tree, scope, level), leaves
@@ -36,9 +37,11 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
     for at in range(leaves.first, leaves.end):
         node = node_of(s.tree, at)
         # The counts, not what the scorer left in `fits`, say where the pod may go.
-        if counts[at] and fits[node] and (best < 0 or s.node_costs[node] < lowest):
+        if not (counts[at] and fits[node]):
+            continue
+        if best < 0 or s.node_costs[node] < lowest or (liked and s.node_costs[node] == lowest and liked[node] > liking):
             if counts[above(s.tree, at, level)] >= need:
-                best, lowest = at, s.node_costs[node]
+                best, lowest, liking = at, s.node_costs[node], liked[node] if liked else 0
     for at in range(leaves.first, leaves.end if best < 0 else 0):
         if best < 0 and counts[at] and counts[above(s.tree, at, level)] >= need:
             best = at

@@ -91,12 +91,21 @@ cdef int32_t spare_the_dearest(State* s, Hunt* hunt, int32_t size) noexcept nogi
             low = wanted + 1
 
 
+cdef bint asks_for_cards(State* s) noexcept nogil:
+    cdef int32_t part
+    for part in range(s.root, s.parts[s.root].end):
+        if s.requests[fit_of(s, part).request].ask >= 0:
+            return True
+    return False
+
+
 cdef inline bint are_twins(State* s, Unit* a, Unit* b) noexcept nogil:
     cdef Pod* left = &s.pods[a.pod]
     cdef Pod* right = &s.pods[b.pod]
     return (
         not a.whole and left.node == right.node and left.request == right.request and left.part == right.part
         and left.priority == right.priority and left.budgets == right.budgets and left.marks + right.marks == 0
+        and (left.cards == right.cards or (s.requests[left.request].gpus and not asks_for_cards(s)))
     )
 
 

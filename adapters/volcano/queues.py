@@ -90,10 +90,10 @@ def convert_queue(document: Document, config: Config) -> list[Row]:
         notices.append("spec.affinity: allows no node group; as in Volcano, anti-affinity alone allows none")
     if "volcano.sh/hierarchy" in metadata.annotations:
         notices.append("volcano.sh/hierarchy: has no effect; spec.parent makes the tree")
-    return with_notices(row, notices)
+    return with_notices(row, [*notices, *_unenforced(row)])
 
 
-def convert_namespace_queue(document: Document, config: Config) -> list[Queue]:
+def convert_namespace_queue(document: Document, config: Config) -> list[Row]:
     queue = decode(document, _DECODER)
     metadata, parent = identified(document, queue.metadata), queue.spec.parent
     if parent in (f"cluster/{_ROOT}", "cluster/") or "/" in parent.removeprefix("cluster/"):
@@ -105,7 +105,12 @@ def convert_namespace_queue(document: Document, config: Config) -> list[Queue]:
         parent=_tenant_parent(parent),
         **_shared_fields(document, queue, namespaced=True),
     )
-    return [row]
+    return with_notices(row, _unenforced(row))
+
+
+def _unenforced(row: Queue) -> list[str]:
+    names = [each.resource for each in row.quotas if "deviceclass/" in each.resource]
+    return [f"spec: {name}: has no effect; claims count as the GPU resource, so limit that" for name in names]
 
 
 def salvage(document: Document, config: Config, problem: Problem) -> list[Queue]:

@@ -9,8 +9,8 @@ from ..store import Id
 
 #: For each pod set, a flavor's reference per resource group.
 Flavors = dict[str, tuple[str, ...]]
-#: For each pod on a node: its uid, that node and its cards. Rows seldom say which cards a pod has.
-Seats = dict[Id, tuple[str | None, str, int]]
+#: For each pod on a node: its uid, that node, its cards, and whether those are more than a guess. Rows seldom say.
+Seats = dict[Id, tuple[str | None, str, int, bool]]
 
 
 @dataclass(slots=True)

@@ -143,10 +143,13 @@ class Roster:
             )
             if not pod.node and not self._is_ours(pod.scheduler):
                 continue
+            hold = self._hold_of(pod)
             if not pod.node and (verdict := verdict_of(pod.problem)):
-                crew.unusable.append(verdict)
-                continue
-            if hold := self._hold_of(pod):
+                if hold is None or hold.state != records.ASSUMED or hold.unannounced:
+                    crew.unusable.append(verdict)
+                    continue
+                member.shape = hold.shape  # its binding may be on its way
+            if hold:
                 member.hold_room(hold)
             crew.members.append(member)
         if crew.template and ended:

@@ -31,7 +31,8 @@ def remember(arrays: Arrays, loaded: Loaded, carried: Carried) -> None:
                 continue
             node, holds_room = arrays.node_names[record[_NODE]], True
             if pod and record[_CARDS]:
-                carried.seats[id_of(pod)] = (pod.uid, node, record[_CARDS])
+                is_known = state > records.BOUND or bool(record[_FLAGS] & records.PINNED)
+                carried.seats[id_of(pod)] = (pod.uid, node, record[_CARDS], is_known)
             if state == records.BOUND:
                 continue
             unannounced = bool(record[_FLAGS] & records.UNANNOUNCED)

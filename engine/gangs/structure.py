@@ -243,7 +243,14 @@ class Builder:
         shapes = [leaf.shape for leaf, _ in part.walk() if leaf.shape]
         requests = [dict(shape.requests) for shape in shapes]
         largest = (max((each.get(name, 0) for each in requests), default=0) for name in (self._gpu, "cpu", "memory"))
-        return (any(shape.affinity for shape in shapes), not part.held(), *(-amount for amount in largest))
+        gpus, *others = (-amount for amount in largest)
+        asks = [shape.cards for shape in shapes if shape.cards]
+        cards = (
+            (bool(each.linked_by), max(each.milli, each.memory_milli), each.memory, bool(each.selector))
+            for each in asks
+        )
+        on_cards = (-amount for amount in max(cards, default=(0, 0, 0, 0)))
+        return (any(shape.affinity for shape in shapes), not part.held(), gpus, *on_cards, *others)
 
 
 def _insist_on_all(group: Part) -> None:

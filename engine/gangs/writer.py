@@ -233,9 +233,10 @@ class Writer(Mutable):
         budgets, cards = plan.budgets(member), hold.cards if hold else 0
         if pod and pod.node and pod.devices:
             cards, flags = sum(1 << index for index in set(pod.devices)), flags | records.PINNED
-            self._arrays.make_room_for_cards(cards.bit_length())
         elif pod and pod.node and (seat := plan.seats.get(id_of(pod))) and seat[:2] == (pod.uid, pod.node):
-            cards = seat[2]
+            cards, flags = seat[2], flags | records.PINNED * seat[3]
+        if cards:
+            self._arrays.make_room_for_cards(cards.bit_length())
         return (
             -1, self._costs.request(member.shape, plan.asked), priority, records.WAITING, flags, 0,
             loaded.index, part, charge, mark, marks, self._arrays.list_of(budgets) if budgets else -1,

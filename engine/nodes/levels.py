@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..forking import Mutable
 from ..model import HOSTNAME, Labels, Topology
 from ..store import Store
@@ -20,6 +22,10 @@ _FABRICS = (
     ("ib/pkey", "ib/torset"),
 )
 _HOST_ENDINGS = ("hostname", "-host", ".host_id")
+#: NVLink domains. Their names are unique in a cluster, and they need not nest in its switch tree.
+_ISLANDS = frozenset(
+    ("nvidia.com/gpu.clique", "accelerator.topograph.run/domain", "network.topology.nvidia.com/accelerator")
+)
 _MOST_LEVELS = 21
 
 
@@ -91,14 +97,16 @@ class LevelFinder(Mutable):
     def _labels(self, question: Question) -> Levels | Verdict:
         wanted = dict.fromkeys(each.level for each in question.named)
         levels = question.topology or self._levels_with(set(wanted) - {HOSTNAME})
+        named = [each for each in question.named if each.level != HOSTNAME]
+        by_path = {each.level for each in named if each.tree == "topology"} - _ISLANDS
         strangers = [key for key in wanted if key not in levels and key != HOSTNAME]
         for key in strangers:
-            if question.topology and any(each.level == key and each.tree == "topology" for each in question.named):
+            if question.topology and key in by_path:
                 return Verdict("Invalid", f"{key} is not a level of its flavor's topology ({', '.join(levels)})")
             if not self._cluster.nodes.distinct(key):
                 return Verdict("Invalid", f"no node has the label {key}, which it names as a topology level")
-        if strangers:
-            levels = self._improvised(levels, [key for key in wanted if key != HOSTNAME])
+        if strangers or not _ISLANDS.isdisjoint(wanted):
+            levels = self._improvised(levels, named, by_path)
         elif by_value := [each.level for each in question.named if each.tree == "label" and each.level in levels]:
             # Equal values are one domain whatever lies above them, unless the gang names that too.
             first = min(levels.index(key) for key in wanted if key in levels)
@@ -118,11 +126,25 @@ class LevelFinder(Mutable):
         usable = (row.levels for row in self._store.all(Topology) if not row.problem and wanted.issubset(row.levels))
         return next(usable, None) or self.default_levels()
 
-    def _improvised(self, known: tuple[str, ...], wanted: list[str]) -> tuple[str, ...]:
+    def _improvised(self, known: tuple[str, ...], named: list[Named], by_path: set[str]) -> tuple[str, ...]:
         """The wanted labels, the one with fewest values first, and under them the known levels that are finer."""
         distinct = self._cluster.nodes.distinct
-        levels = sorted(wanted, key=distinct)
-        return (*levels, *(key for key in known if key not in wanted and distinct(key) > distinct(levels[-1])))
+        wanted = sorted(dict.fromkeys(each.level for each in named), key=distinct)
+        finer = [key for key in known if key not in wanted and distinct(key) > distinct(wanted[-1])]
+        required = {each.level for each in named if each.required}
+        # A level that is only preferred must not split the domains of a required one.
+        wanted.sort(key=lambda key: key not in required and any(self._splits(key, each) for each in required))
+        levels: list[str] = []
+        for key in wanted:
+            path = known[: known.index(key)] if key in by_path and key in known else ()
+            levels += [*(each for each in path if each not in wanted), key]
+        return tuple(dict.fromkeys((*levels, *finer)))
+
+    def _splits(self, key: str, other: str) -> bool:
+        """Whether nodes that agree on the other label differ in this one."""
+        nodes = self._cluster.nodes
+        pairs = np.stack((nodes.label(key).codes, nodes.label(other).codes))
+        return bool(np.unique(pairs[:, pairs[1] >= 0], axis=1).shape[1] > nodes.distinct(other))
 
 
 def _tier_text(level: str) -> str:
