@@ -92,7 +92,11 @@ def vgpu(name, number=1, *, memory=None, cores=None, percentage=None, priority=N
 
 
 def device(index, product="H100", memory="80Gi", root=None, attributes=None, **fields):
-    known = {"type": {"string": "gpu"}, "productName": {"string": product}, **({ROOT: {"string": root}} if root else {})}
+    known = {
+        "type": {"string": "gpu"},
+        "productName": {"string": product},
+        **({ROOT: {"string": root}} if root else {}),
+    }
     capacity = {"memory": {"value": memory}}
     return {"name": f"gpu-{index}", "attributes": known | (attributes or {}), "capacity": capacity, **fields}
 

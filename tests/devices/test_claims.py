@@ -260,7 +260,10 @@ def test_only_a_complete_newest_generation_counts():
 
 @pytest.mark.parametrize(
     "state",
-    [dra_node("n", [device(0, taints=[b.taint("broken")]), device(1)]), [dra_node("n"), taint_rule("r", device="gpu-0")]],
+    [
+        dra_node("n", [device(0, taints=[b.taint("broken")]), device(1)]),
+        [dra_node("n"), taint_rule("r", device="gpu-0")],
+    ],
 )
 def test_a_tainted_device_goes_only_to_a_claim_that_tolerates_it(state):
     plan = schedule(state, device_class(), claimant("a"), claimant("b"), claimant("c", request(**TOLERANT)))

@@ -217,7 +217,12 @@ def test_each_request_goes_to_a_node_that_serves_it():
     hosts = [alibaba_node("ali", 8), vgpu_node("hami", *[vgpu_card()] * 8), node("plugin", 2)]
     alibaba = b.pod("d", limited({ALIBABA + "count": 1, ALIBABA + "milli": 1000}))
     plan = schedule(hosts, whole("a"), fraction("b", 0.5), vgpu("c"), alibaba, whole("e"), fraction("f", 0.6))
-    assert {pod: seat[0] for pod, seat in seats(plan).items()} == {"a": "plugin", "b": "plugin", "c": "hami", "d": "ali"}
+    assert {pod: seat[0] for pod, seat in seats(plan).items()} == {
+        "a": "plugin",
+        "b": "plugin",
+        "c": "hami",
+        "d": "ali",
+    }
 
 
 def test_mig_profiles_are_resources_of_their_own():

@@ -3,7 +3,8 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import decisions, gangs, unordered
+from ..reference.outcome import gangs, unordered
+from .build import seats
 from .world import World
 
 COLUMNS = ("name", "state", "placed", "running", "reason")
@@ -46,5 +47,6 @@ def test_any_history_leaves_the_cards_of_a_fresh_load(rng):
         fresh = world.fresh()
         expected = fresh.schedule()
         plan = world.schedule()
-        assert decisions(plan, COLUMNS) == decisions(expected, COLUMNS)
+        assert seats(plan) == seats(expected)
+        assert unordered(plan.gangs, *COLUMNS) == unordered(expected.gangs, *COLUMNS)
         assert unordered(plan.warnings) == unordered(expected.warnings)

@@ -5,6 +5,7 @@ from copy import deepcopy
 import gangpack
 import pytest
 
+from ..devices.build import running
 from ..reference import build as b
 from ..reference import generate
 from ..reference.cluster import key, pod_key
@@ -13,6 +14,10 @@ from ..reference.workloads import gang_name, labels_of
 
 SHAPES = [{b.GPU: 1}, {b.GPU: 4, "cpu": "12"}, {"cpu": "1", "memory": "16Gi"}]
 GANG_COLUMNS = ("namespace", "name", "state", "placed", "running", "minimum", "desired", "reason")
+
+
+def as_planned(pod, row):
+    return running(pod, row["node"], row["gpus"])
 
 
 class History:
@@ -91,7 +96,7 @@ class History:
 
     def bind(self):
         chosen = [at for at in self.pods if self.rng.random() < 0.5]
-        self.change([b.bound(self.objects[at], self.pods[at]["node"]) for at in chosen])
+        self.change([as_planned(self.objects[at], self.pods[at]) for at in chosen])
 
     def create_job_pods(self):
         jobs = self.some("Job", 2)
@@ -105,20 +110,17 @@ class History:
         self.settle()
 
     def fresh(self):
-        bound = {at: b.bound(self.objects[at], row["node"]) for at, row in self.pods.items()}
-        made = [b.job_pod(self.job(name), rank, on=row["node"]) for (name, rank), row in self.placeholders.items()]
+        bound = {at: as_planned(self.objects[at], row) for at, row in self.pods.items()}
+        made = [as_planned(b.job_pod(self.job(name), rank), row) for (name, rank), row in self.placeholders.items()]
         return loaded(*(self.objects | bound).values(), made, **self.config)
 
     def schedule(self):
         fresh, story = self.fresh(), "\n".join(self.log)
         assert unordered(self.scheduler.capacity(SHAPES)) == unordered(fresh.capacity(SHAPES)), story
         found, expected = (decisions(each.schedule(), GANG_COLUMNS) for each in (self.scheduler, fresh))
-        for row in found["bindings"] + expected["bindings"]:
-            # The bound pods made here do not say which cards they hold.
-            del row["gpus"]
         inherited = [row for row in found["bindings"] if row["uid"] in self.heirs]
-        assert {row["uid"]: row["node"] for row in inherited} == {
-            row["uid"]: row["node"] for row in self.pods.values() if row["uid"] in self.heirs
+        assert {row["uid"]: (row["node"], row["gpus"]) for row in inherited} == {
+            row["uid"]: (row["node"], row["gpus"]) for row in self.pods.values() if row["uid"] in self.heirs
         }, story
         assert [row for row in found["bindings"] if row not in inherited] == expected["bindings"], story
         heirs = {row["gang"] for row in inherited}
