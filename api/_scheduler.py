@@ -22,6 +22,7 @@ from ._exclusive import Exclusive
 from ._plan import Plan
 
 if TYPE_CHECKING:
+    from gangpack.engine.audit.audit import Audit
     from gangpack.engine.whatif.explain import Explanation
 
 
@@ -129,6 +130,29 @@ class Scheduler:
         twin = self.fork()
         twin._change(rows)
         return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
+
+    def audit(self, *, inventory: object = None, since: object = None, ignore: Collection[str] = ()) -> "Audit":
+        """Faults in the topology, its hardware and the running gangs, but for the checks named in `ignore`.
+
+        `inventory` is a CSV file or Arrow table of nodes, and `since` an earlier source, to compare the cluster with.
+        """
+        from gangpack.adapters.inventory import read_inventory
+        from gangpack.engine.audit.audit import audit
+
+        earlier = None
+        if since is not None:
+            earlier = Scheduler(self._config, partial=True)
+            earlier.apply(since)
+        listed = None if inventory is None else read_inventory(inventory)
+        ignored = [ignore] if isinstance(ignore, str) else list(ignore)
+        return audit(self.fork()._engine, listed, earlier._engine if earlier else None, ignored)
+
+    def topology(self, tree: str | None = None) -> pa.Table:
+        """Each node's domains in one tree: `labels`, `hypernodes`, or the name of a Topology."""
+        from gangpack.engine.audit.places import place_table
+
+        with self._lock:
+            return place_table(self._engine, optional_text("tree", tree))
 
     def history(self) -> bytes:
         """Past use by each namespace, for `restore_history`."""

@@ -46,11 +46,11 @@ def add_files_or_cluster(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
 
 
-def load_files_or_cluster(args: argparse.Namespace) -> gangpack.Scheduler:
+def load_files_or_cluster(args: argparse.Namespace, config: gangpack.Config) -> gangpack.Scheduler:
     live = args.kubeconfig is not None or args.context is not None
     if not live and not args.paths:
         raise InputError("give the cluster as a PATH, or with --kubeconfig or --context")
-    scheduler = gangpack.Scheduler(options.load_config(args), partial=not live)
+    scheduler = gangpack.Scheduler(config, partial=not live)
     if live:
         scheduler.apply(read_cluster(args))
     if args.paths:

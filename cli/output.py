@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from ..engine.report.words import counted as counted
+
 Cell = str | int | float | None
 
 
@@ -45,7 +47,3 @@ def cell_text(cell: Cell) -> str:
 
 def qualified(namespace: str | None, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,7 +6,7 @@ from msgspec import field
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model import Domain, Problem, Row
-from ...engine.patterns import MAX_PROGRAM_SIZE, program_size
+from ...engine.patterns import first_fault
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata
@@ -51,9 +51,8 @@ def convert(document: Document, config: Config) -> list[Row]:
         raise InputError("spec.tier: is missing")
     children: list[str] = []
     nodes: list[str] = []
-    patterns, selectors = [], []
+    patterns, places, selectors = [], [], []
     notices = [] if spec.members else ["spec.members: is empty"]
-    steps = 0
     for position, member in enumerate(spec.members):
         path = f"spec.members[{position}]"
         exact, regex, labels = _checked_selector(member, path)
@@ -62,14 +61,14 @@ def convert(document: Document, config: Config) -> list[Row]:
         elif member.type == "HyperNode":
             notices.append(f"{path}: selects nothing, since only exactMatch selects a HyperNode")
         elif regex is not None:
-            steps += _program_size(regex.pattern, f"{path}.selector.regexMatch.pattern")
-            if steps > MAX_PROGRAM_SIZE:
-                raise InputError(f"{path}: the patterns compile to more than the limit of {MAX_PROGRAM_SIZE} steps")
             patterns.append(regex.pattern)
+            places.append(position)
         elif labels is not None and (selector := label_selector(labels, f"{path}.selector.labelMatch")):
             selectors.append(selector)
         else:
             notices.append(f"{path}: selects nothing, since its labelMatch is empty")
+    if fault := first_fault(patterns):
+        raise InputError(f"spec.members[{places[fault[0]]}].selector.regexMatch.pattern: {fault[1]}")
     row = Domain(
         name=identified(document, hypernode.metadata).name,
         tier=checked_tier(spec.tier, "spec.tier"),
@@ -95,10 +94,3 @@ def _checked_selector(member: _Member, path: str) -> tuple[Named | None, _Patter
     if exact is not None and not exact.name:
         raise InputError(f"{path}.selector.exactMatch.name: is missing")
     return ways
-
-
-def _program_size(pattern: str, field: str) -> int:
-    try:
-        return program_size(pattern)
-    except InputError as error:
-        raise InputError(f"{field}: {error}") from None

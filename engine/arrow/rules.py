@@ -10,9 +10,8 @@ from itertools import pairwise
 from typing import Any
 
 from .. import model
-from ..errors import InputError
 from ..model import MAX_AMOUNT, MAX_DEVICES, MAX_PODS_PER_GANG
-from ..patterns import MAX_PROGRAM_SIZE, program_size
+from ..patterns import first_fault
 
 Rule = Callable[[Any], str | None]
 
@@ -66,15 +65,8 @@ def _distinct_names(values: Sequence[Any]) -> str | None:
 
 
 def _patterns(patterns: tuple[str, ...]) -> str | None:
-    size = 0
-    for index, pattern in enumerate(patterns):
-        try:
-            size += program_size(pattern)
-        except InputError as error:
-            return f"[{index}]: {error}"
-        if size > MAX_PROGRAM_SIZE:
-            return f": compile to more than the limit of {MAX_PROGRAM_SIZE:,} steps"
-    return None
+    fault = first_fault(patterns)
+    return fault and f"[{fault[0]}]: {fault[1]}"
 
 
 def _levels(levels: tuple[str, ...]) -> str | None:

@@ -10,7 +10,7 @@ from ..store import Store
 from ..verdict import Verdict
 from .cluster import TIERS, Cluster, KeyName
 
-_ZONES = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+ZONES = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 #: The fabric labels of each provider, widest first.
 _FABRICS = (
     tuple(f"cloud.google.com/gce-topology-{level}" for level in ("block", "subblock", "host")),
@@ -65,7 +65,7 @@ class LevelFinder(Mutable):
             return self._configured
         known = self._cluster.nodes.label_keys
         fabric = next((fabric for fabric in _FABRICS if not known.isdisjoint(fabric)), ())
-        return tuple(key for key in (*_ZONES, *fabric) if key in known and self._cluster.nodes.distinct(key))
+        return tuple(key for key in (*ZONES, *fabric) if key in known and self._cluster.nodes.distinct(key))
 
     def likely_levels(self, labels: Labels) -> tuple[str, ...]:
         """The levels above single hosts that gangs will probably name, on nodes that are labelled like this one."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..model import LOWEST_TIER, Domain
+from ..patterns import compiled
 from ..verdict import Verdict
 from .columns import Nodes
 from .tree import Level
@@ -41,7 +42,7 @@ class Tiers:
         parents = np.array([*(self._parents.get(domain.name, -1) for domain in self._domains), -1], np.int32)
         tiers = np.array([*(domain.tier for domain in self._domains), -1])
         for index, domain in enumerate(self._domains):
-            members = _members(domain, nodes, matched)
+            members = members_of(domain, nodes, matched)
             taken = members[home[members] >= 0]
             above = home[taken]
             while (climbing := (above >= 0) & (above != index)).any():
@@ -92,16 +93,14 @@ class Tiers:
         return codes
 
 
-def _members(domain: Domain, nodes: Nodes, matched: dict[str, dict[str, bool]]) -> Array:
+def members_of(domain: Domain, nodes: Nodes, matched: dict[str, dict[str, bool]]) -> Array:
     slots = {nodes.slots[name] for name in domain.nodes if name in nodes.slots}
     for selector in domain.node_selectors:
         slots.update(np.flatnonzero(nodes.selected(selector, slice(None))).tolist())
     for pattern in domain.node_patterns:
-        import re2
-
         known = matched.setdefault(pattern, {})
         if unseen := nodes.slots.keys() - known.keys():
-            search = re2.compile(pattern).search
+            search = compiled(pattern).search
             known.update({name: search(name) is not None for name in unseen})
         slots.update(nodes.slots[name] for name, found in known.items() if found)
     return np.array(sorted(slots), np.intp)

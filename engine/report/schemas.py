@@ -42,4 +42,5 @@ DOMAINS = _schema(
     "pod_set level domain nodes needed room capacity lacks", nodes=_COUNT, needed=_COUNT, room=_COUNT, capacity=_COUNT
 )
 CHANGES = _schema("kind change confirmed evictions subjects", evictions=_COUNT, subjects=pa.list_(_TEXT))
-FINDINGS = _schema("check subject message nodes", nodes=pa.list_(_TEXT))
+FINDINGS = _schema("check subject message suspects", suspects=pa.list_(_TEXT))
+PLACES = _schema("node domains gpus free", domains=pa.map_(_TEXT, _TEXT), gpus=_AMOUNT, free=_AMOUNT)

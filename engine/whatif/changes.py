@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice
 
 import numpy as np
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ...kernels import records
 from ..model import HOSTNAME, Domain, Locality, Row, Shape
 from ..report.messages import level_title
+from ..report.words import counted, some
 from ..store import Id, name_in
 from . import edits
 from .closest import Candidate
@@ -19,9 +20,9 @@ from .edits import Remedy, edited, smallest
 from .funnel import Funnel
 from .moving import Movables, moved
 from .partition import Partition
-from .sandbox import Sandbox, counted, records_of
+from .sandbox import Sandbox, records_of
 
-_MOST_RULES, _MOST_FLAVORS, _MOST_NODES, _NAMES_SHOWN = 8, 8, 4096, 4
+_MOST_RULES, _MOST_FLAVORS, _MOST_NODES = 8, 8, 4096
 _POD_RULES = {
     "ports": "host ports",
     "affinity": "pod affinity",
@@ -142,11 +143,6 @@ def _without(name: str, shape: Shape) -> Shape:
     return replace(shape, **{name: ()})
 
 
-def _names(subjects: list[str]) -> str:
-    rest = len(subjects) - _NAMES_SHOWN
-    return ", ".join(subjects[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
-
-
 def _pods_ending(case: Case) -> list[Remedy]:
     """Pods that are leaving come first, then those that run, then whole gangs that have only been planned."""
     box, loaded = case.box, case.box.loaded(case.root)
@@ -194,7 +190,7 @@ def _ending(box: Sandbox, victims: list[int]) -> Remedy:
 
     names = [[f"{space}/{name_in(name)}" for space, name in each] for each in (pods, gangs)]
     texts = [
-        f"{counted(len(each), noun)} ({_names(each)})"
+        f"{counted(len(each), noun)} ({some(each)})"
         for each, noun in zip(names, ("pod", "planned gang"), strict=True)
         if each
     ]
@@ -210,7 +206,7 @@ def _pods_moving(case: Case) -> list[Remedy]:
     rows = moved(pods, {case.box.pod_id(index): node for index, node in proposal.targets.items()})
     texts = [f"{pod.namespace}/{pod.name} to {pod.node}" for pod in rows]
     subjects = tuple(f"{pod.namespace}/{pod.name}" for pod in rows)
-    return [Remedy("move", f"move {counted(len(rows), 'pod')} ({_names(texts)})", lambda box: box.put(rows), subjects)]
+    return [Remedy("move", f"move {counted(len(rows), 'pod')} ({some(texts)})", lambda box: box.put(rows), subjects)]
 
 
 def _more_nodes(case: Case) -> list[Remedy]:
@@ -238,9 +234,12 @@ def _more_nodes(case: Case) -> list[Remedy]:
             rows.append(replace(home, nodes=(*home.nodes, *names)))
         return Remedy("nodes", f"add {counted(amount, 'node')} like {model.name}{where}", lambda box: box.put(rows))
 
+    @cache
+    def works(amount: int) -> bool:
+        return case.starts_with(remedy(amount))
+
     most = min(_MOST_NODES, int(case.box.arrays.parts.rows["waiting"][case.box.loaded(case.root).first_part]))
     guess = -((best.room - best.needed) // int(holds[slot]))
-    works = lambda amount: case.starts_with(remedy(amount))  # noqa: E731
     amount = smallest(works, guess, most) if works(max(1, guess)) or works(most) else None
     return [remedy(amount)] if amount else []
 

@@ -11,10 +11,11 @@ from ..arrays import Array
 from ..gangs.loaded import Loaded
 from ..nodes.tree import Tree
 from ..report.messages import quantity
+from ..report.words import counted
 from ..resources import with_pod
 from .funnel import Funnel
 from .partition import Partition
-from .sandbox import Sandbox, counted
+from .sandbox import Sandbox
 
 _MOST_DOMAINS, _MOST_PARTS = 5, 4
 

@@ -10,11 +10,12 @@ from ..engine import Engine
 from ..errors import InputError
 from ..report import schemas
 from ..report.columns import table_of
+from ..report.words import counted
 from ..store import Id, name_in
 from .emptying import Proposal, empty_domains
 from .moving import Movables, moved, relocate
 from .partition import partition_named
-from .sandbox import Sandbox, counted
+from .sandbox import Sandbox
 
 #: How many sets of pods are tried for one gang, in each of its flavors.
 _ROUNDS = 64

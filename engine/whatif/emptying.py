@@ -7,10 +7,11 @@ import numpy as np
 
 from ...kernels import records
 from ..arrays import Array
+from ..report.words import counted
 from ..store import id_of
 from .moving import Movables, relocate
 from .partition import Partition
-from .sandbox import counted, records_of
+from .sandbox import records_of
 
 _LARGEST_BATCH = 256
 

@@ -68,7 +68,7 @@ def explain(fork: Engine, name: str | None, given: list[Row], now: float | None)
         study = [table_of(each, []) for each in (schemas.OBSTACLES, schemas.FUNNEL, schemas.DOMAINS, schemas.CHANGES)]
     else:
         study = _study(base, after, snapshot, place, root, row)
-    return Explanation(fits, gang, *plan, *study, fork.warnings.table)
+    return Explanation(fits, *[gang, *plan, *study, fork.warnings.table])
 
 
 def _only_gang(box: Sandbox, given: list[Row]) -> Id:

@@ -29,7 +29,7 @@ class Partition:
     def path(self, domain: int) -> str:
         first = int(self._firsts[domain])
         if self.title == "node":
-            return self._tree.names.values[self._tree.names.codes[self._tree.order[first]]]
+            return self._tree.names.values[int(self._tree.names.codes[self._tree.order[first]])]
         return "/".join(self._tree.path(first, self.number))
 
     def sums(self, per_node: Array) -> Array:

@@ -149,7 +149,3 @@ def records_of(loaded: Loaded) -> Iterator[tuple[int, str, Member]]:
         for _ in member.ranks:
             yield index, pod_set, member
             index += 1
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

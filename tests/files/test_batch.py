@@ -129,7 +129,7 @@ def slices(*sizes):
         ("gangs", pod_set(count=2, pod_name="a"), "pod_sets[0].pod_name: needs {index}"),
         ("gangs", pod_set(count=4, replica_size=2, pod_name="{index}"), "pod_sets[0].pod_name: needs {replica}"),
         ("domains", {"node_patterns": ["a", "(?=b)"]}, "node_patterns[1]: RE2 refuses it"),
-        ("domains", {"node_patterns": ["a{1000}"] * 101}, "node_patterns: compile to more than the limit"),
+        ("domains", {"node_patterns": ["a{1000}"] * 101}, "node_patterns[99]: the patterns compile to more"),
         ("queues", {"weight": float("inf")}, "weight: must be finite"),
         ("queues", {"weight": -1}, "weight: must be from 0"),
         ("queues", {"quotas": [{"resource": "cpu", "nominal": -1}]}, "quotas[0].nominal: must be from 0"),

@@ -1,0 +1,1 @@
+"""Describes the topology, and finds what is wrong with it."""
