@@ -19,8 +19,8 @@ def read_inventory(source: object) -> Inventory:
     for row, values in enumerate(zip(*(sheet.columns[each] for each in (key, *headings)), strict=True)):
         name, cells = _text(values[0]), tuple(map(_text, values[1:]))
         first, before = firsts.setdefault(name.casefold(), (row, cells))
-        if not name:
-            continue  # an empty slot, or a subtotal
+        if not any(map(str.isalnum, name)):
+            continue  # an empty slot, a subtotal or a ruled line
         if before != cells:
             problems.append(f"{sheet.place(row)}: {name} is listed with other values at {sheet.place(first)}")
         elif first == row:
@@ -32,6 +32,6 @@ def read_inventory(source: object) -> Inventory:
 
 def _text(value: object) -> str:
     """Without the marks that keep a spreadsheet from reading text as a number."""
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else str(value).replace("\0", "").strip()
     text = text[2:-1] if text.startswith('="') and text.endswith('"') else text.removeprefix("'")
     return "" if text.casefold() in _BLANKS else text

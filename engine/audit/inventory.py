@@ -99,6 +99,8 @@ def _agree(field: str, cell: str, value: object) -> bool:
     if field == MODEL:
         words, known = (set(re.findall(r"[^\W_]+", each.casefold())) - {"nvidia"} for each in (cell, str(value)))
         return words <= known
+    if isinstance(value, int) and re.fullmatch(r"\d+([.,]\d+)?[eE][-+]?\d{1,2}", cell):
+        return float(cell.replace(",", ".")) == value
     return _canonical(cell) == _canonical(str(value))
 
 

@@ -22,6 +22,8 @@ FORMS = {
     "semicolons under a title": ("Cluster inventory;;;;\n;;;;\n" + PLAIN.replace(",", ";") + "Total;;;;24\n").encode(),
     "numbers": PLAIN.replace("07", "7").replace(",8", ",8.0").encode(),
     "numbers kept as text": PLAIN.replace("07", "'07", 1).replace(",07", ',"=""07"""').encode(),
+    "exponents": PLAIN.replace(",8", ",8.00E+00").encode(),
+    "fenced": f"```csv\n{PLAIN}```\n".encode(),
     "typed": PLAIN.upper().replace("NODE", "Host Name").replace("NVIDIA-H100-PCIE", "H100\u00a0").encode(),
     "label keys": PLAIN.replace("rack", b.RACK).replace("model", MODEL).encode(),
     "DNS names": PLAIN.replace(",07", ".cluster.example,07").encode(),
