@@ -20,7 +20,9 @@ class Exclusive:
     def __enter__(self) -> Self:
         self._lock.acquire()
         try:
-            if threading.current_thread() is threading.main_thread() and callable(own := signal.getsignal(signal.SIGINT)):
+            if threading.current_thread() is threading.main_thread() and callable(
+                own := signal.getsignal(signal.SIGINT)
+            ):
                 signal.signal(signal.SIGINT, self._note)
                 self._handler = own
         except BaseException:

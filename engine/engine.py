@@ -25,7 +25,7 @@ from .state import State
 from .store import Store, id_of
 
 #: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
-_CLUTTER = 50_000
+_CLUTTER = 20_000
 
 
 class Limits(NamedTuple):
@@ -106,6 +106,8 @@ class Engine(Mutable):
 
     def rebuild(self, carried: Carried) -> None:
         """Derive everything afresh from the store."""
+        allocated = self.history.close_idle(np.zeros(0) if self._allocated is None else self._allocated)
+        self._allocated = None if self._allocated is None else allocated
         self.state = State(self.store, self.config, self.history, self._partial)
         self.state.loader.carried, self._page = carried, None
         for rows in self.store.objects.values():

@@ -11,6 +11,8 @@ from .errors import InputError
 from .forking import Mutable
 
 _VERSION = 1
+#: In resource-seconds.
+_NEGLIGIBLE = 1e-6
 
 
 class _Header(msgspec.Struct):
@@ -53,11 +55,21 @@ class History(Mutable):
         return self._usage[: len(self._ids)]
 
     def account(self, queue: str, namespace: str) -> int:
-        """The account's index in `usage`. It never changes, not even on `restore`."""
+        """The account's index in `usage`. Only `close_idle` changes it."""
         index = self._ids.setdefault((queue, namespace), len(self._ids))
         if index == len(self._usage):
             self._usage = np.concatenate((self._usage, np.zeros(index)))
         return index
+
+    def close_idle(self, allocated: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Close the accounts that hold nothing and whose use has decayed away. Returns `allocated`, renumbered."""
+        held = np.zeros(len(self._ids))
+        held[: len(allocated)] = allocated
+        kept = np.flatnonzero((held > 0) | (self.usage >= _NEGLIGIBLE))
+        keys = list(self._ids)
+        self._ids = {keys[index]: place for place, index in enumerate(kept.tolist())}
+        self._usage = np.concatenate((self._usage[kept], np.zeros(16)))
+        return held[kept]
 
     def advance(self, now: float, allocated: NDArray[np.int64] | NDArray[np.float64]) -> None:
         """Charges each account for what it held since the last call. Accounts past the array's end held nothing."""

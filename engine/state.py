@@ -54,6 +54,7 @@ class State(Mutable):
         #: Replaced whenever nodes change.
         self.nodes_epoch = object()
         self._store = store
+        self._history = history
         costs = Costs(self.resources, self.cluster.cards, self.references)
         self._options = OptionWriter(
             arrays, self.cluster, self.resources, costs, self.cells, self.references, config.suspect_nodes
@@ -160,5 +161,6 @@ class State(Mutable):
         return {self.arrays.summaries[gang].id for gang in set(gangs.tolist())}
 
     def weight(self) -> int:
-        references = self.references
-        return self.arrays.weight() + len(self.cluster.nodes.absent) + len(references.nodes) + len(references.mounts)
+        """Roughly what is kept until the state is derived afresh, whether or not it is still needed."""
+        lookups = len(self.references.nodes) + len(self.references.mounts)
+        return self.arrays.weight() + self.cluster.nodes.weight() + lookups + len(self._history.usage)

@@ -134,6 +134,11 @@ class Nodes(Mutable):
                 result &= (codes >= 0) == (requirement.operator == "Exists")
         return result
 
+    def weight(self) -> int:
+        """Slots and values are never taken back. Each set of taints is looked at whenever a node changes."""
+        labels = sum(len(column.known) for column in self._labels.values())
+        return len(self.absent) + len(self.label_keys) + labels + 16 * len(self.taints.known)
+
     def newcomers(self) -> list[Node]:
         """The nodes whose slots nothing refers to yet."""
         return self.rows[len(self.ready) :]

@@ -95,7 +95,13 @@ def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
 
 
 def take_snapshot(
-    state: State, gangs: Array, bindings: Array, nominations: Array, evictions: Array, now: float, page: Page | None = None
+    state: State,
+    gangs: Array,
+    bindings: Array,
+    nominations: Array,
+    evictions: Array,
+    now: float,
+    page: Page | None = None,
 ) -> Snapshot:
     arrays = state.arrays
     return Snapshot(

@@ -8,6 +8,7 @@ import pytest
 from ..devices.build import running
 from ..reference import build as b
 from ..reference import generate
+from ..reference.churn import Churn
 from ..reference.cluster import key, pod_key
 from ..reference.outcome import decisions, loaded, unordered
 from ..reference.workloads import gang_name, labels_of
@@ -174,3 +175,14 @@ def test_a_plan_read_late_is_the_plan_that_was_made(rng, dialect):
     scheduler.replace(generate.scenario(rng, rng.choice(generate.DIALECTS)))
     scheduler.schedule()
     assert (decisions(plan, ()), plan.warnings.to_pylist(), plan.to_kubernetes()) == expected
+
+
+@pytest.mark.seeds(2)
+def test_long_churn_is_cleared_out_and_leaves_the_state_of_a_fresh_load(seed, monkeypatch):
+    monkeypatch.setattr("gangpack.engine.engine._CLUTTER", 200)
+    churn = Churn(seed)
+    first = churn.scheduler._engine.state
+    churn.run_until(2500)
+    assert churn.evicted and churn.scheduler._engine.state is not first
+    soaked, fresh = churn.states()
+    assert soaked == fresh
