@@ -99,6 +99,7 @@ class Scheduler:
         """How many pods of each shape fit in each domain. A shape is a dict of resources or a pod spec."""
         given = None if shapes is None else shapes_of(shapes)
         with self._lock:
+            given = given and [(self._projector.fenced(shape), is_bare) for shape, is_bare in given]
             return capacity_table(self._engine.state, given)
 
     def gpus(self) -> pa.Table:

@@ -21,11 +21,13 @@ def simulate(
     `read` takes. Replays run on `executor`, or else one after another in this process. `progress` is called with the
     jobs that have been replayed and their total.
     """
+    from gangpack.adapters.devices.projector import unused
     from gangpack.adapters.traces.jobs import read_trace
     from gangpack.adapters.traces.study import read_study
     from gangpack.engine.simulation.experiment import cluster_config, combine, perform_all, tasks_of
 
     settings = read_study(study)
-    rows = None if cluster is None else reader.read(cluster, config=cluster_config(settings)).rows()
+    config = cluster_config(settings)
+    rows = None if cluster is None else unused(reader.read(cluster, config=config).rows(), config.gpu_resource)
     tasks = tasks_of(settings, read_trace(traces) if traces else None, rows)
     return combine(tasks, perform_all(tasks, executor, progress or (lambda done, total: None)))

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from .config import ExpectedPod
 from .labels import holds
 from .model import Selector, Shape
+from .nodes.cards import WHOLE, thousandths
 from .resources import LARGEST
 
 MODEL_LABEL = "nvidia.com/gpu.product"
-WHOLE = 1000
 
 #: Whole GPUs, CPU, memory and thousandths of one card; then whether it may use each model, and a node without one.
 _Kind = tuple[tuple[int, int, int, int], tuple[bool, ...]]
@@ -36,11 +36,11 @@ def given_mix(expected: Iterable[ExpectedPod], models: list[str]) -> Mix:
     return _merged(((kind(pod), pod.weight) for pod in expected), len(models))
 
 
-def learned_mix(seen: Mapping[Shape, int], models: list[str], gpu_resource: str) -> Mix:
+def learned_mix(seen: Mapping[Shape, int], models: list[str], gpu_resource: str, smallest_card: int) -> Mix:
     def kind(shape: Shape) -> _Kind:
         requests = dict(shape.requests)
         gpus, cpu, memory = (min(requests.get(name, 0), LARGEST) for name in (gpu_resource, "cpu", "memory"))
-        share = max(shape.cards.milli, shape.cards.memory_milli) if shape.cards else 0
+        share = 0 if gpus or not shape.cards else thousandths(shape, gpu_resource, smallest_card) // shape.cards.count
         if shape.cards and share:
             gpus, share = (shape.cards.count, 0) if share >= WHOLE else (0, share)
         return (gpus, cpu, memory, share), tuple(_may_use(shape, model) for model in (*models, None))

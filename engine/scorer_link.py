@@ -38,9 +38,8 @@ class ScorerLink(Mutable):
         column, card_free = nodes.label(MODEL_LABEL), arrays.card_free
         if self._epoch is not state.nodes_epoch:
             self._epoch, self._data = state.nodes_epoch, None
-        survey = Survey(
-            arrays.allocatable[:, : len(nodes)], column.codes, column.values, self._seen, state.resources.names[0]
-        )
+        allocatable, smallest = arrays.allocatable[:, : len(nodes)], state.references.smallest_card.ask(None, set())
+        survey = Survey(allocatable, column.codes, column.values, self._seen, state.resources.names[0], smallest)
         self._data = self._scorer.prepare(survey, self._data)
         now = self._sight(state, card_free)
         if now.shape != self._before.shape:

@@ -43,7 +43,10 @@ class CompiledScorer:
         own = np.zeros(0)
         if self._prepare:
             models = list(survey.models)
-            mix = given_mix(self._mix, models) if self._mix else learned_mix(survey.seen, models, survey.gpu_resource)
+            if self._mix:
+                mix = given_mix(self._mix, models)
+            else:
+                mix = learned_mix(survey.seen, models, survey.gpu_resource, survey.smallest_card)
             allocatable = survey.allocatable[:3, : len(survey.model)].copy()
             own = np.asarray(self._prepare(Outlook(allocatable, survey.model.copy(), models, *mix)), np.float64)
         data = np.empty(OWN + own.size)

@@ -19,6 +19,8 @@ class Survey(NamedTuple):
     #: How often each shape has been asked for since the scheduler was made.
     seen: dict[Shape, int]
     gpu_resource: str
+    #: In MiB. A pod that asks for GPU memory counts as that part of this card.
+    smallest_card: int
 
 
 class Scorer(Protocol):

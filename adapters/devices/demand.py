@@ -1,7 +1,8 @@
 """Rewrites pods and gangs, so that their claims become whole GPUs and a choice of cards."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,15 +25,37 @@ from ...engine.model import (
     Shape,
     short_kind,
 )
+from ...engine.nodes.cards import is_fraction
 from ..kubernetes.obstacles import first
 from ..kubernetes.shape import interned
 from . import mechanisms, vgpu
 from .catalog import Catalog, class_key, is_over
 from .claims import TEMPLATE
 from .mechanisms import confined, with_amount
-from .pods import is_share
 from .selection import Selection, attribute_of, fault_in
 from .supply import CLAIMS_ONLY, RESERVED, Test, reservation
+
+
+class Fences(NamedTuple):
+    """Whether any node cannot answer a request for the GPU resource, and whether any has cards that cannot."""
+
+    nodes: bool
+    cards: bool
+
+
+def fenced(shape: Shape, gpu: str, fences: Fences) -> Shape:
+    """Keeps a request for the GPU resource off the nodes and cards that cannot answer it."""
+    if not any(fences) or any(each.key == mechanisms.LABEL for each in shape.selector):
+        return shape
+    if gpu not in dict(shape.requests) and not is_fraction(shape.cards):
+        return shape
+    if fences.nodes:
+        shape = confined(shape, mechanisms.FOR_RESOURCE)
+    if fences.cards:
+        cards = shape.cards or Cards()
+        selector = (*cards.selector, Requirement(CLAIMS_ONLY, "DoesNotExist"))
+        shape = replace(shape, cards=replace(cards, selector=selector))
+    return interned(shape)
 
 
 class _Refusal(Exception):
@@ -43,11 +66,8 @@ class _Refusal(Exception):
 class Demand:
     """`use` is told of each test that cards must be put to. It says why a selection has only uncovered devices."""
 
-    def __init__(
-        self, catalog: Catalog, gpu: str, use: Callable[[Test], str | None], fences: tuple[bool, bool]
-    ) -> None:
-        self._catalog, self._gpu, self._use = catalog, gpu, use
-        self._fence_nodes, self._fence_cards = fences
+    def __init__(self, catalog: Catalog, gpu: str, use: Callable[[Test], str | None], fences: Fences) -> None:
+        self._catalog, self._gpu, self._use, self._fences = catalog, gpu, use, fences
 
     def rows(self, row: Pod | Gang) -> list[Row]:
         if isinstance(row, Pod):
@@ -66,29 +86,18 @@ class Demand:
         if is_over(row):
             return (replace(shape, claims=()) if shape.claims else shape), None
         if not shape.claims:
-            for each in shape.cards.selector if shape.cards else ():
-                if each.key.startswith(vgpu.TYPE_TEST):
-                    self._use(each.key)
-            return self._fenced(shape), None
+            return self._unclaimed(shape), None
         try:
             return interned(self._claimed(row, shape)), None
         except _Refusal as refusal:
             where = f"{short_kind(row.kind)} {row.namespace}/{row.name}: resourceClaims"
             return replace(shape, claims=()), Problem(refusal.problem.reason, f"{where}: {refusal.problem.message}")
 
-    def _fenced(self, shape: Shape) -> Shape:
-        """Keeps a request for the GPU resource off the nodes and cards that cannot answer it."""
-        if not (self._fence_nodes or self._fence_cards) or any(each.key == mechanisms.LABEL for each in shape.selector):
-            return shape
-        if self._gpu not in dict(shape.requests) and not is_share(shape.cards):
-            return shape
-        if self._fence_nodes:
-            shape = confined(shape, mechanisms.FOR_RESOURCE)
-        if self._fence_cards:
-            cards = shape.cards or Cards()
-            selector = (*cards.selector, Requirement(CLAIMS_ONLY, "DoesNotExist"))
-            shape = replace(shape, cards=replace(cards, selector=selector))
-        return interned(shape)
+    def _unclaimed(self, shape: Shape) -> Shape:
+        for each in shape.cards.selector if shape.cards else ():
+            if each.key.startswith(vgpu.TYPE_TEST):
+                self._use(each.key)
+        return fenced(shape, self._gpu, self._fences)
 
     def _find(self, namespace: str, use: ClaimUse) -> Claim | None:
         """A template stands in for a claim that has not been made, or not been seen, yet."""
@@ -117,8 +126,8 @@ class Demand:
                 )
         shape, claims = replace(shape, claims=()), [each for each in claims if each.requests or each.allocation]
         if not claims:
-            return self._fenced(shape)
-        if uses and (is_share(shape.cards) or self._gpu in dict(shape.requests)):
+            return self._unclaimed(shape)
+        if uses and (is_fraction(shape.cards) or self._gpu in dict(shape.requests)):
             raise _Refusal("Unsupported", "gangpack does not combine claims with other requests for GPUs")
         if any(each.allocation is not None for each in claims):
             return self._allocated(shape, claims)
@@ -171,7 +180,8 @@ class Demand:
     def _bound(self, pod: Pod, node: str) -> list[Row]:
         shape = pod.shape
         if not shape.claims:
-            return [self._on_registered_cards(pod, node)]
+            pod = self._on_registered_cards(pod, node)
+            return [pod if (shape := self._unclaimed(pod.shape)) is pod.shape else replace(pod, shape=shape)]
         gpus = self._catalog.gpus(node)
         indexes = {each.identity: index for index, each in enumerate(gpus[:MAX_DEVICES])}
         held: set[int] = set()
@@ -190,14 +200,29 @@ class Demand:
         if warnings and gpus:
             # Claims that have been seen hold their own devices, whoever uses them.
             count = max(count, len(pod.devices))
-        cards = shape.cards if is_share(shape.cards) else None
-        shape = interned(replace(shape, claims=(), cards=cards, requests=with_amount(shape.requests, self._gpu, count)))
+        shape = interned(self._movable(pod, node, count))
         devices = tuple(sorted(held)) or (pod.devices if len(pod.devices) == count else ())
         rows: list[Row] = [replace(pod, shape=shape, devices=devices)]
         if warnings and gpus:
             message = f"{warnings[0]}, so GPUs that the pod holds may look free; export resourceclaims too"
             rows.append(Notice(kind=pod.kind, namespace=pod.namespace, name=pod.name, message=message))
         return rows
+
+    def _movable(self, pod: Pod, node: str, count: int) -> Shape:
+        """A bound pod's shape, with the rules that its claims would set elsewhere. Failing that, it stays put."""
+        shape = pod.shape
+        requests = with_amount(shape.requests, self._gpu, count)
+        claims = [self._find(pod.namespace, use) for use in shape.claims if not use.extended]
+        usable = [claim for claim in claims if claim and claim.requests and not claim.problem]
+        if not claims:
+            return self._unclaimed(replace(shape, claims=(), requests=requests))
+        if len(usable) == len(claims) and not is_fraction(shape.cards):
+            with suppress(_Refusal):
+                if (free := self._unallocated(replace(shape, claims=()), usable)).requests == requests:
+                    return free
+        cards = shape.cards if is_fraction(shape.cards) else None
+        shape = replace(shape, claims=(), cards=cards, requests=requests)
+        return confined(shape, Requirement(NODE_NAME, "In", (node,)))
 
     def _gpus_asked(self, claim: Claim, node: str) -> int:
         """For a bound pod whose claim's allocation has not been seen."""
@@ -212,9 +237,10 @@ class Demand:
     def _on_registered_cards(self, pod: Pod, node: str) -> Pod:
         """A vGPU pod names its cards by uuid."""
         cards = pod.shape.cards
-        if cards is None or not cards.selector or cards.selector[0].key != vgpu.UUID:
+        if cards is None or not cards.selector or cards.selector[0].key != vgpu.HELD:
             return pod
         row = self._catalog.get(Node, Key("Node", "", node))
         uuids = cards.selector[0].values
         found = tuple(index for index, each in enumerate(row.devices if row else ()) if each.name in uuids)
-        return replace(pod, shape=interned(replace(pod.shape, cards=replace(cards, selector=()))), devices=found)
+        cards = replace(cards, selector=cards.selector[1:])
+        return replace(pod, shape=interned(replace(pod.shape, cards=cards)), devices=found)

@@ -6,12 +6,12 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
+from ...engine.mix import MODEL_LABEL
 from ...engine.model import MAX_DEVICES, Device, Labels, Node, Notice, Row
 from ..mark_values import number
 from . import alibaba, marks, mechanisms, vgpu
 from .mechanisms import served
 
-PRODUCT = "nvidia.com/gpu.product"
 MEMORY = "nvidia.com/gpu.memory"
 _REPLICAS = "nvidia.com/gpu.replicas"
 _ANNOTATIONS = frozenset((vgpu.REGISTER, *marks.NODE_KEYS))
@@ -40,6 +40,8 @@ def with_cards(node: Node, annotations: Labels, installed: int, gpu: str) -> lis
         if alibaba.COUNT in amounts:
             mechanism = mechanisms.ALIBABA_AND_PLUGIN if usable else mechanisms.ALIBABA
             usable = usable or amounts[alibaba.COUNT]
+            if alibaba.MODEL in node.labels:
+                node = replace(node, labels={MODEL_LABEL: node.labels[alibaba.MODEL]} | node.labels)
         node, warnings = _counted(node, mechanism, usable, max(usable, installed), own, gpu)
     return [node, Notice(kind=node.kind, name=node.name, message="; ".join(warnings))] if warnings else [node]
 
@@ -71,7 +73,7 @@ def _counted(
     except InputError as error:
         memory = 0
         warnings.append(f"{error}; it takes no pod that asks for GPU memory")
-    model = node.labels.get(PRODUCT) or node.labels.get(alibaba.MODEL)
+    model = node.labels.get(MODEL_LABEL)
     devices, more = _equal_cards(usable, installed, memory, model, tuple(own.items()))
     if mechanism is None and not own:
         return replace(node, devices=devices), warnings

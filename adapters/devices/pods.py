@@ -9,11 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
+from ...engine.mix import MODEL_LABEL
 from ...engine.model import LINKS, MAX_DEVICES, Cards, Labels, Problem, Requirement, Shape
+from ...engine.nodes.cards import is_fraction
 from ..mark_values import Marks, number
 from . import alibaba, marks, mechanisms, vgpu
 from .mechanisms import confined, with_amount
-from .nodes import PRODUCT
 
 _FRACTION, _MEMORY, _CARDS = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
 _DECIMAL = re.compile(r"(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,2})?")
@@ -36,10 +37,6 @@ def with_cards(shape: Shape, annotations: Labels, gpu: str, *, bound: bool = Fal
     return _asked(shape, tuple(pair for pair in annotations.items() if pair[0] in ANNOTATIONS), gpu, bound)
 
 
-def is_share(cards: Cards | None) -> bool:
-    return cards is not None and bool(cards.milli or cards.memory or cards.memory_milli)
-
-
 @lru_cache(maxsize=4096)
 def _asked(shape: Shape, pairs: tuple[tuple[str, str], ...], gpu: str, bound: bool) -> Asked:
     annotations = dict(pairs)
@@ -49,14 +46,15 @@ def _asked(shape: Shape, pairs: tuple[tuple[str, str], ...], gpu: str, bound: bo
         if not bound:
             return Asked(shape, Problem("Invalid", _field(error)))
         return Asked(_whole(shape, annotations, gpu), Problem("Invalid", f"{_field(error)}; its GPUs count as whole"))
+    devices: tuple[int, ...] = ()
     try:
-        if bound:
-            return Asked(shape, devices=_held(shape, annotations, gpu))
+        devices = _held(shape, annotations, gpu) if bound else ()
+        # A bound pod keeps these rules too, as they say where it could be moved.
         shape = _linked(_of_models(shape, annotations), annotations, gpu)
     except InputError as error:
-        return Asked(shape, Problem("Invalid", _field(error)))
-    cause = vgpu.unsupported(annotations) if mechanisms.FOR_VGPU in shape.selector else None
-    return Asked(shape, Problem("Unsupported", cause) if cause else None)
+        return Asked(shape, Problem("Invalid", _field(error)), devices)
+    cause = vgpu.unsupported(annotations) if mechanisms.FOR_VGPU in shape.selector and not bound else None
+    return Asked(shape, Problem("Unsupported", cause) if cause else None, devices)
 
 
 def _field(error: InputError) -> str:
@@ -81,8 +79,7 @@ def _sharing(shape: Shape, annotations: Marks, gpu: str, bound: bool) -> Shape:
     if is_kai:
         return confined(replace(shape, cards=_kai(annotations)), mechanisms.FOR_KAI)
     if is_vgpu:
-        cards = vgpu.held(annotations.get(vgpu.IDS, "")) if bound else None
-        cards = cards or vgpu.asked(requests, {} if bound else annotations)
+        cards = (vgpu.held(annotations) if bound else None) or vgpu.asked(requests, annotations)
         # The others stay: nodes advertise them, kubelets check them and queues may limit them.
         rest = with_amount(with_amount(shape.requests, vgpu.PERCENTAGE, 0), gpu, 0)
         return confined(replace(shape, requests=rest, cards=cards), mechanisms.FOR_VGPU)
@@ -129,9 +126,7 @@ def _of_models(shape: Shape, annotations: Marks) -> Shape:
             models = tuple(sorted({model.strip() for model in re.split("[,|]", text)} - {""}))
             if not models:
                 raise InputError(f"{key}: {text!r:.40} names no model")
-            ways = [Requirement(label, "In", models) for label in (PRODUCT, alibaba.MODEL)]
-            options = ((),) if shape.any_of is None else shape.any_of
-            shape = replace(shape, any_of=tuple((*option, way) for option in options for way in ways))
+            shape = confined(shape, Requirement(MODEL_LABEL, "In", models))
     return shape
 
 
@@ -156,4 +151,4 @@ def _held(shape: Shape, annotations: Marks, gpu: str) -> tuple[int, ...]:
 
 
 def _count(shape: Shape, gpu: str) -> int:
-    return shape.cards.count if shape.cards and is_share(shape.cards) else dict(shape.requests).get(gpu, 0)
+    return shape.cards.count if shape.cards and is_fraction(shape.cards) else dict(shape.requests).get(gpu, 0)

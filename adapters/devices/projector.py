@@ -7,10 +7,10 @@ remembers the topics that it read, and is rewritten when one is touched, so orde
 import copy
 from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 
-from ...engine.model import Claim, DeviceClass, DeviceSlice, DeviceTaint, Gang, Key, Node, Pod, Row, source_key
+from ...engine.model import Claim, DeviceClass, DeviceSlice, DeviceTaint, Gang, Key, Node, Pod, Row, Shape, source_key
 from . import mechanisms
 from .catalog import SLICES, Catalog, Topic, link, shapes_of, uncovered
-from .demand import Demand
+from .demand import Demand, Fences, fenced
 from .selection import Selection
 from .supply import Supply, Test
 
@@ -37,6 +37,11 @@ def _needs_joins(rows: Iterable[Row]) -> bool:
         elif type(row) in _CONSUMED:
             return True
     return False
+
+
+def unused(rows: Sequence[Row], gpu: str) -> Sequence[Row]:
+    """The engine's rows for a cluster on which nothing runs."""
+    return Projector(gpu).change([row for row in rows if type(row) not in (Pod, Gang, Claim)], (), {})[0]
 
 
 class Projector:
@@ -66,6 +71,10 @@ class Projector:
         twin._tests = {test: (set(good), dict(bad)) for test, (good, bad) in self._tests.items()}
         twin._foreign, twin._mixed = set(self._foreign), set(self._mixed)
         return twin
+
+    def fenced(self, shape: Shape) -> Shape:
+        """A shape without claims as the engine would get it in a pod."""
+        return fenced(shape, self._gpu, self._fences())
 
     def change(
         self, rows: Sequence[Row], deleted: Collection[Key], known: Objects
@@ -132,8 +141,8 @@ class Projector:
             rewrite(sorted(users), Demand(catalog, self._gpu, self._use, self._fences()))
         return result
 
-    def _fences(self) -> tuple[bool, bool]:
-        return bool(self._foreign), bool(self._mixed)
+    def _fences(self) -> Fences:
+        return Fences(bool(self._foreign), bool(self._mixed))
 
     def _rewritten(self, key: Key, rows: tuple[Row, ...], rewriter: Demand | Supply) -> tuple[tuple[Row, ...], bool]:
         """An object's rows for the engine, and whether the given ones must be kept."""

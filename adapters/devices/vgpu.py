@@ -21,7 +21,9 @@ _USE_TYPE, _AVOID_TYPE = "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
 _USE_UUID, _AVOID_UUID = f"{PREFIX}use-gpuuuid", f"{PREFIX}nouse-gpuuuid"
 POD_KEYS = (IDS, MODE, GROUP_POLICY, _USE_TYPE, _AVOID_TYPE, _USE_UUID, _AVOID_UUID)
 
-UUID = "uuid"
+_UUID = "uuid"
+#: The first requirement of a bound pod, which lists the uuids of its cards.
+HELD = "held"
 _SIZE = "memory"
 #: Starts the key of an attribute that a card has if its type holds one of the words that follow.
 TYPE_TEST = "type contains "
@@ -39,7 +41,7 @@ def registered(text: str) -> tuple[tuple[Device, ...], list[str]]:
         healthy = bool(flag({REGISTER: fields[4]}, REGISTER) and slots and memory)
         if fields[5:6] == ["mig"]:
             healthy, warnings = False, [f"{REGISTER}: gangpack does not choose MIG geometries, so such cards are idle"]
-        devices.append(Device(uuid, memory, healthy, slots, ((_SIZE, str(memory)), (MODEL, model), (UUID, uuid))))
+        devices.append(Device(uuid, memory, healthy, slots, ((_SIZE, str(memory)), (MODEL, model), (_UUID, uuid))))
     if len(devices) > MAX_DEVICES:
         raise InputError(f"{REGISTER}: has more cards than the limit of {MAX_DEVICES}")
     if len({device.name for device in devices}) < len(devices):
@@ -67,10 +69,10 @@ def asked(requests: Mapping[str, int], annotations: Marks) -> Cards:
     return _cards(requests.get(NUMBER, 1), requests.get(CORES, 0), memory, percentage, _selector(annotations))
 
 
-def held(ids: str) -> Cards | None:
+def held(annotations: Marks) -> Cards | None:
     """What a bound pod was given. Where that differs between its cards, the most counts for each."""
     memory, cores = Counter[str](), Counter[str]()
-    for record in filter(str.strip, ids.replace(";", ":").split(":")):
+    for record in filter(str.strip, annotations.get(IDS, "").replace(";", ":").split(":")):
         fields = record.split(",")
         if len(fields) < 4:
             raise InputError(f"{IDS}: {record!r:.80} is not uuid,type,memory,cores")
@@ -78,7 +80,7 @@ def held(ids: str) -> Cards | None:
         cores[fields[0]] += number({IDS: fields[3]}, IDS) or 0
     if not 0 < len(memory) <= MAX_DEVICES:
         return None
-    cards = (Requirement(UUID, "In", tuple(sorted(memory))),)
+    cards = (Requirement(HELD, "In", tuple(sorted(memory))), *_selector(annotations))
     return _cards(len(memory), min(max(cores.values()), 100), min(max(1, *memory.values()), 2**31 - 1), 0, cards)
 
 
@@ -96,9 +98,9 @@ def _selector(annotations: Marks) -> Selector:
 
     selector = []
     if found := words(_USE_UUID):
-        selector.append(Requirement(UUID, "In", found))
+        selector.append(Requirement(_UUID, "In", found))
     if found := words(_AVOID_UUID):
-        selector.append(Requirement(UUID, "NotIn", found))
+        selector.append(Requirement(_UUID, "NotIn", found))
     if found := words(_USE_TYPE):
         selector.append(Requirement(TYPE_TEST + ",".join(found).upper(), "Exists"))
     if found := words(_AVOID_TYPE):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..model import CORDON, Shape, Toleration
+from ..arrays import Array
+from ..gangs.costs import Costs
+from ..model import CORDON, Cards, Shape, Toleration
 from ..nodes.cluster import NodeRule
 from ..resources import LARGEST, with_pod
 from ..state import State
@@ -22,8 +24,19 @@ class _Probe(NamedTuple):
     mask: int
 
 
+def _card_texts(cards: Cards) -> list[str]:
+    asked = {
+        "share": max(cards.milli, cards.memory_milli) / 1000,
+        "memory": cards.memory and f"{cards.memory}Mi",
+        "count": cards.count > 1 and cards.count,
+        "group": cards.linked_by,
+    }
+    return [f"card-{name}={value}" for name, value in asked.items() if value]
+
+
 def _title(shape: Shape, notes: list[str]) -> str:
     requests = [f"{name}={quantity(name, amount)}" for name, amount in shape.requests]
+    requests += _card_texts(shape.cards) if shape.cards else []
     selector = [
         f"{each.key}={each.values[0]}" for each in shape.selector if each.operator == "In" and len(each.values) == 1
     ]
@@ -41,7 +54,7 @@ def _given(state: State, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
 
 def _waiting(state: State) -> Iterator[_Probe]:
     """Each waiting shape under each flavor that it may take."""
-    seen: dict[tuple[object, int], _Probe] = {}
+    seen: dict[tuple[object, ...], _Probe] = {}
     arrays = state.arrays
     for index in state.loader.waiting.gangs().tolist():
         summary, root = arrays.summaries[index], arrays.gangs.rows["root"][index]
@@ -51,10 +64,18 @@ def _waiting(state: State) -> Iterator[_Probe]:
             for place, (part, _) in enumerate(summary.parts):
                 if part.shape and arrays.parts.rows["waiting"][root + place]:
                     mask = int(arrays.fits.rows["base_mask"][first + place])
-                    if (part.shape.requests, mask) not in seen:
+                    if (key := (part.shape.requests, part.shape.cards, mask)) not in seen:
                         title = _title(part.shape, [f"flavor {name}" for name in offers])
-                        seen[part.shape.requests, mask] = _Probe(title, part.shape, mask)
+                        seen[key] = _Probe(title, part.shape, mask)
     return iter(sorted(seen.values(), key=lambda probe: probe.title))
+
+
+def _on_cards(state: State, probe: _Probe) -> Array:
+    """Per node. Amounts alone do not say how many pods a node's cards hold."""
+    request = Costs(state.resources, state.cluster.cards, state.references).request(probe.shape, set())
+    state.arrays.bind(state.kernel)
+    room = state.kernel.room(request, False).astype(np.int64)
+    return np.where(state.arrays.masks[probe.mask, : len(room)], room, 0)
 
 
 def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.Table:
@@ -76,6 +97,10 @@ def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.
     masks = np.array([probe.mask for probe in probes], np.int32)
     free, allowed = (np.ascontiguousarray(each[:, :size]) for each in (arrays.free, arrays.masks))
     pods = pods_per_domain(free, requests, allowed, masks, order, bounds[0], bounds[1])
+    for row, probe in enumerate(probes):
+        if probe.shape.cards:
+            running = np.concatenate(([0], np.cumsum(_on_cards(state, probe)[order])))
+            pods[row] = running[bounds[1]] - running[bounds[0]]
     present = np.concatenate(([0], np.cumsum(cluster.nodes.present[order])))
     domains = np.tile(np.arange(len(names)), len(probes))
     columns = [

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..config import Config
-from ..mix import MODEL_LABEL, WHOLE, Mix, given_mix, learned_mix
+from ..mix import MODEL_LABEL, Mix, given_mix, learned_mix
 from ..model import CORDON, Shape, Taint
+from ..nodes.cards import WHOLE
 from ..state import State
 from . import schemas
 from .columns import gathered, numbers
@@ -23,7 +24,7 @@ def _mix(state: State, config: Config, models: list[str]) -> Mix:
         for loaded in state.loader.loaded.values():
             for _, member in loaded.members:
                 shapes[member.shape] += len(member.ranks)
-        mix = learned_mix(shapes, models, config.gpu_resource)
+        mix = learned_mix(shapes, models, config.gpu_resource, state.cluster.cards.smallest_memory())
     demand = mix.weights * (mix.pods[:, 0] + mix.pods[:, 3] / WHOLE)
     if not demand.any():
         return Mix(np.array([[1, 0, 0, 0]], np.int64), np.ones(1), np.ones((1, len(models) + 1), np.bool_))

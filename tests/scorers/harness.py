@@ -43,7 +43,7 @@ class Harness:
         self.prepare()
 
     def prepare(self, seen=None, previous=None):
-        self.data = self.scorer.prepare(Survey(self.allocatable, self.model, MODELS, seen or {}, GPU), previous)
+        self.data = self.scorer.prepare(Survey(self.allocatable, self.model, MODELS, seen or {}, GPU, 0), previous)
         return self.data
 
     def score(self, pod):

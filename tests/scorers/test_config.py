@@ -60,13 +60,13 @@ def test_learned_and_given_mixes_agree():
     big, zone = Requirement(MODEL_LABEL, "In", ("big",)), Requirement("zone", "In", ("a",))
     seen = {
         Shape(requests=(("cpu", 4000), ("memory", 2**30), (GPU, 2)), selector=(zone,)): 4,
-        Shape(cards=Cards(milli=250), selector=(big,)): 1,
+        Shape(cards=Cards(memory=4000), selector=(big,)): 1,
         Shape(cards=Cards(milli=100, memory_milli=250), any_of=((big, zone),)): 2,
         Shape(cards=Cards(milli=1000)): 1,
     }
     kinds = [kind(0.25, models=["big"], weight=3), kind(1), kind(2, cpu=4, memory=1, weight=4)]
     given = given_mix(gangpack.Config(scorer_mix=kinds).checked().scorer_mix, MODELS)
-    for mix in (given, learned_mix(seen, MODELS, GPU)):
+    for mix in (given, learned_mix(seen, MODELS, GPU, 16000)):
         assert mix.pods.tolist() == [[0, 0, 0, 250], [1, 0, 0, 0], [2, 4000, 2**30, 0]]
         assert mix.weights.tolist() == [3 / 8, 1 / 8, 4 / 8]
         assert mix.allowed.tolist() == [[True, False, False], [True] * 3, [True] * 3]
