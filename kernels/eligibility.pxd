@@ -4,6 +4,7 @@ from .state cimport State
 
 cdef bint outranks(State* s, int32_t gang, int32_t queue, int32_t priority, double created) noexcept nogil
 cdef bint is_exposed(State* s, int32_t pod) noexcept nogil
+cdef bint could_reclaim_reserved(State* s, int32_t holder) noexcept nogil
 cdef bint may_take_now(State* s, int32_t pod) noexcept nogil
 cdef bint survey_prospects(State* s) noexcept nogil
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from .quota cimport pledge, share_of, within_deserved
+from .quota cimport pledge, share_of, use_quota, within_deserved
 from .records cimport (
     ANY, BY_FAIR_SHARE, GPU, INDEPENDENT, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED,
     Cell, Gang, Need, Part, Pod, Queue,
@@ -122,15 +122,39 @@ cdef bint is_entitled(State* s, int32_t branch) noexcept nogil:
     return True
 
 
+cdef void charge_reservations(State* s, int32_t branch, int32_t sign) noexcept nogil:
+    """Charge or refund what is reserved under a queue, or anywhere for -1."""
+    cdef int32_t i, pod
+    cdef Gang* holder
+    for i in range(s.reserver_count):
+        holder = &s.gangs[s.reservers[i]]
+        if branch < 0 or is_under(s, holder.queue, branch):
+            for pod in range(s.parts[holder.root].first_pod, s.parts[holder.root].end_pod):
+                if s.pods[pod].state == RESERVED and s.pods[pod].charge >= 0:
+                    use_quota(s, s.pods[pod].charge, sign)
+
+
 cdef bint may_take_now(State* s, int32_t index) noexcept nogil:
-    """The part of the decision that depends on use, and so on who has been evicted already."""
-    cdef Gang* gang = &s.gangs[s.gang]
-    cdef Pod* pod = &s.pods[index]
-    cdef int32_t queue = queue_of(s, index), ours, theirs
+    """The part of the decision that depends on use, and so on who has been evicted already.
+
+    A reservation is not use. If it were, two queues that both reserve would evict each other for ever.
+    """
+    cdef int32_t own = s.gangs[s.gang].queue, queue = queue_of(s, index), ours, theirs
     cdef bint allowed
-    if gang.queue < 0 or queue == gang.queue:
+    if own < 0 or queue == own:
         return True
-    ours, theirs = branch_apart(s, gang.queue, queue), branch_apart(s, queue, gang.queue)
+    ours, theirs = branch_apart(s, own, queue), branch_apart(s, queue, own)
+    charge_reservations(s, ours, -1)
+    charge_reservations(s, theirs, -1)
+    allowed = has_better_claim(s, &s.pods[index], ours, theirs)
+    charge_reservations(s, ours, 1)
+    charge_reservations(s, theirs, 1)
+    return allowed
+
+
+cdef bint has_better_claim(State* s, Pod* pod, int32_t ours, int32_t theirs) noexcept nogil:
+    cdef Gang* gang = &s.gangs[s.gang]
+    cdef bint allowed
     if pod.charge < 0 or not is_borrowed(s, pod.charge, theirs):
         return False
     pledge(s, 1)
@@ -144,6 +168,27 @@ cdef bint may_take_now(State* s, int32_t index) noexcept nogil:
     return allowed
 
 
+cdef bint could_reclaim_reserved(State* s, int32_t holder) noexcept nogil:
+    """Whether the current gang could take its quota back from the holder as soon as that had started."""
+    cdef Gang* gang = &s.gangs[s.gang]
+    cdef Gang* other = &s.gangs[holder]
+    cdef int32_t pod = s.parts[other.root].first_pod, end = s.parts[other.root].end_pod, ours
+    cdef bint allowed
+    if not s.header.preemption or not gang.traits & MAY_PREEMPT or gang.queue < 0:
+        return False
+    if s.queues[gang.queue].reclaim == NEVER or not may_reclaim_from(s, other.queue, other.priority):
+        return False
+    while pod < end and s.pods[pod].state != RESERVED:
+        pod += 1
+    if pod == end or s.pods[pod].flags & PROTECTED:
+        return False
+    ours = branch_apart(s, gang.queue, other.queue)
+    charge_reservations(s, ours, -1)
+    allowed = has_better_claim(s, &s.pods[pod], ours, branch_apart(s, other.queue, gang.queue))
+    charge_reservations(s, ours, 1)
+    return allowed
+
+
 cdef bint could_reclaim(State* s) noexcept nogil:
     cdef Queue* queue = &s.queues[s.gangs[s.gang].queue]
     cdef bint entitled
@@ -151,9 +196,11 @@ cdef bint could_reclaim(State* s) noexcept nogil:
         return False
     if queue.ordering == BY_FAIR_SHARE or queue.borrow_preempt_below >= s.header.lowest_priority:
         return True
+    charge_reservations(s, -1, -1)
     pledge(s, 1)
     entitled = is_entitled(s, -1)
     pledge(s, -1)
+    charge_reservations(s, -1, 1)
     return entitled
 
 

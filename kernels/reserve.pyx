@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, isnan
 from libc.stdlib cimport qsort
 
 from .attempt cimport attempt_well, would_fit
-from .eligibility cimport outranks, queue_of
+from .eligibility cimport could_reclaim_reserved, outranks, queue_of
 from .ledger cimport lift, put_back
 from .quota cimport short_cell
 from .records cimport ASSUMED, GPU, LEAVING, LIFTED, NOMINATED, PROTECTED, RESERVED, Gang, Part, Pod
@@ -53,6 +53,20 @@ cdef void open_reservations(State* s, int32_t gang) noexcept nogil:
     for i in range(s.reserver_count):
         if s.reservers[i] != gang and leaves_in_time(s, gang, s.reservers[i]):
             open_one(s, s.reservers[i])
+
+
+cdef void open_reclaimable(State* s) noexcept nogil:
+    """Lift the reservations that borrow the current gang's quota. It would otherwise evict others to pay for them."""
+    cdef int32_t i
+    for i in range(s.reserver_count):
+        if could_reclaim_reserved(s, s.reservers[i]):
+            open_one(s, s.reservers[i])
+
+
+cdef void open_all(State* s) noexcept nogil:
+    cdef int32_t i
+    for i in range(s.reserver_count):
+        open_one(s, s.reservers[i])
 
 
 cdef void close_reservations(State* s) noexcept nogil:

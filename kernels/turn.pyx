@@ -14,7 +14,9 @@ from .records cimport (
     Outcome,
 )
 from .refusals cimport follows_precedent, remember_refusal
-from .reserve cimport close_reservations, may_reserve, open_reservations, reserve, reserver_in_the_way
+from .reserve cimport (
+    close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve, reserver_in_the_way,
+)
 from .rules cimport next_shunning
 from .state cimport Range, select_option
 
@@ -133,11 +135,15 @@ cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
     """Bind if the room is there, here or elsewhere; wait if it is coming. False drops the nomination."""
     cdef Gang* gang = &s.gangs[index]
     cdef int32_t option = gang.option
-    cdef bint stands, started = False
-    if room_is_ready(s):
+    cdef bint ready, stands, started = False
+    # No reservation voids a nomination: an older one let it pass, and a newer one has allowed for it.
+    open_all(s)
+    ready = room_is_ready(s)
+    stands = ready or promise_stands(s)
+    close_reservations(s)
+    if ready:
         keep_promise(s, gang)
         return True
-    stands = promise_stands(s)
     restate(s, index, NOMINATED, WAITING)
     if stands:
         started = is_admissible(s) and start(s)
@@ -231,6 +237,7 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         s.outcomes[index].reason, s.outcomes[index].subject, s.outcomes[index].have = QUEUED, blocker, 0
     elif not admitted:
         open_reservations(s, index)
+        open_reclaimable(s)
         admitted = admit(s, index)
         close_reservations(s)
         if not admitted and s.header.reservations and not s.outcomes[index].never and may_reserve(s, index):

@@ -120,3 +120,40 @@ def test_a_reservation_can_be_set_by_queue_and_ends_with_its_gang():
     assert verdicts(cluster.cycle(MINUTE))["filler"] == "Queued"
     cluster.delete(job)
     assert scheduled(cluster.cycle()) == {"filler"}
+
+
+def test_a_newer_reservation_does_not_void_a_nomination():
+    classes = [*b.priority_classes(), b.priority_class("wide", 1000, preemptionPolicy="Never")]
+    running = [small("victim", 90, priority="low", on="a1"), small("running", 20, priority="high", on="a2")]
+    cluster = Cluster(classes, b.racks([8, 8]), running, grace=MINUTE, reserve_after=AT_ONCE)
+    cluster.apply(small("nominee", 60, priority="mid"))
+    assert evicted(cluster.cycle(0)) == {"victim"}
+    cluster.apply(wide(2))
+    assert gangs(cluster.cycle(1))["wide"]["expected_start"] == b.EPOCH + 60 * MINUTE + 1
+    assert scheduled(cluster.cycle(MINUTE)) == {"nominee"}
+
+
+def beside_a_borrowing_reservation(pods, place=None, policy="Any"):
+    """Of four nodes, the owner has quota for three and uses one. The guest uses its one, and reserves three more."""
+    owner = b.queue("owner", 24, cohort="all", preemption={"reclaimWithinCohort": policy})
+    queues = [b.topology(), b.flavor(), owner, b.queue("guest", 8, cohort="all")]
+    running = [
+        b.running_job("theirs", ["a1"], b.spec(8, activeDeadlineSeconds=600), queue="guest"),
+        b.running_job("ours", ["b1"], b.spec(8, activeDeadlineSeconds=900), queue="owner"),
+    ]
+    cluster = Cluster(b.racks([8, 8], [8, 8]), queues, running, reserve_after={"queue/guest": 0})
+    cluster.apply(b.job("wide", 3, b.spec(8), queue="guest", created=0))
+    assert gangs(cluster.cycle(1))["wide"]["expected_start"] == b.EPOCH + 600
+    cluster.apply(b.job("claim", pods, b.spec(8), place, queue="owner", created=1))
+    return cluster.cycle(2)
+
+
+@pytest.mark.parametrize(("policy", "verdict"), [("Any", "Scheduled"), ("Never", "Queued")])
+def test_quota_is_reclaimed_from_a_reservation_before_any_pod(policy, verdict):
+    plan = beside_a_borrowing_reservation(1, policy=policy)
+    assert (verdicts(plan)["claim"], evicted(plan)) == (verdict, set())
+
+
+def test_a_reservation_does_not_make_a_queues_pods_borrowed():
+    plan = beside_a_borrowing_reservation(2, {b.KUEUE + "podset-required-topology": b.RACK})
+    assert (verdicts(plan)["claim"], evicted(plan)) == ("Topology", set())
