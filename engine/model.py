@@ -45,14 +45,14 @@ class Value(Struct, frozen=True, gc=False, cache_hash=True):
     """An immutable part of a row. Equal values are interchangeable, so readers may share them."""
 
 
-class Problem(Value):
+class Problem(Value, frozen=True):
     """Why an object cannot be used as it stands. The message names the file, object and field."""
 
     reason: Literal["Invalid", "Unsupported", "Held"]
     message: str
 
 
-class Requirement(Value):
+class Requirement(Value, frozen=True):
     """One test of a label."""
 
     key: str
@@ -64,13 +64,13 @@ class Requirement(Value):
 Selector = tuple[Requirement, ...]
 
 
-class Taint(Value):
+class Taint(Value, frozen=True):
     key: str
     value: str = ""
     effect: Literal["NoSchedule", "NoExecute", "PreferNoSchedule"] = "NoSchedule"
 
 
-class Toleration(Value):
+class Toleration(Value, frozen=True):
     """An empty key or effect matches any. A null value matches any value."""
 
     key: str = ""
@@ -78,18 +78,18 @@ class Toleration(Value):
     effect: str = ""
 
 
-class NodePreference(Value):
+class NodePreference(Value, frozen=True):
     weight: int
     selector: Selector
 
 
-class Port(Value):
+class Port(Value, frozen=True):
     port: int
     protocol: str = "TCP"
     ip: str = "0.0.0.0"
 
 
-class Term(Value):
+class Term(Value, frozen=True):
     """A set of pods (or gangs), and the level at which being near them counts.
 
     Its scope is `namespaces` plus those that `namespace_selector` matches; the reader fills in the owner's own.
@@ -101,14 +101,14 @@ class Term(Value):
     namespace_selector: Selector | None = None
 
 
-class Preference(Value):
+class Preference(Value, frozen=True):
     """A soft term: a positive weight attracts, a negative one repels."""
 
     weight: int
     term: Term
 
 
-class Spread(Value):
+class Spread(Value, frozen=True):
     """A hard limit on how unevenly the term's pods lie over its level."""
 
     term: Term
@@ -118,7 +118,7 @@ class Spread(Value):
     honor_taints: bool = False
 
 
-class Device(Value):
+class Device(Value, frozen=True):
     """One GPU of a node. Its place in the node's list is its index."""
 
     name: str = ""
@@ -131,7 +131,7 @@ class Device(Value):
     attributes: tuple[tuple[str, str], ...] = ()
 
 
-class Cards(Value):
+class Cards(Value, frozen=True):
     """Which of a node's GPUs a pod takes, and how much of each.
 
     With any of the three amounts it shares `count` distinct cards. Otherwise it takes the whole GPUs of its requests.
@@ -149,7 +149,7 @@ class Cards(Value):
     linked_by: str | None = None
 
 
-class ClaimUse(Value):
+class ClaimUse(Value, frozen=True):
     """A pod's use of devices through a claim. Both names are in the pod's namespace."""
 
     claim: str | None = None
@@ -159,7 +159,7 @@ class ClaimUse(Value):
     extended: bool = False
 
 
-class Shape(Value):
+class Shape(Value, frozen=True):
     """What a pod costs and where it may run. Every pod also takes one `pods`, which is not listed."""
 
     requests: Amounts = ()
@@ -180,7 +180,7 @@ class Shape(Value):
     claims: tuple[ClaimUse, ...] = ()
 
 
-class Slice(Value):
+class Slice(Value, frozen=True):
     """Every run of `size` ranks shares one domain of `level`."""
 
     level: str
@@ -188,7 +188,7 @@ class Slice(Value):
     required: bool = True
 
 
-class Locality(Value):
+class Locality(Value, frozen=True):
     """How close together some pods must, and should, be."""
 
     required: str | None = None
@@ -231,7 +231,7 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     scheduler: str = "default-scheduler"
 
 
-class Subgroups(Value):
+class Subgroups(Value, frozen=True):
     """Splits a gang's pods into one group per distinct value of `keys`."""
 
     name: str
@@ -243,7 +243,7 @@ class Subgroups(Value):
     locality: Locality | None = None
 
 
-class Assignment(Value):
+class Assignment(Value, frozen=True):
     """A flavor that another controller has already given to a pod set's resource."""
 
     pod_set: str
@@ -423,7 +423,7 @@ class Flavor(Row, frozen=True, gc=False, kw_only=True):
     problem: Problem | None = None
 
 
-class Quota(Value):
+class Quota(Value, frozen=True):
     """One queue's figures for one resource. `lending` queues use the first three, `shares` queues the last three."""
 
     resource: str
@@ -437,7 +437,7 @@ class Quota(Value):
     guarantee: int = 0
 
 
-class ResourceGroup(Value):
+class ResourceGroup(Value, frozen=True):
     """Resources that come from one flavor, and references to the flavors to try, in order."""
 
     resources: tuple[str, ...]
@@ -504,7 +504,7 @@ class Volume(Row, frozen=True, gc=False, kw_only=True):
     problem: Problem | None = None
 
 
-class Attribute(Value):
+class Attribute(Value, frozen=True):
     """A fact about a device. The name has a domain, as in `gpu.nvidia.com/productName`."""
 
     name: str
@@ -512,7 +512,7 @@ class Attribute(Value):
     value: str = ""
 
 
-class Offer(Value):
+class Offer(Value, frozen=True):
     """A device as its driver lists it."""
 
     name: str
@@ -558,7 +558,7 @@ class DeviceTaint(Row, frozen=True, gc=False, kw_only=True):
     taints: tuple[Taint, ...] = ()
 
 
-class DeviceRequest(Value):
+class DeviceRequest(Value, frozen=True):
     name: str
     device_class: str
     count: int = 1
@@ -567,14 +567,14 @@ class DeviceRequest(Value):
     tolerations: tuple[Toleration, ...] = ()
 
 
-class DeviceMatch(Value):
+class DeviceMatch(Value, frozen=True):
     """An attribute that must be equal on the devices of some requests. Empty means all requests."""
 
     attribute: str
     requests: tuple[str, ...] = ()
 
 
-class DeviceId(Value):
+class DeviceId(Value, frozen=True):
     driver: str
     pool: str
     device: str

@@ -40,7 +40,7 @@ cdef inline int64_t price(Knapsack* sack, Choice* item) noexcept nogil:
 
 cdef bint solve(State* s, Room* room, Knapsack* sack, int32_t domain, Wish wish) noexcept nogil:
     """Fill the table of the least price for each need from each item on. False if the problem is too large."""
-    cdef int32_t level = depth_of(s.tree, domain), i, pods, held
+    cdef int32_t level = depth_of(s.tree, domain), i, pods, held, _level
     cdef double bound = room.count[domain] + 1.0
     cdef int64_t* row
     cdef int64_t* skipped
@@ -48,7 +48,7 @@ cdef bint solve(State* s, Room* room, Knapsack* sack, int32_t domain, Wish wish)
     sack[0] = Knapsack(&s.choices[s.choices_used], 0, wish.need + 1, wish.preferred, 0, room.count[domain] + 1)
     list_subtree(s, room, sack, domain, level + 1)
     sack.base = min(sack.size, wish.need) + 1
-    for i in range(level, wish.preferred):
+    for _level in range(level, wish.preferred):
         bound *= sack.base
     if sack.size > 2 * s.nodes or (sack.size + 1.0) * sack.width > COVER_CELLS or bound > 1e18:
         return False

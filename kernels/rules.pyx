@@ -195,7 +195,8 @@ cdef void sum_up(State* s, Fit* fit, int32_t scope, int32_t slices) noexcept nog
 
 cdef inline bint joins_key(State* s, Rule* rule, ViewKey* key) noexcept nogil:
     cdef int32_t i
-    if rule.kind == AVOID and s.tags[rule.tag].size > COMMON_TAG + s.nodes // NODES_PER_CARRIER and by_node(s, rule.key):
+    cdef bint common = s.tags[rule.tag].size > COMMON_TAG + s.nodes // NODES_PER_CARRIER
+    if rule.kind == AVOID and common and by_node(s, rule.key):
         for i in range(VIEW_TAGS):
             if key.tags[i] < 0 or key.tags[i] == rule.tag:
                 key.tags[i] = rule.tag

@@ -34,7 +34,7 @@ class Mount(NamedTuple):
 
 
 class Guard(NamedTuple):
-    index: int
+    record: int
     selector: Selector
     disrupted: tuple[str, ...]
 

@@ -197,9 +197,10 @@ class Builder:
         assert crew.locality
         layer, rigid = layers[0], minimum >= _size(members)
         countable = len(layers) <= records.MAX_SLICES and all(each.required for each in layers)
-        level = Locality(*((layer.level, None) if layer.required else (None, layer.level)), crew.locality.tree)
+        level = Locality(layer.level if layer.required else None, None if layer.required else layer.level, crew.locality.tree)
         bulk: list[Member] = []
-        needed, optional = [], []
+        needed: list[Part] = []
+        optional: list[Part] = []
         kind = None
         for _, run in groupby(singly(members), key=lambda member: member.ranks[0] // layer.size):
             found = list(run)

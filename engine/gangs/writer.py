@@ -229,7 +229,8 @@ class Writer(Mutable):
         started = hold.started if hold else math.nan
         if pod and pod.node:
             started = started_at(pod, row.started)
-        run_time = min((each for each in (row.run_time, pod and pod.run_time) if each is not None), default=math.inf)
+        limits = (row.run_time, pod.run_time if pod else None)
+        run_time = min((each for each in limits if each is not None), default=math.inf)
         budgets, cards = plan.budgets(member), hold.cards if hold else 0
         if pod and pod.node and pod.devices:
             cards, flags = sum(1 << index for index in set(pod.devices)), flags | records.PINNED

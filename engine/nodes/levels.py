@@ -45,7 +45,7 @@ class Question(NamedTuple):
 
 class Levels(NamedTuple):
     tree: int
-    #: For each level named in the question: its number, and the key under which a node in one of its domains has a value.
+    #: For each level named in the question: its number, and the key under which nodes in its domains have a value.
     numbers: tuple[int, ...]
     keys: tuple[KeyName | None, ...]
     #: The number of the level of single nodes.

@@ -80,9 +80,8 @@ class Admissions(Mutable):
         target = route.queue if route else reference
         branch = self.tree.find(namespace, target)
         if branch is None and self._is_unexported(target):
-            return Admission(
-                name=name_in(target), verdict=route and verdict_of(route.problem), missing=(kind_in(target),)
-            )
+            verdict = verdict_of(route.problem) if route else None
+            return Admission(name=name_in(target), verdict=verdict, missing=(kind_in(target),))
         if branch is None:
             absent = Verdict("Invalid", f"{short_kind(kind_in(target))} {name_in(target)} does not exist")
             return Admission(name=name_in(target), verdict=(route and verdict_of(route.problem)) or absent)

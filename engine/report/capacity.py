@@ -95,7 +95,7 @@ def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.
         requests[row, resource] = min(amount, LARGEST)
     size = len(cluster.nodes)
     masks = np.array([probe.mask for probe in probes], np.int32)
-    free, allowed = (np.ascontiguousarray(each[:, :size]) for each in (arrays.free, arrays.masks))
+    free, allowed = np.ascontiguousarray(arrays.free[:, :size]), np.ascontiguousarray(arrays.masks[:, :size])
     pods = pods_per_domain(free, requests, allowed, masks, order, bounds[0], bounds[1])
     for row, probe in enumerate(probes):
         if probe.shape.cards:

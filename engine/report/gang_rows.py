@@ -40,7 +40,7 @@ def _spans(snapshot: Snapshot, trees: Array) -> dict[int, str]:
     """For each gang with new pods, how many domains of each level those lie in."""
     gangs = np.concatenate((snapshot.bindings.gangs, snapshot.nominations.gangs)).astype(np.int64)
     nodes = np.concatenate((snapshot.bindings.nodes, snapshot.nominations.nodes))
-    spans = {}
+    spans: dict[int, str] = {}
     for index in np.unique(trees[gangs]).tolist():
         tree, mine = snapshot.trees[index], trees[gangs] == index
         keys = np.sort(gangs[mine] << 32 | tree.position[nodes[mine]])
@@ -83,7 +83,8 @@ def gang_table(snapshot: Snapshot) -> pa.Table:
     spans, domains = _spans(snapshot, trees), _domains(snapshot.outcomes, trees[indexes], snapshot.trees)
     rows = []
     for place, (outcome, summary) in enumerate(zip(outcomes, summaries, strict=True)):
-        row, flavors = summary.row, {}
+        row = summary.row
+        flavors: dict[str, str] = {}
         state = "Scheduled" if outcome.placed else "Preempting" if outcome.nominated else "Pending"
         reason = message = None
         if state == "Pending":

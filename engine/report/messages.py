@@ -64,7 +64,8 @@ def _quota(outcome: Outcome, summary: Summary, snapshot: Snapshot) -> str:
     if flavor is None and summary.admission.lending:
         return f"{title} has no quota for {resource}"
     where = f" in flavor {name_in(flavor)}" if flavor else ""
-    return f"it needs {quantity(resource, outcome.need)} {resource}{where}, and {title} has {quantity(resource, outcome.have)} left"
+    need, have = quantity(resource, outcome.need), quantity(resource, outcome.have)
+    return f"it needs {need} {resource}{where}, and {title} has {have} left"
 
 
 def _topology(outcome: Outcome, part: Part, summary: Summary) -> str:
@@ -87,7 +88,8 @@ def _topology(outcome: Outcome, part: Part, summary: Summary) -> str:
     if outcome.subject < 0:
         return f"its running pods are not in one {level_title(level)} ({level})"
     if outcome.running:
-        return f"it needs {pods} more in the {level_title(level)} of its running pods{keeping}, which has room for {outcome.have:.0f}"
+        home = f"the {level_title(level)} of its running pods"
+        return f"it needs {pods} more in {home}{keeping}, which has room for {outcome.have:.0f}"
     return f"it needs {pods} in one {level_title(level)}{keeping}, and the best has room for {outcome.have:.0f}"
 
 

@@ -1,4 +1,4 @@
-"""Mixed events on one scheduler: is memory flat, and the state that of a fresh load? Run `python -m bench.soak`."""
+"""Mixed events on one scheduler: does memory stay flat, and the state equal that of a fresh load?"""
 
 import argparse
 import gc
@@ -19,7 +19,7 @@ def resident_mb() -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.soak", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.quality.soak", description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
