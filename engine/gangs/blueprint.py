@@ -147,7 +147,7 @@ class Blueprint:
         guards = self.sources.references.guards.ask(self.row.namespace, self.asked)
         name = member.pod.name if member.pod else None
         return tuple(
-            each.index for each in guards if name not in each.disrupted and matches(each.selector, member.labels)
+            each.record for each in guards if name not in each.disrupted and matches(each.selector, member.labels)
         )
 
     def flavors_on_node(self, crew: Crew, node: str) -> Picked:

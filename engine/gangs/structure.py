@@ -197,7 +197,9 @@ class Builder:
         assert crew.locality
         layer, rigid = layers[0], minimum >= _size(members)
         countable = len(layers) <= records.MAX_SLICES and all(each.required for each in layers)
-        level = Locality(layer.level if layer.required else None, None if layer.required else layer.level, crew.locality.tree)
+        level = Locality(
+            layer.level if layer.required else None, None if layer.required else layer.level, crew.locality.tree
+        )
         bulk: list[Member] = []
         needed: list[Part] = []
         optional: list[Part] = []
