@@ -126,10 +126,10 @@ def test_a_newer_reservation_does_not_void_a_nomination():
     classes = [*b.priority_classes(), b.priority_class("wide", 1000, preemptionPolicy="Never")]
     running = [small("victim", 90, priority="low", on="a1"), small("running", 20, priority="high", on="a2")]
     cluster = Cluster(classes, b.racks([8, 8]), running, grace=MINUTE, reserve_after=AT_ONCE)
-    cluster.apply(small("nominee", 60, priority="mid"))
+    cluster.apply(small("nominee", None, priority="mid"))
     assert evicted(cluster.cycle(0)) == {"victim"}
     cluster.apply(wide(2))
-    assert gangs(cluster.cycle(1))["wide"]["expected_start"] == b.EPOCH + 60 * MINUTE + 1
+    assert verdicts(cluster.cycle(1))["wide"] == "Capacity"
     assert scheduled(cluster.cycle(MINUTE)) == {"nominee"}
 
 
