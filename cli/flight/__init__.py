@@ -1,0 +1,1 @@
+"""A Scheduler as an Arrow Flight service."""
