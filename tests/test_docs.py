@@ -34,13 +34,13 @@ def test_python_examples(page, monkeypatch):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/explain.md", "docs/audit.md"])
 def test_shown_output_is_real(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     sessions = [block.split("\n", 1) for block in blocks(page, "console")]
     assert sessions
     for command, shown in sessions:
-        assert main(shlex.split(command.removeprefix("$ gangpack "))) == 0
+        assert main(shlex.split(command.removeprefix("$ gangpack "))) == command.startswith("$ gangpack audit")
         assert capsys.readouterr().out == shown
 
 

@@ -30,5 +30,5 @@ def run(args: argparse.Namespace) -> int:
         ]
         write_table(("GOAL", "POD", "FROM", "TO", "GPUS", "STALLED", "GAIN"), lines)
     else:
-        print("No helpful moves were found.")
+        print("No helpful moves were found. Only pods that a controller would recreate can move.")
     return 0

@@ -1,4 +1,4 @@
-"""Print the topology as a tree, or convert it for another scheduler.
+"""Print the topology as a tree, or convert it for Kueue or Volcano.
 
 Conversions are written as manifests. Nothing is changed in any cluster.
 """

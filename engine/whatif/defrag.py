@@ -95,6 +95,9 @@ def victims_among(trial: Sandbox, index: int, ranks: np.ndarray) -> list[int]:
     """Let a gang with one option evict the pods whose rank is not negative, lowest rank first."""
     arrays, top = trial.arrays, int(ranks.max(initial=0)) + 1
     trial.pods["priority"] = np.where(ranks < 0, top, ranks)
+    arrays.holdings["priority"][: len(ranks)] = np.where(
+        trial.pods["state"] == records.LEAVING, -1, trial.pods["priority"]
+    )
     gang = arrays.gangs.rows[index]
     gang["priority"], gang["queue"], gang["traits"] = top, -1, gang["traits"] | records.MAY_PREEMPT
     arrays.header["lowest_priority"], arrays.header["minimum_run_time"] = 0, 0

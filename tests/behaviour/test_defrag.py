@@ -44,6 +44,11 @@ def test_a_pod_that_cannot_move_stays(fixed):
     assert [move["pod"] for move in proposed] == ["five"]
 
 
+def test_a_pod_moves_whatever_its_priority():
+    pods = [movable(name, 4, on, priorityClassName="high") for name, on in (("one", "a1"), ("two", "a2"))]
+    assert len(moves(b.racks([8, 8]), b.priority_classes(), pods, b.pod("big", b.spec(8)), gang="big")) == 1
+
+
 def test_nothing_is_proposed_in_vain():
     big = b.pod("big", b.spec(8))
     assert moves(b.racks([8, 8]), movable("a", 5, "a1"), movable("b", 5, "a2"), big, gang="big") == []

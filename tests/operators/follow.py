@@ -126,7 +126,7 @@ def _lift(cluster):
 @_step("remove the unsupported rule")
 def _simplify(cluster):
     for spec in cluster.pod_specs:
-        del spec["resourceClaims"]
+        del spec["volumes"]
 
 
 @_step("take it out of its queue")

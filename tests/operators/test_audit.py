@@ -168,8 +168,9 @@ def test_what_the_engine_places_breaks_no_promise(rng, dialect):
 
 
 def test_drift_since_a_snapshot():
-    now = cluster(a1={b.RACK: "b"}, c1={b.GPU: "7"})[:-1] + [
-        b.node("d1", block="block2", rack="d", labels={MODEL: "L4"})
+    now = [
+        cluster(a1={b.RACK: "b"}, c1={b.GPU: "7"})[:-1],
+        b.node("d1", block="block2", rack="d", labels={MODEL: "L4"}),
     ]
     audit = loaded(now, b.fabric()).audit(since=cluster())
     assert [(row["check"], row["message"], row["suspects"]) for row in audit.findings.to_pylist()] == [

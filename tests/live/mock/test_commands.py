@@ -72,6 +72,16 @@ def test_a_bad_scheduler_name(kubeconfig, capsys):
     assert "'Not/A/Name' is not a Kubernetes name" in capsys.readouterr().err
 
 
+def test_operators_ask_a_live_cluster_and_write_nothing(api, proxy, kubeconfig, capsys, tmp_path):
+    api.create(*nodes(3), *gang("train", 2))
+    (tmp_path / "job.json").write_text(json.dumps(build.job("new", 99)))
+    live = f"--kubeconfig={kubeconfig}"
+    assert main(["explain", "train-0", live]) == main(["audit", live]) == main(["topology", live, "--nodes"]) == 0
+    assert main(["explain", "new", str(tmp_path / "job.json"), live, "--fail-on-pending"]) == 1
+    out = capsys.readouterr().out
+    assert "default/train fits now" in out and "default/new waits" in out and proxy.writes() == []
+
+
 def test_a_snapshot_has_no_secrets(api, proxy, kubeconfig, capsys):
     secretive = build.pod("a", annotations={"kubectl.kubernetes.io/last-applied-configuration": SECRET, "note": SECRET})
     leaks = {"env": [{"name": "A", "value": SECRET}], "command": [SECRET], "args": [SECRET], "image": SECRET}
