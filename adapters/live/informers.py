@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from ..devices.claims import CLAIM
 from . import logs
 from .client import ApiError, Client
 from .discovery import Resource, discover
@@ -18,10 +19,12 @@ class Informers:
 
     @property
     def current(self) -> bool:
-        """Whether it is safe to plan: every kind has been listed once, and nodes and pods are being followed."""
+        """Whether it is safe to plan: every kind has been listed once, and whatever takes room is being followed."""
         self._synced = self._synced or all(watch.listed for watch in self._watches.values())
         watches = [self._watches.get("Node"), self._watches.get("Pod")]
         self._synced = self._synced and None not in watches
+        if CLAIM in self._watches:
+            watches.append(self._watches[CLAIM])
         return self._synced and all(watch and watch.current for watch in watches)
 
     def unlisted(self) -> list[str]:

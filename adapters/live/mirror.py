@@ -9,16 +9,16 @@ from msgspec import DecodeError, Raw, Struct, json, structs
 from ...engine.batch import Batch
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Claim, DeviceClass, DeviceSlice, Gang, Key, Node, Pod, Problem, Row, source_key
+from ...engine.model import Claim, DeviceClass, DeviceSlice, Gang, Key, Node, Pod, Problem, Row, short_kind, source_key
 from ..devices.catalog import Catalog
 from ..devices.slices import GROUP as DEVICE_GROUP
 from ..document import Document
-from ..registry import rows_of
+from ..registry import KINDS, rows_of
 from . import logs
 from .discovery import Resource
 from .objects import Details, Identity
 from .planner import Planner
-from .policy import Policy
+from .policy import Policy, held
 
 Override = Callable[[Row], Row]
 
@@ -26,6 +26,13 @@ Override = Callable[[Row], Row]
 OWN_ALLOCATION = "allocation"
 
 _DETAILS = json.Decoder(Details)
+#: The kinds that may rule the objects that they control, by API version and kind.
+_CONTROLLERS = {
+    (f"{kind.group}/{version}", kind.kind): kind.name
+    for kind in KINDS
+    for version in kind.versions
+    if kind.group and kind.namespaced
+}
 
 
 class Entry(Struct, gc=False):
@@ -61,6 +68,8 @@ class Mirror:
         #: For each gang, by namespace and reference, our pods that it owns and that wait, run or have succeeded.
         self._made: Counter[tuple[str, str]] = Counter()
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
+        #: Objects that the watches have shown before their controller.
+        self._orphans: dict[Key, Key] = {}
         self._dirty: set[Key] = set()
         self._gone: list[Row] = []
 
@@ -103,9 +112,13 @@ class Mirror:
         """Gives the planner what has changed."""
         changed: list[Entry] = []
         adjust, begun = self._policy.adjust, self.has_begun
+        self._dirty.update(key for key, controller in self._orphans.items() if controller in self.entries)
         for key in self._dirty & self.entries.keys():
             entry = self.entries[key]
             rows = [adjust(row, entry.details, begun) for row in entry.rows]
+            if entry.details is not None and (controller := self._unseen_controller(key, entry.details)):
+                message = f"its controller, {short_kind(controller.kind)} {controller.name}, has not been seen"
+                rows = [held(row, message) for row in rows]
             if key in self._overrides:
                 for override in self._overrides[key].values():
                     rows = [override(row) for row in rows]
@@ -167,6 +180,15 @@ class Mirror:
                 if (parent := Key(kind, row.namespace, name)) not in queue:
                     queue.append(parent)
 
+    def _unseen_controller(self, key: Key, details: Details) -> Key | None:
+        """Watches do not keep pace with each other, and without its Job a pod would be planned as a gang of one."""
+        self._orphans.pop(key, None)
+        for owner in details.metadata.owner_references or ():
+            kind = _CONTROLLERS.get((owner.api_version, owner.kind)) if owner.controller else None
+            if kind and (controller := Key(kind, key.namespace, owner.name)) not in self.entries:
+                self._orphans[key] = controller
+        return self._orphans.get(key)
+
     def _needs_details(self, key: Key, rows: Sequence[Row]) -> bool:
         for row in rows:
             if type(row) is Pod:
@@ -224,6 +246,7 @@ class Mirror:
     def _unindex(self, key: Key, entry: Entry) -> None:
         self.waiting.pop(key, None)
         self.running.pop(key, None)
+        self._orphans.pop(key, None)
         for row in entry.rows:
             if type(row) is Gang:
                 self.gangs.pop(Key(row.kind, row.namespace, row.name), None)

@@ -24,7 +24,9 @@ class Head(Part):
 
 
 class Owner(Part):
+    api_version: str = ""
     kind: str = ""
+    name: str = ""
     controller: bool | None = None
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..devices.pods import ANNOTATIONS as ABOUT_CARDS
+
 _CONTAINER_LISTS = ("containers", "initContainers", "containerStatuses", "initContainerStatuses")
 _CONTAINER_FIELDS = ("name", "resources", "ports", "restartPolicy", "allocatedResources")
 #: Maps whose keys are the user's own, and so are never mistaken for fields.
@@ -47,6 +49,8 @@ def _field(key: str, value: Any) -> Any:
         return [_element(key, item) for item in value]
     if not isinstance(value, dict) or (key in _VERBATIM and not any(isinstance(item, dict) for item in value.values())):
         return value
+    if key in ("attributes", "capacity"):  # A device's, which selectors may test under any name.
+        return value
     if key == "annotations":
         return {name: text for name, text in value.items() if _scheduling_annotation(name)}
     return _fields(value)
@@ -69,6 +73,6 @@ def _secret(key: str) -> bool:
 
 def _scheduling_annotation(name: str) -> bool:
     domain, slash, _ = name.partition("/")
-    if not slash:
-        return name.startswith(("gpu-fraction", "gpu-memory"))
+    if not slash or name in ABOUT_CARDS:
+        return name in ABOUT_CARDS
     return domain.partition(".")[0] == "gangpack" or f".{domain}".endswith(tuple(f".{d}" for d in _ANNOTATION_DOMAINS))

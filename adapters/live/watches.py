@@ -16,6 +16,8 @@ from .objects import Head, Identity, Part
 
 #: The server ends a watch after about this long, so that a dead connection is soon noticed.
 WATCH_SECONDS = 60
+#: Between so many objects of a list, the next page is asked for and read, and the lease renewed.
+_OBJECTS_PER_TURN = 100
 
 
 class Sink(Protocol):
@@ -56,7 +58,6 @@ async def pages(client: Client, resource: Resource, size: int) -> AsyncGenerator
                 yield page
                 return
             request = fetch(page.metadata.token)
-            await asyncio.sleep(0)  # Lets the request leave.
             yield page
     finally:
         request.cancel()
@@ -103,7 +104,9 @@ class Watch:
         names = set()
         async with aclosing(pages(self._client, resource, self._page_size)) as listing:
             async for page in listing:
-                for body in page.items or ():
+                for place, body in enumerate(page.items or ()):
+                    if not place % _OBJECTS_PER_TURN:
+                        await asyncio.sleep(0)
                     if identity := self._identify(body):
                         names.add((identity.namespace, identity.name))
                         put(resource, identity, body)

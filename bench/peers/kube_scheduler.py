@@ -6,6 +6,7 @@ Run it from the top of the checkout, after `make test-live` has installed the pr
 """
 
 import argparse
+import gc
 import json
 import os
 import subprocess
@@ -100,9 +101,10 @@ def throughput(plane, name, count):
 
 def list_and_decode(api, query):
     began = time.monotonic()
-    for path in ("/api/v1/nodes", "/api/v1/pods"):
-        msgspec.json.decode(api.raw("GET", path + query))
-    return round(time.monotonic() - began, 2)
+    lists = [msgspec.json.decode(api.raw("GET", path + query)) for path in ("/api/v1/nodes", "/api/v1/pods")]
+    seconds = time.monotonic() - began
+    assert all(each["items"] for each in lists)
+    return round(seconds, 2)
 
 
 def start_up(plane, nodes, count, rounds):
@@ -134,6 +136,9 @@ def main():
     parser.add_argument("--bound-pods", type=int, default=50_000, help="for the time to the first binding")
     parser.add_argument("--rounds", type=int, default=3, help="of the time to the first binding")
     args = parser.parse_args()
+    if args.pods > args.nodes:
+        parser.error("--pods: kube-scheduler gives each pod a node of its own, so more pods than nodes may never fit")
+    gc.disable()  # Collections would slow the plain list that gangpack is compared with.
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
         plane.api.create_many(
             build.node(f"n{index}", block=f"b{index // 256}", rack=f"r{index // 16}") for index in range(args.nodes)

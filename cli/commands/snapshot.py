@@ -7,6 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from ...adapters.files.atomic import write_atomically
 from ..cluster import add_cluster, read_cluster
 
 
@@ -20,5 +21,5 @@ def run(args: argparse.Namespace) -> int:
     if args.path == "-":
         sys.stdout.buffer.write(data)
     else:
-        Path(args.path).write_bytes(data)
+        write_atomically(Path(args.path), data)
     return 0

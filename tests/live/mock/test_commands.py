@@ -16,7 +16,7 @@ from gangpack.cli import main
 from ...reference import build
 from ..api import until
 from ..control_plane import write_kubeconfig
-from ..manifests import gang, nodes, pod
+from ..manifests import claiming_gang, device_class, dra_node, gang, nodes, pod
 from ..real.pairs import Pair
 from ..server import status
 
@@ -112,6 +112,11 @@ def test_redacting_changes_no_row():
     pairs = [Pair(seed) for seed in range(50)]
     objects = [each for pair in pairs for each in (*pair.nodes, *pair.storage, *pair.running, pair.pod)]
     objects += [build.pod("named", labels={"env": "prod", "token": "a"}), *build.fabric(), *gang("train", 2, tier=1)]
+    objects += [*dra_node("dra"), device_class(), *claiming_gang("claims", 1, 2)]
+    objects[-5]["spec"]["devices"][0]["attributes"]["options"] = {"string": "a"}
+    sharing = build.pod("vgpu", build.spec(0), annotations={"nvidia.com/use-gputype": "A100"})
+    sharing["spec"]["containers"][0]["resources"] = {"limits": {"volcano.sh/vgpu-number": "1"}}
+    objects.append(sharing)
     objects += [
         each
         for path in (ROOT / "examples" / "demo").glob("*.yaml")

@@ -22,12 +22,14 @@ def ours(value):
 
 
 def stages(cluster, parent, children, late, **fields):
-    """The workload, its first pods and its later pods."""
+    """The workload with its child objects, its first pods and its later pods."""
     cluster.serve(parent["apiVersion"], parent["kind"])
     parent = ours(parent | {"spec": parent["spec"] | fields})
-    pods = [each for each in ours(children(parent)) if each["kind"] == "Pod"]
-    later = [each for each in pods if each["metadata"]["name"].startswith(late)]
-    return parent, [each for each in pods if each not in later], later
+    cluster.serve("apps/v1", "StatefulSet")
+    made = ours(children(parent))
+    later = [each for each in made if each["kind"] == "Pod" and each["metadata"]["name"].startswith(late)]
+    first = [each for each in made if each["kind"] == "Pod" and each not in later]
+    return [parent, *(each for each in made if each["kind"] != "Pod")], first, later
 
 
 STAGED = {
@@ -49,8 +51,8 @@ STAGED = {
 
 @pytest.mark.parametrize("kind", STAGED)
 def test_the_first_stage_starts_once_all_stages_fit_and_the_rest_keep_their_room(cluster, api, launch, kind):
-    parent, first, later = stages(cluster, *STAGED[kind][:3], **STAGED[kind][3])
-    api.create(*nodes(1), parent, *first)
+    objects, first, later = stages(cluster, *STAGED[kind][:3], **STAGED[kind][3])
+    api.create(*nodes(1), *objects, *first)
     running = launch()
     api.waits(first[0]["metadata"]["name"], "Capacity")
     api.create(build.node("second"))
@@ -64,10 +66,10 @@ def test_the_first_stage_starts_once_all_stages_fit_and_the_rest_keep_their_room
 
 
 def test_nothing_is_held_before_the_first_pod_is_free_to_start_or_after_it_is_gone(cluster, api, launch):
-    parent, [leader], _ = stages(cluster, *STAGED["LeaderWorkerSet"][:3], startupPolicy="LeaderReady")
+    objects, [leader], _ = stages(cluster, *STAGED["LeaderWorkerSet"][:3], startupPolicy="LeaderReady")
     gated = deepcopy(leader)
     gated["spec"]["schedulingGates"] = [{"name": "kueue.x-k8s.io/admission"}]
-    api.create(*nodes(2), parent)
+    api.create(*nodes(2), *objects)
     running = launch()
     running.settle()
     api.create(gated, *(rival := gang("rival", 2)))
@@ -84,8 +86,8 @@ def test_nothing_is_held_before_the_first_pod_is_free_to_start_or_after_it_is_go
 
 
 def test_a_new_leader_holds_the_room_again(cluster, api, launch):
-    parent, [leader], later = stages(cluster, *STAGED["LeaderWorkerSet"][:3], startupPolicy="LeaderReady")
-    api.create(*nodes(2), *gang("a-rival", 2), parent, build.bound(leader, "n0"))
+    objects, [leader], later = stages(cluster, *STAGED["LeaderWorkerSet"][:3], startupPolicy="LeaderReady")
+    api.create(*nodes(2), *gang("a-rival", 2), *objects, build.bound(leader, "n0"))
     launch({"repair_timeout": 0.05}).settle()
     assert api.bound() == {"w-0": "n0"}
     api.create(*later)

@@ -56,6 +56,16 @@ def test_nothing_is_bound_before_the_last_page(api, proxy, launch):
     assert proxy.bindings() == [] and endpoints.raw("GET", "/readyz") == b"ok\n"
 
 
+def test_pods_that_are_seen_before_their_job_are_not_planned_one_by_one(api, launch):
+    job = build.job("train", 2, spec())
+    api.create(*nodes(1), *(build.job_pod(job, index) for index in range(2)))
+    launch()
+    assert "Job train" in api.waits("train-0-abcde", "Held")["message"]
+    api.create(job)
+    api.waits("train-0-abcde", "Capacity")
+    assert api.bound() == {}
+
+
 def test_watches_resume_from_bookmarks(cluster, api, proxy, launch):
     launch()
     until(lambda: lists(proxy, "nodes"))
