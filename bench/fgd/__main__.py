@@ -54,24 +54,26 @@ def measure(name: str, policy: str, tasks: list[protocol.Task], trials: list[pro
     return close
 
 
-def main() -> int:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.fgd", description=__doc__)
     parser.add_argument("folder", type=Path, help=f"holds {protocol.NODE_LIST} and openb_pod_list_*.csv")
     parser.add_argument("--lists", nargs="+", default=list(PUBLISHED["fgd"]), metavar="NAME")
     parser.add_argument("--policies", nargs="+", default=list(POLICIES), choices=POLICIES)
     parser.add_argument("--seeds", type=int, default=10)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     if arguments.seeds < 1:
         parser.error("--seeds must be at least 1")
     lists = {}
     try:
         machines = protocol.read_machines(path := arguments.folder / protocol.NODE_LIST)
+        if not protocol.capacity(machines):
+            parser.error(f"{path}: no node has a GPU")
         for name in arguments.lists:
             lists[name] = protocol.read_tasks(path := protocol.pod_list(arguments.folder, name))
             if not any(task.demand for task in lists[name]):
                 parser.error(f"{path}: no pod asks for a GPU")
-    except (OSError, KeyError, TypeError, ValueError, csv.Error) as error:
-        parser.error(f"{path}: {type(error).__name__}: {error}")
+    except (OSError, ValueError, csv.Error) as error:
+        parser.error(f"{path}: {error}")
     print(f"{'list':12} {'policy':14} {'pods':>6}", *(f"{load:5}%" for load in LOADS), "   sd  seconds  published")
     results = []
     for name, tasks in lists.items():

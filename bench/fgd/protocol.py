@@ -2,8 +2,9 @@
 
 import csv
 import random
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,26 +46,37 @@ def pod_list(folder: Path, name: str) -> Path:
     return folder / f"openb_pod_list_{name}.csv"
 
 
+def _read(path: Path, numbers: Sequence[str], text: str) -> Iterator[tuple[list[int], str]]:
+    """Each row's numbers, and a text whose column may be absent."""
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        reader = csv.DictReader(file, restval="")
+        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
+        if missing := [name for name in numbers if name not in reader.fieldnames]:
+            raise ValueError(f"line 1: has no column {missing[0]}; it must name the columns, with commas between")
+        for row in reader:
+            cells = [row[name].strip() for name in numbers]
+            if not any(cells):
+                continue
+            for name, cell in zip(numbers, cells, strict=True):
+                if not re.fullmatch("[0-9]{1,9}", cell):
+                    raise ValueError(f"line {reader.line_num}: {name}: {cell!r:.40} is not a whole number")
+            yield [int(cell) for cell in cells], row.get(text, "").strip()
+
+
 def read_machines(path: Path) -> list[Machine]:
-    with path.open(newline="") as file:
-        return [
-            Machine(int(row["cpu_milli"]), int(row["memory_mib"]), int(row["gpu"]), row["model"])
-            for row in csv.DictReader(file)
-        ]
+    rows = _read(path, ("cpu_milli", "memory_mib", "gpu"), "model")
+    return [Machine(cpu, memory, gpus, model) for (cpu, memory, gpus), model in rows]
 
 
 def read_tasks(path: Path) -> list[Task]:
-    with path.open(newline="") as file:
-        return [
-            Task(
-                int(row["cpu_milli"]),
-                int(row["memory_mib"]),
-                int(row["num_gpu"]),
-                int(row["gpu_milli"]),
-                tuple(sorted(set(filter(None, (row.get("gpu_spec") or "").split("|"))))),
-            )
-            for row in csv.DictReader(file)
-        ]
+    rows = _read(path, ("cpu_milli", "memory_mib", "num_gpu", "gpu_milli"), "gpu_spec")
+    tasks = [
+        Task(cpu, memory, gpus, milli, tuple(sorted(set(models.split("|")) - {""})))
+        for (cpu, memory, gpus, milli), models in rows
+    ]
+    if odd := next((task for task in tasks if task.milli > 1000 or (task.gpus > 1 and task.milli < 1000)), None):
+        raise ValueError(f"gpu_milli: {odd.gpus} x {odd.milli} is neither whole GPUs nor a part of one")
+    return tasks
 
 
 def capacity(machines: Sequence[Machine]) -> int:

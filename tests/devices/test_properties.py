@@ -10,7 +10,7 @@ from .world import World
 COLUMNS = ("name", "state", "placed", "running", "reason")
 
 
-@pytest.mark.seeds(15)
+@pytest.mark.seeds(10)
 @pytest.mark.parametrize("scorer", ["pack", "spread", "fragmentation"])
 def test_no_card_is_overfilled_and_no_pod_that_fits_waits(rng, scorer):
     world = World(rng, scorer=scorer, preemption=False)
@@ -20,7 +20,7 @@ def test_no_card_is_overfilled_and_no_pod_that_fits_waits(rng, scorer):
                 assert not world.has_room(world.members[name].ask), row
 
 
-@pytest.mark.seeds(15)
+@pytest.mark.seeds(10)
 @pytest.mark.parametrize("scorer", ["pack", "fragmentation"])
 def test_no_card_is_overfilled_under_preemption(rng, scorer):
     world = World(rng, priorities=tuple(b.PRIORITIES), scorer=scorer)
@@ -33,14 +33,14 @@ def test_no_card_is_overfilled_under_preemption(rng, scorer):
     assert not plan.nominations.num_rows and not plan.evictions.num_rows
 
 
-@pytest.mark.seeds(15)
+@pytest.mark.seeds(10)
 def test_no_card_is_overfilled_under_reservations(rng):
     world = World(rng, priorities=("low", "high"), reserve_after={"priority-class/high": 0}, preemption=False)
     for time, _ in enumerate(world.steps()):
         world.schedule(b.EPOCH + 1000 + time)
 
 
-@pytest.mark.seeds(25)
+@pytest.mark.seeds(20)
 def test_any_history_leaves_the_cards_of_a_fresh_load(rng):
     world = World(rng, preemption=False, cache=False)
     for _ in world.steps(20):

@@ -21,13 +21,21 @@ def as_planned(pod, row):
     return running(pod, row["node"], row["gpus"])
 
 
+def with_indexes(manifest):
+    """The cards of a running pod that names none are a guess, which a fresh load may make differently."""
+    if manifest["kind"] != "Pod" or "nodeName" not in manifest["spec"]:
+        return manifest
+    gpus = int(manifest["spec"]["containers"][0]["resources"]["requests"].get(b.GPU, 0))
+    return running(manifest, manifest["spec"]["nodeName"], range(gpus))
+
+
 class History:
     """Random changes to a Scheduler, with a plain record of what it should hold."""
 
     def __init__(self, rng, dialect):
         self.rng, self.dialect = rng, dialect
         self.config = {"levels": b.LEVELS, "preemption": False, "cache": False}
-        first = generate.scenario(rng, dialect)
+        first = list(map(with_indexes, generate.scenario(rng, dialect)))
         self.scheduler = loaded(first, **self.config)
         self.objects = {key(each): each for each in first}
         self.deleted, self.log, self.serial = [], [], 0

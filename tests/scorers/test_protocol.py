@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from bench.fgd import protocol, rivals
+from bench.fgd.__main__ import main
 from bench.fgd.protocol import Machine, Task, Trial
 
 MACHINES = [Machine(1000, 1, 10, "T4")] * 10
@@ -26,6 +27,26 @@ def test_lists_are_read_with_and_without_models(tmp_path):
     assert protocol.read_tasks(path) == [Task(1, 2, 1, 300, ("A10", "T4"))]
     path.write_text("cpu_milli,memory_mib,num_gpu,gpu_milli\n1,2,8,1000\n")
     assert protocol.read_tasks(path) == [Task(1, 2, 8, 1000, ())]
+
+
+def run(folder, pods):
+    (folder / protocol.NODE_LIST).write_text("sn,cpu_milli,memory_mib,gpu,model\n" + "n,8000,1024,2,T4\n" * 50)
+    protocol.pod_list(folder, "own").write_text(f"\ufeffcpu_milli,memory_mib,num_gpu,gpu_milli\n{pods}\n", "utf-8")
+    return main([str(folder), "--lists", "own", "--policies", "pack", "--seeds", "2"])
+
+
+def test_the_command_reports_the_share_allocated(tmp_path, capsys):
+    assert run(tmp_path, "1,1,1,400") == 0
+    assert capsys.readouterr().out.splitlines()[1].split()[:6] == ["own", "pack", "325", "80.00", "80.00", "80.00"]
+
+
+@pytest.mark.parametrize(
+    ("pods", "words"), [("1,-1,1,400", "line 2: memory_mib"), ("1,1,2,400", "gpu_milli"), ("1,1,0,0", "no pod")]
+)
+def test_a_bad_list_is_refused(tmp_path, capsys, pods, words):
+    with pytest.raises(SystemExit):
+        run(tmp_path, pods)
+    assert f"openb_pod_list_own.csv: {words}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
