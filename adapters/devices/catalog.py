@@ -2,10 +2,23 @@
 
 import copy
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple, TypeVar
 
-from ...engine.model import Claim, DeviceClass, DeviceId, DeviceSlice, DeviceTaint, Gang, Key, Offer, Pod, Row, Shape
+from ...engine.model import (
+    MAX_DEVICES,
+    Claim,
+    DeviceClass,
+    DeviceId,
+    DeviceSlice,
+    DeviceTaint,
+    Gang,
+    Key,
+    Offer,
+    Pod,
+    Row,
+    Shape,
+)
 from .claims import CLAIM
 from .slices import GROUP
 
@@ -139,6 +152,24 @@ class Catalog:
                     if (identity.driver, identity.pool) == (driver, pool):
                         found.setdefault(identity, []).append(claim)
         return found
+
+    def location(self, held: Collection[DeviceId]) -> tuple[str, tuple[int, ...]] | None:
+        """The node and indexes of some devices. Null unless they are all GPUs of one node."""
+        some = min(held, key=str, default=None)
+        for each in self.pool(some.driver, some.pool) if some else ():
+            if some and each.node and any(offer.name == some.device for offer in each.devices):
+                gpus = self.gpus(each.node)[:MAX_DEVICES]
+                indexes = tuple(index for index, gpu in enumerate(gpus) if gpu.identity in held)
+                return (each.node, indexes) if len(indexes) == len(set(held)) else None
+        return None
+
+    def left_behind(self, claim: Claim) -> tuple[str, tuple[int, ...]] | None:
+        """The location of a claim whose pods have ended, which Kubernetes is about to release."""
+        if not claim.reserved_for or not all(each.startswith("pods/") for each in claim.reserved_for):
+            return None
+        if self.all(Pod, ("users of", claim.namespace, claim.name)):
+            return None
+        return self.location(claim.allocation or ())
 
     def sole_user(self, claim: Claim) -> Pod | Gang | None:
         """The one pod that uses a claim, or before it exists its workload. Null if there are none or several."""

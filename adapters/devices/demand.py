@@ -13,7 +13,6 @@ from ...engine.model import (
     Claim,
     ClaimUse,
     DeviceClass,
-    DeviceSlice,
     Gang,
     Key,
     Node,
@@ -28,6 +27,7 @@ from ...engine.model import (
 from ...engine.nodes.cards import is_fraction
 from ..kubernetes.obstacles import first
 from ..kubernetes.shape import interned
+from ..mark_values import INT32_MAX
 from . import mechanisms, vgpu
 from .catalog import Catalog, class_key, is_over
 from .claims import TEMPLATE
@@ -43,9 +43,13 @@ class Fences(NamedTuple):
     cards: bool
 
 
+def names_mechanisms(shape: Shape) -> bool:
+    return any(each.key == mechanisms.LABEL for each in shape.selector)
+
+
 def fenced(shape: Shape, gpu: str, fences: Fences) -> Shape:
     """Keeps a request for the GPU resource off the nodes and cards that cannot answer it."""
-    if not any(fences) or any(each.key == mechanisms.LABEL for each in shape.selector):
+    if not any(fences) or names_mechanisms(shape):
         return shape
     if gpu not in dict(shape.requests) and not is_fraction(shape.cards):
         return shape
@@ -56,6 +60,11 @@ def fenced(shape: Shape, gpu: str, fences: Fences) -> Shape:
         selector = (*cards.selector, Requirement(CLAIMS_ONLY, "DoesNotExist"))
         shape = replace(shape, cards=replace(cards, selector=selector))
     return interned(shape)
+
+
+def stand_in_key(claim: Key) -> Key:
+    """No real pod can have this name."""
+    return Key("Pod", claim.namespace, f"claim:{claim.name}")
 
 
 class _Refusal(Exception):
@@ -81,6 +90,18 @@ class Demand:
             sets.append(each if shape is each.shape else replace(each, shape=shape))
             problem = first(problem, found if each.count else None)
         return [replace(row, pod_sets=tuple(sets), problem=problem)]
+
+    def stand_in(self, key: Key, claim: Claim) -> list[Row]:
+        """A claim that outlives its pod becomes a pod on its way out, so that a nominee waits and evicts no more.
+
+        Its priority keeps new nominations from counting on it, as the real pod may only be missing from an export.
+        """
+        if (location := self._catalog.left_behind(claim)) is None:
+            return []
+        node, indexes = location
+        shape = Shape(((self._gpu, len(indexes)),), selector=(mechanisms.FOR_CLAIMS,))
+        pod = Pod(namespace=key.namespace, name=stand_in_key(key).name, shape=shape, node=node, devices=indexes)
+        return [replace(pod, state="terminating", priority=INT32_MAX, preemptable=False)]
 
     def _waiting(self, row: Pod | Gang, shape: Shape) -> tuple[Shape, Problem | None]:
         if is_over(row):
@@ -168,14 +189,11 @@ class Demand:
         if any(each.allocation is None for each in claims):
             raise _Refusal("Unsupported", "only some of its claims are allocated")
         held = {identity for claim in claims for identity in claim.allocation or ()}
-        some = min(held, key=str, default=None)
-        slices: list[DeviceSlice] = self._catalog.pool(some.driver, some.pool) if some else []
-        node = next((each.node for each in slices if some and some.device in [d.name for d in each.devices]), None)
-        if node is None or not held <= {each.identity for each in self._catalog.gpus(node)}:
+        if (location := self._catalog.location(held)) is None:
             raise _Refusal("Unsupported", "its claims are allocated, but not to GPUs in the slices of one node")
         cards = Cards(selector=(Requirement(RESERVED, "In", tuple(map(reservation, claims))),))
         shape = replace(shape, requests=with_amount(shape.requests, self._gpu, len(held)), cards=cards)
-        return confined(shape, mechanisms.FOR_CLAIMS, Requirement(NODE_NAME, "In", (node,)))
+        return confined(shape, mechanisms.FOR_CLAIMS, Requirement(NODE_NAME, "In", location[:1]))
 
     def _bound(self, pod: Pod, node: str) -> list[Row]:
         shape = pod.shape

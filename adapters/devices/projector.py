@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 from ...engine.model import Claim, DeviceClass, DeviceSlice, DeviceTaint, Gang, Key, Node, Pod, Row, Shape, source_key
 from . import mechanisms
 from .catalog import SLICES, Catalog, Topic, link, shapes_of, uncovered
-from .demand import Demand, Fences, fenced
+from .claims import CLAIM
+from .demand import Demand, Fences, fenced, names_mechanisms, stand_in_key
 from .selection import Selection
 from .supply import Supply, Test
 
@@ -37,6 +38,10 @@ def _needs_joins(rows: Iterable[Row]) -> bool:
         elif type(row) in _CONSUMED:
             return True
     return False
+
+
+def _may_be_fenced(row: Row) -> bool:
+    return any(not names_mechanisms(shape) for shape in shapes_of(row))
 
 
 def unused(rows: Sequence[Row], gpu: str) -> Sequence[Row]:
@@ -109,7 +114,10 @@ class Projector:
         def rewrite(keys: Iterable[Key], rewriter: Demand | Supply) -> None:
             for key in keys:
                 rows = original(key)
-                result[key], is_kept = self._rewritten(key, rows, rewriter)
+                found, is_kept = self._rewritten(key, rows, rewriter)
+                result[key] = tuple(row for row in found if key.kind != CLAIM or type(row) is not Pod)
+                if key.kind == CLAIM:
+                    result[stand_in_key(key)] = tuple(row for row in found if type(row) is Pod)
                 if is_kept != (key in catalog.objects):
                     # Such rows are under no topic, so nothing else is affected.
                     before.setdefault(key, catalog.objects.get(key, ()))
@@ -137,7 +145,8 @@ class Projector:
             nodes.update(self._watchers.get(_TESTS, ()))
         rewrite(sorted(nodes), Supply(catalog, self._gpu, self._tests))
         if self._fences() != fences:
-            users = [key for key in known.keys() | given.keys() if any(map(shapes_of, original(key)))]
+            # Objects whose shapes already say which nodes serve them, such as stand-ins, do not change.
+            users = [key for key in known.keys() | given.keys() if any(map(_may_be_fenced, original(key)))]
             rewrite(sorted(users), Demand(catalog, self._gpu, self._use, self._fences()))
         return result
 
@@ -156,6 +165,8 @@ class Projector:
                 mechanism = made[0].labels.get(mechanisms.LABEL) if type(made[0]) is Node else None
             elif isinstance(row, Pod | Gang) and isinstance(rewriter, Demand):
                 found += rewriter.rows(row)
+            elif type(row) is Claim and isinstance(rewriter, Demand):
+                found += rewriter.stand_in(key, row)
             elif type(row) not in _CONSUMED:
                 found.append(row)
         if isinstance(rewriter, Supply):

@@ -105,9 +105,11 @@ class Supply:
             return replace(device, healthy=False)
         if holders:
             user = self._catalog.sole_user(holders[0])
-            if user is None or (type(user) is Pod and user.node not in (None, node)):
+            if user is None and self._catalog.left_behind(holders[0]) is None:
                 return replace(device, healthy=False)
-            if type(user) is not Pod or user.node is None:
+            if type(user) is Pod and user.node not in (None, node):
+                return replace(device, healthy=False)
+            if user is not None and (type(user) is not Pod or user.node is None):
                 return with_attributes(device, {RESERVED: reservation(holders[0]), CLAIMS_ONLY: ""})
         elif taints and not any(passes(each.tolerations, taints) for each in self._selections.values()):
             return replace(device, healthy=False)

@@ -7,6 +7,7 @@ from ..reference.outcome import evicted, gangs, loaded, schedule, verdicts
 from .build import (
     asking,
     cards,
+    claim,
     claim_template,
     claimant,
     device_class,
@@ -135,4 +136,29 @@ def test_a_claim_is_allocated_only_once_its_victims_claim_is_released():
     scheduler.delete(pod)
     assert cards(scheduler.schedule()) == {}
     scheduler.delete(own)
+    assert cards(scheduler.schedule()) == {"p": [0]}
+
+
+@pytest.mark.parametrize("phase", [None, "Failed", "Succeeded"])
+def test_nobody_else_is_evicted_while_a_victims_claim_outlives_it(phase):
+    first, second = holder("first", "n", [0], priority=1), holder("second", "n", [1], priority=2)
+    scheduler = loaded(dra_node("n"), device_class(), first, second, claimant("p", priority=9))
+    assert evicted(scheduler.schedule()) == {"first"}
+    if phase:
+        scheduler.apply(first[0] | {"status": {"phase": phase}})
+    else:
+        scheduler.delete(first[0])
+    plan = scheduler.schedule()
+    assert (evicted(plan), cards(plan), verdicts(plan)) == (set(), {}, {"p": "Preempting"})
+    scheduler.apply(claim("first"))
+    assert cards(scheduler.schedule()) == {"p": [0]}
+
+
+def test_no_new_nomination_counts_on_a_claim_whose_pod_is_unknown():
+    state = [*dra_node("n", 1), device_class(), holder("old", "n", [0])[1], *claimant("p", priority=9)]
+    scheduler = loaded(state)
+    for more in ([], [whole("other"), vgpu_node("m", vgpu_card())], []):
+        scheduler.replace(state, more)
+        assert verdicts(scheduler.schedule())["p"] == "Capacity"
+    scheduler.delete(claim("old"))
     assert cards(scheduler.schedule()) == {"p": [0]}

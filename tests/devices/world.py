@@ -220,7 +220,19 @@ class World:
 
     def evict(self):
         ending, self.evicted = self.evicted, set()
-        self.change(deleted=[made for name in sorted(ending) for made in self.members.pop(name).manifests])
+        self.change(deleted=[self.members[name].manifests[0] for name in sorted(ending)])
+        # A claim that has been allocated holds its devices until it goes too.
+        lingering = [
+            name for name in sorted(ending) if self.members[name].is_bound and self.members[name].manifests[1:]
+        ]
+        claims = [made for name in sorted(ending) for made in self.members[name].manifests[1:]]
+        for name in ending.difference(lingering):
+            del self.members[name]
+        if lingering and self.rng.random() < 0.5:
+            self.schedule()
+        for name in lingering:
+            del self.members[name]
+        self.change(deleted=claims)
 
     def forget(self):
         taken = self.some(lambda each: each.host and not each.is_bound and each.name not in self.evicted)

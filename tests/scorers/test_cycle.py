@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gangpack
 import pytest
+
 from bench.fgd import protocol
 from bench.fgd.protocol import Machine, Task, Trial
 from bench.fgd.replay import replay

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from bench.fgd import protocol, rivals
 from bench.fgd.__main__ import main
 from bench.fgd.protocol import Machine, Task, Trial
