@@ -112,7 +112,9 @@ def _closest(
     order = np.lexsort((-level.sums(free[records.GPU])[eligible], -capacity[eligible], -room[eligible]))
     for domain in eligible[order[:_MOST_DOMAINS]].tolist():
         lacks = _lacks(box, leaves, needed, free[:, level.of_node == domain])
-        if not lacks and room[domain] < needed:
+        if not lacks and not any(leaf.funnel.capacity[level.of_node == domain].any() for leaf in leaves):
+            lacks = "a node that could take one of its pods"
+        elif not lacks and room[domain] < needed:
             lacks = f"room for {counted(needed - room[domain], 'pod')}: enough is free, but not where they can use it"
         shortest = leaves[int(np.argmax(wanted[:, 0] - counts[:, domain]))].funnel
         figures = int(nodes[domain]), needed, int(room[domain]), int(capacity[domain])

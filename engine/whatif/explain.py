@@ -94,8 +94,8 @@ def _at_its_turn(base: Sandbox, after: Sandbox, snapshot: Snapshot, place: int, 
     box.cycle(snapshot.gangs[: place + bool(outcome["placed"])])
     if outcome["reason"] != records.QUEUED and box.copy().starts(root):
         box = after
-    if box.arrays.gangs.rows["promised"][box.loaded(root).index] == records.RESERVED and not box.copy().starts(root):
-        box.starts(root)  # gives up its own reservation, which would count as room in use
+    if box.arrays.gangs.rows["promised"][box.loaded(root).index] and not box.copy().starts(root):
+        box.starts(root)  # gives up its own reservation or void nomination, which would count as room in use
     return box
 
 

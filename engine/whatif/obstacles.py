@@ -77,7 +77,8 @@ def _gates(box: Sandbox, root: Id, verdict: Verdict) -> Iterator[Remedy]:
     shapes = [part.shape for part, _ in summary.parts] + [pod.shape for pod in box.loaded(root).pods]
     # An object that could not be read has no shape to go on with.
     if verdict.reason == "Held" or (verdict.reason == "Unsupported" and any(each and each.requests for each in shapes)):
-        text = "lift the hold" if verdict.reason == "Held" else "remove the unsupported rule"
+        # A row keeps only its object's first problem, so clearing that clears any behind it.
+        text = "lift every hold" if verdict.reason == "Held" else "remove every unsupported rule and any hold"
         yield Remedy("spec", text, lambda trial: _clear(trial, root, verdict))
     checked = edits.of_gang(root, gang=lambda row: replace(row, checks_passed=True))
     yield Remedy("spec", "pass its admission checks", checked)

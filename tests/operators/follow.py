@@ -116,15 +116,16 @@ def _uncordon(cluster):
         each.get("spec", {}).pop("unschedulable", None)
 
 
-@_step("lift the hold")
+@_step("lift every hold")
 def _lift(cluster):
     cluster.spec.pop("suspend", None)
     for spec in cluster.pod_specs:
         spec.pop("schedulingGates", None)
 
 
-@_step("remove the unsupported rule")
+@_step("remove every unsupported rule and any hold")
 def _simplify(cluster):
+    _lift(cluster)
     for spec in cluster.pod_specs:
         del spec["volumes"]
 

@@ -59,7 +59,7 @@ def test_every_obstacle_is_listed_and_each_change_deals_with_all():
     found = explained(RACKS, HALF_FULL, b.queue("q", 16), job(3, GATED, IN_RACK, queue="q"))
     assert found.obstacles["reason"].to_pylist() == ["Held", "Quota", "Capacity", "Topology"]
     assert changes(found) == [
-        f"lift the hold, and raise the quota of ClusterQueue q for {b.GPU} in flavor gpu from 16 to 24,"
+        f"lift every hold, and raise the quota of ClusterQueue q for {b.GPU} in flavor gpu from 16 to 24,"
         " and add 3 nodes like a1 to rack block1/a"
     ]
 
@@ -123,6 +123,20 @@ def test_it_need_not_wait_for_pods_that_it_may_evict():
 def test_a_change_that_helps_another_gang_first_is_marked():
     pods = [b.pod("old", WHOLE, on="a1"), b.pod("ahead", WHOLE, created=1), b.pod("gang", WHOLE, created=2)]
     assert tuples(explained(b.racks([8]), pods).changes, "kind", "confirmed") == [("end", "turn"), ("nodes", "turn")]
+
+
+def test_a_nomination_that_has_become_useless_hides_nothing():
+    old = [b.pod(f"on-{node}", b.spec(8, priorityClassName="low"), on=node) for node in ("a1", "a2")]
+    scheduler = loaded(b.racks([8, 8]), b.priority_classes(), old, b.pod_group("gang", 2, WHOLE, priority="high"))
+    assert verdicts(scheduler.schedule()) == {"gang": "Preempting"}
+    scheduler.apply(b.node("a2", unschedulable=True))
+    found = scheduler.explain("gang")
+    assert ("cordoned", 1) in tuples(found.funnel, "rule", "removed")
+    assert "uncordon the cordoned nodes" in changes(found)
+
+
+def test_a_pod_that_no_node_could_take():
+    assert tuples(explained(RACKS, job(1, b.spec(9))).domains, "lacks") == [("a node that could take one of its pods",)]
 
 
 def test_a_reservation_is_named():

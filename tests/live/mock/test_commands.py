@@ -79,7 +79,7 @@ def test_operators_ask_a_live_cluster_and_write_nothing(api, proxy, kubeconfig, 
     assert main(["explain", "train-0", live]) == main(["audit", live]) == main(["topology", live, "--nodes"]) == 0
     assert main(["explain", "new", str(tmp_path / "job.json"), live, "--fail-on-pending"]) == 1
     out = capsys.readouterr().out
-    assert "default/train fits now" in out and "default/new waits" in out and proxy.writes() == []
+    assert "fits now: 2 of 2 pods" in out and "default/new waits" in out and proxy.writes() == []
 
 
 def test_a_snapshot_has_no_secrets(api, proxy, kubeconfig, capsys):
