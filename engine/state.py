@@ -132,9 +132,10 @@ class State(Mutable):
         references = self.references
         affected = references.nodes.refresh(nodes) | self._promised_lost_nodes(nodes)
         self.loader.stencils.clear()
-        if changed & _QUEUEING:
+        if changed & {Queue, Settings}:
             references.admissions.tree = QueueTree(self._store)
             self.cells.stale = True
+        if changed & _QUEUEING:
             affected |= references.queues.refresh()
         if nodes or changed & {Domain, Topology}:
             affected |= references.levels.refresh() | references.tiers.refresh() | references.smallest_card.refresh()

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 
 from .state cimport NONE_FITS, Pick, below, node_of
-from .vector cimport find_equal, smallest_from, tightest_index
+from .vector cimport UNDECIDED, find_equal, smallest_from, tightest_brief, tightest_index
 
 cdef enum:
     SHORT_LIST = 32
@@ -39,8 +39,12 @@ cdef Choice describe(State* s, Room* room, int32_t domain) noexcept nogil:
 
 cdef int32_t tightest(State* s, Room* room, Range span, int32_t need) noexcept nogil:
     """The tightest domain in the span that holds the need, or -1."""
-    cdef int32_t domain = tightest_index(&room.count[span.first], &room.gpus[span.first], need, span.end - span.first)
+    cdef int32_t size = span.end - span.first, domain = UNDECIDED
     cdef Choice best, other
+    if size > SHORT_LIST and room.brief_count and span.end <= s.tree.start[s.tree.depth]:
+        domain = tightest_brief(&room.brief_count[span.first], &room.brief_gpus[span.first], need, size)
+    if domain == UNDECIDED:
+        domain = tightest_index(&room.count[span.first], &room.gpus[span.first], need, size)
     if domain < 0:
         return -1
     if not room.score:

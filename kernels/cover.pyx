@@ -19,14 +19,25 @@ cdef struct Knapsack:
     int64_t unit  # above any total room, which breaks ties
 
 
-cdef void list_subtree(State* s, Room* room, Knapsack* sack, int32_t domain, int32_t level) noexcept nogil:
+cdef int32_t least_useful(State* s, Room* room, int32_t domain, int32_t need) noexcept nogil:
+    """The room that a child must have to be one of the fewest that hold the need."""
+    cdef Range children = Range(s.tree.first_child[domain], s.tree.first_child[domain + 1])
+    cdef int32_t i
+    for i in range(fewest_needed(s, room, children, need) - 1):
+        need -= s.choices[s.choices_used + i].count
+    return max(1, need)
+
+
+cdef void list_subtree(
+    State* s, Room* room, Knapsack* sack, int32_t domain, int32_t level, int32_t least
+) noexcept nogil:
     cdef int32_t child, at
     for child in range(s.tree.first_child[domain], s.tree.first_child[domain + 1]):
-        if room.count[child] and sack.size <= 2 * s.nodes:
+        if room.count[child] >= least and sack.size <= 2 * s.nodes:
             at = sack.size
             sack.size += 1
             if level < sack.preferred:
-                list_subtree(s, room, sack, child, level + 1)
+                list_subtree(s, room, sack, child, level + 1, 1)
             sack.items[at] = Choice(child, room.count[child] if level == sack.preferred else 0, sack.size, level)
 
 
@@ -46,7 +57,7 @@ cdef bint solve(State* s, Room* room, Knapsack* sack, int32_t domain, Wish wish)
     cdef int64_t* skipped
     cdef int64_t cost
     sack[0] = Knapsack(&s.choices[s.choices_used], 0, wish.need + 1, wish.preferred, 0, room.count[domain] + 1)
-    list_subtree(s, room, sack, domain, level + 1)
+    list_subtree(s, room, sack, domain, level + 1, least_useful(s, room, domain, wish.need))
     sack.base = min(sack.size, wish.need) + 1
     for _level in range(level, wish.preferred):
         bound *= sack.base

@@ -7,12 +7,12 @@ from .choice cimport use_fragments
 from .cover cimport Wish, choose_nodes
 from .ledger cimport set_pod, take, undo
 from .parts cimport home_of
-from .records cimport ASSUMED, BOUND, WAITING, Fit, Part, Pod, Request
+from .records cimport ASSUMED, BOUND, PODS, WAITING, Fit, Part, Pod, Request
 from .rules cimport room_for
 from .scoring cimport take_by_score
 from .state cimport (
     FREE, NO_LEVELS, SAFE, Pick, Room, above, ascending, below, common_domain, depth_of, fit_of, leaf_of, level_of,
-    node_of, required_level, split_cost,
+    node_of, prefetch, required_level, split_cost,
 )
 from .views cimport safe_pods
 
@@ -50,6 +50,18 @@ cdef inline void sort_picks(State* s) noexcept nogil:
         s.picks[at] = moving
 
 
+cdef inline void prefetch_picks(State* s) noexcept nogil:
+    """Taking a node reads a dozen arrays. Asking for them together overlaps the cache misses."""
+    cdef int32_t i, node, resource
+    for i in range(s.pick_count):
+        node = node_of(s.tree, s.picks[i].leaf)
+        prefetch(&s.node_cards[node])
+        prefetch(&s.first_pod[node])
+        for resource in range(PODS + 1):
+            prefetch(&s.free[resource * s.stride + node])
+            prefetch(&s.allocatable[resource * s.stride + node])
+
+
 cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source) noexcept nogil:
     cdef Room room = room_for(s, leaf, domain, source)
     cdef Fit* fit = fit_of(s, leaf)
@@ -63,6 +75,7 @@ cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source
         use_fragments(s, &room, below(s.tree, domain, grain), wish.need)
     elif not choose_nodes(s, &room, domain, wish):
         return False
+    prefetch_picks(s)
     sort_picks(s)
     return True
 

@@ -261,6 +261,8 @@ cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil:
 cdef Room room_for(State* s, int32_t part, int32_t scope, int32_t source) noexcept nogil:
     cdef Room room
     room.gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
+    room.brief_gpus = s.last_view.brief
     room.count = counts_under_rules(s, part, scope, source, False)
+    room.brief_count = s.last_view.brief if room.count == s.last_view.count else NULL
     room.score = scores_for(s, fit_of(s, part))
     return room

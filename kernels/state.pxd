@@ -10,11 +10,13 @@ from .records cimport (
 
 cdef extern from *:
     ctypedef long long int128_t "__int128"
+    void prefetch "__builtin_prefetch"(const void* address) nogil
 
 cdef enum:
     VIEWS = 96
     VIEW_HINTS = 1024
     VIEW_TAGS = 2
+    BRIEF_LIMIT = 255
     TOTALS = 8
     PRECEDENTS = 1024
     COVER_CELLS = 1 << 21
@@ -71,11 +73,14 @@ cdef struct View:
     double cpu_headroom  # the counts also hold for pods that ask up to this much more
     double memory_headroom
     int32_t* count
+    uint8_t* brief  # the counts above the level of nodes, cut off at BRIEF_LIMIT, for scans in a quarter of the time
 
 # What a choice among domains looks at.
 cdef struct Room:
     int32_t* count
     int32_t* gpus
+    uint8_t* brief_count  # or NULL
+    uint8_t* brief_gpus
     int32_t* score  # per node, or NULL
 
 cdef struct Choice:
@@ -217,6 +222,7 @@ cdef struct State:
     View views[VIEWS]
     uint8_t view_hints[VIEW_HINTS]
     int64_t view_clock
+    View* last_view
     Precedent precedents[PRECEDENTS]
     int32_t total_masks[TOTALS]
     int32_t totals_kept

@@ -8,14 +8,24 @@ from libc.string cimport memcpy
 import numpy as np
 
 from .cards cimport count_bits, lowest_bit
+from .state cimport prefetch
 from .workspace cimport address
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     AHEAD = 8
     LONGEST_NUMBER = 10
+
+
+cdef inline void copy_text(char* target, const char* text, Py_ssize_t length) noexcept:
+    """Two overlapping copies of a fixed size cover most names, and cost far less than a call."""
+    if 8 <= length <= 16:
+        memcpy(target, text, 8)
+        memcpy(target + length - 8, text + length - 8, 8)
+    elif 4 <= length < 8:
+        memcpy(target, text, 4)
+        memcpy(target + length - 4, text + length - 4, 4)
+    else:
+        memcpy(target, text, length)
 
 
 cdef inline int32_t write_number(char* target, int32_t number) noexcept:
@@ -32,8 +42,9 @@ def text_buffers(texts, rows, numbers=None):
 
     `texts` is an object array of str or None. `rows` and `numbers` are int32 arrays, and the rows are in range.
     """
-    cdef Py_ssize_t size = len(rows), i, length = 0, total = 0, room = 16 * size + 64
-    validity, offsets, data = np.zeros(size // 8 + 1, np.uint8), np.empty(size + 1, np.int32), np.empty(room, np.uint8)
+    cdef Py_ssize_t size = len(rows), i, length = 0, total = 0, room = 32 * size + 64
+    validity = np.full(size // 8 + 1, 255, np.uint8)
+    offsets, data = np.empty(size + 1, np.int32), np.empty(room, np.uint8)
     cdef PyObject** objects = <PyObject**>address(texts)
     cdef int32_t* row = <int32_t*>address(rows)
     cdef int32_t* suffix = <int32_t*>address(numbers) if numbers is not None else NULL
@@ -44,9 +55,11 @@ def text_buffers(texts, rows, numbers=None):
     cdef const char* text = NULL
     for i in range(size):
         offset[i] = total
-        if i + AHEAD < size:
+        if i + 2 * AHEAD < size:
+            prefetch(&objects[row[i + 2 * AHEAD]])
             prefetch(objects[row[i + AHEAD]])
         if objects[row[i]] == <PyObject*>None:
+            valid[i >> 3] &= ~(1 << (i & 7))
             continue
         if objects[row[i]] != last:
             last = objects[row[i]]
@@ -57,8 +70,7 @@ def text_buffers(texts, rows, numbers=None):
                 raise OverflowError("a column of the plan exceeds 2 GiB")
             data = np.concatenate((data[:total], np.empty(room - total, np.uint8)))
             target = <char*>address(data)
-        valid[i >> 3] |= 1 << (i & 7)
-        memcpy(target + total, text, length)
+        copy_text(target + total, text, length)
         total += length
         if suffix and suffix[i] >= 0:
             total += write_number(target + total, suffix[i])

@@ -2,6 +2,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from .state cimport int128_t
 
+cdef enum:
+    UNDECIDED = -2
+
 cdef void start_counts(int32_t* counts, const uint8_t* mask, int32_t limit, int32_t size) noexcept nogil
 cdef void limit_counts(int32_t* counts, const int64_t* free, int64_t amount, int32_t size) noexcept nogil
 cdef double headroom(const int32_t* counts, const int64_t* free, int32_t size) noexcept nogil
@@ -9,6 +12,7 @@ cdef void gather(int32_t* target, const int32_t* source, const int32_t* order, i
 cdef void sum_children(int32_t* counts, const int32_t* first_child, int32_t first, int32_t end) noexcept nogil
 cdef int32_t largest(const int32_t* counts, int32_t size) noexcept nogil
 cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t need, int32_t size) noexcept nogil
+cdef int32_t tightest_brief(const uint8_t* counts, const uint8_t* gpus, int32_t need, int32_t size) noexcept nogil
 cdef int32_t smallest_from(const int32_t* counts, int32_t need, int32_t size) noexcept nogil
 cdef int32_t find_equal(const int32_t* counts, int32_t value, int32_t first, int32_t end) noexcept nogil
 cdef int128_t total_free(const int64_t* free, const uint8_t* mask, int32_t size) noexcept nogil

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint8_t
 
-from .state cimport NONE_FITS
+from .state cimport BRIEF_LIMIT, NONE_FITS
 
 cdef extern from *:
     """
@@ -119,6 +119,41 @@ cdef cloned _tightest(
     result[0] = -1 if best >> 16 == CUT_OFF or best & CUT_OFF == CUT_OFF else <int32_t>least
 
 
+cdef cloned _tightest_brief(
+    const uint8_t* counts, const uint8_t* gpus, uint8_t need, Py_ssize_t size, int32_t* result
+) noexcept nogil:
+    cdef uint8_t excess = 255, fewest = 255, count, least, each
+    cdef Py_ssize_t chunk = 0, winner = 0, i
+    for i in range(size):
+        each = counts[i] - need
+        excess = each if each < excess else excess
+    if excess + need >= BRIEF_LIMIT:
+        result[0] = UNDECIDED if excess + need == BRIEF_LIMIT else -1
+        return
+    count = excess + need
+    while chunk < size:
+        least = 255
+        for i in range(chunk, min(chunk + 4 * CHUNK, size)):
+            each = gpus[i] | <uint8_t>-(counts[i] != count)
+            least = each if each < least else least
+        if least < fewest:
+            fewest, winner = least, chunk
+        chunk += 4 * CHUNK
+    if fewest == BRIEF_LIMIT:
+        result[0] = UNDECIDED
+        return
+    while winner + CHUNK // 2 <= size:
+        least = 0
+        for i in range(winner, winner + CHUNK // 2):
+            least |= (counts[i] == count) & (gpus[i] == fewest)
+        if least:
+            break
+        winner += CHUNK // 2
+    while (counts[winner] ^ count) | (gpus[winner] ^ fewest):
+        winner += 1
+    result[0] = winner
+
+
 cdef cloned _total_free(const int64_t* free, const uint8_t* mask, Py_ssize_t size, int64_t* result) noexcept nogil:
     cdef int64_t total = 0
     cdef Py_ssize_t i
@@ -202,6 +237,14 @@ cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t 
     for i in range(0 if count == NONE_FITS else size):
         if counts[i] == count and (index < 0 or gpus[i] < gpus[index]):
             index = i
+    return index
+
+
+cdef int32_t tightest_brief(const uint8_t* counts, const uint8_t* gpus, int32_t need, int32_t size) noexcept nogil:
+    """The same on a view's brief counts. UNDECIDED if that depends on what they have cut off."""
+    cdef int32_t index = UNDECIDED
+    if need < BRIEF_LIMIT:
+        _tightest_brief(counts, gpus, need, size, &index)
     return index
 
 

@@ -5,7 +5,7 @@ from libc.string cimport memcmp
 
 from .cards cimport pods_on_cards
 from .records cimport ONE_GPU, PODS, Need
-from .state cimport EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, View, leaf_of, mix
+from .state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, View, leaf_of, mix
 from .vector cimport gather, headroom, limit_counts, start_counts, sum_children, total_free
 
 cdef enum:
@@ -82,27 +82,30 @@ cdef void recount(State* s, View* view) noexcept nogil:
         view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
         view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
     sum_over_tree(&s.trees[key.tree], view.count, counts, s.nodes)
+    for i in range(s.trees[key.tree].start[s.trees[key.tree].depth]):
+        view.brief[i] = min(view.count[i], BRIEF_LIMIT)
 
 
 cdef inline double lower_headroom(double least, double free, int32_t count) noexcept nogil:
     return max(0.0, free) / count if free < least * count and count else least
 
 
-cdef inline void pass_up(Tree* tree, int32_t* counts, Change* pending) noexcept nogil:
+cdef inline void pass_up(Tree* tree, View* view, Change* pending) noexcept nogil:
     cdef int32_t domain = pending.parent
     while domain >= 0:
-        counts[domain] += pending.pods
+        view.count[domain] += pending.pods
+        view.brief[domain] = min(view.count[domain], BRIEF_LIMIT)
         domain = tree.parent[domain]
 
 
-cdef inline void set_count(Tree* tree, int32_t* counts, Change* pending, int32_t node, int32_t count) noexcept nogil:
+cdef inline void set_count(Tree* tree, View* view, Change* pending, int32_t node, int32_t count) noexcept nogil:
     """A gang's nodes mostly share a parent, so their changes go up the tree together."""
     cdef int32_t leaf = leaf_of(tree, node)
     if tree.parent[leaf] != pending.parent:
-        pass_up(tree, counts, pending)
+        pass_up(tree, view, pending)
         pending[0] = Change(tree.parent[leaf], 0)
-    pending.pods += count - counts[leaf]
-    counts[leaf] = count
+    pending.pods += count - view.count[leaf]
+    view.count[leaf] = count
 
 
 cdef void catch_up(State* s, View* view) noexcept nogil:
@@ -117,8 +120,8 @@ cdef void catch_up(State* s, View* view) noexcept nogil:
             count = count_node(s, &view.key, node)
             view.cpu_headroom = lower_headroom(view.cpu_headroom, s.free[CPU * s.stride + node], count)
             view.memory_headroom = lower_headroom(view.memory_headroom, s.free[MEMORY * s.stride + node], count)
-            set_count(tree, view.count, &pending, node, count)
-    pass_up(tree, view.count, &pending)
+            set_count(tree, view, &pending, node, count)
+    pass_up(tree, view, &pending)
 
 
 cdef inline bint asks_only_gpus(State* s, ViewKey* key) noexcept nogil:
@@ -151,8 +154,8 @@ cdef void catch_up_on_gpus(State* s, View* view) noexcept nogil:
             count = min(count, max(0, free[PODS * stride + node]))
             cpu = lower_headroom(cpu, free[CPU * stride + node], count)
             memory = lower_headroom(memory, free[MEMORY * stride + node], count)
-        set_count(&tree, view.count, &pending, node, count)
-    pass_up(&tree, view.count, &pending)
+        set_count(&tree, view, &pending, node, count)
+    pass_up(&tree, view, &pending)
     view.cpu_headroom, view.memory_headroom = cpu, memory
 
 
@@ -181,7 +184,7 @@ cdef inline View* current_view(State* s, ViewKey* key) noexcept nogil:
     cdef View* view = find_view(s, key)
     cdef bint follows_journal = key.source == FREE or key.source == SAFE
     s.view_clock += 1
-    view.used = s.view_clock
+    view.used, s.last_view = s.view_clock, view
     if view.synced < 0 or (follows_journal and (s.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64):
         recount(s, view)
     elif follows_journal and view.synced != s.journal_size:

@@ -122,7 +122,9 @@ cdef class Workspace:
         """Take on trees over this many nodes. All cached counts are dropped."""
         cdef Tree* tree
         cdef Py_ssize_t domains = max([len(each.parent) for each in trees]) // 16 * 16 + 16
+        cdef Py_ssize_t inner = max([each.starts[len(each.starts) - 2] for each in trees])
         cdef int32_t* counts = <int32_t*>self.scratch("views", (VIEWS + 1) * domains, 4)
+        cdef uint8_t* briefs = <uint8_t*>self.scratch("briefs", VIEWS * inner, 1)
         self.tree_arrays = list(trees)
         self.s.nodes = nodes
         self.s.trees = <Tree*>self.scratch("trees", len(trees), sizeof(Tree))
@@ -137,4 +139,5 @@ cdef class Workspace:
             tree.order, tree.position = <int32_t*>address(each.order), <int32_t*>address(each.position)
         for i in range(VIEWS):
             self.s.views[i].used, self.s.views[i].count = 0, counts + <Py_ssize_t>i * domains
+            self.s.views[i].brief = briefs + <Py_ssize_t>i * inner
         self.s.narrowed = counts + VIEWS * domains

@@ -126,7 +126,7 @@ class Cluster(Mutable):
 
     def _level(self, key: str) -> Level:
         column = self.nodes.label(key)
-        return Level(key, column.codes.copy(), column.values)
+        return Level(key, column.codes.copy(), column.values, column.in_order())
 
     def _build(self, name: TreeName) -> Tree:
         levels = self.tiers.levels if name is TIERS else [self._level(key) for key in name]

@@ -1,7 +1,10 @@
 """Node rows in stable slots, with labels and taints as dictionary-encoded columns."""
 
+from array import array
+from bisect import insort
 from collections.abc import Callable, Hashable
 from functools import partial
+from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,6 +16,7 @@ from ..model import NODE_NAME, Amounts, Node, Selector, Taint
 from ..resources import LARGEST, Resources
 
 Item = TypeVar("Item", bound=Hashable)
+_FEW = 64
 
 
 class Column(Mutable, Generic[Item]):
@@ -21,14 +25,17 @@ class Column(Mutable, Generic[Item]):
     def __init__(self, read: Callable[[list[Node]], list[Item | None]]) -> None:
         self.codes = np.zeros(0, np.int32)
         self.known: dict[Item | None, int] = {None: -1}
+        #: By code. It only ever grows.
+        self.values: list[Item] = []
+        self._sorted = array("i")
         self._read = read
 
     def update(self, slots: Array, rows: list[Node], size: int) -> bool:
         """Returns whether any code changed."""
         values, known = self._read(rows), self.known
-        for value in dict.fromkeys(values):
-            if value not in known:
-                known[value] = len(known) - 1
+        new = [value for value in dict.fromkeys(values) if value is not None and value not in known]
+        known.update(zip(new, count(len(self.values))))
+        self.values += new
         if size > len(self.codes):
             self.codes = grown(self.codes, size, fill=-1)
         codes = np.fromiter(map(known.__getitem__, values), np.int32, len(values))
@@ -36,10 +43,15 @@ class Column(Mutable, Generic[Item]):
         self.codes[slots] = codes
         return changed
 
-    @property
-    def values(self) -> list[Item]:
-        """By code."""
-        return [value for value in self.known if value is not None]
+    def in_order(self: "Column[str]") -> Array:
+        """The codes, sorted by their values."""
+        new, value_of = range(len(self._sorted), len(self.values)), self.values.__getitem__
+        if len(new) > _FEW:
+            self._sorted = array("i", sorted([*self._sorted, *new], key=value_of))
+        else:
+            for code in new:
+                insort(self._sorted, code, key=value_of)
+        return np.array(self._sorted)
 
     def table(self, rate: Callable[[Item | None], int]) -> Array:
         """Something about each value, to be indexed by codes."""

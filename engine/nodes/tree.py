@@ -13,12 +13,15 @@ class Level(NamedTuple):
     #: Per node, an index into `values`, or -1.
     codes: Array
     values: Sequence[str]
+    #: The indexes of `values` in alphabetical order, if they are known.
+    in_order: Array | None = None
 
 
 def _ranks(level: Level) -> Array:
     """Each node's value as its place in alphabetical order."""
     ranks = np.full(len(level.values) + 1, -1, np.int64)
-    ranks[sorted(range(len(level.values)), key=level.values.__getitem__)] = np.arange(len(level.values))
+    order = sorted(range(len(level.values)), key=level.values.__getitem__) if level.in_order is None else level.in_order
+    ranks[order] = np.arange(len(level.values))
     return ranks[level.codes]
 
 

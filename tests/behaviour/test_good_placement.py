@@ -1,7 +1,9 @@
 """Which of the valid placements a gang gets."""
 
+import pytest
+
 from ..reference import build as b
-from ..reference.outcome import nodes, racks_used, schedule, verdicts
+from ..reference.outcome import loaded, nodes, racks_used, schedule, verdicts
 
 IN_RACK, NEAR_RACK = {b.REQUIRED: b.RACK}, {b.PREFERRED: b.RACK}
 
@@ -124,3 +126,23 @@ def test_gangs_that_prefer_to_be_apart_share_a_domain_only_if_they_must():
     plan = schedule(b.racks([8, 8], [8, 8]), leaves, replicas)
     assert racks_used(plan, "r0") != racks_used(plan, "r1")
     assert plan.bindings.num_rows == 3
+
+
+@pytest.mark.seeds(12)
+def test_the_tightest_of_hundreds_of_racks_wins_at_any_size(rng):
+    """Wide levels are scanned in 8 and 16 bits, and the sizes straddle both."""
+    scale, each = rng.choice([8, 200, 400, 70_000]), rng.choice([1, 2])
+    gpus = {f"r{number:03}": rng.randint(max(0, scale - 150), scale) for number in range(rng.randint(40, 600))}
+    slots = {rack: rng.choice([110, 254, 255, 300]) for rack in gpus}
+    machines = [b.node(f"n-{rack}", gpus[rack], block="b", rack=rack, pods=slots[rack]) for rack in gpus]
+    scheduler = loaded(machines, b.fabric())
+    for number in range(8):
+        count = rng.choice([1, 3, 100, 254, 255, 256])
+        scheduler.apply(job := b.job(f"train-{number}", count, b.spec(each), IN_RACK, queue="main"))
+        room = {rack: min(gpus[rack] // each, slots[rack]) for rack in gpus}
+        best = min((rack for rack in gpus if room[rack] >= count), key=lambda r: (room[r], gpus[r], r), default=None)
+        assert nodes(scheduler.schedule()) == ({f"n-{best}": count} if best else {})
+        if best:
+            gpus[best], slots[best] = gpus[best] - count * each, slots[best] - count
+        else:
+            scheduler.delete(job)
