@@ -74,6 +74,16 @@ def test_ctrl_c_never_leaves_half_a_change(monkeypatch, default_handler):
     assert scheduled(scheduler.schedule()) == {"job-0", "job-1", "job-2"}
 
 
+def test_polars_and_duckdb_read_a_plan_and_hand_rows_back():
+    polars, duckdb = pytest.importorskip("polars"), pytest.importorskip("duckdb")
+    scheduler = loaded(b.racks([8] * 4), jobs(3))
+    plan = scheduler.schedule()
+    assert polars.DataFrame(plan.gangs)["placed"].sum() == 6
+    scheduler.forget(polars.DataFrame(plan.bindings).filter(gang="job-0"))
+    scheduler.forget(duckdb.connect().from_arrow(plan.bindings).filter("gang = 'job-2'"))
+    assert scheduled(scheduler.schedule()) == {"job-0", "job-2"}
+
+
 def test_a_fork_shares_assumptions_and_nothing_after():
     scheduler = loaded(b.racks([8] * 2), jobs(1))
     scheduler.schedule()
