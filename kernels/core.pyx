@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, NAN, isinf
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .cycle cimport Report, begin_cycle, continue_cycle, end_cycle, seconds
 from .ledger cimport lift, note_change, note_upheaval, put_back, set_pod
 from .quota cimport share_of
 from .records cimport (
-    BOUND, LEAVING, LIFTED, NOMINATED, PINNED, SEARCH_LIMIT, UNUSED, WAITING, Binding, Eviction, Part, Pod,
+    BOUND, LEAVING, LIFTED, NOMINATED, PINNED, UNUSED, WAITING, Binding, Eviction, Outcome, Part, Pod,
 )
 from .refusals cimport note_freed
 from .state cimport Scorer, State
@@ -170,19 +170,20 @@ cdef class Kernel(Workspace):
             found[node] = pods_on_node(s, s.allocatable if emptied else s.free, request, node, 1 << 30)
         return counts
 
-    def count_unplaced(self, gangs):
-        """How many of the gangs that a cycle listed were left with no pod, for each reason."""
-        counts = np.zeros(SEARCH_LIMIT + 1)
-        cdef double* by_reason = <double*>address(counts)
+    def add_waits(self, gangs, totals, double duration):
+        """Add a time to the total of its reason, for each of the gangs that a cycle left with no pod."""
+        cdef double* by_reason = <double*>address(totals)
         cdef int32_t* indexes = <int32_t*>address(gangs)
-        cdef int32_t tally[SEARCH_LIMIT + 1]
+        cdef int32_t reason = 0, run = 0
+        cdef Outcome* outcome
         cdef Py_ssize_t i
-        memset(tally, 0, sizeof(tally))
         for i in range(len(gangs)):
-            tally[self.s.outcomes[indexes[i]].reason] += self.s.outcomes[indexes[i]].highest < 0
-        for i in range(SEARCH_LIMIT + 1):
-            by_reason[i] = tally[i]
-        return counts
+            outcome = &self.s.outcomes[indexes[i]]
+            if outcome.reason != reason:
+                by_reason[reason] += run * duration
+                reason, run = outcome.reason, 0
+            run += outcome.highest < 0
+        by_reason[reason] += run * duration
 
     def share(self, int32_t queue):
         return share_of(&self.s, queue)

@@ -13,7 +13,7 @@ from .records cimport (
     ANY_CHANGE, ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
     Outcome, Part, Pod,
 )
-from .refusals cimport is_still_refused
+from .refusals cimport is_still_refused, was_refused
 from .state cimport MANY_LANES, NO_LANE, is_leaf, select_option
 
 
@@ -30,9 +30,9 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
     clear_lanes(s)
     for turn in range(s.waiting_count):
         index = s.waiting[turn]
-        if is_still_refused(s, index):
+        if was_refused(s, index):
             lane = lane_of(s, s.refusals[index].queue)
-            if s.refusals[index].mask == ANY_CHANGE:
+            if s.refusals[index].mask == ANY_CHANGE or not is_still_refused(s, index):
                 only = widen(only, lane)
         else:
             gang, outcome = &s.gangs[index], &s.outcomes[index]
@@ -162,7 +162,8 @@ cdef void end_cycle(State* s, Report* report) noexcept nogil:
         next_turn(s)
     s.totals_kept = 0
     for i in range(s.tried_count):
-        report_gang(s, report, s.tried[i])
+        if not s.refusals[s.tried[i]].clock:
+            report_gang(s, report, s.tried[i])
     free_evicted_placeholders(s)
     if report.binding_count or report.nomination_count:
         note_change(s)  # pods placed now can be evicted from the next cycle on

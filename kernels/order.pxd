@@ -2,6 +2,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
 from .records cimport BLOCKED, Outcome
+from .refusals cimport was_refused
 from .state cimport NONE_FITS, State
 
 cdef void clear_lanes(State* s) noexcept nogil
@@ -30,6 +31,8 @@ cdef inline void enlist(State* s, int32_t gang) noexcept nogil:
     cdef Outcome* outcome = &s.outcomes[gang]
     outcome[0] = Outcome(0, 0, NAN, 0, 0, 0, 0, NONE_FITS, -1, 0, 0, False, False, outcome.listed)
     outcome.reason = BLOCKED if s.gangs[gang].blocked else 0
+    if not was_refused(s, gang):
+        s.refusals[gang].kin = 0
     s.refusals[gang].clock = 0
     s.tried[s.tried_count] = gang
     s.tried_count += 1

@@ -3,7 +3,7 @@
 from .parts cimport aim_at_minimum
 from .quota cimport pledge, share_of
 from .records cimport BY_BORROWING, BY_HEAD, BY_USE, Request
-from .refusals cimport is_still_refused
+from .refusals cimport follows_kin, is_still_refused
 from .state cimport Lane, fit_of, is_leaf, select_option
 from .turn cimport GROWS, REFUSED, first_turn, growth_turn
 
@@ -74,10 +74,10 @@ cdef inline void take_turn(State* s, int32_t index) noexcept nogil:
         return
     while True:
         gang, lane.next = s.waiting[turn], s.links[turn]
-        refused = is_still_refused(s, gang)
+        refused = is_still_refused(s, gang) or (lane.blocker < 0 and follows_kin(s, gang))
         if not refused:
             if s.refusals[gang].clock:
-                enlist(s, gang)  # an earlier turn of this cycle has woken it
+                enlist(s, gang)  # it has been woken
             result = first_turn(s, gang, lane.blocker)
         if result == REFUSED and lane.blocker < 0 and index < s.queue_count and s.queues[index].strict:
             lane.blocker = gang

@@ -264,6 +264,8 @@ cdef struct Refusal:
     double time
     int32_t mask  # only room freed here can help; or ANY_RELIEF, ANY_CHANGE
     int32_t queue
+    int64_t kin  # the same for gangs that were found equal; 0 if it is not compared
+    int32_t slot  # where their precedent is kept
 
 cpdef enum:
     ANY_RELIEF = -1

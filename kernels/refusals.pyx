@@ -11,8 +11,8 @@ cdef enum:
     MOST_RESERVERS = 40
 
 
-cdef inline Precedent* precedent_for(State* s, Gang* gang, int64_t standing) noexcept nogil:
-    return &s.precedents[(mix(gang.first_option + (standing << 20), s.parts[gang.root].minimum) >> 20) % PRECEDENTS]
+cdef inline int32_t slot_for(State* s, Gang* gang, int64_t standing) noexcept nogil:
+    return (mix(mix(gang.first_option, standing), s.parts[gang.root].minimum) >> 20) % PRECEDENTS
 
 
 cdef inline bint is_comparable(State* s, Gang* gang) noexcept nogil:
@@ -37,7 +37,7 @@ cdef bint follows_precedent(State* s, int32_t index) noexcept nogil:
     if not is_comparable(s, gang):
         return False
     cdef int64_t standing = standing_of(s, index)
-    cdef Precedent* precedent = precedent_for(s, gang, standing)
+    cdef Precedent* precedent = &s.precedents[slot_for(s, gang, standing)]
     cdef Gang* other = &s.gangs[precedent.gang]
     if precedent.clock != s.header.clock or precedent.standing != standing:
         return False
@@ -58,13 +58,15 @@ cdef bint follows_precedent(State* s, int32_t index) noexcept nogil:
 cdef void remember_refusal(State* s, int32_t index, bint fragile) noexcept nogil:
     """`fragile` says that the refusal rests on a bounded search, which any change could turn."""
     cdef Gang* gang = &s.gangs[index]
-    cdef int32_t reason = s.outcomes[index].reason, mask = ANY_RELIEF
-    cdef int64_t standing
+    cdef int32_t reason = s.outcomes[index].reason, mask = ANY_RELIEF, slot = 0
+    cdef int64_t standing, kin = 0
     if not s.header.cache:
         return
     if is_comparable(s, gang) and not s.leaving_count:
         standing = standing_of(s, index)
-        precedent_for(s, gang, standing)[0] = Precedent(s.header.clock, standing, index)
+        slot = slot_for(s, gang, standing)
+        kin = s.refusals[index].kin or (<int64_t>s.header.cycle << 32) + index
+        s.precedents[slot] = Precedent(s.header.clock, standing, kin, index)
     if s.insisting or s.header.reservations or s.header.minimum_run_time or s.parts[gang.root].have:
         return
     if fragile or reason == SEARCH_LIMIT or gang.traits & ORDER_MATTERS:
@@ -73,7 +75,7 @@ cdef void remember_refusal(State* s, int32_t index, bint fragile) noexcept nogil
         mask = ANY_CHANGE
     elif gang.options == 1 and reason != QUOTA and gang.floor < 0 and not gang.traits & HAS_RULES:
         mask = fit_of(s, gang.root).base_mask
-    s.refusals[index] = Refusal(s.header.clock, s.header.now, mask, gang.queue)
+    s.refusals[index] = Refusal(s.header.clock, s.header.now, mask, gang.queue, kin, slot)
 
 
 cdef void note_freed(State* s, int32_t node) noexcept nogil:

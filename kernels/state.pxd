@@ -155,6 +155,7 @@ cdef struct Lane:
 cdef struct Precedent:
     int64_t clock
     int64_t standing
+    int64_t kin
     int32_t gang
 
 ctypedef void (*Scorer)(

@@ -38,7 +38,7 @@ class Waiting(Mutable):
         self._changes.clear()
 
     def gangs(self) -> Array:
-        return np.array(self._gangs, np.int32)
+        return np.frombuffer(self._gangs[:], np.int32)
 
     def bands(self) -> Array:
         """For each gang, a number that is equal for gangs of one priority and state of repair, and rises."""

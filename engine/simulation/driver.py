@@ -25,7 +25,7 @@ REASONS = {
     records.TOPOLOGY: "Topology",
     records.SEARCH_LIMIT: "SearchLimit",
 }
-REASON_CODES = max(REASONS) + 1
+_NODE, _GANG = (list(records.POD_DTYPE.names or ()).index(name) for name in ("node", "gang"))
 
 
 class Decisions(NamedTuple):
@@ -45,6 +45,8 @@ class Driver:
         self._state: State | None = None
         self._node_in_slot: dict[int, int] = {}
         self._listed: Array = np.zeros(0, np.int32)
+        #: Seconds that gangs waited, by the kernels' reason.
+        self.waited = np.zeros(records.OUT_OF_TIME + 1)
 
     def change(self, rows: list[Row], deleted: list[Key]) -> None:
         self._engine.change(rows, deleted)
@@ -55,19 +57,22 @@ class Driver:
         if state is not self._state:
             self._state, slots = state, state.cluster.nodes.slots
             self._node_in_slot = {slots[name]: node for node, name in enumerate(self._names)}
-        started = self._by_job(bindings, state.arrays.pods.rows["node"][bindings]) if len(bindings) else {}
-        evicted = self._by_job(evictions["pod"], evictions["node"]) if len(evictions) else {}
+        started = self._by_job(bindings.tolist()) if len(bindings) else {}
+        evicted = self._by_job(evictions["pod"].tolist(), evictions["node"].tolist()) if len(evictions) else {}
         return Decisions(started, evicted, bool(evicted) or len(nominations) > 0)
 
-    def _by_job(self, pods: Array, slots: Array) -> dict[int, list[int]]:
-        arrays, by_gang = self._engine.state.arrays, dict[int, list[int]]()
-        for gang, slot in zip(arrays.pods.rows["gang"][pods].tolist(), slots.tolist(), strict=True):
-            by_gang.setdefault(gang, []).append(self._node_in_slot[slot])
+    def _by_job(self, pods: list[int], former_slots: list[int] | None = None) -> dict[int, list[int]]:
+        # Most cycles bind one pod, for which indexing by arrays costs several times as much.
+        arrays = self._engine.state.arrays
+        by_gang: dict[int, list[int]] = {}
+        for at, pod in enumerate(map(arrays.pods.rows.item, pods)):
+            slot = former_slots[at] if former_slots else pod[_NODE]
+            by_gang.setdefault(pod[_GANG], []).append(self._node_in_slot[slot])
         return {int(arrays.summaries[gang].row.name): nodes for gang, nodes in by_gang.items()}
 
-    def waiting_by_reason(self) -> Array:
-        """How many gangs the last cycle left with no pod, by the kernels' reason."""
-        return self._engine.state.kernel.count_unplaced(self._listed)
+    def let_wait(self, seconds: float) -> None:
+        """Count a time for each gang that the last cycle left with no pod. Call it before any change."""
+        self._engine.state.kernel.add_waits(self._listed, self.waited, seconds)
 
     def open_gpus(self) -> int:
         """The GPUs that are neither in use nor reserved."""

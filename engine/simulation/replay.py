@@ -6,11 +6,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from heapq import heapify, heappop, heappush
 
-import numpy as np
 from msgspec import structs
 
 from ..model import Key, Row
-from .driver import REASON_CODES, Driver, impossible_asks
+from .driver import Driver, impossible_asks
 from .generator import Outage
 from .network import pace_of
 from .run import Run
@@ -42,8 +41,6 @@ class Replay:
         #: Utilisation and shares count up to the last arrival, so that the tail of long jobs does not drown them.
         self.window = jobs[-1].submit or math.inf
         self.timeline = array("d")
-        #: Seconds that jobs waited, by the kernels' reason.
-        self.waited = np.zeros(REASON_CODES)
         #: The time at which half of the jobs had arrived, and each running job's nodes then.
         self.picture_time = jobs[len(jobs) // 2].submit
         self.picture: dict[int, list[int]] = {}
@@ -51,6 +48,7 @@ class Replay:
         self._stage = stage = Stage(world, study, policy, dict.fromkeys(job.ask.tenant for job in jobs))
         self.impossible = impossible_asks(stage, jobs)
         self._driver = Driver(stage)
+        self.waited = self._driver.waited
         self._patience = sorted({stage.config.hold_preferred, *stage.config.reserve_after.values()} - {0})
         self._tightest = cache(layout.tightest_span)
         self._pace = cache(partial(pace_of, study.network))
@@ -72,7 +70,7 @@ class Replay:
         """`progress` is told how many jobs have arrived."""
         runs, events, timeline = self.runs, self._events, self.timeline
         arrived = reported = 0
-        reasons, then = None, 0.0
+        queued, then = 0, 0.0
         while arrived < len(runs) or (events and self._live):
             arrival = runs[arrived].job.submit if arrived < len(runs) else math.inf
             now = min(events[0][0], arrival) if events else arrival
@@ -84,15 +82,13 @@ class Replay:
                 arrived, happened = arrived + 1, True
             if not happened:
                 continue
-            if reasons is not None:
-                self.waited += reasons * (now - then)
+            if queued:
+                self._driver.let_wait(now - then)
             if self._waiting or self._short or self._stage.keeps_history:
                 self._plan(now)
-            reasons, then, reserved = None, now, 0
-            if self._waiting:
-                reasons = self._driver.waiting_by_reason()
-                if self._stage.config.reserve_after:
-                    reserved = self.layout.total - self._used - self._down - self._driver.open_gpus()
+            queued, then, reserved = self._waiting, now, 0
+            if queued and self._stage.config.reserve_after:
+                reserved = self.layout.total - self._used - self._down - self._driver.open_gpus()
             timeline.extend((now, self._used, reserved, self._down, self._waiting))
             if now == self.picture_time:
                 self.picture = {number: list(run.nodes) for number, run in self._live.items() if run.nodes}
