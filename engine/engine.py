@@ -22,7 +22,7 @@ from .report.warnings import Warnings
 from .scorer_link import ScorerLink
 from .scorers import scorer_for
 from .state import State
-from .store import Store, id_of
+from .store import Id, Store, id_of
 
 #: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
 _CLUTTER = 20_000
@@ -81,7 +81,7 @@ class Engine(Mutable):
         if len(known) > 2 * known_before + 100:
             self._needed_weight = self.state.weight()
         if self.tidies and self.state.weight() > 2 * self._needed_weight + _CLUTTER:
-            self.rebuild(self.holds())
+            self.rebuild()
         self.warnings = self.warnings.updated(self.store, self.state)
 
     def _index(self, row: Row, present: bool) -> None:
@@ -93,19 +93,14 @@ class Engine(Mutable):
             self.store.index_other(row, present)
         self.state.notice(row, present)
 
-    def holds(self) -> Carried:
-        """Everything that cycles have decided and rows do not show yet."""
+    def rebuild(self) -> None:
+        """Derive everything afresh from the store, keeping what cycles have decided and rows do not show yet."""
         carried = Carried()
         for loaded in self.state.loader.loaded.values():
             remember(self.state.arrays, loaded, carried)
+        old_indexes = {root: past.index for root, past in carried.gangs.items()}
         for past in carried.gangs.values():
             past.index = -1
-        for hold in carried.pods.values():
-            hold.preemptor = -1
-        return carried
-
-    def rebuild(self, carried: Carried) -> None:
-        """Derive everything afresh from the store."""
         allocated = self.history.close_idle(np.zeros(0) if self._allocated is None else self._allocated)
         self._allocated = None if self._allocated is None else allocated
         self.state = State(self.store, self.config, self.history, self._partial)
@@ -114,7 +109,15 @@ class Engine(Mutable):
             for row in rows:
                 self.state.notice(row, True)
         self.state.sync()
+        self._renumber_preemptors(old_indexes)
         self._needed_weight = self.state.weight()
+
+    def _renumber_preemptors(self, old_indexes: dict[Id, int]) -> None:
+        loaded, pods = self.state.loader.loaded, self.state.arrays.pods
+        renumbered = {old: loaded[root].index for root, old in old_indexes.items() if root in loaded}
+        preemptors = pods.rows["preemptor"][: pods.size]
+        victims = np.flatnonzero(preemptors >= 0)
+        preemptors[victims] = [renumbered.get(old, -1) for old in preemptors[victims].tolist()]
 
     def fork(self) -> "Engine":
         twin = forked(self, {id(self.state.kernel): Kernel()})

@@ -229,6 +229,8 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     labels: Labels = {}
     locality: Locality | None = None
     scheduler: str = "default-scheduler"
+    #: False if its pods will be marked as never to be evicted.
+    preemptable: bool = True
 
 
 class Subgroups(Value, frozen=True):
@@ -249,6 +251,13 @@ class Assignment(Value, frozen=True):
     pod_set: str
     resource: str
     flavor: str
+
+
+class Site(Value, frozen=True):
+    """The nodes that another controller has already given to a pod set: those that match one of the selectors."""
+
+    pod_set: str
+    any_of: tuple[Selector, ...]
 
 
 class Row(Struct, frozen=True, gc=False, kw_only=True):
@@ -315,6 +324,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     #: It has its quota from another controller: it is charged, but not checked.
     admitted: bool = False
     assignments: tuple[Assignment, ...] = ()
+    #: They hold for a pod set until one of its pods is bound. Replacements may go elsewhere.
+    sites: tuple[Site, ...] = ()
     #: Its queue's admission checks have all passed.
     checks_passed: bool = False
     #: It asks for nothing more.

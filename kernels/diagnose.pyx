@@ -9,7 +9,7 @@ from .parts cimport is_needed, main_leaf, pods_needed
 from .quota cimport available, most_available, overdrawn, pledge, short_cell, use_quota
 from .records cimport (
     CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS,
-    TOPOLOGY, Fit, Gang, Need, Request,
+    TOPOLOGY, Cell, Fit, Gang, Need, Request,
 )
 from .rules cimport counts_under_rules
 from .state cimport (
@@ -31,9 +31,17 @@ cdef inline int32_t need_of(State* s, int32_t part) noexcept nogil:
     return pods_needed(s, part) if is_needed(s, part) else 0
 
 
+cdef int32_t tightest_ceiling(State* s, int32_t index) noexcept nogil:
+    """The cell itself, or one above it if all that the cell has of its own is a ceiling that it has not reached."""
+    cdef Cell* cell = &s.cells[index]
+    if cell.parent < 0 or cell.borrow or cell.keep or available(s, index) == cell.quota - cell.used:
+        return index
+    return tightest_ceiling(s, cell.parent)
+
+
 cdef inline bint record_quota(State* s, Outcome* outcome, int32_t cell, int64_t need) noexcept nogil:
     cdef double unit = 1000 if s.cells[cell].resource == GPU else 1
-    return record(s, outcome, QUOTA, s.root, cell, max(0, available(s, cell)) / unit, need / unit)
+    return record(s, outcome, QUOTA, s.root, tightest_ceiling(s, cell), max(0, available(s, cell)) / unit, need / unit)
 
 
 cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:

@@ -1,7 +1,5 @@
 """Sizes between a gang's minimum and all of its pods."""
 
-from libc.stdint cimport int32_t
-
 from .attempt cimport attempt, attempt_well, would_fit
 from .ledger cimport move, undo
 from .parts cimport aim_at_minimum, full_size, is_needed, is_satisfied, pods_needed

@@ -5,7 +5,7 @@ from .quota cimport pledge, share_of
 from .records cimport BY_BORROWING, BY_HEAD, BY_USE, Request
 from .refusals cimport follows_kin, is_still_refused
 from .state cimport Lane, fit_of, is_leaf, select_option
-from .turn cimport GROWS, REFUSED, first_turn, growth_turn
+from .turn cimport GROWS, REFUSED, first_turn, growth_turn, is_let_in
 
 
 cdef void clear_lanes(State* s) noexcept nogil:
@@ -97,7 +97,7 @@ cdef double share_with_head(State* s, int32_t index) noexcept nogil:
     cdef int32_t ordering = s.queues[index].ordering if index < s.queue_count else BY_HEAD
     cdef int32_t gang = s.waiting[s.lanes[index].head]
     cdef double share
-    if ordering == BY_HEAD:
+    if ordering == BY_HEAD or (not s.lanes[index].growing and is_let_in(s, &s.gangs[gang])):
         return 0
     if ordering == BY_USE:
         return share_of(s, index)

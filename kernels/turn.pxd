@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t
 
+from .records cimport Gang
 from .state cimport State
 
 cdef enum:
@@ -8,5 +9,6 @@ cdef enum:
     REFUSED = 1
     GROWS = 2
 
+cdef bint is_let_in(State* s, Gang* gang) noexcept nogil
 cdef int32_t first_turn(State* s, int32_t gang, int32_t blocker) noexcept nogil
 cdef bint growth_turn(State* s, int32_t gang, bint one_step) noexcept nogil

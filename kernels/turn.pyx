@@ -2,27 +2,33 @@
 
 from libc.math cimport INFINITY, isnan
 
+from .attempt cimport attempt_well
 from .diagnose cimport diagnose, lacks_floor, no_domain_is_large_enough
-from .elastic cimport aim_at_next_step, fits_in_full, grow, start
+from .elastic cimport aim_at_next_step, aim_leaf_at, fits_in_full, grow, start
 from .eligibility cimport survey_prospects
 from .ledger cimport note_change, note_upheaval, restate, undo
 from .parts cimport aim_at_minimum, is_satisfied, pods_needed
 from .preempt cimport on_allowed_nodes, preempt, promise_stands, room_is_ready
 from .quota cimport pledge, short_cell, within_deserved
 from .records cimport (
-    ASSUMED, BLOCKED, MORE_OPTIONS, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, SEARCH_LIMIT, UNANNOUNCED, WAITING, Gang,
-    Outcome,
+    ADMITTED, ASSUMED, BLOCKED, INDEPENDENT, MORE_OPTIONS, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, SEARCH_LIMIT,
+    UNANNOUNCED, WAITING, Outcome, Part,
 )
 from .refusals cimport follows_precedent, remember_refusal
 from .reserve cimport (
     close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve, reserver_in_the_way,
 )
 from .rules cimport next_shunning
-from .state cimport Range, select_option
+from .state cimport Range, is_leaf, select_option
 
 
 cdef inline Range options_of(State* s, Gang* gang) noexcept nogil:
-    """A gang keeps the flavors that a cycle gave it. The engine has already ruled out others for running pods."""
+    """A gang keeps the flavors that a cycle gave it. The engine has already ruled out others for running pods.
+
+    Independent pods may take other flavors in a later cycle.
+    """
+    if gang.traits & INDEPENDENT and not gang.promised and gang.touched_in != s.header.cycle:
+        return Range(0, gang.options)
     if gang.touched_in and s.parts[gang.root].have:
         return Range(gang.option, gang.option + 1)
     return Range(0, gang.options)
@@ -134,7 +140,8 @@ cdef void keep_promise(State* s, Gang* gang) noexcept nogil:
 cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
     """Bind if the room is there, here or elsewhere; wait if it is coming. False drops the nomination."""
     cdef Gang* gang = &s.gangs[index]
-    cdef int32_t option = gang.option
+    cdef Part* root = &s.parts[gang.root]
+    cdef int32_t option = gang.option, size = root.have
     cdef bint ready, stands, started = False
     # No reservation voids a nomination: an older one let it pass, and a newer one has allowed for it.
     open_all(s)
@@ -145,7 +152,10 @@ cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
         keep_promise(s, gang)
         return True
     restate(s, index, NOMINATED, WAITING)
-    if stands:
+    if stands and gang.traits & INDEPENDENT:
+        root.target = size
+        started = is_admissible(s) and attempt_well(s)
+    elif stands:
         started = is_admissible(s) and start(s)
     if stands and not started:
         undo(s, 0)
@@ -212,12 +222,23 @@ cdef bint should_insist(State* s, Gang* gang) noexcept nogil:
     return s.header.hold_preferred > 0
 
 
+cdef bint is_let_in(State* s, Gang* gang) noexcept nogil:
+    """Whether it has had its admission, from another controller or before it lost members."""
+    return gang.traits & ADMITTED or (gang.short_since != INFINITY and s.parts[gang.root].have > 0)
+
+
+cdef inline void queue_behind(Outcome* outcome, int32_t blocker) noexcept nogil:
+    outcome.reason, outcome.subject, outcome.have = QUEUED, blocker, 0
+
+
 cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil:
     """Bring a gang to its minimum. `blocker` is the gang that a strict queue keeps it behind, or -1."""
     cdef Gang* gang = &s.gangs[index]
     cdef bint admitted, had_reserved = False
     if isnan(gang.waiting_since):
         gang.waiting_since = s.header.now
+    if blocker >= 0 and is_let_in(s, gang):
+        blocker = -1
     if blocker < 0 and follows_precedent(s, index):
         return REFUSED
     if s.out_of_time:
@@ -234,7 +255,7 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         note_change(s)
     admitted = revisit_nomination(s, index) if gang.promised == NOMINATED else is_satisfied(s, s.root)
     if not admitted and blocker >= 0:
-        s.outcomes[index].reason, s.outcomes[index].subject, s.outcomes[index].have = QUEUED, blocker, 0
+        queue_behind(&s.outcomes[index], blocker)
     elif not admitted:
         open_reservations(s, index)
         open_reclaimable(s)
@@ -246,13 +267,35 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
     if not admitted:
         return REFUSED
     s.outcomes[index].reason = s.outcomes[index].never = 0
-    return GROWS if s.parts[gang.root].waiting and not gang.promised else SETTLED
+    if not s.parts[gang.root].waiting or (gang.promised and not gang.traits & INDEPENDENT):
+        return SETTLED
+    if blocker < 0:
+        return GROWS
+    queue_behind(&s.outcomes[index], blocker)
+    return SETTLED
+
+
+cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    cdef Range options = options_of(s, gang) if gang.traits & INDEPENDENT else Range(gang.option, gang.option + 1)
+    cdef int32_t option, leaf
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        if grow(s, one_step):
+            return settle(s, gang, option)
+    # Each independent pod may preempt, as a lone one would. A gang's surplus may not.
+    for option in range(options.first, options.end if gang.traits & INDEPENDENT else 0):
+        select_option(s, index, option)
+        for leaf in range(s.root, s.parts[s.root].end):
+            if is_leaf(s, leaf) and aim_leaf_at(s, leaf, s.parts[leaf].have + 1) and try_preempting(s, index, option):
+                return True
+    return False
 
 
 cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
     """Add pods above the minimum. True if the gang should have another turn."""
     cdef Gang* gang = &s.gangs[index]
-    cdef bint grown
+    cdef bint again
     select_option(s, index, gang.option)
     aim_at_minimum(s)
     if not is_satisfied(s, s.root):
@@ -263,10 +306,8 @@ cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
         return False
     s.gave_up, s.worked = False, True
     open_reservations(s, index)
-    grown = grow(s, one_step)
-    if grown:
-        settle(s, gang, gang.option)
-    if not (grown and one_step) and s.parts[gang.root].waiting and aim_at_next_step(s):
+    again = grow_somehow(s, index, one_step) and (one_step or gang.traits & INDEPENDENT)
+    if not again and s.parts[gang.root].waiting and aim_at_next_step(s):
         explain(s, index)
     close_reservations(s)
-    return grown and one_step and s.parts[gang.root].waiting > 0
+    return again and s.parts[gang.root].waiting > 0

@@ -6,14 +6,34 @@ from .eligibility cimport is_exposed
 from .ledger cimport lift, put_back
 from .parts cimport main_leaf
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
-from .state cimport below, carries, fit_of, lacking, node_of
+from .state cimport NONE_FITS, below, carries, fit_of, lacking, node_of
 from .views cimport pods_on_node
 
 cdef double USELESS = 1e30
 
+cdef enum:
+    RUN_IS_LISTED = 64  # a flag on the first pod of a step or group, only while units are merged
+
 
 cdef inline int64_t gpus_of(State* s, int32_t pod) noexcept nogil:
     return s.requests[s.pods[pod].request].thousandths
+
+
+cdef int32_t fewest_members(State* s, int32_t index) noexcept nogil:
+    """What the part cannot run without. Leaves `forced` clear on the children that it has a choice among."""
+    cdef Part* part = &s.parts[index]
+    cdef int32_t child = index + 1, children = 0, total = 0, smallest = NONE_FITS, fewest
+    while child < part.end:
+        fewest = fewest_members(s, child)
+        child, children, total, smallest = s.parts[child].end, children + 1, total + fewest, min(smallest, fewest)
+    child = index + 1
+    while child < part.end:
+        s.parts[child].forced, child = part.min_parts >= children, s.parts[child].end
+    return max(part.minimum, total if part.min_parts >= children else part.min_parts * smallest)
+
+
+cdef inline bint is_spare_group(State* s, Part* root, Part* leaf) noexcept nogil:
+    return leaf != root and not leaf.forced and leaf.have <= min(leaf.minimum, root.spare)
 
 
 cdef void appraise(State* s, Gang* gang) noexcept nogil:
@@ -24,12 +44,16 @@ cdef void appraise(State* s, Gang* gang) noexcept nogil:
     for pod in range(root.first_pod, root.end_pod):
         if BOUND <= s.pods[pod].state < NOMINATED:
             gang.worth += gpus_of(s, pod)
-    for part in range(gang.root, root.end):
-        s.parts[part].spare = s.parts[part].have - s.parts[part].minimum
+    root.spare = root.have - fewest_members(s, gang.root)
     # A gang that is under its minimum already has no more to lose than the pods themselves.
     if gang.traits & INDEPENDENT or root.spare < 0:
         for part in range(gang.root, root.end):
-            s.parts[part].spare = s.parts[part].have
+            s.parts[part].spare, s.parts[part].forced = s.parts[part].have, True
+        return
+    for part in range(gang.root + 1, root.end):
+        s.parts[part].spare = s.parts[part].have
+        if not is_spare_group(s, root, &s.parts[part]):
+            s.parts[part].spare -= s.parts[part].minimum
 
 
 cdef bint is_wanted(State* s, int32_t pod) noexcept nogil:
@@ -72,6 +96,7 @@ cdef void price_pods(State* s, int32_t size) noexcept nogil:
     """Spread what a gang loses when it breaks over those of its pods that are listed."""
     cdef Unit* unit
     cdef Gang* gang
+    cdef Part* leaf
     cdef int32_t i
     for i in range(size):
         s.node_costs[s.pods[s.units[i].pod].node] = 0
@@ -84,13 +109,18 @@ cdef void price_pods(State* s, int32_t size) noexcept nogil:
         unit = &s.units[i]
         if s.pods[unit.pod].gang >= 0:
             gang = &s.gangs[s.pods[unit.pod].gang]
-            unit.whole = gang.traits & EVICTED_WHOLE != 0 or s.pods[unit.pod].state == NOMINATED
+            unit.whole = ITS_GANG if gang.traits & EVICTED_WHOLE or s.pods[unit.pod].state == NOMINATED else 0
             if s.pods[unit.pod].state == NOMINATED:
                 unit.cost = 0
             elif unit.whole or min(s.parts[gang.root].spare, s.parts[s.pods[unit.pod].part].spare) <= 0:
                 unit.cost = <double>gang.worth / gang.breaks
             else:
                 unit.surplus = not gang.traits & INDEPENDENT
+                leaf = &s.parts[s.pods[unit.pod].part]
+                if is_spare_group(s, &s.parts[gang.root], leaf):
+                    unit.whole = ITS_GROUP
+                elif leaf.step > 1:
+                    unit.whole = ITS_STEP
         s.node_costs[s.pods[unit.pod].node] += unit.cost + (0.9 if unit.surplus else 1)
 
 
@@ -108,30 +138,49 @@ cdef void rate_pods(State* s, int32_t size, Range inside) noexcept nogil:
         s.units[i].ratio = ratio
 
 
-cdef int32_t merge_gangs(State* s, int32_t size) noexcept nogil:
-    """Keep one unit for each gang that goes as a whole."""
-    cdef int32_t i, kept = 0, seen
+cdef inline bint claim_gang(State* s, Unit* unit) noexcept nogil:
+    """False if another unit already stands for the gang."""
+    cdef Gang* gang = &s.gangs[s.pods[unit.pod].gang]
+    cdef int32_t seen = 2 if s.pods[unit.pod].state == NOMINATED else 1
+    if gang.lost & seen:
+        return False
+    gang.lost |= seen
+    unit.cost = gang.worth if seen == 1 else 0
+    return True
+
+
+cdef inline bint claim_run(State* s, Unit* unit) noexcept nogil:
+    """False if another unit already stands for the step or group."""
+    cdef Range pods = pods_around(s, unit)
+    if s.pods[pods.first].flags & RUN_IS_LISTED:
+        return False
+    s.pods[pods.first].flags |= RUN_IS_LISTED
+    unit.cost *= pods.end - pods.first
+    return True
+
+
+cdef int32_t merge_units(State* s, int32_t size) noexcept nogil:
+    """Keep one unit for each gang, group or step that goes as a whole."""
+    cdef int32_t i, kept = 0
     cdef Unit* unit
-    cdef Gang* gang
     for i in range(size):
         if s.pods[s.units[i].pod].gang >= 0:
             s.gangs[s.pods[s.units[i].pod].gang].breaks = 0
     for i in range(size):
         unit = &s.units[i]
         if unit.whole:
-            gang, seen = &s.gangs[s.pods[unit.pod].gang], 2 if s.pods[unit.pod].state == NOMINATED else 1
-            if gang.lost & seen:
+            if not (claim_gang(s, unit) if unit.whole == ITS_GANG else claim_run(s, unit)):
                 continue
-            gang.lost |= seen
-            unit.cost = gang.worth if seen == 1 else 0
             if not all_exposed(s, unit):
                 unit.guarded = -1
         s.units[kept] = unit[0]
         kept += 1
     size, kept = kept, 0
     for i in range(size):
-        if s.units[i].whole:
+        if s.units[i].whole == ITS_GANG:
             s.gangs[s.pods[s.units[i].pod].gang].lost = 0
+        elif s.units[i].whole:
+            s.pods[pods_around(s, &s.units[i]).first].flags &= ~RUN_IS_LISTED
         s.units[kept] = s.units[i]
         kept += s.units[i].guarded == 0
     return kept
@@ -193,7 +242,7 @@ cdef int32_t collect_units(State* s, int32_t domain, bint everywhere, int64_t be
         size = list_pods(s, Range(inside.end, leaves.end), size, below_priority)
     price_pods(s, size)
     rate_pods(s, size, inside)
-    size = merge_gangs(s, size)
+    size = merge_units(s, size)
     sort_units(s.units, size, True)
     if mark_guarded(s, size):
         sort_units(s.units, size, True)

@@ -4,7 +4,7 @@ All possible victims are lifted, then put back one at a time, dearest first, for
 That first descent leaves no needless victim. Backtracking then looks for cheaper sets while steps remain.
 """
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT32_MIN, int32_t, int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
@@ -12,9 +12,10 @@ from .attempt cimport would_fit
 from .eligibility cimport may_take_now
 from .greedy cimport list_candidates
 from .leaf cimport Scope, enter
+from .ledger cimport lift
 from .parts cimport is_needed, pods_needed
 from .quota cimport short_cell
-from .records cimport EVERY_NODE, NOMINATED, ONE_GPU, Pod
+from .records cimport EVERY_NODE, LEAVING, NOMINATED, ONE_GPU, Pod
 from .rules cimport reaches_far
 from .state cimport FREE, NO_QUOTA, POTENTIAL, Choice, Cost, Unit, fit_of, is_leaf, lacking, required_level
 from .units cimport collect_units, is_cheaper, lift_unit, pay_for, put_back_unit, real_state, sort_units
@@ -103,8 +104,9 @@ cdef inline bint are_twins(State* s, Unit* a, Unit* b) noexcept nogil:
     cdef Pod* left = &s.pods[a.pod]
     cdef Pod* right = &s.pods[b.pod]
     return (
-        not a.whole and left.node == right.node and left.request == right.request and left.part == right.part
-        and left.priority == right.priority and left.budgets == right.budgets and left.marks + right.marks == 0
+        not (a.whole or b.whole) and left.node == right.node and left.request == right.request
+        and left.part == right.part and left.priority == right.priority and left.budgets == right.budgets
+        and left.marks + right.marks == 0
         and (left.cards == right.cards or (s.requests[left.request].gpus and not asks_for_cards(s)))
     )
 
@@ -242,9 +244,20 @@ cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
     return size
 
 
+cdef void lift_other_leavers(State* s) noexcept nogil:
+    """Pods that the gang could not have evicted may be ending anyway. Their room is worth waiting for."""
+    cdef int32_t pod
+    for pod in range(s.pod_count):
+        if s.holdings[pod].priority == INT32_MIN and s.pods[pod].state == LEAVING:
+            lift(s, pod)
+            s.leaving[s.leaving_count] = pod
+            s.leaving_count, s.prospects.gang = s.leaving_count + 1, -1
+
+
 cdef void drop_needless(State* s, Hunt* hunt) noexcept nogil:
     """One more descent over the whole cluster, as a victim may be needless once other domains count too."""
     cdef int32_t i, size = s.victim_count
+    lift_other_leavers(s)
     memcpy(s.units, s.victims, size * sizeof(Unit))
     for i in range(size):
         lift_unit(s, &s.units[i])

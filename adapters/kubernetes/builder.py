@@ -161,6 +161,7 @@ class GangBuilder:
                 step=step,
                 locality=locality or asked,
                 scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
+                preemptable=volcano.preemptable(labels, annotations) and (wanted is None or wanted.preemptable),
             )
             if wanted:
                 pod_set = resized(pod_set, wanted.minimum, wanted.step)

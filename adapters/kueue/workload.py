@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Assignment, Gang, Locality, PodSet, Problem, Row
+from ...engine.model import Assignment, Gang, Locality, PodSet, Problem, Row, Site
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.annotations import wishes
@@ -18,6 +18,7 @@ from ..kubernetes.metadata import Condition, Fields, Metadata, Object, any_condi
 from ..kubernetes.podspec import Named, PodTemplate
 from ..kubernetes.priority import int32, priority
 from . import marks
+from .assignment import TopologyAssignment, selectors
 
 _LEADER_WORKER_SET = "LeaderWorkerSet.leaderworkerset.x-k8s.io"
 _REPLICA_INDEX = f"{marks.GROUP}/component-workload-index"
@@ -64,6 +65,7 @@ class _SetAssignment(Fields):
     name: str = "main"
     count: int | None = None
     flavors: dict[str, str] = field(default_factory=dict)
+    topology_assignment: TopologyAssignment | None = None
 
 
 class _Admission(Fields):
@@ -208,7 +210,12 @@ def _admission(status: _Status, builder: GangBuilder) -> dict[str, Any]:
         for each in admission.pod_set_assignments
         for resource, flavor in sorted(each.flavors.items())
     )
-    return fields | {"admitted": True, "assignments": assignments}
+    sites = tuple(
+        Site(each.name, selectors(domains, f"status.admission.podSetAssignments[{position}].topologyAssignment"))
+        for position, each in enumerate(admission.pod_set_assignments)
+        if (domains := each.topology_assignment) and (domains.domains or domains.slices)
+    )
+    return fields | {"admitted": True, "assignments": assignments, "sites": sites}
 
 
 def _pod_set(builder: GangBuilder, fields: _PodSet, status: _Status, is_owned: bool, path: str) -> PodSet:

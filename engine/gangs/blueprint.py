@@ -12,11 +12,11 @@ from ..labels import matches
 from ..lookups import Asked
 from ..model import Gang, Pod, Selector, Shape
 from ..queues.admission import NO_QUEUE, Admission
-from ..verdict import Verdict, first_verdict
+from ..verdict import Verdict, first_verdict, verdict_of
 from .family import Family, Section
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .holds import Carried, Past, Seats
-from .members import Crew, Member, Roster
+from .members import Crew, Member, Roster, is_unsure, sites_of
 from .options import Outline, Spec
 from .references import Rank, References
 from .structure import Builder, Part
@@ -65,12 +65,19 @@ class Blueprint:
         self.rank = self._rank(sections, pods)
         times = [row.created] if row.created is not None else [pod.created for pod in pods]
         self.created = min((each for each in times if each is not None), default=math.inf)
-        self.verdicts += [self.family.verdict, self.admission.verdict, self.rank.verdict]
-        roster = Roster(carried, self.past, self.sources.config.scheduler_names)
+        self.verdicts += [self.family.verdict, self.rank.verdict]
+        roster = Roster(carried, self.past, self.sources.config.scheduler_names, self._obstacle)
         for section in sections:
             prefix = "" if section is self.family.root else f"{section.row.name}/"
             self._crews[id(section)] = crews = roster.crews(section, prefix)
             self.crews += crews
+
+    def _obstacle(self, pod: Pod) -> Verdict | None:
+        """What keeps one waiting pod from being planned, though the rest of its gang might be."""
+        if not pod.shape.volumes:
+            return verdict_of(pod.problem)
+        mounts = [self.sources.references.mounts.ask((pod.namespace, each), self.asked) for each in pod.shape.volumes]
+        return first_verdict([verdict_of(pod.problem), *(mount.verdict for mount in mounts)])
 
     def _rank(self, sections: list[Section], pods: list[Pod]) -> Rank:
         """The first row's that states one, else its highest pod's, else the default."""
@@ -107,9 +114,17 @@ class Blueprint:
         self.root = build(self.family.root, False, 1)
         self.parts = []
         self._flatten(self.root, -1, 1)
+        # A stop policy ends admissions. It takes none back.
+        if (verdict := self.admission.verdict) and not (
+            verdict.reason == "Held" and (self.row.admitted or self.is_under_repair())
+        ):
+            self.verdicts.append(verdict)
         if not self.root.is_met(Part.size):
             unusable = first_verdict(verdict for crew in self.crews for verdict in crew.unusable)
             self.verdicts.append(unusable or Verdict("Incomplete", self._shortfall()))
+
+    def is_under_repair(self) -> bool:
+        return self.root.held() > 0 and not self.row.independent and not self.root.is_met(Part.held)
 
     def _flatten(self, part: Part, parent: int, depth: int) -> None:
         if depth == records.MAX_NESTING:
@@ -153,9 +168,17 @@ class Blueprint:
     def flavors_on_node(self, crew: Crew, node: str) -> Picked:
         remembered = self.past.flavors.get(crew.name, ()) if self.past else ()
         labels = partial(self.sources.references.nodes.ask, node, self.asked)
+        if self.row.independent:
+            # Its pods may have different flavors, and only the latest are remembered.
+            offers = (offer for group in self.admission.groups for offer in group.offers)
+            remembered = tuple(
+                each.reference
+                for each in offers
+                if each.reference in remembered and matches(each.selector, labels() or {})
+            )
         return flavors_of_running(self.admission, self.row, crew.name, remembered, labels)
 
-    def outline(self, under_repair: bool) -> tuple[Outline, list[str]]:
+    def outline(self) -> tuple[Outline, list[str]]:
         """The gang as the option writer sees it, and the pod set behind each of its `wants`."""
         places: dict[str, int] = {}
         shapes: list[list[Shape]] = []
@@ -173,23 +196,27 @@ class Blueprint:
                 shapes.append([])
                 crews.append((part.crew, levelled[-1] or bool(own and own.needs_topology)))
             shapes[place].append(part.shape)
-            volumes = self.mounts(part.shape, True)[0] if part.shape.volumes else ()
+            choices = self.mounts(part.shape, True)[0] if part.shape.volumes else ()
+            choices += sites_of(self.row, part.crew)
             balanced = bool((own and own.balanced) or (self.row.locality and self.row.locality.balanced))
             tree = own.tree if own else "topology"
             specs.append(
-                Spec(parent, part.locality, part.shape, part.tagging, volumes, place, part.slices, tree, balanced)
+                Spec(parent, part.locality, part.shape, part.tagging, choices, place, part.slices, tree, balanced)
             )
         wants = tuple(
             Wants(tuple(dict.fromkeys(found)), names_levels, self._fixed_flavors(crew))
             for found, (crew, names_levels) in zip(shapes, crews, strict=True)
         )
         passed = self.row.checks_passed or self.row.admitted
-        return Outline(tuple(specs), wants, passed, under_repair and not any(levelled)), list(places)
+        return Outline(tuple(specs), wants, passed, not any(levelled) and self.is_under_repair()), list(places)
 
     def _fixed_flavors(self, crew: Crew) -> Picked | None:
         if not self.admission.groups:
             return None
-        node = next((each.node for each in crew.members if each.node), None)
+        # Only pods that wait for room that is held for them tie an independent set to flavors.
+        node = next(
+            (each.node for each in crew.members if each.node and (not self.row.independent or is_unsure(each))), None
+        )
         if node is None and not any(each.pod_set == crew.name for each in self.row.assignments):
             return None
         requests = {

@@ -9,7 +9,9 @@ from ..store import Id, Store, implied_id, kind_in, name_in
 from ..verdict import Verdict, first_verdict, verdict_of
 
 #: Fields that a policy sets for its owner, where it states them.
-_OVERRIDES = ("minimum", "set_minimums", "minimum_resources", "locality", "anti_affinity", "preferences", "assignments")
+_OVERRIDES = (
+    "minimum", "set_minimums", "minimum_resources", "locality", "anti_affinity", "preferences", "assignments", "sites",
+)  # fmt: skip
 _FILLERS = ("disruption", "run_time", "started", "created")
 
 
@@ -137,6 +139,8 @@ class Joiner:
             section_of(home).pods.append(pod)
             if pod.group and family.root.row.independent and not self._is_described((pod.namespace, pod.group)):
                 verdicts.append(_absent(pod.group))
+        if len(sections) > 1:
+            family.root.row = _as_strict_as(family.root.row, [each.row for each in sections.values()])
         if (link := self._parent(root)) and (not link[1] and family.root.row.policy):
             verdicts.append(Verdict("Invalid", "its groups form a cycle"))
         family.verdict = first_verdict(verdicts)
@@ -192,6 +196,18 @@ def _amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
     )
 
 
+def _as_strict_as(row: Gang, parts: list[Gang]) -> Gang:
+    """A gang preempts and is evicted as one, so what a part forbids holds for all of it."""
+    disruption = "gang" if any(each.disruption == "gang" for each in parts) else row.disruption
+    return replace(row, disruption=disruption, may_preempt=all(each.may_preempt for each in parts))
+
+
+def _admits(policy: Gang, row: Gang) -> bool:
+    """An admission does not cover pods that were added since, and ends with its policy."""
+    covered = sum(each.count for each in policy.pod_sets) >= sum(each.count for each in row.pod_sets)
+    return policy.admitted and not policy.finished and (covered or not policy.pod_sets)
+
+
 def _ruled_by(row: Gang, policy: Gang) -> Gang:
     changes = {name: value for name in _OVERRIDES if (value := getattr(policy, name))}
     changes |= {name: getattr(policy, name) for name in _FILLERS if getattr(row, name) is None}
@@ -211,7 +227,7 @@ def _ruled_by(row: Gang, policy: Gang) -> Gang:
         may_preempt=row.may_preempt and policy.may_preempt,
         preemptable=row.preemptable and policy.preemptable,
         counts_succeeded=row.counts_succeeded or policy.counts_succeeded,
-        admitted=row.admitted or policy.admitted,
+        admitted=row.admitted or _admits(policy, row),
         checks_passed=row.checks_passed or policy.checks_passed,
         **changes,
     )

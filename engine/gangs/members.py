@@ -1,14 +1,14 @@
 """A gang's pods and placeholders, sorted into pod sets and given their ranks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
 
 from msgspec import Struct
 
 from ...kernels import records
-from ..model import Labels, Locality, Pod, PodSet, Shape
-from ..verdict import Verdict, verdict_of
+from ..model import Gang, Labels, Locality, Pod, PodSet, Selector, Shape
+from ..verdict import Verdict
 from .family import Section
 from .holds import Carried, Hold, Past
 
@@ -38,6 +38,7 @@ class Crew:
     name: str
     template: PodSet | None
     locality: Locality | None
+    preemptable: bool = True
     members: list[Member] = field(default_factory=list)
     #: Pods that still hold room but are on their way out.
     leaving: list[Member] = field(default_factory=list)
@@ -67,7 +68,14 @@ def _rank_of(pod: Pod, template: PodSet | None) -> int | None:
 
 
 class Roster:
-    def __init__(self, carried: Carried, past: Past | None, schedulers: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        carried: Carried,
+        past: Past | None,
+        schedulers: tuple[str, ...],
+        obstacle: Callable[[Pod], Verdict | None],
+    ) -> None:
+        self._obstacle = obstacle
         self._holds = carried.pods
         self._placeholders = past.placeholders if past else {}
         self._schedulers = schedulers
@@ -75,7 +83,8 @@ class Roster:
     def crews(self, section: Section, prefix: str) -> list[Crew]:
         row = section.row
         crews: dict[tuple[str, Locality | None], tuple[Crew, list[Pod]]] = {
-            (each.name, None): (Crew(prefix + each.name, each, each.locality), []) for each in row.pod_sets
+            (each.name, None): (Crew(prefix + each.name, each, each.locality, row.preemptable and each.preemptable), [])
+            for each in row.pod_sets
         }
         for pod in section.pods:
             name = pod.pod_set or "main"
@@ -84,7 +93,7 @@ class Roster:
             known = crews.get((name, None))
             key = (name, None if known and known[0].template else pod.locality)
             if key not in crews:
-                crews[key] = (Crew(prefix + name, None, pod.locality), [])
+                crews[key] = (Crew(prefix + name, None, pod.locality, row.preemptable), [])
             crews[key][1].append(pod)
         stands_in = row.placeholders and not row.finished and not section.has_strays
         for crew, pods in crews.values():
@@ -144,7 +153,7 @@ class Roster:
             if not pod.node and not self._is_ours(pod.scheduler):
                 continue
             hold = self._hold_of(pod)
-            if not pod.node and (verdict := verdict_of(pod.problem)):
+            if not pod.node and (verdict := self._obstacle(pod)):
                 if hold is None or hold.state != records.ASSUMED or hold.unannounced:
                     crew.unusable.append(verdict)
                     continue
@@ -188,6 +197,18 @@ class Roster:
 def _inherit(member: Member, hold: Hold) -> None:
     hold.unannounced = hold.state == records.ASSUMED
     member.hold_room(hold)
+
+
+def is_unsure(member: Member) -> bool:
+    """Whether it holds room that no plan has bound it to yet."""
+    return member.hold is not None and (member.hold.unannounced or member.state >= records.NOMINATED)
+
+
+def sites_of(row: Gang, crew: Crew) -> tuple[tuple[Selector, ...], ...]:
+    """The limits that another controller's admission sets on the crew's nodes."""
+    if not (row.sites and row.admitted) or any(each.state == records.BOUND for each in crew.members):
+        return ()
+    return tuple(each.any_of for each in row.sites if each.pod_set == crew.name)
 
 
 def singly(members: list[Member]) -> Iterator[Member]:

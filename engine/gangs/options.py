@@ -28,10 +28,10 @@ class Spec(NamedTuple):
 
     parent: int
     locality: Locality | None
-    #: For a leaf with pods to place: their shape, tags and volumes, and which of the `wants` they belong to.
+    #: For a leaf with pods to place: their shape and tags, other limits on nodes, and their place in the `wants`.
     shape: Shape | None = None
     tagging: Tagging | None = None
-    volumes: tuple[tuple[Selector, ...], ...] = ()
+    choices: tuple[tuple[Selector, ...], ...] = ()
     wants: int = -1
     slices: tuple[Slice, ...] = ()
     slice_tree: str = "topology"
@@ -226,7 +226,7 @@ class OptionWriter(Mutable):
         selector = tuple(dict.fromkeys((*shape.selector, *(each for offer in offers for each in offer.selector))))
         tolerations = shape.tolerations + tuple(each for offer in offers for each in offer.tolerations)
         own_choices = () if shape.any_of is None else (shape.any_of,)
-        choices = (*own_choices, *spec.volumes, *(() if admission.nodes is None else (admission.nodes,)))
+        choices = (*own_choices, *spec.choices, *(() if admission.nodes is None else (admission.nodes,)))
         # As in Kueue, a flavor with a topology takes only nodes that have a place in it.
         placed: tuple[KeyName, ...] = tuple(dict.fromkeys(key for offer in offers for key in offer.levels or ()))
         rules = []

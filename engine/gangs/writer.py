@@ -20,12 +20,14 @@ from .costs import Costs
 from .flavors import charge_for
 from .holds import covers
 from .loaded import Loaded, Summary
-from .members import Crew, Member
+from .members import Crew, Member, is_unsure
 from .names import write_names
 from .options import Options, OptionWriter
 from .structure import Part
 
 _PROMISED = (records.NOMINATED, records.RESERVED)
+#: A gang that another controller has admitted owns its quota already, so it has to be charged before others are let in.
+_ABOVE_ANY_PRIORITY = 2**32
 
 
 class Writer(Mutable):
@@ -80,8 +82,8 @@ class Writer(Mutable):
         blocked = 0 if unbound and not verdict else 1 if stuck else -1
         self._write_gang(plan, loaded, options, blocked, short)
         if waits or short:
-            repair = bool(plan.root.held()) and not row.independent and not plan.root.is_met(Part.held)
-            loaded.order = (-plan.rank.priority, not repair, plan.created, row.name, row.namespace, row.kind)
+            standing = plan.rank.priority + _ABOVE_ANY_PRIORITY * row.admitted
+            loaded.order = (-standing, not plan.is_under_repair(), plan.created, row.name, row.namespace, row.kind)
         if plan.admission.queue and not plan.admission.lending:
             loaded.demand = self._demand(plan, loaded.members, running_only=verdict is not None)
             self._cells.add_demand(plan.admission.queue, loaded.demand, 1)
@@ -110,19 +112,18 @@ class Writer(Mutable):
             plan.build()
             options, pod_sets = self._options_for(plan)
             verdict = first_verdict(plan.verdicts)
-            if not any(map(_is_unsure, held)) or (
+            if not any(map(is_unsure, held)) or (
                 _only_heirs(plan, held) if verdict else self._still_serve(plan, options)
             ):
                 return options, pod_sets, verdict
             for member in held:
-                if _is_unsure(member) or (member.pod is None and not verdict):
+                if is_unsure(member) or (member.pod is None and not verdict):
                     member.let_go()
 
     def _options_for(self, plan: Blueprint) -> tuple[Options, list[str]]:
         if not any(part.shape for part, _ in plan.parts):
             return self._options.idle, []
-        held = plan.root.held()
-        outline, pod_sets = plan.outline(held > 0 and not plan.row.independent and not plan.root.is_met(Part.held))
+        outline, pod_sets = plan.outline()
         options = None if any(plan.verdicts) else self._options.options(plan.admission, outline, plan.asked)
         if isinstance(options, Options):
             return options, pod_sets
@@ -134,7 +135,7 @@ class Writer(Mutable):
         slots, masks = self._cluster.nodes.slots, self._arrays.masks
         for (part, _), mask in zip(plan.parts, options.options[0].masks, strict=True):
             for member in part.members:
-                hold = member.hold if _is_unsure(member) else None
+                hold = member.hold if is_unsure(member) else None
                 if hold and not (covers(hold.shape, member.shape) and masks[mask, slots[hold.node]]):
                     return False
         return True
@@ -222,7 +223,7 @@ class Writer(Mutable):
             amounts = self._costs.quota(member.shape, plan.asked)
             charge = charge_for(self._cells, plan.admission, plan.flavors_on_node(crew, member.node), amounts)
         flags = records.PLACEHOLDER if pod is None else records.MOVABLE if pod.controlled else 0
-        if not row.preemptable or (pod and not pod.preemptable):
+        if not (row.preemptable and crew.preemptable and (pod is None or pod.preemptable)):
             flags |= records.PROTECTED
         if hold and hold.unannounced:
             flags |= records.UNANNOUNCED
@@ -298,13 +299,8 @@ def _only_heirs(plan: Blueprint, held: list[Member]) -> bool:
     return not any(crew.unusable for crew in plan.crews) and all(
         member.state == records.ASSUMED and member.hold and member.hold.shape == member.shape
         for member in held
-        if _is_unsure(member)
+        if is_unsure(member)
     )
-
-
-def _is_unsure(member: Member) -> bool:
-    """Whether it holds room that no plan has bound it to yet."""
-    return member.hold is not None and (member.hold.unannounced or member.state in _PROMISED)
 
 
 def started_at(pod: Pod, gang_started: float | None) -> float:

@@ -162,7 +162,7 @@ class Cells(Mutable):
         cells = np.full(demand.shape, -1)
         for row, branch in enumerate(shares):
             for quota in branch.row.quotas:
-                figures = (quota.capability, quota.deserved, quota.guarantee or None)
+                figures = branch.figures(quota)
                 stated[:, row, names.index(quota.resource)] = [UNSET if each is None else each for each in figures]
             for (_, resource), cell in self.of_queue[branch.id].items():
                 cells[row, names.index(resource)] = cell

@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec.structs import asdict
 
-from ..model import DEFAULT_QUEUE, Queue, Settings, short_kind
+from ..model import DEFAULT_QUEUE, Queue, Quota, Settings, short_kind
 from ..store import Id, Store, id_of, kind_in, name_in
 from ..verdict import Verdict, first_verdict, verdict_of
 
@@ -30,6 +30,16 @@ class Branch:
     def title(self) -> str:
         row = self.row
         return f"{short_kind(row.kind)} {row.namespace + '/' if row.namespace else ''}{row.name}"
+
+    def figures(self, quota: Quota) -> tuple[int | None, int | None, int | None]:
+        """Capability, deserved and guarantee. A tenant cannot give itself a claim that its ancestors lack."""
+        deserved, guarantee = quota.deserved, quota.guarantee
+        if self.row.namespace:
+            above = (each for branch in self.ancestors() for each in branch.row.quotas)
+            most = [each.deserved for each in above if each.resource == quota.resource and each.deserved is not None]
+            deserved = None if deserved is None else min([deserved, *most])
+            guarantee = 0 if self.verdict else min([guarantee, *most])
+        return quota.capability, deserved, guarantee or None
 
     def ancestors(self) -> Iterator["Branch"]:
         branch = self.parent
@@ -104,18 +114,32 @@ class QueueTree:
 def _impossible(branch: Branch) -> Verdict | None:
     """Limits that contradict those of other queues."""
     row, parent = branch.row, branch.parent
-    if row.namespace and parent and not parent.row.namespace:
+    if parent and _is_tenant_root(branch):
         first = next(each for each in parent.children if each.row.namespace == row.namespace)
         if first is not branch:
             return Verdict(
                 "Invalid", f"{branch.title}: {first.title} is already its namespace's queue in {parent.title}"
             )
-    for quota in row.quotas if row.model == "shares" else ():
-        promised = sum(
-            each.guarantee for child in branch.children for each in child.row.quotas if each.resource == quota.resource
-        )
-        if quota.capability is not None and promised > quota.capability:
-            return Verdict(
-                "Invalid", f"{branch.title}: its children are guaranteed more {quota.resource} than it may use"
-            )
+    if resource := _overpromised(branch, [each for each in branch.children if not _is_tenant_root(each)]):
+        return Verdict("Invalid", f"{branch.title}: its children are guaranteed more {resource} than it may use")
+    # A tenant's own figures must not spoil the queue that it shares with others.
+    if parent and _is_tenant_root(branch):
+        guaranteed = {quota.resource for quota in row.quotas if quota.guarantee}
+        if resource := _overpromised(parent, parent.children, guaranteed):
+            fault = f"it and its siblings are guaranteed more {resource} than {parent.title} may use"
+            return Verdict("Invalid", f"{branch.title}: {fault}")
+    return None
+
+
+def _is_tenant_root(branch: Branch) -> bool:
+    return bool(branch.row.namespace and branch.parent and not branch.parent.row.namespace)
+
+
+def _overpromised(branch: Branch, children: list[Branch], among: set[str] | None = None) -> str | None:
+    """A resource of which the children are guaranteed more than the branch's capability."""
+    for quota in branch.row.quotas:
+        if quota.capability is not None and (among is None or quota.resource in among):
+            own = (each for child in children for each in child.row.quotas if each.resource == quota.resource)
+            if sum(each.guarantee for each in own) > quota.capability:
+                return quota.resource
     return None

@@ -51,16 +51,18 @@ def level_title(level: str) -> str:
     return "node" if short in ("hostname", "metadata.name") else short
 
 
-def _pods(count: float, part: Part, summary: Summary) -> str:
-    text = f"{count:.0f} pod" + "s" * (count != 1)
+def _pods(count: float, part: Part, summary: Summary, more: bool = False) -> str:
+    text = f"{count:.0f} {'more ' * more}pod" + "s" * (count != 1)
     return f"{text} of pod set {part.name}" if part.name and len(summary.parts) > 1 else text
 
 
 def _quota(outcome: Outcome, summary: Summary, snapshot: Snapshot) -> str:
     if outcome.subject < 0:
         return f"queue {summary.admission.name} has too little quota for any {outcome.need:.0f} of its pods"
-    (_, queue), (flavor, resource) = snapshot.cells[outcome.subject]
-    title = f"{short_kind(kind_in(queue))} {name_in(queue)}"
+    queue, (flavor, resource) = snapshot.cells[outcome.subject]
+    title = f"{short_kind(kind_in(queue[1]))} {name_in(queue[1])}"
+    if queue != summary.admission.queue:
+        title += f", which {summary.admission.name} is under,"
     if flavor is None and summary.admission.lending:
         return f"{title} has no quota for {resource}"
     where = f" in flavor {name_in(flavor)}" if flavor else ""
@@ -87,9 +89,9 @@ def _topology(outcome: Outcome, part: Part, summary: Summary) -> str:
         return f"it needs {pods}{keeping}, and {outcome.have:.0f} fit"
     if outcome.subject < 0:
         return f"its running pods are not in one {level_title(level)} ({level})"
-    if outcome.running:
-        home = f"the {level_title(level)} of its running pods"
-        return f"it needs {pods} more in {home}{keeping}, which has room for {outcome.have:.0f}"
+    if outcome.running and (outcome.part == 0 or outcome.subject > 0):
+        home, pods = f"the {level_title(level)} of its running pods", _pods(outcome.need, part, summary, more=True)
+        return f"it needs {pods} in {home}{keeping}, which has room for {outcome.have:.0f}"
     return f"it needs {pods} in one {level_title(level)}{keeping}, and the best has room for {outcome.have:.0f}"
 
 

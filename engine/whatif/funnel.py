@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ...kernels import records
 from ..arrays import Array
 from ..gangs.loaded import Loaded
+from ..gangs.members import sites_of
 from ..gangs.structure import Part
 from ..labels import passes
 from ..model import CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
@@ -50,6 +51,7 @@ class Funnel:
         picked = summary.options.options[option].picked[summary.pod_sets.index(self.part.crew.name)]
         self._offers: list[Offer] = [each for each in picked if each]
         self._queue_nodes = summary.admission.nodes
+        self._sites = sites_of(summary.row, self.part.crew)
         self.flavor = ", ".join(name_in(each.reference) for each in self._offers) or None
         self.fit = arrays.fits.rows[arrays.options.rows["first_fit"][summary.options.first + option] + place]
         self._rules = arrays.rules.rows[self.fit["first_rule"] : self.fit["first_rule"] + self.fit["rules"]]
@@ -83,6 +85,8 @@ class Funnel:
             yield Step(f"flavor {name_in(offer.reference)}", self._allowed(offer.selector))
         if self._queue_nodes is not None:
             yield Step("its queue's nodes", self._allowed(choice=self._queue_nodes))
+        for site in self._sites:
+            yield Step("outside its topologyAssignment", self._allowed(choice=site))
         for each in shape.selector:
             text = f"selector {requirement_text(each)}"
             remedy = Remedy("rule", f"drop the {text}", of_shapes(root, partial(_unselected, each)))

@@ -195,3 +195,58 @@ def test_the_queues_table_shows_the_tree_and_its_use():
     assert [table["q"][column] for column in columns] == ["all", 1, b.GPU, 4, 10, 7, 3, 1]
     assert (table["all"]["depth"], table["all"]["quota"], table["all"]["used"]) == (0, 16, 7)
     assert table["q"]["share"] > table["lender"]["share"] == 0
+
+
+def admitted(owner, count, finished=False, **given):
+    pod_sets = [{"name": "main", "count": count, "template": owner["spec"]["template"]}]
+    workload = b.kueue("Workload", "admitted", {"queueName": "q", "podSets": pod_sets}, "default")
+    assignment = {"name": "main", "count": count, "flavors": {b.GPU: "gpu"}, **given}
+    conditions = [{"type": each, "status": "True"} for each in ("Admitted", *["Finished"] * finished)]
+    admission = {"clusterQueue": "q", "podSetAssignments": [assignment]}
+    return [owner, b.owned(workload | {"status": {"admission": admission, "conditions": conditions}}, owner)]
+
+
+@pytest.mark.parametrize("policy", [{}, {"queueingStrategy": "StrictFIFO"}, {"stopPolicy": "Hold"}])
+def test_an_admitted_workload_keeps_its_quota_before_it_has_pods(policy):
+    urgent = b.job("urgent", 8, b.spec(priorityClassName="high"), queue="q")
+    plan = schedule(SITE, b.priority_classes(), b.queue("q", 8, **policy), admitted(job("train", 8), 8), urgent)
+    assert scheduled(plan) == {"train"}
+
+
+@pytest.mark.parametrize(
+    ("count", "finished", "verdict"), [(8, False, "Scheduled"), (4, False, "Quota"), (8, True, "Quota")]
+)
+def test_an_admission_covers_only_its_own_pods_while_it_lasts(count, finished, verdict):
+    assert verdicts(schedule(SITE, b.queue("q", 4), admitted(job("train", 8), count, finished))) == {"train": verdict}
+
+
+@pytest.mark.parametrize(
+    "domains",
+    [
+        {"levels": [b.HOST], "domains": [{"values": [name], "count": 1} for name in ("b1", "b2")]},
+        {"levels": [b.HOST], "slices": [{"valuesPerLevel": [{"individual": {"prefix": "b", "roots": ["1", "2"]}}]}]},
+        {"levels": [b.BLOCK, b.RACK], "slices": [{"valuesPerLevel": [{"universal": "block1"}, {"universal": "b"}]}]},
+    ],
+    ids=["v1beta1", "v1beta2", "racks"],
+)
+def test_an_admitted_workload_goes_where_kueue_assigned_it(domains):
+    site = [b.racks([8, 8], [8, 8], [8]), b.topology(), b.flavor(), b.queue("q", 16)]
+    train = b.job("train", 2, b.spec(8), queue="q")
+    given = admitted(train, 2, topologyAssignment=domains)
+    assert nodes(schedule(site, given)) == {"b1": 1, "b2": 1}
+    lost_one = [b.job_pod(train, 0, on="b1"), b.pod("stranger", b.spec(8), on="b2")]
+    assert scheduled(schedule(site, given, lost_one)) == {"train"}
+
+
+def test_nothing_grows_past_the_head_of_a_strict_queue():
+    elastic = b.running_job("elastic", ["a1", None], queue="q", annotations={b.MIN_PARALLELISM: "1"}, created=1)
+    plan = schedule(SITE, b.queue("q", 8, queueingStrategy="StrictFIFO"), job("head", 8, created=0), elastic)
+    assert verdicts(plan) == {"head": "Quota", "elastic": "Queued"}
+
+
+def test_the_pods_of_a_deployment_move_on_to_the_next_flavor():
+    scheduler = loaded(POOLS, b.queue("q", {"first": 1, "second": 2}), b.deployment("serving", 4, queue="q"))
+    assert [nodes(scheduler.schedule()) for _ in range(3)] == [{"first": 1}, {"second": 2}, {}]
+    scheduler.apply([b.deployment("serving", 5, queue="q")])
+    assert nodes(scheduler.schedule()) == {}
+    assert {row["flavor"]: row["used"] for row in scheduler.queues().to_pylist()} == {"first": 1, "second": 2}

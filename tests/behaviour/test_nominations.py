@@ -100,6 +100,18 @@ def test_a_forgotten_preemption_is_proposed_again():
     assert evicted(scheduler.schedule()) == {"victim"}
 
 
+def test_victims_stay_with_their_preemptor_through_a_rebuild():
+    running = [low("victim", "a1"), low("bystander", "a2")]
+    gone = b.job("gone", 1, b.spec(0, 1))
+    scheduler = Cluster(b.priority_classes(), b.racks([8, 8]), gone, running, urgent(1)).scheduler
+    first = scheduler.schedule()
+    scheduler.delete(gone)
+    scheduler._engine.rebuild()
+    assert evicted(scheduler.schedule()) == set()
+    scheduler.forget(first.nominations)
+    assert evicted(scheduler.schedule()) == evicted(first) != set()
+
+
 def settle(cluster):
     """When the last eviction happened in a hundred cycles."""
     for _ in range(100):

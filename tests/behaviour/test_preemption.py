@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.checker import check
-from ..reference.outcome import evicted, schedule, verdicts
+from ..reference.outcome import evicted, loaded, nodes, schedule, verdicts
 from ..reference.world import World
 
 SITE = [b.priority_classes(), b.racks([8, 8])]
@@ -203,3 +203,56 @@ def test_volcano_reclaims_between_queues_whatever_the_priority(guest, config, ev
     new = b.volcano_group("new", 1, b.spec(8), queue="owner", priority="low")
     plan = plan_for(SITE, queues, config, volcano_gangs("guest", priority="high"), new)
     assert plan.evictions["reason"].to_pylist() == ["Reclaimed"] * evicts
+
+
+def test_an_elastic_gang_loses_whole_steps():
+    places = [f"a{index // 2 + 1}" for index in range(8)]
+    elastic = b.running_job("old", places, b.spec(4), annotations={b.MIN_COUNT: "4", b.STEP: "4"})
+    plan = schedule(b.priority_classes(), b.racks([8] * 4), elastic, pod("new", "high"))
+    assert sorted(int(name.split("-")[1]) for name in evicted(plan)) in ([0, 1, 2, 3], [4, 5, 6, 7])
+
+
+@pytest.mark.parametrize(("needed", "victims"), [(1, {"x-0", "x-1"}), (2, {"rigid-0"})], ids=["spare", "needed"])
+def test_a_group_that_its_gang_can_spare_costs_only_itself(needed, victims):
+    groups = [b.pod_group(name, [f"{rack}1", f"{rack}2"], b.spec(8)) for name, rack in ("xa", "yb")]
+    rigid = b.pod_group("rigid", ["c1", "c2", "c3"], b.spec(8))
+    site = b.priority_classes(), b.racks([8, 8], [8, 8], [8, 8, 8])
+    assert evicted(schedule(site, b.composite("old", groups, needed), rigid, pod("new", "high"))) == victims
+
+
+def test_a_child_group_keeps_its_disruption_mode():
+    groups = [b.pod_group("x", ["a1", "a2"], b.spec(8), mode={"all": {}})]
+    assert evicted(schedule(SITE, b.composite("old", groups), pod("new", "high"))) == {"x-0", "x-1"}
+
+
+@pytest.mark.parametrize(("policy", "victims"), [("Never", set()), ("PreemptLowerPriority", {"low"})])
+def test_a_child_group_keeps_its_preemption_policy(policy, victims):
+    group = b.pod_group("x", 2, b.spec(8))
+    group[0]["spec"]["preemptionPolicy"] = policy
+    new = b.composite("new", [group], priorityClassName="high")
+    assert evicted(schedule(SITE, pod("low", "low", on="a1"), new)) == victims
+
+
+@pytest.mark.parametrize("priority", ["high", "low"])
+def test_nobody_is_evicted_for_room_that_an_ending_pod_will_free(priority):
+    ending = b.terminating(pod("ending", priority, on="a2"))
+    plan = plan_for(SITE, pod("low", "low", on="a1"), ending, pod("new", "high"))
+    assert (evicted(plan), plan.nominations["node"].to_pylist()) == (set(), ["a2"])
+
+
+def test_each_independent_pod_preempts_for_itself():
+    running = [pod("low", "low", on="a1"), pod("mid", "mid", on="a2"), pod("peer", "high", on="a3")]
+    serving = b.deployment("serving", 4, b.spec(8, priorityClassName="high"))
+    scheduler = loaded(b.priority_classes(), b.racks([8] * 4), running, serving)
+    first = scheduler.schedule()
+    assert (nodes(first), evicted(first), first.nominations.num_rows) == ({"a4": 1}, {"low", "mid"}, 2)
+    second = scheduler.schedule()
+    assert (evicted(second), second.nominations) == (set(), first.nominations)
+    scheduler.delete(running[:2])
+    assert nodes(scheduler.schedule()) == {"a1": 1, "a2": 1}
+
+
+def test_a_gang_does_not_preempt_for_its_surplus():
+    elastic = b.job("new", 2, b.spec(8, priorityClassName="high"), annotations={b.MIN_COUNT: "1"})
+    plan = plan_for(SITE, pod("low", "low", on="a1"), elastic)
+    assert (nodes(plan), evicted(plan)) == ({"a2": 1}, set())

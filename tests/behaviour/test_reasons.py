@@ -96,3 +96,12 @@ def test_a_pod_without_a_class_has_the_default_priority():
     classes = [b.priority_class("usual", 100, globalDefault=True), b.priority_class("low", 10)]
     pods = [b.pod("older", b.spec(8, priorityClassName="low"), created=1), b.pod("newer", WHOLE, created=2)]
     assert scheduled(schedule(b.node("n1"), classes, pods)) == {"newer"}
+
+
+@pytest.mark.parametrize(("minimum", "verdict"), [(2, "Scheduled"), (3, "Held")])
+def test_a_pod_without_its_volume_holds_only_a_gang_that_needs_it(minimum, verdict):
+    group = b.pod_group("train", 3, WHOLE, minimum=minimum)
+    group[1]["spec"]["volumes"] = b.mount("absent")
+    assert verdicts(schedule(b.racks([8] * 3), b.volume("other", b.node_terms("pool", "Exists")), group)) == {
+        "train": verdict
+    }

@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.cluster import Cluster
-from ..reference.outcome import evicted, racks_used, ranks, scheduled
+from ..reference.outcome import evicted, racks_used, ranks, schedule, scheduled
 
 WHOLE = b.spec(8)
 
@@ -88,3 +88,16 @@ def test_members_that_have_finished_are_not_lost():
     for now in (1, 1000):
         plan = cluster.cycle(now)
         assert (scheduled(plan), evicted(plan)) == (set(), set())
+
+
+@pytest.mark.parametrize("policy", [{"queueingStrategy": "StrictFIFO"}, {"stopPolicy": "Hold"}], ids=["strict", "hold"])
+def test_a_queue_that_admits_nothing_still_repairs(policy):
+    stuck = b.job("stuck", 9, b.spec(8, priorityClassName="high"), queue="main")
+    site = b.priority_classes(), b.racks([8] * 4), b.fabric(**policy)
+    assert scheduled(schedule(site, training(["a1", None]), stuck, b.job("new", 1, queue="main"))) == {"train"}
+
+
+def test_repair_comes_before_new_work_of_a_queue_that_has_used_less():
+    queues = [b.volcano_queue(name, deserved=16) for name in "xy"]
+    gangs = [b.volcano_group("old", ["a1", None], WHOLE, queue="x"), b.volcano_group("new", 1, WHOLE, queue="y")]
+    assert scheduled(schedule(b.racks([8, 8]), queues, gangs)) == {"old"}

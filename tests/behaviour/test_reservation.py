@@ -157,3 +157,10 @@ def test_quota_is_reclaimed_from_a_reservation_before_any_pod(policy, verdict):
 def test_a_reservation_does_not_make_a_queues_pods_borrowed():
     plan = beside_a_borrowing_reservation(2, {b.KUEUE + "podset-required-topology": b.RACK})
     assert (verdicts(plan)["claim"], evicted(plan)) == ("Topology", set())
+
+
+@pytest.mark.parametrize("mark", [None, "gangpack.io/preemptable", "volcano.sh/preemptable"])
+def test_a_job_whose_template_forbids_eviction_is_no_backfill(mark):
+    filler = b.job("filler", 1, b.spec(8, priorityClassName="spare"), mark and {mark: "false"})
+    plan = schedule(CLASSES, b.racks([8, 8]), small("old", 20, on="a1"), wide(2), filler, now=1, reserve_after=AT_ONCE)
+    assert verdicts(plan)["filler"] == ("Queued" if mark else "Scheduled")

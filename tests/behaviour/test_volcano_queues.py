@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, nodes, schedule, scheduled, verdicts
+from ..reference.outcome import evicted, gangs, loaded, nodes, schedule, scheduled, verdicts
 
 NODE = b.node("n1", 24)
 
@@ -131,3 +131,30 @@ def test_a_broken_queue_stops_only_its_own_gangs(broken, named):
 def test_huge_capabilities_do_not_overflow():
     queues = [b.volcano_queue(name, capability=2**63 - 1, deserved=2**63 - 1) for name in "xyz"]
     assert split(schedule(NODE, queues, flood("x"), flood("y"), flood("z"))) == {"x": 8, "y": 8, "z": 8}
+
+
+def tenant(namespace, **figures):
+    return b.volcano_queue("own", namespace=namespace, parent="cluster/shared", **figures)
+
+
+def tenants_gang(namespace, gpus):
+    return b.volcano_group(namespace, 1, b.spec(gpus), queue="namespace/own", namespace=namespace)
+
+
+@pytest.mark.parametrize(("gpus", "evicts"), [(8, True), (16, False)])
+def test_a_tenant_reclaims_no_more_than_its_parent_deserves(gpus, evicts):
+    queues = [b.volcano_queue("shared", deserved=8, allowedNamespaces=["*"]), b.volcano_queue("other", deserved=0)]
+    running = b.volcano_group("old", ["n1"] * 3, b.spec(8), minimum=1, queue="other")
+    assert bool(evicted(schedule(NODE, queues, tenant("a", deserved=24), running, tenants_gang("a", gpus)))) == evicts
+
+
+def test_a_tenant_with_an_impossible_guarantee_stops_no_other():
+    queues = [b.volcano_queue("shared", capability=16, allowedNamespaces=["*"]), tenant("a", guarantee=17), tenant("b")]
+    plan = schedule(NODE, queues, tenants_gang("a", 8), tenants_gang("b", 16))
+    assert verdicts(plan) == {"a": "Invalid", "b": "Scheduled"}
+
+
+def test_the_message_names_the_queue_whose_ceiling_is_reached():
+    queues = [b.volcano_queue("shared", capability=16, allowedNamespaces=["*"]), tenant("a"), tenant("b")]
+    message = gangs(schedule(NODE, queues, tenants_gang("a", 12), tenants_gang("b", 8)))["b"]["message"]
+    assert message == "it needs 8 nvidia.com/gpu, and Queue shared, which own is under, has 4 left"

@@ -147,6 +147,6 @@ def test_an_assumed_pod_on_a_card_that_has_gone_takes_nothing_from_another_node(
     assert cards(scheduler.schedule()) == {"p": [1]}
     scheduler.delete(whole("old"))
     scheduler.apply(node("a", 1, ready=False), node("b", 1))
-    scheduler._engine.rebuild(scheduler._engine.holds())
+    scheduler._engine.rebuild()
     scheduler.apply(fraction("q", 0.9))
     assert seats(scheduler.schedule()) == {"q": ("b", [0])}

@@ -273,7 +273,7 @@ class World:
     def rebuild(self):
         """As the engine does once it has gathered clutter."""
         engine = self.scheduler._engine
-        engine.rebuild(engine.holds())
+        engine.rebuild()
 
     def schedule(self, now=None):
         plan = self.scheduler.schedule(now)

@@ -199,6 +199,21 @@ def pod_group(name, pods, pod_spec=None, *, minimum=None, key=None, priority=Non
     return [manifest("scheduling.k8s.io/v1alpha2", "PodGroup", name, {"spec": body}, **metadata), *made]
 
 
+def composite(name, groups, needed=None, **fields):
+    """A CompositePodGroup, followed by the results of `pod_group` as its children."""
+    policy = {"gang": {"minGroupCount": needed or len(groups)}}
+    body = {"spec": {"workloadRef": {"workloadName": name}, "schedulingPolicy": policy, **fields}}
+    children = deepcopy(groups)
+    for child, *_ in children:
+        child["apiVersion"], child["spec"]["parentCompositePodGroupName"] = "scheduling.k8s.io/v1beta1", name
+    return [manifest("scheduling.k8s.io/v1alpha3", "CompositePodGroup", name, body, "default"), *children]
+
+
+def deployment(name, count, pod_spec=None, *, queue=None):
+    body = {"spec": {"replicas": count, "template": template(pod_spec)}}
+    return manifest("apps/v1", "Deployment", name, body, "default", queued(queue))
+
+
 def priority_class(name, value, **fields):
     return manifest("scheduling.k8s.io/v1", "PriorityClass", name, {"value": value, **fields})
 
