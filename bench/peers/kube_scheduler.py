@@ -1,4 +1,4 @@
-"""Measures `gangpack run` beside kube-scheduler, on one real control plane. Linux only.
+"""Measures `gangpack run` beside kube-scheduler, each on a fresh, real control plane. Linux only.
 
     KUBE_BIN_DIR=build/kubernetes/bin python -m bench.peers.kube_scheduler
 
@@ -12,6 +12,7 @@ import os
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -72,7 +73,6 @@ def throughput(plane, name, count):
     first, start_up = next(times), cpu_seconds(process)
     *_, last = times
     busy = load()
-    events = "/api/v1/namespaces/default/events"
 
     def quiet():
         """kube-scheduler drops Events under load, so they cannot be counted."""
@@ -86,15 +86,12 @@ def throughput(plane, name, count):
     pods = api.pods()
     assert len(pods) == count and all(pod["spec"].get("nodeName") for pod in pods)
     assert not overfull(api.items("/api/v1/nodes"), pods)
-    written = len(api.items(events))
-    for path in (PODS, events):
-        api.delete_all(path)
     return {
         "pods_per_second": round((count - 1) / (last - first), 1),
         "cpu_ms_per_pod": round((total - start_up) / count * 1000, 2),
         "cpu_ms_per_pod_with_start_up": round(total / count * 1000, 2),
         "peak_megabytes": peak,
-        "events": written,
+        "events": len(api.items("/api/v1/namespaces/default/events")),
         "load": busy,
     }
 
@@ -129,6 +126,15 @@ def start_up(plane, nodes, count, rounds):
     return results
 
 
+@contextmanager
+def cluster(nodes):
+    with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
+        plane.api.create_many(
+            build.node(f"n{index}", block=f"b{index // 256}", rack=f"r{index // 16}") for index in range(nodes)
+        )
+        yield plane
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nodes", type=int, default=10_000)
@@ -139,14 +145,13 @@ def main():
     if args.pods > args.nodes:
         parser.error("--pods: kube-scheduler gives each pod a node of its own, so more pods than nodes may never fit")
     gc.disable()  # Collections would slow the plain list that gangpack is compared with.
-    with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
-        plane.api.create_many(
-            build.node(f"n{index}", block=f"b{index // 256}", rack=f"r{index // 16}") for index in range(args.nodes)
-        )
-        for name in ("kube-scheduler", "gangpack") if args.pods else ():
+    for name in ("kube-scheduler", "gangpack") if args.pods else ():
+        with cluster(args.nodes) as plane:
             print(json.dumps({"scheduler": name} | throughput(plane, name, args.pods)), flush=True)
-        for result in start_up(plane, args.nodes, args.bound_pods, args.rounds):
-            print(json.dumps(result), flush=True)
+    if args.rounds:
+        with cluster(args.nodes) as plane:
+            for result in start_up(plane, args.nodes, args.bound_pods, args.rounds):
+                print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ def run(args: argparse.Namespace) -> int:
     data = read_cluster(args)
     if args.path == "-":
         sys.stdout.buffer.write(data)
+    elif (path := Path(args.path)).exists() and not path.is_file():
+        path.write_bytes(data)  # A pipe or a device must not be replaced.
     else:
-        write_atomically(Path(args.path), data)
+        write_atomically(path, data)
     return 0

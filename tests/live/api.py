@@ -112,9 +112,8 @@ class Api:
                 raise
 
     def delete_all(self, path):
-        """The server gives up on a large collection after a while, so this asks until it is empty."""
-        while self.items(f"{path}?limit=1"):
-            self.delete(f"{path}?limit=1000")
+        """A controller may make an object again, or keep it a moment longer."""
+        until(lambda: self.delete(path) or not self.items(path))
 
     def create(self, *manifests):
         made = [self.call("POST", collection(manifest), manifest) for manifest in manifests]
