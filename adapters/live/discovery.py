@@ -1,6 +1,7 @@
 """Which of the kinds that gangpack reads a cluster serves, and under which paths."""
 
 import asyncio
+import re
 from collections.abc import Collection
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from .objects import Part
 
 #: Kinds of which only one name matters. Asking for no other keeps unrelated data out of reach.
 ONLY_NAME = {"ConfigMap": "volcano-scheduler-configmap"}
+_PLAIN = re.compile(r"[-.a-z0-9]+")
 
 
 class Resource(Struct, frozen=True):
@@ -37,9 +39,11 @@ class Resource(Struct, frozen=True):
         return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        scope = ("namespaces", namespace) if namespace else ()
-        steps = (quote(step, safe="") for step in (*scope, self.plural, name, subresource) if step)
-        return "/".join((_root(self.group, self.version), *steps))
+        scope = f"/namespaces/{_escaped(namespace)}" if namespace else ""
+        path = f"{_root(self.group, self.version)}{scope}/{self.plural}"
+        if name:
+            path += f"/{_escaped(name)}"
+        return f"{path}/{subresource}" if subresource else path
 
 
 PODS = Resource("", "v1", "Pod", "pods")
@@ -64,6 +68,10 @@ class _Name(Part):
 
 class _Names(Part):
     resources: list[_Name] | None = None
+
+
+def _escaped(name: str) -> str:
+    return name if _PLAIN.fullmatch(name) else quote(name, safe="")
 
 
 def _root(group: str, version: str) -> str:

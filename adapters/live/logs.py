@@ -6,14 +6,21 @@ import sys
 from datetime import UTC, datetime
 
 _LOGGER = logging.getLogger("gangpack")
+_ENCODER = json.JSONEncoder(default=str)
 
 
 def info(message: str, **fields: object) -> None:
-    _LOGGER.info(message, extra={"fields": fields})
+    _log(logging.INFO, message, fields)
 
 
 def warning(message: str, **fields: object) -> None:
-    _LOGGER.warning(message, extra={"fields": fields})
+    _log(logging.WARNING, message, fields)
+
+
+def _log(level: int, message: str, fields: dict[str, object]) -> None:
+    """There is a line for each gang, so this skips the search for the caller."""
+    if _LOGGER.isEnabledFor(level):
+        _LOGGER.handle(_LOGGER.makeRecord(_LOGGER.name, level, "", 0, message, (), None, extra={"fields": fields}))
 
 
 class JsonLines(logging.Formatter):
@@ -26,7 +33,7 @@ class JsonLines(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return _ENCODER.encode(line)
 
 
 def to_standard_error() -> None:

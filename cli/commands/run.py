@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from ...adapters.live import logs
-    from ...adapters.live.service import Service
+    from ...adapters.live.service import Service, event_loop
 
     async def serve() -> None:
         stop = asyncio.Event()
@@ -75,7 +75,8 @@ def run(args: argparse.Namespace) -> int:
     logs.to_standard_error()
     # Nearly all that is allocated lives on: by default, collections take a quarter of the time to load 50,000 pods.
     gc.set_threshold(100_000)
-    asyncio.run(serve())
+    with asyncio.Runner(loop_factory=event_loop) as runner:
+        runner.run(serve())
     return 0
 
 

@@ -211,7 +211,9 @@ class Loader(Mutable):
     def _load_one(self, family: Family, gangs: list[Id], pods: list[Pod]) -> Loaded:
         plan = Blueprint(family, self._sources, self.carried.gangs.get(family.id), self.carried.seats)
         loaded = Loaded(family.id, gangs, pods, plan.asked, list(_labels(family)), templates=family.templates)
-        if not gangs and len(pods) == 1 and _is_resident(pods[0]) and family.id not in self.carried.pods:
+        hold = self.carried.pods.get(family.id)
+        # Once a pod is seen bound, only its eviction is worth remembering.
+        if not gangs and len(pods) == 1 and _is_resident(pods[0]) and not (hold and hold.state == records.LEAVING):
             self._load_resident(plan, loaded, pods[0])
         else:
             plan.gather(self.carried)

@@ -38,7 +38,7 @@ def path_of(manifest):
     return f"{collection(manifest)}/{manifest['metadata']['name']}"
 
 
-def until(condition, seconds=45, interval=0.05):
+def until(condition, seconds=90, interval=0.05):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -8,7 +8,7 @@ import gangpack
 import pytest
 from gangpack.adapters.live.credentials import Credentials
 from gangpack.adapters.live.options import Options
-from gangpack.adapters.live.service import Service
+from gangpack.adapters.live.service import Service, event_loop
 
 from ..api import Api, until
 from ..checker import overfull
@@ -25,8 +25,12 @@ class Running:
     def __init__(self, pool, kubeconfig, config, options):
         self.service = Service(lambda: gangpack.Scheduler(config), config, options)
         self._loop = None
-        self._done = pool.submit(asyncio.run, self._run(Credentials(str(kubeconfig))))
+        self._done = pool.submit(self._main, Credentials(str(kubeconfig)))
         until(lambda: self._loop)
+
+    def _main(self, credentials):
+        with asyncio.Runner(loop_factory=event_loop) as runner:
+            runner.run(self._run(credentials))
 
     async def _run(self, credentials):
         self._stop, self._loop = asyncio.Event(), asyncio.get_running_loop()

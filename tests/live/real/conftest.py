@@ -19,6 +19,8 @@ from ..proxy import Proxy
 CHART = Path(__file__).parents[3] / "deploy" / "chart"
 NAMESPACE = "scheduling"
 LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/gangpack"
+#: Any shorter, and a leader on a busy machine loses its lease unasked.
+SHORT_LEASE = "--lease-duration=9"
 
 
 def rendered(release, *settings):

@@ -3,6 +3,7 @@
 from ...reference import build
 from ..api import CLAIMS, until
 from ..manifests import DRIVER, claim_template, claiming_gang, device_class, dra_node, pod, spec, suspended
+from .conftest import SHORT_LEASE
 
 LARGE = f'device.capacity["{DRIVER}"].memory.compareTo(quantity("64Gi")) > 0'
 
@@ -44,7 +45,7 @@ def test_claims_are_allocated_and_reserved_before_any_pod_is_bound(api, launch):
 
 def test_after_a_crash_pods_go_to_the_devices_of_their_claims(api, launch):
     api.create(*dra_node("n0"), *dra_node("n1"), device_class(), *claiming_gang("train", 4, 2))
-    gangpack = launch("--lease-duration=5", faults=lambda proxy: proxy.stall_bindings(after=1))
+    gangpack = launch(SHORT_LEASE, faults=lambda proxy: proxy.stall_bindings(after=1))
     api.all_bound("train", 1)
     gangpack.kill()
     allocated = api.devices()

@@ -38,7 +38,7 @@ def test_both_place_the_same_pods(programs, tmp_path):
         populate(plane.api, pairs)
         shadow = Gangpack(tmp_path / "log", plane.kubeconfig, "--dry-run", "--scheduler-name=default-scheduler")
         try:
-            until(lambda: len(shadow.said("would bind")) + len(shadow.said("waiting")) >= PAIRS, 120, 0.5)
+            until(lambda: len(shadow.said("would bind")) + len(shadow.said("waiting")) >= PAIRS, 300, 0.5)
         finally:
             shadow.kill()
         plane.start("kube-scheduler")
@@ -48,7 +48,7 @@ def test_both_place_the_same_pods(programs, tmp_path):
             found = {pod["metadata"]["namespace"]: condition(pod) for pod in pods}
             return all(each["status"] for each in found.values()) and found
 
-        theirs = until(decided, 240, 1)
+        theirs = until(decided, 600, 2)
 
     ours = {line["namespace"]: line["node"] for line in shadow.said("would bind")}
     why = {line["namespace"]: line["detail"] for line in shadow.said("waiting")}

@@ -11,9 +11,7 @@ from ..checker import partial_gangs
 from ..manifests import gang, nodes, pod, spec
 from ..proxy import LOSE_REPLY
 from ..server import status
-from .conftest import LEASE
-
-SHORT_LEASE = "--lease-duration=5"
+from .conftest import LEASE, SHORT_LEASE
 
 
 def half_bound(api, launch, *arguments, **config):
