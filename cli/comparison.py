@@ -74,6 +74,11 @@ def _pairs(table: pa.Table, key: str, write: Callable[[float], str], *columns: s
     ]
 
 
+def _against_first(times: list[float | None]) -> list[str]:
+    first, *others = times
+    return [_text(duration, first), *(f"{each / first - 1:+.1%}" if each and first else "-" for each in others)]
+
+
 def sections(tables: Tables) -> Iterator[Section]:
     summary = tables["summary"]
     policies = values(summary, "policy")
@@ -88,10 +93,10 @@ def sections(tables: Tables) -> Iterator[Section]:
     if "sweep" in tables:
         levels = list(pivot(tables["sweep"], "level", "communication"))
         rows = [
-            [f"{share:g}", *(_text(duration, row["completion_mean"]) for row in each)]
+            [f"{share:g}", *_against_first([row["completion_mean"] for row in each])]
             for share, each in pivot(tables["sweep"], "communication", "level").items()
         ]
-        points = [_text(FACTOR, each) for each in values(tables["break_even"], "communication")]
+        points = [_text("{:.2g}".format, each) for each in values(tables["break_even"], "communication")]
         rows.append(["pays from", "", *("never" if point == "-" else point for point in points)])
         yield Section("Mean completion time by the level required (modelled)", ["communication", *levels], rows)
 

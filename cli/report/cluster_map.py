@@ -14,6 +14,8 @@ _SMALL = "#8f98a3"
 _GANGS: list[str] = [each for each in colors.qualitative.Dark24 if each != "#222A2A"]
 _USE = [[0, _FREE], [0.001, _FREE], [0.001, "#fdd49e"], [0.999, "#e8590c"], [0.999, "#1b4f8a"], [1, "#1b4f8a"]]
 _WIDTH, _TALLEST, _LARGEST_CELL = 1200, 1000, 30
+#: Pixels between the buttons and the first row, which holds names.
+_HEADROOM = 30
 _GANGS_NAMED = 4
 
 
@@ -80,7 +82,12 @@ def cluster_map(nodes: pa.Table) -> str:
     label = {"showarrow": False, "xanchor": "left", "yanchor": "bottom", "font": {"size": 11}, "borderpad": 0}
     figure.update_layout(
         xaxis={"visible": False, "range": [-0.5, _WIDTH / cell - 0.5], "constrain": "domain"},
-        yaxis={"visible": False, "range": [tile.height, -0.5 - 18 / cell], "scaleanchor": "x", "constrain": "domain"},
+        yaxis={
+            "visible": False,
+            "range": [tile.height, -0.5 - _HEADROOM / cell],
+            "scaleanchor": "x",
+            "constrain": "domain",
+        },
         updatemenus=[
             {"type": "buttons", "direction": "right", "buttons": buttons, "x": 0, "y": 1}
             | {"xanchor": "left", "yanchor": "bottom"}
@@ -92,4 +99,4 @@ def cluster_map(nodes: pa.Table) -> str:
             if name and (width + 1) * cell >= 40
         ],
     )
-    return page.chart(figure, round(tile.height * cell) + 80)
+    return page.chart(figure, round(tile.height * cell) + _HEADROOM + 50)

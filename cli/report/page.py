@@ -22,15 +22,17 @@ p, li { color: #4a525c; overflow-wrap: anywhere }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 3px 14px 3px 0; border-bottom: 1px solid #e3e6ea; text-align: left; vertical-align: top;
-  overflow-wrap: anywhere; min-width: 6em }
+  overflow-wrap: break-word; max-width: 36em }
 .figures td + td, .figures th + th { text-align: right; padding-left: 14px }
 """
 # A chart is drawn as it comes into view, so that a page with several large maps opens at once.
 _DRAW = """
+// Plotly's own toolbar has a button that uploads the chart.
+const tools = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
 const seen = new IntersectionObserver(entries => entries.filter(entry => entry.isIntersecting).forEach(({target}) => {
   seen.unobserve(target);
   const figure = JSON.parse(target.nextElementSibling.textContent);
-  Plotly.newPlot(target, figure.data, figure.layout, {responsive: true, displaylogo: false});
+  Plotly.newPlot(target, figure.data, figure.layout, {responsive: true, displaylogo: false, modeBarButtons: tools});
 }), {rootMargin: "4000px"});
 document.querySelectorAll(".chart").forEach(chart => seen.observe(chart));
 """

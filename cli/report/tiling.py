@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 #: The proportions of the whole map.
 _ASPECT = 1.8
+#: More domains than this are too narrow for their names.
+_MOST_NAMED = 200
 
 
 class Tile(NamedTuple):
@@ -15,7 +17,7 @@ class Tile(NamedTuple):
     #: Each node's number, column and row.
     cells: list[tuple[int, int, int]]
     #: The name, column, row and width of each of the widest domains in it.
-    labels: list[tuple[str, int, int, int]] = []  # noqa: RUF012 (a default, never changed)
+    labels: Sequence[tuple[str, int, int, int]] = ()
 
 
 def _rack(nodes: Sequence[int], aspect: float) -> Tile:
@@ -56,7 +58,7 @@ def _tile(nodes: Sequence[int], paths: Sequence[Sequence[str]], depth: int, aspe
     ]
     gap = min(2 * below - 1, 5)
     # The widest domains have their names above them.
-    headroom = math.ceil(math.sqrt(len(nodes)) / 30) if aspect == _ASPECT else 0
+    headroom = math.ceil(math.sqrt(len(nodes)) / 30) if aspect == _ASPECT and len(groups) <= _MOST_NAMED else 0
     return _shelve(children, gap, max(gap, headroom + 1) if headroom else gap, aspect)
 
 
