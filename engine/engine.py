@@ -53,6 +53,8 @@ class Engine(Mutable):
         #: What each history account held when the last cycle ended.
         self._allocated: Array | None = None
         self._page: Page | None = None
+        #: Gangs with slices that lost pods in the last cycle, and so have to be arranged anew.
+        self._torn: set[Id] = set()
         self.state.sync()
         self.warnings = Warnings()
 
@@ -136,6 +138,10 @@ class Engine(Mutable):
         if now is not None and not now <= self.now:
             self.now = now
         arrays.header["now"] = self.now
+        if self._torn:
+            for root in sorted(self._torn):
+                state.loader.unload(root)
+            state.sync()
         waiting = state.loader.waiting.gangs()
         settings = state.queues.settings
         by_history = self.config.history if settings.history is None else settings.history
@@ -144,6 +150,7 @@ class Engine(Mutable):
             self.history.advance(self.now, self._held_by_account() if self._allocated is None else self._allocated)
             waiting = self._by_past_use(waiting)
         lists = self.run(waiting, limits)
+        self._torn = self._sliced_victims(lists[3]) if len(lists[3]) else set()
         if by_history:
             self._allocated = self._held_by_account()
         return lists
@@ -158,6 +165,12 @@ class Engine(Mutable):
             return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
         finally:
             self._scorer.detach(state, kept)
+
+    def _sliced_victims(self, evictions: Array) -> set[Id]:
+        arrays = self.state.arrays
+        gangs = set(arrays.pods.rows["gang"][evictions["pod"]].tolist()) - {-1}
+        summaries = (arrays.summaries[gang] for gang in gangs)
+        return {each.id for each in summaries if any(part.slices for part, _ in each.parts)}
 
     def _held_by_account(self) -> Array:
         arrays = self.state.arrays

@@ -320,6 +320,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     preemptable: bool = True
     #: The longest that it will run, in seconds.
     run_time: float | None = None
+    #: The longest that any one of its pods will run, counted from that pod's own start.
+    pod_run_time: float | None = None
     started: float | None = None
     #: It has its quota from another controller: it is charged, but not checked.
     admitted: bool = False

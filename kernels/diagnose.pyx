@@ -8,15 +8,16 @@ from .leaf cimport Scope, enter
 from .parts cimport is_needed, main_leaf, pods_needed
 from .quota cimport available, most_available, overdrawn, pledge, short_cell, use_quota
 from .records cimport (
-    CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS,
-    TOPOLOGY, Cell, Fit, Gang, Need, Request,
+    CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, ONE_GPU, POD_RULES, QUOTA, SEARCH_LIMIT,
+    SELECTORS, TOPOLOGY, Cell, Fit, Gang, Need, Request,
 )
-from .rules cimport counts_under_rules
+from .rules cimport counts_under_rules, one_per_node
 from .state cimport (
-    EMPTY, FREE, NO_LEVELS, NO_QUOTA, NO_RULES, Range, below, fit_of, int128_t, is_leaf, lacking, required_level,
+    EMPTY, FREE, NO_LEVELS, NO_QUOTA, NO_RULES, Range, ViewKey, below, fit_of, int128_t, is_leaf, lacking, level_of,
+    required_level,
 )
 from .vector cimport largest
-from .views cimport free_totals, plain_counts
+from .views cimport counts_for, free_totals, plain_counts
 
 
 cdef inline bint record(
@@ -176,16 +177,45 @@ cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil:
     return largest(&counts[span.first], span.end - span.first) < need_of(s, part)
 
 
+cdef bint too_few_slices(State* s, int32_t leaf) noexcept nogil:
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef Range span = below(s.tree, 0, level_of(s, fit.slice_level[0]))
+    cdef int32_t* counts = plain_counts(s, EMPTY, fit.mask, fit.request)
+    cdef int32_t domain, room = 0
+    for domain in range(span.first, span.end):
+        room += counts[domain] - counts[domain] % fit.slice_size[0]
+    return room < need_of(s, leaf)
+
+
+cdef bint too_few_nodes(State* s, int32_t leaf) noexcept nogil:
+    """For pods that each need a node of their own."""
+    cdef Fit* fit = fit_of(s, leaf)
+    return counts_for(s, ViewKey(EMPTY, s.tree_index, fit.mask, fit.request, 1, [-1, -1]))[0] < need_of(s, leaf)
+
+
+cdef bint is_hopeless(State* s) noexcept nogil:
+    """Whether the gang would not fit an empty cluster, although each of its parts has enough nodes."""
+    cdef int32_t part
+    cdef Fit* fit
+    for part in range(s.root, s.parts[s.root].end):
+        fit = fit_of(s, part)
+        if fit.required and no_domain_is_large_enough(s, part):
+            return True
+        if is_leaf(s, part) and need_of(s, part):
+            if (fit.slices and too_few_slices(s, part)) or (one_per_node(s, fit) and too_few_nodes(s, part)):
+                return True
+    if is_leaf(s, s.root):
+        return False
+    return plain_counts(s, EMPTY, fit_of(s, s.root).base_mask, ONE_GPU)[0] < joint_demand(s, GPU, EVERY_NODE)
+
+
 cdef void diagnose(State* s, Outcome* outcome) noexcept nogil:
-    cdef int32_t traits = s.gangs[s.gang].traits, part
+    cdef int32_t traits = s.gangs[s.gang].traits
     cdef bint plain = not traits & (HAS_RULES | HAS_LEVELS)
     outcome.reason = outcome.never = 0
     if lacks_quota(s, outcome) or never_fits(s, outcome) or lacks_floor(s, outcome):
         return
-    if traits & HAS_LEVELS:
-        for part in range(s.root, s.parts[s.root].end):
-            if fit_of(s, part).required and no_domain_is_large_enough(s, part):
-                outcome.never = True
+    outcome.never = is_hopeless(s)
     if not is_leaf(s, s.root) and s.gangs[s.gang].queue >= 0 and quota_alone_stops(s):
         record(s, outcome, QUOTA, s.root, -1, 0, pods_needed(s, s.root))
     elif (plain and not s.gave_up) or fails_when(s, NO_LEVELS | NO_RULES | NO_QUOTA):

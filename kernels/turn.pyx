@@ -6,20 +6,21 @@ from .attempt cimport attempt_well
 from .diagnose cimport diagnose, lacks_floor, no_domain_is_large_enough
 from .elastic cimport aim_at_next_step, aim_leaf_at, fits_in_full, grow, start
 from .eligibility cimport survey_prospects
+from .heirs cimport disinherit, heirs_have_room
 from .ledger cimport note_change, note_upheaval, restate, undo
 from .parts cimport aim_at_minimum, is_satisfied, pods_needed
 from .preempt cimport on_allowed_nodes, preempt, promise_stands, room_is_ready
 from .quota cimport pledge, short_cell, within_deserved
 from .records cimport (
-    ADMITTED, ASSUMED, BLOCKED, INDEPENDENT, MORE_OPTIONS, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, SEARCH_LIMIT,
-    UNANNOUNCED, WAITING, Outcome, Part,
+    ADMITTED, ASSUMED, BLOCKED, INDEPENDENT, LEAVING, MORE_OPTIONS, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED,
+    SEARCH_LIMIT, UNANNOUNCED, WAITING, Outcome, Part,
 )
 from .refusals cimport follows_precedent, remember_refusal
 from .reserve cimport (
     close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve, reserver_in_the_way,
 )
 from .rules cimport next_shunning
-from .state cimport Range, is_leaf, select_option
+from .state cimport Range, fit_of, is_leaf, select_option
 
 
 cdef inline Range options_of(State* s, Gang* gang) noexcept nogil:
@@ -222,6 +223,16 @@ cdef bint should_insist(State* s, Gang* gang) noexcept nogil:
     return s.header.hold_preferred > 0
 
 
+cdef bint has_torn_slices(State* s) noexcept nogil:
+    """Whether it has lost pods that are counted in whole slices. Only loading it again sorts out what is left."""
+    cdef int32_t leaf, pod
+    for leaf in range(s.root, s.parts[s.root].end if s.parts[s.root].have else 0):
+        for pod in range(s.parts[leaf].first_pod, s.parts[leaf].end_pod if fit_of(s, leaf).slices else 0):
+            if s.pods[pod].state == LEAVING:
+                return True
+    return False
+
+
 cdef bint is_let_in(State* s, Gang* gang) noexcept nogil:
     """Whether it has had its admission, from another controller or before it lost members."""
     return gang.traits & ADMITTED or (gang.short_since != INFINITY and s.parts[gang.root].have > 0)
@@ -246,7 +257,15 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         return REFUSED
     select_option(s, index, gang.option)
     aim_at_minimum(s)
+    if has_torn_slices(s):
+        if gang.promised:
+            restate(s, index, gang.promised, WAITING)
+            note_upheaval(s)
+        s.outcomes[index].reason, s.trail_size, gang.promised = BLOCKED, 0, 0
+        return REFUSED
     s.gave_up, s.worked = False, True
+    if gang.unannounced and not heirs_have_room(s):
+        disinherit(s)
     s.insisting = should_insist(s, gang)
     if gang.promised == RESERVED:
         had_reserved = on_allowed_nodes(s, RESERVED)
@@ -278,7 +297,7 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
 cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef Range options = options_of(s, gang) if gang.traits & INDEPENDENT else Range(gang.option, gang.option + 1)
-    cdef int32_t option, leaf
+    cdef int32_t option, leaf, step
     for option in range(options.first, options.end):
         select_option(s, index, option)
         if grow(s, one_step):
@@ -287,7 +306,10 @@ cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
     for option in range(options.first, options.end if gang.traits & INDEPENDENT else 0):
         select_option(s, index, option)
         for leaf in range(s.root, s.parts[s.root].end):
-            if is_leaf(s, leaf) and aim_leaf_at(s, leaf, s.parts[leaf].have + 1) and try_preempting(s, index, option):
+            step = s.parts[leaf].step
+            if not is_leaf(s, leaf) or not aim_leaf_at(s, leaf, (s.parts[leaf].have // step + 1) * step):
+                continue
+            if try_preempting(s, index, option):
                 return True
     return False
 
@@ -298,7 +320,7 @@ cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
     cdef bint again
     select_option(s, index, gang.option)
     aim_at_minimum(s)
-    if not is_satisfied(s, s.root):
+    if not is_satisfied(s, s.root) or has_torn_slices(s):
         s.outcomes[index].reason = BLOCKED  # it was evicted since its first turn
         return False
     if s.out_of_time:

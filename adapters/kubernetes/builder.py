@@ -195,6 +195,12 @@ class GangBuilder:
         row: dict[str, Any] = {}
         for field, template in reversed(self.templates):
             _read_template(template, field, row)
+        if self.templates and self.templates[0][1].spec.active_deadline_seconds is not None:
+            limits = [
+                seconds(each.spec.active_deadline_seconds, f"{at}.spec.activeDeadlineSeconds")
+                for at, each in self.templates
+            ]
+            row["pod_run_time"] = None if None in limits else max(filter(None, limits), default=0.0)
         if queue is not None:
             row["queue"] = queue
             if not independent:

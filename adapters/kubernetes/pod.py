@@ -215,9 +215,18 @@ class PodReader:
             "index": index,
             "replica": member.replica,
             "locality": locality,
-            "preemptable": volcano.preemptable(labels, annotations) and (wanted is None or wanted.preemptable),
+            "preemptable": _is_preemptable(metadata, scheduler) and (wanted is None or wanted.preemptable),
             "controlled": _is_recreated(metadata),
         }
+
+
+def _is_preemptable(metadata: Metadata, scheduler: str) -> bool:
+    """Deleting a static pod's mirror frees nothing, and Volcano spares its own pods in `kube-system`."""
+    controller = metadata.controller()
+    if controller is not None and controller.kind == "Node":
+        return False
+    is_spared = scheduler == volcano.SCHEDULER and metadata.namespace == "kube-system"
+    return volcano.preemptable(metadata.labels, metadata.annotations) and not is_spared
 
 
 def _is_recreated(metadata: Metadata) -> bool:

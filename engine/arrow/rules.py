@@ -153,6 +153,7 @@ _BY_NAME: dict[str, Rule] = {
     **dict.fromkeys(("created", "started"), _TIME),
     **dict.fromkeys(("pod_sets", "subgroups"), _distinct_names),
     "run_time": _between(0, MAX_AMOUNT),
+    "pod_run_time": _between(0, MAX_AMOUNT),
     "port": _between(1, 65535),
     "protocol": one_of("TCP", "UDP", "SCTP"),
     "levels": _levels,

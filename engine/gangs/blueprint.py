@@ -10,7 +10,7 @@ from ..config import Config
 from ..forking import Mutable
 from ..labels import matches
 from ..lookups import Asked
-from ..model import Gang, Pod, Selector, Shape
+from ..model import Gang, Labels, Pod, Selector, Shape
 from ..queues.admission import NO_QUEUE, Admission
 from ..verdict import Verdict, first_verdict, verdict_of
 from .family import Family, Section
@@ -66,11 +66,14 @@ class Blueprint:
         times = [row.created] if row.created is not None else [pod.created for pod in pods]
         self.created = min((each for each in times if each is not None), default=math.inf)
         self.verdicts += [self.family.verdict, self.rank.verdict]
-        roster = Roster(carried, self.past, self.sources.config.scheduler_names, self._obstacle)
+        roster = Roster(carried, self.past, self.sources.config.scheduler_names, self._obstacle, self._labels_of)
         for section in sections:
             prefix = "" if section is self.family.root else f"{section.row.name}/"
             self._crews[id(section)] = crews = roster.crews(section, prefix)
             self.crews += crews
+
+    def _labels_of(self, node: str) -> Labels | None:
+        return self.sources.references.nodes.ask(node, self.asked)
 
     def _obstacle(self, pod: Pod) -> Verdict | None:
         """What keeps one waiting pod from being planned, though the rest of its gang might be."""
@@ -83,7 +86,10 @@ class Blueprint:
         """The first row's that states one, else its highest pod's, else the default."""
         for section in sections:
             if section.row.priority is not None or section.row.priority_class:
-                return self.rank_of(section.row)
+                rank = self.rank_of(section.row)
+                if rank.is_guess() and (stated := [pod.priority for pod in pods if pod.priority is not None]):
+                    return rank._replace(priority=max(stated))
+                return rank
         stating = {
             (pod.priority, pod.priority_class): pod for pod in pods if pod.priority is not None or pod.priority_class
         }
@@ -167,7 +173,7 @@ class Blueprint:
 
     def flavors_on_node(self, crew: Crew, node: str) -> Picked:
         remembered = self.past.flavors.get(crew.name, ()) if self.past else ()
-        labels = partial(self.sources.references.nodes.ask, node, self.asked)
+        labels = partial(self._labels_of, node)
         if self.row.independent:
             # Its pods may have different flavors, and only the latest are remembered.
             offers = (offer for group in self.admission.groups for offer in group.offers)

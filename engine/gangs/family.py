@@ -210,6 +210,9 @@ def _admits(policy: Gang, row: Gang) -> bool:
 
 def _ruled_by(row: Gang, policy: Gang) -> Gang:
     changes = {name: value for name in _OVERRIDES if (value := getattr(policy, name))}
+    if policy.minimum == 1 and row.pod_sets and not (row.independent or row.group):
+        # Controllers give such a policy to any owner that has none. It must not break up a gang.
+        del changes["minimum"]
     changes |= {name: getattr(policy, name) for name in _FILLERS if getattr(row, name) is None}
     if policy.queue and (row.queue in (None, DEFAULT_QUEUE) or policy.admitted):
         changes["queue"] = policy.queue

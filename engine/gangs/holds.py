@@ -36,6 +36,9 @@ class Past:
     short_since: float = math.nan
     expected_start: float = math.inf
     index: int = -1
+    uid: str | None = None
+    #: The most of its pods that were seen to have succeeded. They may be cleared away while the others finish.
+    succeeded: int = 0
 
 
 @dataclass

@@ -57,3 +57,4 @@ class Loaded(Struct, gc=False):
     templates: tuple[Id, ...] = ()
     #: The flavors that cycles gave its pod sets before it was last loaded.
     flavors: Flavors = {}
+    succeeded: int = 0

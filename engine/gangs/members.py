@@ -7,7 +7,7 @@ from itertools import count, islice
 from msgspec import Struct
 
 from ...kernels import records
-from ..model import Gang, Labels, Locality, Pod, PodSet, Selector, Shape
+from ..model import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
 from ..verdict import Verdict
 from .family import Section
 from .holds import Carried, Hold, Past
@@ -74,8 +74,10 @@ class Roster:
         past: Past | None,
         schedulers: tuple[str, ...],
         obstacle: Callable[[Pod], Verdict | None],
+        labels_of: Callable[[str], Labels | None],
     ) -> None:
         self._obstacle = obstacle
+        self._labels_of = labels_of
         self._holds = carried.pods
         self._placeholders = past.placeholders if past else {}
         self._schedulers = schedulers
@@ -118,6 +120,12 @@ class Roster:
             else:
                 taken.add(rank)
                 yield pod, rank
+        if unranked and not taken and crew.locality and crew.locality.slices:
+            seated = dict(self._seated(unranked, crew.locality.slices))
+            taken.update(seated)
+            yield from ((pod, rank) for rank, pod in seated.items())
+            names = {pod.name for pod in seated.values()}
+            unranked = [pod for pod in unranked if pod.name not in names]
         slots = _free_ranks(crew.template) if crew.template else ()
         candidates = (
             rank for run in (slots, count(slots[-1] + 1 if slots else 0)) for rank in run if rank not in taken
@@ -125,6 +133,21 @@ class Roster:
         for pod, rank in zip(unranked, candidates, strict=False):
             taken.add(rank)
             yield pod, rank
+
+    def _seated(self, pods: list[Pod], layers: tuple[Slice, ...]) -> Iterator[tuple[int, Pod]]:
+        """Ranks for those that have nodes, such that each slice lies in one domain."""
+        nodes = ((pod.node or ((hold := self._hold_of(pod)) and hold.node), pod) for pod in pods)
+        places = [
+            ([(self._labels_of(node) or {}).get(layer.level, "") for layer in layers], pod)
+            for node, pod in nodes
+            if node
+        ]
+        rank, last = 0, [""] * len(layers)
+        for domains, pod in sorted(places, key=lambda each: each[0]):
+            size = next((each.size for each, new, old in zip(layers, domains, last, strict=True) if new != old), 1)
+            rank, last = -(-rank // size) * size, domains
+            yield rank, pod
+            rank += 1
 
     def _hold_of(self, pod: Pod) -> Hold | None:
         hold = self._holds.get((pod.namespace, f"{pod.kind}/{pod.name}")) if self._holds else None

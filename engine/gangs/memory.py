@@ -45,6 +45,7 @@ def remember(arrays: Arrays, loaded: Loaded, carried: Carried) -> None:
     if summary := loaded.summary:
         gang = arrays.gangs.rows.item(loaded.index)
         past.index, past.expected_start = loaded.index, gang[_EXPECTED]
+        past.uid, past.succeeded = summary.row.uid, loaded.succeeded * holds_room
         past.waiting_since, past.short_since = gang[_WAITING], gang[_SHORT]
         if holds_room and summary.admission.groups:
             picked = zip(summary.pod_sets, summary.options.options[gang[_OPTION]].picked, strict=True)

@@ -25,6 +25,10 @@ class Rank(NamedTuple):
     #: Its kind, if that is missing from the input altogether.
     missing: str | None = None
 
+    def is_guess(self) -> bool:
+        """Whether the class that would give its priority is absent or unreadable."""
+        return self.verdict is not None or self.missing is not None
+
 
 class Mount(NamedTuple):
     choices: tuple[tuple[Selector, ...], ...] = ()

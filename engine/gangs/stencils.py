@@ -15,7 +15,7 @@ from ..store import Id
 from .loaded import Loaded
 from .members import Member
 from .names import write_names
-from .writer import Writer, started_at
+from .writer import Writer, run_time_of, started_at
 
 _MOST_STENCILS = 4096
 
@@ -39,10 +39,6 @@ def likeness(row: Gang | Pod) -> Gang | Pod:
         )  # fmt: skip
     pod_sets = tuple([replace(each, labels=None, pod_name=None) for each in row.pod_sets])
     return replace(row, name="", uid=None, labels=None, created=None, run_time=None, source=None, pod_sets=pod_sets)
-
-
-def _run_time(row: Gang | Pod) -> float:
-    return math.inf if row.run_time is None else row.run_time
 
 
 class Stencils(Mutable):
@@ -76,7 +72,7 @@ class Stencils(Mutable):
         arrays = self._arrays
         index = arrays.pods.take()
         arrays.bind(self._kernel)
-        self._kernel.stamp(b"", b"", stencil.pods, -1, 0, index, 0.0, started_at(pod, None), _run_time(pod))
+        self._kernel.stamp(b"", b"", stencil.pods, -1, 0, index, 0.0, started_at(pod, None), run_time_of(pod))
         texts = arrays.texts
         texts.namespace[index], texts.gang[index], texts.account[index] = pod.namespace, pod.name, -1
         texts.name[index], texts.uid[index], texts.number[index] = pod.name, pod.uid, -1
@@ -94,7 +90,7 @@ class Stencils(Mutable):
         created = math.inf if row.created is None else row.created
         arrays.bind(self._kernel)
         self._kernel.stamp(
-            stencil.gang, stencil.parts, stencil.pods, index, first_part, first, created, math.nan, _run_time(row)
+            stencil.gang, stencil.parts, stencil.pods, index, first_part, first, created, math.nan, run_time_of(row)
         )
         texts, end = arrays.texts, first + model.pod_count
         texts.namespace[first:end], texts.gang[first:end] = row.namespace, row.name

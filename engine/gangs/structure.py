@@ -8,7 +8,7 @@ from itertools import groupby
 from ...kernels import records
 from ..labels import matches
 from ..model import Gang, Locality, Shape, Slice, Subgroups
-from .members import Crew, Member, singly
+from .members import Crew, Member, is_unsure, singly
 from .tags import UNTAGGED, Tagging
 
 Tagger = Callable[[Member], Tagging]
@@ -61,6 +61,12 @@ class Part:
 
 def _size(members: list[Member]) -> int:
     return len(members[0].ranks) if len(members) == 1 else sum(len(member.ranks) for member in members)
+
+
+def _tenure(member: Member) -> int:
+    """Equal for members that keep or lose their room together, short of an eviction."""
+    is_told = member.state == records.ASSUMED and member.pod is not None and not is_unsure(member)
+    return records.BOUND if is_told else member.state
 
 
 def _levels(locality: Locality | None) -> Locality | None:
@@ -208,7 +214,8 @@ class Builder:
             found = list(run)
             held = sum(member.node is not None for member in found)
             kinds = {(each.shape, self._tagger(each)) for each in found if each.state != records.BOUND}
-            if countable and len(found) == layer.size and held in (0, layer.size) and len(kinds | {kind} - {None}) <= 1:
+            is_whole = len(found) == layer.size and (not held or len(set(map(_tenure, found))) == 1)
+            if countable and is_whole and len(kinds | {kind} - {None}) <= 1:
                 kind = next(iter(kinds), kind)
                 bulk += found
             elif len(layers) > 1:

@@ -9,7 +9,7 @@ from ...kernels import records
 from ..arrays import Arrays
 from ..forking import Mutable
 from ..history import History
-from ..model import Amounts, Pod, Shape
+from ..model import Amounts, Gang, Pod, Shape
 from ..nodes.cluster import Cluster
 from ..queues.cells import Cells
 from ..resources import Resources
@@ -76,7 +76,8 @@ class Writer(Mutable):
         loaded.index = plan.past.index if plan.past and plan.past.index >= 0 else self._arrays.gangs.take()
         loaded.missing = frozenset(plan.missing) if waits else frozenset()
         self._write_parts(plan, loaded)
-        short = self._is_short(plan, verdict)
+        loaded.succeeded = max(sum(crew.succeeded for crew in plan.crews), plan.past.succeeded if plan.past else 0)
+        short = self._is_short(plan, verdict, loaded.succeeded)
         # Pods that only have to be seen bound do not wait, whatever stands in the way of others.
         stuck = waits and (unusable is not None or not size or plan.root.held() < size)
         blocked = 0 if unbound and not verdict else 1 if stuck else -1
@@ -103,8 +104,11 @@ class Writer(Mutable):
             if plan.past or plan.family.root.pods
             else []
         )
+        is_stale = bool(held) and _placeholders_are_stale(plan, held)
         for member in held:
-            if plan.sources.references.nodes.ask(member.node or "", plan.asked) is None:
+            if plan.sources.references.nodes.ask(member.node or "", plan.asked) is None or (
+                is_stale and not member.pod
+            ):
                 member.let_go()
         known = len(plan.verdicts)
         while True:
@@ -140,7 +144,7 @@ class Writer(Mutable):
                     return False
         return True
 
-    def _is_short(self, plan: Blueprint, verdict: Verdict | None) -> bool:
+    def _is_short(self, plan: Blueprint, verdict: Verdict | None, succeeded: int) -> bool:
         """Whether it runs under its minimum, so that it may have to be released."""
         root, names = plan.root, plan.sources.config.scheduler_names
         if not plan.family.root.pods and not plan.family.root.sections:
@@ -152,7 +156,6 @@ class Writer(Mutable):
         ]
         if not any(each.pod and (not names or each.pod.scheduler in names) for each in members):
             return False
-        succeeded = sum(crew.succeeded for crew in plan.crews)
         return not root.is_met(lambda part: part.held() + succeeded) or (
             any(each.state in _PROMISED for crew in plan.crews for each in crew.members)
             and len(members) + succeeded < root.least()
@@ -211,26 +214,27 @@ class Writer(Mutable):
         self, plan: Blueprint, loaded: Loaded, crew: Crew, member: Member, part: int, mark: int, marks: int
     ) -> tuple[float, ...]:
         row, pod, hold = plan.row, member.pod, member.hold
-        priority, charge = plan.rank.priority, -1
+        rank, charge = plan.rank, -1
         if (
             pod
             and not plan.admission.queue
             and row.disruption != "gang"
             and (pod.priority is not None or pod.priority_class)
         ):
-            priority = plan.rank_of(pod).priority
+            rank = plan.rank_of(pod)
         if member.node and plan.admission.queue:
             amounts = self._costs.quota(member.shape, plan.asked)
             charge = charge_for(self._cells, plan.admission, plan.flavors_on_node(crew, member.node), amounts)
         flags = records.PLACEHOLDER if pod is None else records.MOVABLE if pod.controlled else 0
-        if not (row.preemptable and crew.preemptable and (pod is None or pod.preemptable)):
+        is_unranked = rank.verdict is not None and (pod is None or pod.priority is None)
+        if is_unranked or not (row.preemptable and crew.preemptable and (pod is None or pod.preemptable)):
             flags |= records.PROTECTED
         if hold and hold.unannounced:
             flags |= records.UNANNOUNCED
         started = hold.started if hold else math.nan
         if pod and pod.node:
             started = started_at(pod, row.started)
-        limits = (row.run_time, pod.run_time if pod else None)
+        limits = (_time_left(row, started), pod.run_time if pod else row.pod_run_time)
         run_time = min((each for each in limits if each is not None), default=math.inf)
         budgets, cards = plan.budgets(member), hold.cards if hold else 0
         if pod and pod.node and pod.devices:
@@ -240,7 +244,7 @@ class Writer(Mutable):
         if cards:
             self._arrays.make_room_for_cards(cards.bit_length())
         return (
-            -1, self._costs.request(member.shape, plan.asked), priority, records.WAITING, flags, 0,
+            -1, self._costs.request(member.shape, plan.asked), rank.priority, records.WAITING, flags, 0,
             loaded.index, part, charge, mark, marks, self._arrays.list_of(budgets) if budgets else -1,
             hold.preemptor if hold else -1, 0, -1, -1, started, run_time, cards,
         )  # fmt: skip
@@ -271,9 +275,9 @@ class Writer(Mutable):
                 floor_charge = charge_for(
                     self._cells, admission, (), self._costs.quota(Shape(row.minimum_resources), plan.asked)
                 )
-        run_time = row.run_time
-        if run_time is None:
-            run_time = max((math.inf if pod.run_time is None else pod.run_time for pod in pods), default=math.inf)
+        run_time = run_time_of(row)
+        if run_time == math.inf and all(member.pod for _, member in loaded.members):
+            run_time = max(map(run_time_of, pods), default=math.inf)
         thresholds = plan.sources.config.reserve_after
         names = (
             (f"queue/{admission.name}", f"queue/{admission.route}", f"priority-class/{plan.rank.name}")
@@ -294,6 +298,17 @@ class Writer(Mutable):
         arrays.summaries[loaded.index] = loaded.summary
 
 
+def _placeholders_are_stale(plan: Blueprint, held: list[Member]) -> bool:
+    """Whether the workload has since been suspended, replaced by one of the same name, or made to ask for more."""
+    verdict, past, uid = plan.family.verdict, plan.past, plan.row.uid
+    if (verdict and verdict.reason == "Held") or (past and past.uid and uid and past.uid != uid):
+        return True
+    return any(
+        each.pod is None and each.hold and each.hold.shape is not each.shape and not covers(each.hold.shape, each.shape)
+        for each in held
+    )
+
+
 def _only_heirs(plan: Blueprint, held: list[Member]) -> bool:
     """A gang that could not start now keeps what it was given before, for pods that are as their template said."""
     return not any(crew.unusable for crew in plan.crews) and all(
@@ -301,6 +316,19 @@ def _only_heirs(plan: Blueprint, held: list[Member]) -> bool:
         for member in held
         if is_unsure(member)
     )
+
+
+def run_time_of(row: Gang | Pod) -> float:
+    """The longest that a pod of it would run if it started now."""
+    limit = math.inf if row.run_time is None else row.run_time
+    return limit if isinstance(row, Pod) or row.pod_run_time is None else min(limit, row.pod_run_time)
+
+
+def _time_left(row: Gang, started: float) -> float | None:
+    """A gang's run time counts from its own start, which a pod may have come long after."""
+    if row.run_time is None or row.started is None or not started > row.started:
+        return row.run_time
+    return max(0.0, row.run_time - (started - row.started))
 
 
 def started_at(pod: Pod, gang_started: float | None) -> float:

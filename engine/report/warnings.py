@@ -25,7 +25,9 @@ _CONSEQUENCES = {
 def _unexported(kind: str) -> Line:
     name, dot, group = kind.partition(".")
     plural = name.lower().removesuffix("y") + ("ies" if name.endswith("y") else "es" if name.endswith("s") else "s")
-    consequence = _CONSEQUENCES.get(name, "gangs that name one are planned without quota or flavors")
+    consequence = _CONSEQUENCES.get(
+        name, "gangs that name one are planned without quota or flavors, and preempt by priority"
+    )
     return (
         name,
         "",

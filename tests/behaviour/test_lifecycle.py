@@ -196,3 +196,39 @@ def test_pods_of_other_schedulers_hold_room_but_are_not_planned():
     pods = [b.pod("held", theirs, on="n1"), b.pod("a", theirs), b.pod("b", ours), b.pod("c", ours)]
     plan = loaded(b.node("n1"), pods, scheduler_names=("gangpack",)).schedule()
     assert verdicts(plan) == {"b": "Scheduled", "c": "Capacity"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [b.pod("stranger", b.spec(8), on="n1"), b.node("n1", 4), b.node("n1", ready=False)],
+    ids=["taken", "shrunk", "not-ready"],
+)
+def test_an_heir_is_not_bound_to_a_node_that_can_no_longer_take_it(change):
+    train = b.job("train", 1, b.spec(8))
+    scheduler = loaded(b.node("n1"), b.node("n2"), train)
+    assert nodes(scheduler.schedule()) == {"n1": 1}
+    scheduler.apply(b.job_pod(train, 0))
+    scheduler.apply(change)
+    assert nodes(scheduler.schedule()) == {"n2": 1}
+
+
+@pytest.mark.parametrize(
+    ("changed", "verdict"),
+    [
+        (b.job("train", 1, b.spec(4), uid="another"), "Scheduled"),
+        (b.job("train", 1, b.spec(16)), "Capacity"),
+        (b.job("train", 1) | {"spec": b.job_spec(1, b.spec(4)) | {"suspend": True}}, "Held"),
+    ],
+    ids=["replaced", "larger", "suspended"],
+)
+def test_placeholders_end_with_the_workload_that_they_stood_for(changed, verdict):
+    scheduler = loaded(b.node("n1"), b.job("train", 1, b.spec(4)))
+    scheduler.schedule()
+    scheduler.apply(changed)
+    assert verdicts(scheduler.schedule()) == {"train": verdict}
+
+
+def test_the_group_of_one_that_volcano_gives_any_job_does_not_break_up_a_gang():
+    train = b.job("train", 2, b.spec(8, schedulerName="volcano"))
+    group = b.owned(b.volcano_group("podgroup-uid", 1)[0], train)
+    assert verdicts(loaded(b.node("n1"), train, group).schedule()) == {"train": "Capacity"}

@@ -256,3 +256,23 @@ def test_a_gang_does_not_preempt_for_its_surplus():
     elastic = b.job("new", 2, b.spec(8, priorityClassName="high"), annotations={b.MIN_COUNT: "1"})
     plan = plan_for(SITE, pod("low", "low", on="a1"), elastic)
     assert (nodes(plan), evicted(plan)) == ({"a2": 1}, set())
+
+
+@pytest.mark.parametrize(
+    "running",
+    [
+        b.owned(b.pod("static", b.spec(8), on="a1"), b.node("a1")),
+        b.pod("system", b.spec(8, schedulerName="volcano"), on="a1", namespace="kube-system"),
+        pod("unranked", "deleted", on="a1"),
+    ],
+    ids=["static", "volcano-system", "unknown-priority"],
+)
+def test_some_pods_are_never_victims(running):
+    assert evicted(schedule(b.priority_classes(), b.racks([8]), running, pod("new", "high"))) == set()
+
+
+@pytest.mark.parametrize(("value", "evicts"), [(4, True), (6, False)])
+def test_a_job_whose_class_is_not_exported_has_the_priority_of_its_pods(value, evicts):
+    owner, running = b.running_job("old", ["a1"], b.spec(8, priorityClassName="absent"), queue="q")
+    running["spec"]["priority"] = value
+    assert bool(evicted(schedule(b.racks([8]), owner, running, b.pod("new", b.spec(8, priority=5))))) == evicts

@@ -105,3 +105,24 @@ def test_a_pod_without_its_volume_holds_only_a_gang_that_needs_it(minimum, verdi
     assert verdicts(schedule(b.racks([8] * 3), b.volume("other", b.node_terms("pool", "Exists")), group)) == {
         "train": verdict
     }
+
+
+@pytest.mark.parametrize(
+    "gang",
+    [
+        lambda count: b.job("train", count, b.spec(1, port=80)),
+        lambda count: b.job_set("train", {"big": b.job_spec(count - 1, WHOLE), "small": b.job_spec(2, b.spec(4))}),
+    ],
+    ids=["ports", "shapes"],
+)
+@pytest.mark.parametrize(("count", "never"), [(4, False), (5, True)])
+def test_a_gang_that_no_empty_cluster_would_hold_says_so(gang, count, never):
+    plan = schedule(b.racks([8] * 4), b.pod("in-the-way", WHOLE, on="a1"), gang(count))
+    assert gangs(plan)["train"]["message"].endswith("it can never fit") == never
+
+
+@pytest.mark.parametrize(("racks", "never"), [(([8, 8], [8, 8]), False), (([8, 8, 8], [8]), True)])
+def test_a_gang_whose_slices_no_empty_cluster_would_hold_says_so(racks, never):
+    sliced = b.job("train", 4, WHOLE, {b.SLICE_LEVEL: b.RACK, b.SLICE_SIZE: "2"})
+    plan = schedule(b.racks(*racks), b.pod("in-the-way", WHOLE, on="a1"), sliced)
+    assert gangs(plan)["train"]["message"].endswith("it can never fit") == never

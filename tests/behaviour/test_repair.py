@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.cluster import Cluster
-from ..reference.outcome import evicted, racks_used, ranks, schedule, scheduled
+from ..reference.outcome import evicted, loaded, racks_used, ranks, schedule, scheduled, verdicts
 
 WHOLE = b.spec(8)
 
@@ -101,3 +101,41 @@ def test_repair_comes_before_new_work_of_a_queue_that_has_used_less():
     queues = [b.volcano_queue(name, deserved=16) for name in "xy"]
     gangs = [b.volcano_group("old", ["a1", None], WHOLE, queue="x"), b.volcano_group("new", 1, WHOLE, queue="y")]
     assert scheduled(schedule(b.racks([8, 8]), queues, gangs)) == {"old"}
+
+
+IN_PAIRS = {b.SLICE_LEVEL: b.RACK, b.SLICE_SIZE: "2"}
+
+
+def test_a_slice_that_loses_a_placeholder_is_mended_in_its_own_rack():
+    scheduler = loaded(b.priority_classes(), b.racks([8, 8]), b.job("train", 2, WHOLE, IN_PAIRS))
+    scheduler.schedule()
+    scheduler.apply(b.pod("urgent", b.spec(8, priorityClassName="high")))
+    assert len(evicted(scheduler.schedule())) == 1
+    scheduler.apply([b.node(name, block="block1", rack="b") for name in ("b1", "b2")])
+    assert scheduled(scheduler.schedule()) == {"urgent"}
+    scheduler.apply(b.node("a3", block="block1", rack="a"))
+    assert racks_used(scheduler.schedule()) == {"a": 1}
+
+
+def test_a_slice_that_loses_its_nomination_is_mended_in_its_own_rack():
+    train = b.running_job("train", ["a1", None], b.spec(8, priorityClassName="mid"), IN_PAIRS)
+    scheduler = loaded(b.priority_classes(), b.racks([8, 8]), train, b.pod("victim", WHOLE, on="a2"))
+    assert evicted(scheduler.schedule()) == {"victim"}
+    others = [b.node(name, block="block1", rack="b") for name in ("b1", "b2")]
+    urgent = b.pod("urgent", b.spec(8, priorityClassName="high", nodeSelector={b.HOST: "a2"}))
+    scheduler.apply(others, urgent, b.job_pod(train[0], 0, on="a1", started=1))
+    assert verdicts(scheduler.schedule()) == {"urgent": "Preempting", "train": "Topology"}
+
+
+def test_pods_without_an_index_are_sorted_into_slices_by_their_nodes():
+    owner, *pods = b.running_job("train", ["b1", "a1", "b2", None], WHOLE, IN_PAIRS)
+    for pod in pods:
+        del pod["metadata"]["labels"][b.INDEX], pod["metadata"]["annotations"][b.INDEX]
+    assert racks_used(schedule(b.racks([8] * 3, [8] * 3), owner, pods)) == {"a": 1}
+
+
+def test_a_gang_whose_finished_pods_are_cleared_away_is_not_released():
+    group, done, running = b.pod_group("train", ["a1", "a2"], WHOLE)
+    scheduler = loaded(b.racks([8, 8]), group, done | {"status": {"phase": "Succeeded"}}, running)
+    scheduler.delete(done)
+    assert [evicted(scheduler.schedule(b.EPOCH + now)) for now in (0, 1000)] == [set(), set()]

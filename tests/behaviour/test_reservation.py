@@ -164,3 +164,16 @@ def test_a_job_whose_template_forbids_eviction_is_no_backfill(mark):
     filler = b.job("filler", 1, b.spec(8, priorityClassName="spare"), mark and {mark: "false"})
     plan = schedule(CLASSES, b.racks([8, 8]), small("old", 20, on="a1"), wide(2), filler, now=1, reserve_after=AT_ONCE)
     assert verdicts(plan)["filler"] == ("Queued" if mark else "Scheduled")
+
+
+def test_a_deadline_counts_from_the_start_of_the_job():
+    old = b.running_job("old", ["a1"], b.spec(8), started=500)
+    old[0]["spec"]["activeDeadlineSeconds"], old[0]["status"] = 1000, {"startTime": b.stamp(0)}
+    plan = schedule(CLASSES, b.racks([8, 8]), old, wide(2), small("late", 10), now=600, reserve_after=AT_ONCE)
+    assert (gangs(plan)["wide"]["expected_start"], scheduled(plan)) == (b.EPOCH + 1000, set())
+
+
+def test_a_deadline_on_a_pod_template_allows_backfill():
+    short, long = (b.job(name, 1, b.spec(4, activeDeadlineSeconds=limit)) for name, limit in (("a", 60), ("b", 9000)))
+    site = CLASSES, b.racks([8, 8]), small("old", 20, on="a1")
+    assert scheduled(schedule(site, wide(2), short, long, now=1, reserve_after=AT_ONCE)) == {"a"}

@@ -1,0 +1,47 @@
+"""Checks on pods that have inherited a placeholder's node, before a plan binds them there."""
+
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t
+
+from .ledger cimport note_upheaval, set_pod
+from .records cimport ASSUMED, NOMINATED, PLACEHOLDER, UNANNOUNCED, WAITING, Pod, Request
+from .state cimport fit_of
+
+
+cdef bint fits_its_node(State* s, Pod* pod) noexcept nogil:
+    """Whether the node can take it, leaving out pods that only have a promise of room there."""
+    cdef Request* request = &s.requests[pod.request]
+    cdef Request* promised
+    cdef int64_t free
+    cdef int32_t i, j, other
+    for i in range(request.first, request.first + request.count):
+        free, other = s.free[s.needs[i].index * s.stride + pod.node], s.first_pod[pod.node]
+        while free < 0 and other >= 0:
+            promised = &s.requests[s.pods[other].request]
+            for j in range(promised.first, promised.first + promised.count * (s.pods[other].state >= NOMINATED)):
+                free += s.needs[j].amount * (s.needs[j].index == s.needs[i].index)
+            other = s.pods[other].next
+        if free < 0:
+            return False
+    return s.masks[fit_of(s, pod.part).mask * s.stride + pod.node]
+
+
+cdef bint heirs_have_room(State* s) noexcept nogil:
+    """A placeholder's node may have filled up or closed before the pod that inherits it is bound."""
+    cdef int32_t pod
+    for pod in range(s.parts[s.root].first_pod, s.parts[s.root].end_pod):
+        if s.pods[pod].state == ASSUMED and s.pods[pod].flags & UNANNOUNCED and not fits_its_node(s, &s.pods[pod]):
+            return False
+    return True
+
+
+cdef void disinherit(State* s) noexcept nogil:
+    """Give up all the room that no real pod has been told of, so that the gang is planned again as a whole."""
+    cdef int32_t pod
+    for pod in range(s.parts[s.root].first_pod, s.parts[s.root].end_pod):
+        if s.pods[pod].state == ASSUMED and s.pods[pod].flags & (UNANNOUNCED | PLACEHOLDER):
+            s.pods[pod].flags &= ~UNANNOUNCED
+            s.pods[pod].started = NAN
+            set_pod(s, pod, -1, WAITING)
+    s.gangs[s.gang].unannounced = 0
+    note_upheaval(s)
