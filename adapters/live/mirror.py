@@ -1,7 +1,7 @@
 """The cluster as last seen, as rows. It passes each change on to the planner."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import DecodeError, Raw, Struct, json, structs
@@ -13,10 +13,11 @@ from ...engine.model import Claim, DeviceClass, DeviceSlice, Gang, Key, Node, Po
 from ..devices.catalog import Catalog
 from ..devices.slices import GROUP as DEVICE_GROUP
 from ..document import Document
-from ..registry import KINDS, rows_of
+from ..registry import rows_of
 from . import logs
 from .discovery import Resource
 from .objects import Details, Identity
+from .ownership import Ownership
 from .planner import Planner
 from .policy import Policy, held
 
@@ -26,13 +27,6 @@ Override = Callable[[Row], Row]
 OWN_ALLOCATION = "allocation"
 
 _DETAILS = json.Decoder(Details)
-#: The kinds that may rule the objects that they control, by API version and kind.
-_CONTROLLERS = {
-    (f"{kind.group}/{version}", kind.kind): kind.name
-    for kind in KINDS
-    for version in kind.versions
-    if kind.group and kind.namespaced
-}
 
 
 class Entry(Struct, gc=False):
@@ -65,11 +59,8 @@ class Mirror:
         #: Counts changes.
         self.clock = 0
         self._disturbed: dict[str, int] = {}
-        #: For each gang, by namespace and reference, our pods that it owns and that wait, run or have succeeded.
-        self._made: Counter[tuple[str, str]] = Counter()
+        self._ownership = Ownership(self.entries)
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
-        #: Objects that the watches have shown before their controller.
-        self._orphans: dict[Key, Key] = {}
         self._dirty: set[Key] = set()
         self._gone: list[Row] = []
 
@@ -112,11 +103,11 @@ class Mirror:
         """Gives the planner what has changed."""
         changed: list[Entry] = []
         adjust, begun = self._policy.adjust, self.has_begun
-        self._dirty.update(key for key, controller in self._orphans.items() if controller in self.entries)
+        self._dirty.update(self._ownership.adopted())
         for key in self._dirty & self.entries.keys():
             entry = self.entries[key]
             rows = [adjust(row, entry.details, begun) for row in entry.rows]
-            if entry.details is not None and (controller := self._unseen_controller(key, entry.details)):
+            if entry.details and (controller := self._ownership.unseen_controller(key, entry.details)):
                 message = f"its controller, {short_kind(controller.kind)} {controller.name}, has not been seen"
                 rows = [held(row, message) for row in rows]
             if key in self._overrides:
@@ -153,7 +144,7 @@ class Mirror:
         return key in self.entries and self.entries[key].uid == uid
 
     def has_begun(self, gang: Key) -> bool:
-        return (gang.namespace, f"{gang.kind}/{gang.name}") in self._made
+        return self._ownership.has_begun(gang)
 
     def pod(self, key: Key) -> Pod | None:
         entry = self.entries.get(key)
@@ -179,15 +170,6 @@ class Mirror:
                 kind, _, name = reference.partition("/")
                 if (parent := Key(kind, row.namespace, name)) not in queue:
                     queue.append(parent)
-
-    def _unseen_controller(self, key: Key, details: Details) -> Key | None:
-        """Watches do not keep pace with each other, and without its Job a pod would be planned as a gang of one."""
-        self._orphans.pop(key, None)
-        for owner in details.metadata.owner_references or ():
-            kind = _CONTROLLERS.get((owner.api_version, owner.kind)) if owner.controller else None
-            if kind and (controller := Key(kind, key.namespace, owner.name)) not in self.entries:
-                self._orphans[key] = controller
-        return self._orphans.get(key)
 
     def _needs_details(self, key: Key, rows: Sequence[Row]) -> bool:
         for row in rows:
@@ -215,16 +197,9 @@ class Mirror:
             self._dirty.update(self.entries)
 
     def _count_made(self, pod: Pod, entry: Entry, change: int) -> None:
-        if pod.state not in ("active", "succeeded") or (entry.details and entry.details.spec.scheduling_gates):
-            return
-        for reference in pod.owners:
-            count = self._made[pod.namespace, reference] = self._made[pod.namespace, reference] + change
-            if not count:
-                del self._made[pod.namespace, reference]
-            if count == max(change, 0):
-                kind, _, name = reference.partition("/")
-                if gang := self.gangs.get(Key(kind, pod.namespace, name)):
-                    self._dirty.add(source_key(gang))
+        for owner in self._ownership.count(pod, entry.details, change):
+            if gang := self.gangs.get(owner):
+                self._dirty.add(source_key(gang))
 
     def _index_devices(self, key: Key, rows: Sequence[Row], old: Sequence[Row]) -> None:
         if not self.catalog.put(key, tuple(rows)) or OWN_ALLOCATION in self._overrides.get(key, ()):
@@ -246,7 +221,7 @@ class Mirror:
     def _unindex(self, key: Key, entry: Entry) -> None:
         self.waiting.pop(key, None)
         self.running.pop(key, None)
-        self._orphans.pop(key, None)
+        self._ownership.forget(key)
         for row in entry.rows:
             if type(row) is Gang:
                 self.gangs.pop(Key(row.kind, row.namespace, row.name), None)
