@@ -17,8 +17,10 @@ from .parts cimport is_needed, pods_needed
 from .quota cimport short_cell
 from .records cimport EVERY_NODE, LEAVING, NOMINATED, ONE_GPU, Pod
 from .rules cimport reaches_far
-from .state cimport FREE, NO_QUOTA, POTENTIAL, Choice, Cost, Unit, fit_of, is_leaf, lacking, required_level
-from .units cimport collect_units, is_cheaper, lift_unit, pay_for, put_back_unit, real_state, sort_units
+from .state cimport FREE, NO_QUOTA, POTENTIAL, Choice, Cost, Range, Unit, fit_of, is_leaf, lacking, required_level
+from .units cimport (
+    collect_units, in_unit, is_cheaper, lift_unit, pay_for, pods_around, put_back_unit, real_state, sort_units,
+)
 from .views cimport plain_counts
 
 cdef enum:
@@ -43,13 +45,25 @@ cdef inline bint fits(State* s, Hunt* hunt) noexcept nogil:
     return short_cell(s) < 0 and would_fit(s, hunt.domain, s.header.search_limit // 512)
 
 
+cdef bint may_take_unit(State* s, Unit* unit) noexcept nogil:
+    """Any of its pods may be the one that borrows: a leader without GPUs must not shield its workers."""
+    cdef Range pods = pods_around(s, unit)
+    cdef int32_t pod, tried = -2
+    for pod in range(pods.first, pods.end):
+        if s.pods[pod].charge != tried and in_unit(s, unit, pod):
+            if may_take_now(s, pod):
+                return True
+            tried = s.pods[pod].charge
+    return False
+
+
 cdef int32_t lift_enough(State* s, Hunt* hunt, int32_t size) noexcept nogil:
     """Lift units class by class until the gang fits, and return how many. 0, with none lifted, if it never does."""
     cdef int32_t i, lifted = 0, threshold = 0
     cdef Unit unit
     for i in range(size):
         unit = s.units[i]
-        if may_take_now(s, unit.pod):
+        if may_take_unit(s, &unit):
             lift_unit(s, &unit)
             s.units[lifted] = unit
             lifted += 1

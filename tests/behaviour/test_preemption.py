@@ -276,3 +276,18 @@ def test_a_job_whose_class_is_not_exported_has_the_priority_of_its_pods(value, e
     owner, running = b.running_job("old", ["a1"], b.spec(8, priorityClassName="absent"), queue="q")
     running["spec"]["priority"] = value
     assert bool(evicted(schedule(b.racks([8]), owner, running, b.pod("new", b.spec(8, priority=5))))) == evicts
+
+
+@pytest.mark.parametrize("leader", ["a1", "a3"])
+def test_a_leader_without_gpus_does_not_shield_a_gang_that_borrows(leader):
+    policy = {"reclaimWithinCohort": "Any"}
+    queues = [
+        b.queue(name, gpus, cohort="all", others=["cpu"], preemption=policy) for name, gpus in (("x", 0), ("y", 8))
+    ]
+    marks = {
+        "labels": {b.QUEUE: "x", b.KUEUE + "pod-group-name": "old"},
+        "annotations": {b.KUEUE + "pod-group-total-count": "2"},
+    }
+    old = [b.pod("leader", b.spec(0, 1), on=leader, **marks), b.pod("worker", b.spec(8), on="a2", **marks)]
+    plan = schedule(b.racks([8] * 3), b.flavor(topology=None), queues, old, b.job("new", 1, b.spec(8), queue="y"))
+    assert evicted(plan) == {"leader", "worker"}
