@@ -97,7 +97,7 @@ def sections(tables: Tables) -> Iterator[Section]:
             for share, each in pivot(tables["sweep"], "communication", "level").items()
         ]
         points = [_text("{:.2g}".format, each) for each in values(tables["break_even"], "communication")]
-        rows.append(["pays from", "", *("never" if point == "-" else point for point in points)])
+        rows.append(["pays from", "", *(f"not by {rows[-1][0]}" if point == "-" else point for point in points)])
         yield Section("Mean completion time by the level required (modelled)", ["communication", *levels], rows)
 
 

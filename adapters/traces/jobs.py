@@ -1,6 +1,7 @@
 """Traces in gangpack's own columns or in those of the Philly and ITP data sets, and tenants' weights."""
 
 import difflib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ _FORMATS: tuple[dict[str, str], ...] = (
 )
 _WEIGHT_FORMATS = (("tenant", "weight"), ("vc", "node_num"))
 _MOST_PROBLEMS = 20
+#: How spreadsheets number the days from 2000 to 2050.
+_DAY_NUMBERS = (36_526, 54_789)
 
 _TIME = cells.within(cells.seconds, 0, LONGEST)
 _GPUS = cells.within(cells.whole, 1, MOST_GPUS)
@@ -66,6 +69,11 @@ def _contradictions(sheet: Sheet, columns: dict[str, list[Any]]) -> list[str]:
     return problems
 
 
+def _look_like_days(times: list[float]) -> bool:
+    low, high = _DAY_NUMBERS
+    return len(times) > 1 and low <= min(times) and max(times) <= high and any(time % 1 for time in times)
+
+
 def _read_one(source: object, one_of_several: bool) -> tuple[pa.Table, bool]:
     """The jobs, and whether their times are dates."""
     forms = [[renamed.get(each, each) for each in _NEEDED] for renamed in _FORMATS]
@@ -83,6 +91,11 @@ def _read_one(source: object, one_of_several: bool) -> tuple[pa.Table, bool]:
         if heading in sheet.columns
     }
     _raise_any(problems + _contradictions(sheet, columns))
+    if not dated and _look_like_days(columns["submit"]):
+        raise InputError(
+            f"{sheet.name}: {headings['submit']}: could be seconds or a spreadsheet's day numbers; "
+            "save them as dates, or as seconds since the first"
+        )
     stem = Path(sheet.name).name.partition(".")[0] if one_of_several else None
     absent = [None] * len(sheet.lines)
     prefix = stem or "job"
@@ -109,7 +122,7 @@ def read_weights(source: object) -> dict[str, float]:
     for row, (name, amount) in enumerate(zip(names, amounts, strict=True)):
         if name in weights:
             problems.append(f"{sheet.place(row)}: {tenant}: {name!r} is listed twice")
-        elif name:
+        elif name and not (name.lower() in ("total", "sum") and math.isclose(amount or 0, sum(weights.values()))):
             weights[name] = amount or 0.0
     _raise_any(problems)
     return weights

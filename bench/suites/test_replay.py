@@ -1,4 +1,4 @@
-"""`gangpack.simulate` on the Philly trace, from the file to its tables. GANGPACK_PHILLY gives the path of philly.csv."""
+"""`gangpack.simulate` on the Philly trace, from the file to its tables. GANGPACK_PHILLY is the file's path."""
 
 import os
 import time

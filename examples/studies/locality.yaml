@@ -7,4 +7,4 @@ policies:
   hold-1h: {config: {hold_preferred: 3600}}
   require: {locality: require}
 sweep:
-  communication: [0, 0.05, 0.1, 0.2]
+  communication: [0, 0.2, 0.4, 0.6]

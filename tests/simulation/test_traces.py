@@ -85,6 +85,7 @@ def test_each_of_several_files_is_a_tenant(saved):
         ("submit,duration,gpus\n0,1,1,9\n", "has 4 cells, and the header has 3"),
         ("submit;duration;gpus\n0;1.500;1\n", "could be a fraction or thousands"),
         ("submit,duration,gpus\n01/02/2024,1,1\n", "is not a time like"),
+        ("submit,duration,gpus\n45352.41,1,1\n45365.47,1,1\n", "a spreadsheet's day numbers"),
         ("submit,duration,gpus,min_gpus\n0,1,8,16\n", "min_gpus: 16 is more than its 8"),
         ("submit,duration,gpus,gpus_per_pod\n0,1,8,3\n", "gpus_per_pod: 3 does not divide"),
         ("job,submit,duration,gpus,required\nx,0,1,16,row\n", "job x: required: the cluster has no level 'row'"),
@@ -98,7 +99,7 @@ def test_a_bad_trace_is_refused_with_its_place(saved, content, message):
 
 
 def test_weights(saved):
-    assert read_weights(saved("vc,node num\n6214e9,64\n007,32\n")) == {"6214e9": 64, "007": 32}
+    assert read_weights(saved("vc,node num\n6214e9,64\n007,32\nTotal,96\n")) == {"6214e9": 64, "007": 32}
     with pytest.raises(gangpack.InputError, match="'a' is listed twice"):
         read_weights(saved("tenant,weight\na,1\na,2\n"))
 
