@@ -1,5 +1,6 @@
 """Maps the sibling folders into one `gangpack` package and compiles the kernels."""
 
+import multiprocessing
 import os
 import shutil
 from pathlib import Path
@@ -43,7 +44,11 @@ def extensions() -> list[Extension]:
         for source in sorted(Path("kernels").glob("*.pyx"))
     ]
     directives = {"language_level": 3, "boundscheck": CHECKED, "wraparound": False, "cdivision": True}
-    return cythonize(modules, include_path=[str(HEADERS)], compiler_directives=directives, build_dir="build/c")
+    # Workers that are not forked would run this file again.
+    workers = os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0
+    return cythonize(
+        modules, include_path=[str(HEADERS)], compiler_directives=directives, build_dir="build/c", nthreads=workers
+    )
 
 
 setup(

@@ -3,6 +3,9 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
+import mmap
+from contextlib import suppress
+
 import numpy as np
 
 from .records cimport (
@@ -22,14 +25,22 @@ cdef void* address(array) except NULL:
     return start
 
 
+cdef void* mapped(dict buffers, str name, Py_ssize_t size) except NULL:
+    """For large tables that few cycles touch. calloc would clear recycled memory, and so make all of it resident."""
+    buffer = buffers[name] = mmap.mmap(-1, size + mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):
+        buffer.madvise(mmap.MADV_HUGEPAGE)
+    return address(buffer)
+
+
 cdef class Workspace:
     def __cinit__(self):
         self.buffers = {}
         self.tree_arrays = []
-        self.s.memo = <Memo*>self.scratch("memo", MEMO_SLOTS, sizeof(Memo))
-        self.s.cover_table = <int64_t*>self.scratch("cover", COVER_CELLS, 8)
-        self.s.search_ints = <int32_t*>self.scratch("search", SEARCH_CELLS * (2 + MAX_LEVELS), 4)
-        self.s.search_sums = <double*>self.scratch("sums", SEARCH_CELLS * 3, 8)
+        self.s.memo = <Memo*>mapped(self.buffers, "memo", MEMO_SLOTS * sizeof(Memo))
+        self.s.cover_table = <int64_t*>mapped(self.buffers, "cover", COVER_CELLS * 8)
+        self.s.search_ints = <int32_t*>mapped(self.buffers, "search", SEARCH_CELLS * (2 + MAX_LEVELS) * 4)
+        self.s.search_sums = <double*>mapped(self.buffers, "sums", SEARCH_CELLS * 3 * 8)
 
     cdef void* scratch(self, str name, Py_ssize_t items, Py_ssize_t item_size) except NULL:
         """Zeroed memory that costs nothing until it is touched."""
