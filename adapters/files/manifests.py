@@ -73,7 +73,7 @@ class Unpacker(Struct):
                         yield manifest
                     continue
                 items = value.items or []
-                kind = kind.removesuffix("List")
+                kind = kind.removesuffix("List") if kind.endswith("List") else ""
             if not isinstance(items, list):
                 if items is not None and not self.found:
                     self.problems.append(f"{origin}: expected an object or a list of objects, got {_excerpt(items)}")
@@ -108,10 +108,12 @@ class Unpacker(Struct):
 def _is_list(head: _Header, kind: Any) -> bool:
     if not kind:
         return isinstance(head.items, list)
-    if not isinstance(kind, str) or not kind.endswith("List"):
+    if not isinstance(kind, str):
         return False
-    # A custom kind such as AllowList has a name; a list has none.
+    # A custom kind such as AllowList has a name; a list has none, even if its kind is misspelt.
     named = isinstance(head.metadata, _Metadata) and head.metadata.name
+    if not kind.endswith("List"):
+        return isinstance(head.items, list) and not named
     return kind == "List" or isinstance(head.items, list) or not named
 
 

@@ -224,3 +224,9 @@ assert len(list(load([{JSON.encode()!r}], []))) == 4
 assert not {{"yaml", "ryml", "kubernetes"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kind", ["LIST", "list", "List "])
+def test_a_misspelt_list_does_not_lose_its_items(kind):
+    items = [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}}]
+    assert rows({"apiVersion": "v1", "kind": kind, "items": items}) == rows(items) != []
