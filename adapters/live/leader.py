@@ -40,6 +40,7 @@ class Elector:
         self._lease = _Lease({"name": name})
         self._changed = 0.0
         self._valid_until = 0.0
+        self._wrote = False
         self._deposed = asyncio.Event()
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         #: The last look at the Lease succeeded.
@@ -95,7 +96,10 @@ class Elector:
     async def _claim(self, renewing: bool = False) -> bool:
         began = time.monotonic()
         try:
-            await self._read()
+            # A renewal needs no read while the last write's version holds: if that is stale, the write is refused.
+            is_known, self._wrote = renewing and self._wrote, False
+            if not is_known:
+                await self._read()
             self.in_touch = True
             terms = self._lease.spec
             now = timestamp("microseconds")
@@ -134,4 +138,4 @@ class Elector:
         """A PUT also creates a Lease, which lets a role allow just this name."""
         body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self._lease.metadata}
         reply = await self._client.send("PUT", self._path, body | {"spec": terms}, patience=self._duration / 3)
-        self._lease = decode(reply, _Lease)
+        self._lease, self._wrote = decode(reply, _Lease), True

@@ -1,6 +1,7 @@
 """The live scheduler: stands by, leads while it holds the lease, and stops cleanly."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -48,7 +49,9 @@ class Service:
             if options.dry_run:
                 await self._serve(client, stop)
             else:
-                self._elector = Elector(client, options.namespace, names[0], options.lease_duration)
+                # With connections of its own, a renewal never waits for a handshake behind a burst of bindings.
+                aside = await stack.enter_async_context(connect(credentials))
+                self._elector = Elector(aside, options.namespace, names[0], options.lease_duration)
                 await self._compete(client, self._elector, stop)
         logs.info("stopped")
 
@@ -66,6 +69,7 @@ class Service:
                 await elector.release()
             else:
                 logs.warning("lost the lease", identity=elector.identity)
+                gc.collect()  # The old copy of the cluster is full of cycles, and the next would come on top of it.
 
     async def _serve(self, client: Client, stop: asyncio.Event) -> None:
         self._term = Term(client, self._make_planner(), self._config, self._options, self.metrics)

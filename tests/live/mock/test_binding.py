@@ -138,6 +138,18 @@ def test_a_leader_that_cannot_renew_stops_before_its_lease_ends(api, proxy, laun
     api.all_bound("a", 1)
 
 
+def test_a_renewal_is_one_call_and_survives_a_conflict(api, proxy, launch, said):
+    def calls():
+        return [call.method for call in proxy.calls if call.path == LEASE]
+
+    launch(lease_duration=6)
+    until(lambda: len(calls()) >= 3)
+    assert calls()[:3] == ["GET", "PUT", "PUT"]
+    api.patch(LEASE, {"metadata": {"labels": {"edited": "yes"}}})
+    until(lambda: calls()[3:].count("GET") and calls()[-1] == "PUT")
+    assert not said("lost the lease")
+
+
 def test_shutdown_finishes_the_gang_in_hand_and_begins_no_other(api, proxy, launch):
     api.create(*nodes(6), *gang("first", 3), *gang("second", 3))
     release = proxy.stall_bindings(after=1)
