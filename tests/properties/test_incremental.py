@@ -12,6 +12,7 @@ from ..reference.churn import Churn
 from ..reference.cluster import key, pod_key
 from ..reference.outcome import decisions, loaded, unordered
 from ..reference.workloads import gang_name, labels_of
+from ..reference.world import World
 
 SHAPES = [{b.GPU: 1}, {b.GPU: 4, "cpu": "12"}, {"cpu": "1", "memory": "16Gi"}]
 GANG_COLUMNS = ("namespace", "name", "state", "placed", "running", "minimum", "desired", "reason")
@@ -118,12 +119,26 @@ class History:
         self.scheduler.forget(rows)
         self.settle()
 
-    def fresh(self):
+    def as_bound(self):
         bound = {at: as_planned(self.objects[at], row) for at, row in self.pods.items()}
         made = [as_planned(b.job_pod(self.job(name), rank), row) for (name, rank), row in self.placeholders.items()]
-        return loaded(*(self.objects | bound).values(), made, **self.config)
+        return [*(self.objects | bound).values(), *made]
+
+    def fresh(self):
+        return loaded(self.as_bound(), **self.config)
+
+    def forget_stranded_heirs(self):
+        """A cycle plans these again in their gang's turn, which no fresh load can show."""
+        world = World(self.as_bound())
+        free = world.free(world.running)
+        fits = {m.name: world.allows(m, node) and min(free[node].values()) >= 0 for m, node in world.running.items()}
+        stranded = [at for at, row in self.pods.items() if row["uid"] in self.heirs and not fits[row["pod"]]]
+        self.scheduler.forget([self.pods.pop(at) for at in stranded])
+        self.settle()
 
     def schedule(self):
+        if self.heirs:
+            self.forget_stranded_heirs()
         fresh, story = self.fresh(), "\n".join(self.log)
         assert unordered(self.scheduler.capacity(SHAPES)) == unordered(fresh.capacity(SHAPES)), story
         found, expected = (decisions(each.schedule(), GANG_COLUMNS) for each in (self.scheduler, fresh))
