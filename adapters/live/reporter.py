@@ -29,14 +29,14 @@ class Reporter:
         self._reasons: dict[Key, str] = {}
         self._warnings: set[tuple[str, str, str, str]] = set()
         self._counted: set[str] = set()
-        #: Pods that are bound, though the watch has not shown it yet.
-        self._just_bound: set[Key] = set()
+        #: The uids of pods that are bound, though the watch has not shown it yet. A name may be used again.
+        self._just_bound: dict[Key, str | None] = {}
 
     def bound(self, members: list[Placement], since: float | None) -> None:
         pods = [pod for placement in members if (pod := self._mirror.pod(placement.key))]
         if not pods:
             return
-        self._just_bound.update(placement.key for placement in members)
+        self._just_bound.update((placement.key, placement.uid) for placement in members)
         first = members[0]
         nodes = sorted({placement.node for placement in members})
         message = f"bound {len(members)} pod(s) to {', '.join(nodes[:8])}{', ...' if len(nodes) > 8 else ''}"
@@ -60,9 +60,12 @@ class Reporter:
         for verdict in verdicts.values():
             if verdict["state"] == "Preempting":
                 verdict["reason"], verdict["message"] = "Preempting", verdict["message"] or "its victims are ending"
-        self._just_bound &= self._mirror.waiting.keys()
+        waiting = self._mirror.waiting
+        self._just_bound = {
+            key: uid for key, uid in self._just_bound.items() if key in waiting and waiting[key].uid == uid
+        }
         self._conditions.prune()
-        ours = self._report_pods(verdicts, nominations, busy | self._just_bound)
+        ours = self._report_pods(verdicts, nominations, busy | self._just_bound.keys())
         ours |= self._report_workloads(verdicts)
         self._log(plan, {key: verdicts[key] for key in ours})
         self._measure([verdicts[key] for key in ours], verdicts, nominations, holds)
