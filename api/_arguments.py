@@ -1,12 +1,14 @@
 """Checks and converts what callers pass."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
-from gangpack.adapters.kubernetes.quantity import amounts
+from gangpack.adapters.devices.pods import with_share
+from gangpack.adapters.kubernetes.quantity import all_millis, rounded_amounts
 from gangpack.adapters.kubernetes.shape import shape_of_spec
 from gangpack.engine.errors import InputError
 from gangpack.engine.model import Shape
@@ -14,6 +16,7 @@ from gangpack.engine.model import Shape
 from ._plan import Plan
 
 Time = float | datetime | None
+_LARGEST = sys.float_info.max
 
 
 def seconds(now: Time) -> float | None:
@@ -21,7 +24,7 @@ def seconds(now: Time) -> float | None:
         if now.utcoffset() is None:
             raise InputError("now: a datetime needs a time zone")
         return now.timestamp()
-    if now is not None and (isinstance(now, bool) or not isinstance(now, int | float) or not math.isfinite(now)):
+    if now is not None and (isinstance(now, bool) or not isinstance(now, int | float) or not abs(now) <= _LARGEST):
         raise InputError(f"now: {now!r} is neither Unix seconds nor a datetime")
     return now
 
@@ -29,7 +32,7 @@ def seconds(now: Time) -> float | None:
 def duration(name: str, value: float | None) -> float:
     if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0):
         raise InputError(f"{name}: {value!r} is not a number of seconds")
-    return math.inf if value is None else value
+    return math.inf if value is None or value > _LARGEST else value
 
 
 def optional_text(name: str, value: str | None) -> str | None:
@@ -38,14 +41,35 @@ def optional_text(name: str, value: str | None) -> str | None:
     return value
 
 
-def shapes_of(shapes: Iterable[Mapping[str, Any]]) -> list[tuple[Shape, bool]]:
+def names(name: str, value: object) -> list[str]:
+    if not isinstance(value, Iterable):
+        raise InputError(f"{name}: {value!r} is not a list of names")
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _bare_shape(requests: Mapping[str, Any], gpu: str, where: str) -> Shape:
+    """Less than one GPU is a share of a card."""
+    if not all(isinstance(resource, str) for resource in requests):
+        raise InputError(f"{where}: the names of resources must be text")
+    thousandths = all_millis(requests, where)
+    whole, share = divmod(thousandths.get(gpu, 0), 1000)
+    if not share:
+        return Shape(rounded_amounts(thousandths))
+    if whole:
+        raise InputError(f"{where}[{gpu}]: {requests[gpu]!r} is neither whole GPUs nor a fraction of one")
+    return with_share(Shape(rounded_amounts(thousandths | {gpu: 0})), share)
+
+
+def shapes_of(shapes: Iterable[Mapping[str, Any]], gpu: str) -> list[tuple[Shape, bool]]:
     """Each shape, and whether it was given as bare resources."""
+    if not isinstance(shapes, Iterable):
+        raise InputError(f"shapes: {shapes!r} is not a list of shapes")
     found = []
     for place, each in enumerate([shapes] if isinstance(shapes, Mapping) else shapes):
         if not isinstance(each, Mapping):
             raise InputError(f"shapes[{place}]: is neither a dict of resources nor a pod spec")
         if "containers" not in each:
-            found.append((Shape(amounts(each, f"shapes[{place}]")), True))
+            found.append((_bare_shape(each, gpu, f"shapes[{place}]"), True))
             continue
         shape = shape_of_spec(each)
         if shape.ports or shape.affinity or shape.anti_affinity or shape.spread or shape.volumes:

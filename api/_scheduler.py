@@ -17,7 +17,7 @@ from gangpack.engine.report.capacity import capacity_table
 from gangpack.engine.report.queues import queue_table
 from gangpack.engine.report.stranded import gpu_table
 
-from ._arguments import Time, duration, optional_text, planned_pods, seconds, shapes_of
+from ._arguments import Time, duration, names, optional_text, planned_pods, seconds, shapes_of
 from ._exclusive import Exclusive
 from ._plan import Plan
 
@@ -97,7 +97,7 @@ class Scheduler:
 
     def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
         """How many pods of each shape fit in each domain. A shape is a dict of resources or a pod spec."""
-        given = None if shapes is None else shapes_of(shapes)
+        given = None if shapes is None else shapes_of(shapes, self._config.gpu_resource)
         with self._lock:
             given = given and [(self._projector.fenced(shape), is_bare) for shape, is_bare in given]
             return capacity_table(self._engine.state, given)
@@ -145,8 +145,7 @@ class Scheduler:
             earlier = Scheduler(self._config, partial=True)
             earlier.apply(since)
         listed = None if inventory is None else read_inventory(inventory)
-        ignored = [ignore] if isinstance(ignore, str) else list(ignore)
-        return audit(self.fork()._engine, listed, earlier._engine if earlier else None, ignored)
+        return audit(self.fork()._engine, listed, earlier._engine if earlier else None, names("ignore", ignore))
 
     def topology(self, tree: str | None = None) -> pa.Table:
         """Each node's domains in one tree: `labels`, `hypernodes`, or the name of a Topology."""

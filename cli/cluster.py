@@ -22,7 +22,7 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
 
 def load_credentials(args: argparse.Namespace) -> "Credentials":
     if missing := [name for name in ("kubernetes", "aiohttp", "prometheus_client") if find_spec(name) is None]:
-        raise InputError(f"this command needs {', '.join(missing)}: pip install 'gangpack[live]'")
+        raise InputError(f"this command needs {', '.join(missing)}: pip install '.[live]'")
     from ..adapters.live.credentials import Credentials
 
     return Credentials(args.kubeconfig, args.context)

@@ -48,8 +48,15 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
         text = module.__doc__ or ""
         command = subparsers.add_parser(str(name), help=text.partition("\n")[0], description=text, allow_abbrev=False)
         module.configure(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, parser=command)
     return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Flags may stand between a command's other arguments, which argparse allows only without subcommands."""
+    args, rest = build_parser(argv[0] if argv else None).parse_known_args(argv)
+    command: argparse.ArgumentParser = args.parser
+    return command.parse_intermixed_args(argv[1:]) if rest else args
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         argv = sys.argv[1:]
         prepare_process()
-    args = build_parser(argv[0] if argv else None).parse_args(argv)
+    args = parse(argv)
     try:
         status: int = args.run(args)
         sys.stdout.flush()

@@ -37,6 +37,11 @@ def with_cards(shape: Shape, annotations: Labels, gpu: str, *, bound: bool = Fal
     return _asked(shape, tuple(pair for pair in annotations.items() if pair[0] in ANNOTATIONS), gpu, bound)
 
 
+def with_share(shape: Shape, milli: int) -> Shape:
+    """As a pod with a `gpu-fraction` of these thousandths asks."""
+    return confined(replace(shape, cards=Cards(1, milli, memory_milli=milli)), mechanisms.FOR_KAI)
+
+
 @lru_cache(maxsize=4096)
 def _asked(shape: Shape, pairs: tuple[tuple[str, str], ...], gpu: str, bound: bool) -> Asked:
     annotations = dict(pairs)

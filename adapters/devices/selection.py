@@ -45,7 +45,7 @@ def program(expression: str) -> "Program":
     try:
         from .cel import Program
     except ImportError:
-        raise InputError("needs the CEL library: pip install 'gangpack[dra]'") from None
+        raise InputError("needs the CEL library: pip install '.[dra]'") from None
     return Program(expression)
 
 

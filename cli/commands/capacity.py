@@ -9,6 +9,7 @@ from collections import defaultdict
 import gangpack
 import pyarrow as pa
 
+from ...engine.report.messages import level_title
 from .. import options
 from ..output import report, write_table
 from ..tables import rows, values, write_tables
@@ -45,10 +46,8 @@ def run(args: argparse.Namespace) -> int:
     if not table.num_rows:
         report("no pods are waiting: name a shape with --shape")
     if args.level is not None:
-        levels = dict.fromkeys(values(table, "level") + values(gpus, "level"))
-        if levels and args.level not in levels:
-            raise gangpack.InputError(f"--level: {args.level!r} is not one of {', '.join(levels)}")
-        table, gpus = one_level(table, args.level), one_level(gpus, args.level)
+        level = level_named(args.level, list(dict.fromkeys(values(table, "level") + values(gpus, "level"))))
+        table, gpus = one_level(table, level), one_level(gpus, level)
     if args.output == "json":
         write_tables(capacity=table, gpus=gpus)
     elif args.level is None:
@@ -58,6 +57,15 @@ def run(args: argparse.Namespace) -> int:
         write_table(("SHAPE", "DOMAIN", "NODES", "PODS"), rows(table, "shape", "domain", "nodes", "pods"))
         write_gpus(gpus, "model", "domain")
     return 0
+
+
+def level_named(name: str, levels: list[str]) -> str:
+    if name in levels or not levels:
+        return name
+    meant = [level for level in levels if level_title(level) == name]
+    if len(meant) != 1:
+        raise gangpack.InputError(f"--level: {name!r} is not one of {', '.join(meant or levels)}")
+    return meant[0]
 
 
 def one_level(table: pa.Table, wanted: str) -> pa.Table:

@@ -29,6 +29,8 @@ def run(args: argparse.Namespace) -> int:
             for m in records(moves)
         ]
         write_table(("GOAL", "POD", "FROM", "TO", "GPUS", "STALLED", "GAIN"), lines)
+    elif args.gang:
+        print("It needs no moves, or none were found that let it start. `gangpack explain` says what is in its way.")
     else:
         print("No helpful moves were found. Only pods that a controller would recreate can move.")
     return 0

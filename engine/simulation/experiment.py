@@ -106,7 +106,7 @@ def tasks_of(study: Study, trace: pa.Table | None, cluster: Sequence[Row] | None
     for name, policy in policies.items():
         world.layout.span_named(policy.level, f"policies: {name}: level")
     if trace is None:
-        trace = generate(study, world.layout)
+        trace = generate(study, world)
     tasks = [Task(world, trace, study, policy, name) for name, policy in policies.items()]
     if study.sweep:
         variants = {NO_LEVEL: structs.replace(first, locality="prefer") if first.locality == "require" else first}

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from ..errors import InputError
 from .draws import JOBS, OUTAGES, stream
-from .layout import Layout
 from .study import Study
 from .trace import trace_table
+from .world import World
 
 #: How often each number of GPUs is asked for. Those over a quarter of the cluster are left out.
 SIZES = {1: 350, 2: 150, 4: 120, 8: 180, 16: 80, 32: 60, 64: 35, 128: 15, 256: 7, 512: 2, 1024: 1}
@@ -24,9 +24,9 @@ class Outage(NamedTuple):
     node: int
 
 
-def generate(study: Study, layout: Layout) -> pa.Table:
+def generate(study: Study, world: World) -> pa.Table:
     """Poisson arrivals with log-normal durations. The n-th tenant submits one n-th as many jobs as the first."""
-    settings, draws = study.generator, stream(study.seed, JOBS)
+    settings, layout, draws = study.generator, world.layout, stream(study.seed, JOBS)
     count = settings.jobs
     sizes = [size for size in SIZES if size <= max(1, layout.total // 4)]
     weights = np.array([SIZES[size] for size in sizes])
@@ -34,7 +34,7 @@ def generate(study: Study, layout: Layout) -> pa.Table:
     durations = np.clip(draws.lognormal(np.log(MEDIAN_DURATION), 1.2, count), *DURATIONS).round()
     gaps = draws.exponential(1, count)
     period = float((gpus * durations).sum()) / (settings.load * layout.total)
-    names = list(study.quotas) or [f"tenant-{number + 1}" for number in range(settings.tenants)]
+    names = list(study.quotas) or world.tenants() or [f"tenant-{number + 1}" for number in range(settings.tenants)]
     activity = 1 / np.arange(1, len(names) + 1)
     tenants = draws.choice(len(names), count, p=activity / activity.sum())
     node = int(layout.gpus.max())

@@ -19,6 +19,10 @@ class World(NamedTuple):
     #: The manifests' own queues, with what they refer to. Empty if they have none.
     queueing: tuple[Row, ...]
 
+    def tenants(self) -> list[str]:
+        """The names of those queues that take gangs."""
+        return sorted({row.name for row in self.queueing if type(row) is Queue and row.takes_gangs})
+
 
 def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
     """`rows` are those of the cluster's manifests, or null for the study's even cluster. It starts empty."""

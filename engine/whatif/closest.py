@@ -44,7 +44,7 @@ class _Leaf(NamedTuple):
 def closest_domains(box: Sandbox, loaded: Loaded, option: int, leaves: dict[int, Funnel]) -> list[Candidate]:
     """For each part of the gang that requires a level, or else for all of it in the whole cluster."""
     summary, arrays = loaded.summary, box.arrays
-    if not summary or not leaves:
+    if not summary or not leaves or not box.state.cluster.nodes.present.any():
         return []
     first = arrays.options.rows["first_fit"][summary.options.first + option]
     fits = arrays.fits.rows[first : first + len(summary.parts)]

@@ -132,3 +132,18 @@ assert state() == before
 assert not {"numba", "kubernetes"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], input=scenarios.as_json(scenarios.fleet(16, 1)), check=True)
+
+
+@pytest.mark.parametrize(
+    ("method", "argument", "value"),
+    [
+        ("capacity", "shapes", 5),
+        ("capacity", "shapes", [{1: 1}]),
+        ("audit", "ignore", None),
+        ("schedule", "now", 9**400),
+    ],
+    ids=["shapes", "resource", "ignore", "now"],
+)
+def test_a_bad_argument_is_named(method, argument, value):
+    with pytest.raises(gangpack.InputError, match=f"^{argument}"):
+        getattr(gangpack.Scheduler(), method)(**{argument: value})

@@ -24,6 +24,18 @@ def test_capacity_tables(cli, demo):
     assert ["b/b1", "4", "5"] in [line.split()[-3:] for line in listing.splitlines()]
 
 
+@pytest.mark.parametrize(("short", "label"), [("rack", RACK), ("node", "kubernetes.io/hostname")])
+def test_capacity_takes_a_level_by_its_short_name(cli, demo, short, label):
+    assert cli("capacity", demo, "--level", short, "-o", "json").json == (
+        cli("capacity", demo, "--level", label, "-o", "json").json
+    )
+
+
+def test_capacity_counts_fractions_of_a_card(cli, demo):
+    [row] = cli("capacity", demo, "--shape", "nvidia.com/gpu=0.3", "--level", "cluster", "-o", "json").json["capacity"]
+    assert (row["shape"], row["pods"]) == ("card-share=0.3", 82 * 3)
+
+
 def test_capacity_defaults_to_waiting_shapes(cli, demo):
     rows = cli("capacity", demo, "--level", "cluster", "-o", "json").json["capacity"]
     assert sorted(row["pods"] for row in rows) == [9, 41]
@@ -37,6 +49,7 @@ def test_capacity_defaults_to_waiting_shapes(cli, demo):
         ("--shape", "cpu=1,cpu=2", "twice"),
         ("--shape", "cpu=lots", "lots"),
         ("--shape", "cpu=-1", "cpu"),
+        ("--shape", "nvidia.com/gpu=1.5", "neither whole GPUs nor a fraction"),
         ("--level", "row", RACK),
     ],
 )

@@ -32,6 +32,13 @@ def test_each_config_is_a_column(cli, contest, tmp_path):
     assert starts == {"best-effort": 260, "fifo": 100, "patient": 100}
 
 
+def test_generated_jobs_go_to_the_clusters_own_queues(cli, demo, tmp_path):
+    (tmp_path / "study.yaml").write_text("generator: {jobs: 30}")
+    tables = cli("simulate", "--study", tmp_path / "study.yaml", "--cluster", demo, "-o", "json").json
+    assert {row["tenant"] for row in tables["tenants"]} == {"product", "research"}
+    assert tables["summary"][0]["finished"] == 30
+
+
 def test_parquet_holds_what_json_does(cli, contest, tmp_path):
     tables = cli(*contest, "--workers", 1, "--sweep", "-o", "json", "--parquet", tmp_path / "out").json
     assert tables.pop("version") == 1

@@ -292,4 +292,4 @@ def test_without_the_library_selectors_are_unsupported():
         f"[row] = gangpack.schedule({objects!r}).gangs.to_pylist(); print(row['reason'], row['message'])"
     )
     said = subprocess.run([sys.executable, "-P", "-c", script], check=True, capture_output=True, text=True).stdout
-    assert said.startswith("Unsupported") and "gangpack[dra]" in said
+    assert said.startswith("Unsupported") and ".[dra]" in said

@@ -63,3 +63,16 @@ def test_defrag_lists_moves_with_cost_and_gain(cli, manifests):
     assert cli("defrag", path).line("free") == "free node a2 default/two a2 a1 2 0 8 free GPUs"
     assert cli("defrag", path, "--gang", "big").line("start").endswith("a2 a1 2 0 default/big places 1 pod")
     assert cli("defrag", path, "--level", "row").status == 2
+
+
+def test_flags_may_stand_between_other_arguments(cli, demo):
+    files = sorted(demo.iterdir())
+    for command in (["explain", "finetune"], ["schedule"], ["topology"]):
+        expected = cli(*command, demo, "-o", "json").json
+        assert cli(*command, "-o", "json", demo).json == expected
+        assert cli(*command, files[0], "-o", "json", *files[1:]).json == expected
+        assert "unrecognized arguments: --nope" in cli(*command, demo, "--nope").err
+
+
+def test_defrag_does_not_blame_controllers_for_a_gang_that_needs_no_moves(cli, demo):
+    assert cli("defrag", demo, "--gang", "pretrain").out.startswith("It needs no moves")

@@ -263,3 +263,14 @@ def test_an_unclear_question_is_refused(arguments, message):
     scheduler = loaded(RACKS, b.pod("running", on="a1"), [b.pod("twin", namespace=each) for each in "xy"])
     with pytest.raises(gangpack.InputError, match=message):
         scheduler.explain(**arguments)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_cluster_without_nodes_is_explained(case):
+    objects = [each for each in flatten(b.fabric(), CASES[case][2]) if each["kind"] != "Node"]
+    emptied = loaded(RACKS, objects)
+    emptied.delete(RACKS[0])
+    for scheduler in (loaded(objects), emptied):
+        found = scheduler.explain("gang")
+        assert (found.fits, found.domains.num_rows) == (False, 0) and found.obstacles.num_rows
+        assert scheduler.defrag("gang").num_rows == scheduler.defrag().num_rows == 0
