@@ -24,7 +24,8 @@ def simulate(
     from gangpack.adapters.devices.projector import unused
     from gangpack.adapters.traces.jobs import read_trace
     from gangpack.adapters.traces.study import read_study
-    from gangpack.engine.simulation.experiment import cluster_config, combine, perform_all, tasks_of
+    from gangpack.engine.simulation.combining import combine
+    from gangpack.engine.simulation.experiment import cluster_config, perform_all, tasks_of
 
     settings = read_study(study)
     config = cluster_config(settings)

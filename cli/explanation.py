@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ..engine.report.messages import level_title
-from .output import Cell, counted, printable, qualified, write_table
+from ..engine.report.words import counted
+from .output import Cell, printable, qualified, write_table
 from .tables import records, rows, values
 
 if TYPE_CHECKING:

@@ -34,6 +34,10 @@ def add_output(parser: argparse.ArgumentParser, *more: str) -> None:
     parser.add_argument("-o", "--output", choices=("table", "json", *more), default="table", help="default: table")
 
 
+def add_now(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--now", type=moment, metavar="TIME", help="the time, as RFC 3339 or Unix seconds")
+
+
 def load_config(args: argparse.Namespace) -> gangpack.Config:
     """The settings of `--config`, with any `--scheduler-name` in place of its `scheduler_names`."""
     config = gangpack.Config() if args.config is None else read_config(args.config)

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from ..engine.report.words import counted as counted
-
 Cell = str | int | float | None
 
 
@@ -21,16 +19,13 @@ def report(message: str) -> None:
     print(f"gangpack: {printable(message)}", file=sys.stderr)
 
 
-def report_warnings(warnings: Iterable[Sequence[str]]) -> None:
-    """Each is a kind, namespace, name and message."""
-    for kind, namespace, name, message in warnings:
-        subject = " ".join(filter(None, (kind, qualified(namespace, name))))
-        report(f"warning: {subject}: {message}" if subject else f"warning: {message}")
-
-
 def write_json(value: object) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.writelines((msgspec.json.encode(value), b"\n"))
+
+
+def write_manifests(items: Sequence[object]) -> None:
+    write_json({"apiVersion": "v1", "kind": "List", "items": items})
 
 
 def write_table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import gangpack
 
-from .output import counted, qualified, write_table
+from ..engine.report.words import counted
+from .output import qualified, write_table
 from .tables import records, rows, values
 
 

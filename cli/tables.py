@@ -1,4 +1,4 @@
-"""Takes values out of Arrow tables, a column at a time."""
+"""Takes values out of Arrow tables, a column at a time, and prints them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from .output import write_json
+from .output import qualified, report, write_json
 
 #: The format of every command's JSON.
 VERSION = 1
@@ -34,3 +34,9 @@ def records(table: pa.Table) -> list[Any]:
 
 def write_tables(**tables: pa.Table) -> None:
     write_json({"version": VERSION, **{name: records(table) for name, table in tables.items()}})
+
+
+def report_warnings(warnings: pa.Table) -> None:
+    for kind, namespace, name, message in rows(warnings, "kind", "namespace", "name", "message"):
+        subject = " ".join(filter(None, (kind, qualified(namespace, name))))
+        report(f"warning: {subject}: {message}" if subject else f"warning: {message}")

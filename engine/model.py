@@ -19,7 +19,6 @@ CORDON = "node.kubernetes.io/unschedulable"
 NODE_NAME = "metadata.name"
 #: A label that says how a node's GPUs are served. Selectors on it follow from a pod's requests.
 SERVED_BY = "gangpack.io/gpus-served-by"
-CORDON = "node.kubernetes.io/unschedulable"
 #: A level that stands for the narrowest tier of the domain tree.
 LOWEST_TIER = "tier:lowest"
 #: The `shares` queue that exists even without a row.

@@ -37,9 +37,9 @@ def test_python_examples(page, monkeypatch):
 @pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/explain.md", "docs/audit.md"])
 def test_shown_output_is_real(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    sessions = [block.split("\n", 1) for block in blocks(page, "console")]
-    assert sessions
-    for command, shown in sessions:
+    examples = [block.split("\n", 1) for block in blocks(page, "console")]
+    assert examples
+    for command, shown in examples:
         assert main(shlex.split(command.removeprefix("$ gangpack "))) == command.startswith("$ gangpack audit")
         assert capsys.readouterr().out == shown
 

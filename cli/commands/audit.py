@@ -10,8 +10,8 @@ import msgspec
 from ...engine.report.words import some
 from .. import options
 from ..cluster import add_files_or_cluster, load_files_or_cluster
-from ..output import report_warnings, write_json, write_table
-from ..tables import records, rows, write_tables
+from ..output import write_json, write_table
+from ..tables import records, report_warnings, write_tables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = options.load_config(args)
     found = load_files_or_cluster(args, config).audit(inventory=args.inventory, since=args.since, ignore=args.ignore)
-    report_warnings(rows(found.warnings, "kind", "namespace", "name", "message"))
+    report_warnings(found.warnings)
     if args.output == "json":
         write_tables(findings=found.findings, warnings=found.warnings)
     elif args.output == "config":

@@ -8,8 +8,9 @@ import gangpack
 
 from ...bench.runner import Measurement, generate, measure
 from ...bench.scenarios import DEFAULT_NODES, SCENARIOS
+from ...engine.report.words import counted
 from .. import options
-from ..output import counted, write_json
+from ..output import write_json
 from ..tables import VERSION
 
 MAX_NODES = 1_000_000

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--gang", metavar="[NAMESPACE/]NAME", help="make room for this waiting gang")
     goal.add_argument("--level", help="free whole domains of this level (default: node)")
-    parser.add_argument("--now", type=options.moment, metavar="TIME", help="the time, which minimum_run_time needs")
+    options.add_now(parser)
 
 
 def run(args: argparse.Namespace) -> int:

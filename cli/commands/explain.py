@@ -8,8 +8,8 @@ import argparse
 from .. import options
 from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..explanation import TABLES, write_explanation
-from ..output import report_warnings, write_json
-from ..tables import VERSION, records, rows
+from ..output import write_json
+from ..tables import VERSION, records, report_warnings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,13 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_files_or_cluster(parser)
     options.add_scheduler_name(parser)
     options.add_output(parser)
-    parser.add_argument("--now", type=options.moment, metavar="TIME", help="the time, as RFC 3339 or Unix seconds")
+    options.add_now(parser)
     parser.add_argument("--fail-on-pending", action="store_true", help="exit with status 1 unless the gang fits now")
 
 
 def run(args: argparse.Namespace) -> int:
     found = load_files_or_cluster(args, options.load_config(args)).explain(args.name, now=args.now)
-    report_warnings(rows(found.warnings, "kind", "namespace", "name", "message"))
+    report_warnings(found.warnings)
     if args.output == "json":
         write_json({"version": VERSION, "fits": found.fits, **{name: records(getattr(found, name)) for name in TABLES}})
     else:

@@ -10,9 +10,9 @@ import gangpack
 
 from .. import options
 from .. import report as html
-from ..output import report, report_warnings, write_json
+from ..output import report, write_manifests
 from ..plan_table import write_plan
-from ..tables import rows, values, write_tables
+from ..tables import report_warnings, values, write_tables
 
 TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings")
 
@@ -20,7 +20,7 @@ TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings")
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_input(parser)
     options.add_output(parser, "bindings", "kueue")
-    parser.add_argument("--now", type=options.moment, metavar="TIME", help="the time, as RFC 3339 or Unix seconds")
+    options.add_now(parser)
     parser.add_argument("--history", type=Path, metavar="FILE", help="usage history to read, if it exists, and update")
     parser.add_argument("--fail-on-pending", action="store_true", help="exit with status 1 if any gang waits")
     html.add_report(parser)
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     plan = scheduler.schedule(now=args.now)
     if args.history:
         save_history(scheduler, args.history)
-    report_warnings(rows(plan.warnings, "kind", "namespace", "name", "message"))
+    report_warnings(plan.warnings)
     if args.report:
         html.write_schedule(args.report, scheduler, plan)
     write(plan, args.output)
@@ -66,6 +66,6 @@ def write(plan: gangpack.Plan, output: str) -> None:
         write_tables(**{name: getattr(plan, name) for name in TABLES})
     else:
         items = plan.to_kubernetes() if output == "bindings" else plan.to_kueue()
-        write_json({"apiVersion": "v1", "kind": "List", "items": items})
+        write_manifests(items)
         if output == "bindings" and len(items) < plan.bindings.num_rows:
             report(f"{plan.bindings.num_rows - len(items):,} of the planned pods do not exist yet, and get no Binding")

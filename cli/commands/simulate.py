@@ -4,12 +4,8 @@ Without a trace, jobs are generated. Without --cluster, the nodes are equal and 
 """
 
 import argparse
-import multiprocessing
-import os
-import signal
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import gangpack
@@ -21,7 +17,7 @@ from ...adapters.files.atomic import write_atomically
 from ...adapters.traces.jobs import read_weights
 from ...adapters.traces.study import policy_named, read_study
 from ...engine.simulation.study import MOST_GPUS, POLICIES, Policy, Study, Sweep
-from .. import options, report
+from .. import executors, options, report
 from ..comparison import write_comparison
 from ..tables import VERSION, values, write_tables
 
@@ -76,28 +72,13 @@ def load_study(args: argparse.Namespace) -> Study:
     )
 
 
-@contextmanager
-def executor_for(args: argparse.Namespace, study: Study) -> Iterator[Executor | None]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = args.workers or cores
+def executor_for(args: argparse.Namespace, study: Study) -> AbstractContextManager[Executor | None]:
     if args.dask:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise gangpack.InputError("--dask needs Dask: pip install '.[dask]'") from None
-        try:
-            client = Client(args.dask, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise gangpack.InputError(f"--dask: {error}") from None
-        with client:
-            yield client.get_executor(pure=False)
-    elif workers > 1 and (study.sweep or len(study.policies) > 1):
-        # Arrow runs threads, which a fork would copy in mid-step. Ctrl-C should end the workers, not just their tasks.
-        context, interruptible = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_DFL)
-        with ProcessPoolExecutor(workers, context, signal.signal, interruptible) as pool:
-            yield pool
-    else:
-        yield None
+        return executors.on_dask(args.dask)
+    workers = args.workers or executors.cores()
+    if workers > 1 and (study.sweep or len(study.policies) > 1):
+        return executors.in_processes(workers)
+    return nullcontext()
 
 
 def run(args: argparse.Namespace) -> int:

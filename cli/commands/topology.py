@@ -14,7 +14,7 @@ from ...adapters import topologies
 from ...engine.report.messages import level_title
 from .. import options
 from ..cluster import add_files_or_cluster, load_files_or_cluster
-from ..output import Cell, report, write_json, write_table
+from ..output import Cell, report, write_manifests, write_table
 from ..tables import records, rows, write_tables
 
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         nodes = records(scheduler.topology(args.tree))
         write_table(("DOMAIN", "LEVEL", "NODES", "GPUS", "FREE"), _lines("cluster", "cluster", nodes, 0, args.nodes))
     else:
-        write_json({"apiVersion": "v1", "kind": "List", "items": _converted(scheduler, args)})
+        write_manifests(_converted(scheduler, args))
     return 0
 
 

@@ -7,8 +7,8 @@ import gangpack
 import pyarrow as pa
 from plotly import graph_objects
 
+from ...engine.report.words import counted
 from ..comparison import Section
-from ..output import counted
 from ..tables import rows, values
 from . import page
 from .cluster_map import REMARK, cluster_map

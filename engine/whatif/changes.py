@@ -14,8 +14,8 @@ from ..report.messages import level_title
 from ..report.words import counted, some
 from ..store import Id, name_in
 from . import edits
+from .clearing import make_room, victims_among
 from .closest import Candidate
-from .defrag import make_room, victims_among
 from .edits import Remedy, edited, smallest
 from .funnel import Funnel
 from .moving import Movables, moved
