@@ -1,11 +1,12 @@
 """Whose turn it is. Each queue offers its next gang, and siblings compete in a heap by priority and share."""
 
+from .growth cimport growth_turn
 from .parts cimport aim_at_minimum
 from .quota cimport pledge, share_of
 from .records cimport BY_BORROWING, BY_HEAD, BY_USE, Request
 from .refusals cimport follows_kin, is_still_refused
 from .state cimport Lane, fit_of, is_leaf, select_option
-from .turn cimport GROWS, REFUSED, first_turn, growth_turn, is_let_in
+from .turn cimport GROWS, REFUSED, first_turn, is_let_in
 
 
 cdef void clear_lanes(State* s) noexcept nogil:

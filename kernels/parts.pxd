@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t
 
-from .records cimport BOUND
+from .records cimport BOUND, LEAVING
 from .state cimport State, common_domain, fit_of, is_leaf, lacking, leaf_of
 
 
@@ -78,3 +78,13 @@ cdef inline int32_t home_of(State* s, int32_t part) noexcept nogil:
                 leaf = leaf_of(s.tree, s.pods[pod].node)
                 home = leaf if home < 0 else common_domain(s.tree, home, leaf)
     return home
+
+
+cdef inline bint has_torn_slices(State* s) noexcept nogil:
+    """Whether it has lost pods that are counted in whole slices. Only loading it again sorts out what is left."""
+    cdef int32_t leaf, pod
+    for leaf in range(s.root, s.parts[s.root].end if s.parts[s.root].have else 0):
+        for pod in range(s.parts[leaf].first_pod, s.parts[leaf].end_pod if fit_of(s, leaf).slices else 0):
+            if s.pods[pod].state == LEAVING:
+                return True
+    return False

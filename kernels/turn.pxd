@@ -11,4 +11,3 @@ cdef enum:
 
 cdef bint is_let_in(State* s, Gang* gang) noexcept nogil
 cdef int32_t first_turn(State* s, int32_t gang, int32_t blocker) noexcept nogil
-cdef bint growth_turn(State* s, int32_t gang, bint one_step) noexcept nogil

@@ -1,141 +1,22 @@
-"""One gang's turn: quota and placement in one step for each choice of flavors, then preemption, then reservation."""
+"""A gang's first turn in a cycle: it starts, preempts, keeps a promise, reserves or waits."""
 
 from libc.math cimport INFINITY, isnan
 
 from .attempt cimport attempt_well
-from .diagnose cimport diagnose, lacks_floor, no_domain_is_large_enough
-from .elastic cimport aim_at_next_step, aim_leaf_at, fits_in_full, grow, start
+from .diagnose cimport no_domain_is_large_enough
+from .elastic cimport start
 from .eligibility cimport survey_prospects
+from .flavors cimport explain, is_admissible, keep_promise, options_of, settle, try_preempting, try_starting
 from .heirs cimport disinherit, heirs_have_room
 from .ledger cimport note_change, note_upheaval, restate, undo
-from .parts cimport aim_at_minimum, is_satisfied, pods_needed
-from .preempt cimport on_allowed_nodes, preempt, promise_stands, room_is_ready
-from .quota cimport pledge, short_cell, within_deserved
-from .records cimport (
-    ADMITTED, ASSUMED, BLOCKED, INDEPENDENT, LEAVING, MORE_OPTIONS, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED,
-    SEARCH_LIMIT, UNANNOUNCED, WAITING, Outcome, Part,
-)
+from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied
+from .preempt cimport on_allowed_nodes, promise_stands, room_is_ready
+from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, WAITING, Outcome, Part
 from .refusals cimport follows_precedent, remember_refusal
 from .reserve cimport (
     close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve, reserver_in_the_way,
 )
-from .rules cimport next_shunning
-from .state cimport Range, fit_of, is_leaf, select_option
-
-
-cdef inline Range options_of(State* s, Gang* gang) noexcept nogil:
-    """A gang keeps the flavors that a cycle gave it. The engine has already ruled out others for running pods.
-
-    Independent pods may take other flavors in a later cycle.
-    """
-    if gang.traits & INDEPENDENT and not gang.promised and gang.touched_in != s.header.cycle:
-        return Range(0, gang.options)
-    if gang.touched_in and s.parts[gang.root].have:
-        return Range(gang.option, gang.option + 1)
-    return Range(0, gang.options)
-
-
-cdef inline bint settle(State* s, Gang* gang, int32_t option) noexcept nogil:
-    """Make the moves on the trail final."""
-    gang.option, gang.touched_in = option, s.header.cycle
-    s.trail_size = 0
-    note_change(s)
-    return True
-
-
-cdef inline bint must_borrow(State* s, Gang* gang) noexcept nogil:
-    cdef bint within
-    pledge(s, 1)
-    within = within_deserved(s, gang.queue)
-    pledge(s, -1)
-    return not within
-
-
-cdef inline bint is_admissible(State* s) noexcept nogil:
-    cdef Outcome ignored
-    return short_cell(s) < 0 and not lacks_floor(s, &ignored)
-
-
-cdef bint try_preempting(State* s, int32_t index, int32_t option) noexcept nogil:
-    cdef Gang* gang = &s.gangs[index]
-    select_option(s, index, option)
-    if not preempt(s):
-        return False
-    gang.promised = NOMINATED
-    settle(s, gang, option)
-    if room_is_ready(s):
-        keep_promise(s, gang)
-    return True
-
-
-cdef bint start_apart(State* s) noexcept nogil:
-    """Start away from the gangs that it would rather avoid, giving up the lightest of those wishes first."""
-    cdef bint started = False, gave_up = s.gave_up
-    s.shunning = next_shunning(s)
-    while s.shunning and not started:
-        started = start(s)
-        s.shunning = 0 if started else next_shunning(s)
-    s.gave_up = gave_up
-    return started or start(s)
-
-
-cdef bint try_options(State* s, int32_t index, bint in_full, bint borrowing) noexcept nogil:
-    cdef Gang* gang = &s.gangs[index]
-    cdef Range options = options_of(s, gang)
-    cdef int32_t option
-    for option in range(options.first, options.end):
-        select_option(s, index, option)
-        if is_admissible(s) and (borrowing or not must_borrow(s, gang)) and (not in_full or fits_in_full(s)):
-            if start_apart(s):
-                return settle(s, gang, option)
-        if borrowing and not in_full and option + 1 < options.end and not s.queues[gang.queue].avoid_preemption:
-            if try_preempting(s, index, option):
-                return True
-    return False
-
-
-cdef bint try_starting(State* s, int32_t index) noexcept nogil:
-    cdef Gang* gang = &s.gangs[index]
-    if gang.options > 1 and s.parts[gang.root].have == 0:
-        if s.parts[gang.root].waiting > pods_needed(s, gang.root):
-            if s.queues[gang.queue].avoid_borrowing and try_options(s, index, True, False):
-                return True
-            if try_options(s, index, True, True):
-                return True
-        if s.queues[gang.queue].avoid_borrowing and try_options(s, index, False, False):
-            return True
-    return try_options(s, index, False, True)
-
-
-cdef void explain(State* s, int32_t index) noexcept nogil:
-    """Record why the gang waits under the choice of flavors that got furthest."""
-    cdef Outcome* outcome = &s.outcomes[index]
-    cdef Range options = options_of(s, &s.gangs[index])
-    cdef Outcome other = outcome[0]
-    cdef bint never = True
-    cdef int32_t option
-    for option in range(options.first, options.end):
-        select_option(s, index, option)
-        diagnose(s, &other)
-        other.option, never = option, never and other.never
-        if option == options.first or (outcome.never and not other.never) or (
-            other.reason > outcome.reason and other.never <= outcome.never
-        ):
-            outcome[0] = other
-    outcome.never = never
-    if s.gangs[index].traits & MORE_OPTIONS:
-        outcome.reason, outcome.never, outcome.subject = SEARCH_LIMIT, False, options.end
-    select_option(s, index, outcome.option)
-
-
-cdef void keep_promise(State* s, Gang* gang) noexcept nogil:
-    cdef int32_t pod
-    for pod in range(s.parts[gang.root].first_pod, s.parts[gang.root].end_pod):
-        if s.pods[pod].state == NOMINATED:
-            s.pods[pod].flags |= UNANNOUNCED
-    restate(s, s.gang, NOMINATED, ASSUMED)
-    gang.promised = 0
-    settle(s, gang, gang.option)
+from .state cimport Range, select_option
 
 
 cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
@@ -223,16 +104,6 @@ cdef bint should_insist(State* s, Gang* gang) noexcept nogil:
     return s.header.hold_preferred > 0
 
 
-cdef bint has_torn_slices(State* s) noexcept nogil:
-    """Whether it has lost pods that are counted in whole slices. Only loading it again sorts out what is left."""
-    cdef int32_t leaf, pod
-    for leaf in range(s.root, s.parts[s.root].end if s.parts[s.root].have else 0):
-        for pod in range(s.parts[leaf].first_pod, s.parts[leaf].end_pod if fit_of(s, leaf).slices else 0):
-            if s.pods[pod].state == LEAVING:
-                return True
-    return False
-
-
 cdef bint is_let_in(State* s, Gang* gang) noexcept nogil:
     """Whether it has had its admission, from another controller or before it lost members."""
     return gang.traits & ADMITTED or (gang.short_since != INFINITY and s.parts[gang.root].have > 0)
@@ -292,44 +163,3 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         return GROWS
     queue_behind(&s.outcomes[index], blocker)
     return SETTLED
-
-
-cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
-    cdef Gang* gang = &s.gangs[index]
-    cdef Range options = options_of(s, gang) if gang.traits & INDEPENDENT else Range(gang.option, gang.option + 1)
-    cdef int32_t option, leaf, step
-    for option in range(options.first, options.end):
-        select_option(s, index, option)
-        if grow(s, one_step):
-            return settle(s, gang, option)
-    # Each independent pod may preempt, as a lone one would. A gang's surplus may not.
-    for option in range(options.first, options.end if gang.traits & INDEPENDENT else 0):
-        select_option(s, index, option)
-        for leaf in range(s.root, s.parts[s.root].end):
-            step = s.parts[leaf].step
-            if not is_leaf(s, leaf) or not aim_leaf_at(s, leaf, (s.parts[leaf].have // step + 1) * step):
-                continue
-            if try_preempting(s, index, option):
-                return True
-    return False
-
-
-cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
-    """Add pods above the minimum. True if the gang should have another turn."""
-    cdef Gang* gang = &s.gangs[index]
-    cdef bint again
-    select_option(s, index, gang.option)
-    aim_at_minimum(s)
-    if not is_satisfied(s, s.root) or has_torn_slices(s):
-        s.outcomes[index].reason = BLOCKED  # it was evicted since its first turn
-        return False
-    if s.out_of_time:
-        s.outcomes[index].reason = OUT_OF_TIME
-        return False
-    s.gave_up, s.worked = False, True
-    open_reservations(s, index)
-    again = grow_somehow(s, index, one_step) and (one_step or gang.traits & INDEPENDENT)
-    if not again and s.parts[gang.root].waiting and aim_at_next_step(s):
-        explain(s, index)
-    close_reservations(s)
-    return again and s.parts[gang.root].waiting > 0

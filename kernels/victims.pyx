@@ -17,7 +17,10 @@ from .parts cimport is_needed, pods_needed
 from .quota cimport short_cell
 from .records cimport EVERY_NODE, LEAVING, NOMINATED, ONE_GPU, Pod
 from .rules cimport reaches_far
-from .state cimport FREE, NO_QUOTA, POTENTIAL, Choice, Cost, Range, Unit, fit_of, is_leaf, lacking, required_level
+from .screen cimport screen_domains
+from .state cimport (
+    FREE, NONE_FITS, NO_QUOTA, POTENTIAL, Choice, Cost, Range, Unit, fit_of, is_leaf, lacking, required_level,
+)
 from .units cimport (
     collect_units, in_unit, is_cheaper, lift_unit, pay_for, pods_around, put_back_unit, real_state, sort_units,
 )
@@ -191,15 +194,16 @@ cdef void branch(State* s, Hunt* hunt, int32_t size, int64_t steps) noexcept nog
             pardon(s, &cost, &s.units[i])
 
 
-cdef void hunt_in_domain(State* s, Hunt* hunt, bint everywhere) noexcept nogil:
-    cdef int64_t below_priority = ANY_PRIORITY
+cdef int64_t priority_to_beat(Hunt* hunt) noexcept nogil:
+    """Only victims under this priority could make a cheaper set in the current domain."""
     cdef Cost same_priority = Cost(0, hunt.best.priority, 0, 0, 0)
-    cdef int32_t size
     if hunt.found and hunt.best.budgets == 0:
-        below_priority = hunt.best.priority + is_promising(hunt, &same_priority)
-    if below_priority <= s.prospects.lowest_priority:
-        return
-    size = lift_enough(s, hunt, collect_units(s, hunt.domain, everywhere, below_priority))
+        return hunt.best.priority + is_promising(hunt, &same_priority)
+    return ANY_PRIORITY
+
+
+cdef void hunt_in_domain(State* s, Hunt* hunt, bint everywhere, int64_t below_priority) noexcept nogil:
+    cdef int32_t size = lift_enough(s, hunt, collect_units(s, hunt.domain, everywhere, below_priority))
     if size > FEW_UNITS:
         size = spare_the_dearest(s, hunt, size)
     if size:
@@ -253,7 +257,7 @@ cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
         size = i
     gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
     for i in range(size):
-        found[i].gpus = gpus[found[i].domain]
+        found[i].gpus, found[i].score = gpus[found[i].domain], INT32_MIN
     qsort(found, size, sizeof(Choice), most_gpus_first)
     return size
 
@@ -288,7 +292,7 @@ cdef bint find_victims(State* s) noexcept nogil:
     """Find the victims for the current attempt, list them in `s.victims` and leave them lifted."""
     cdef Choice* domains = &s.choices[s.choices_used]
     cdef bint everywhere = short_cell(s) >= 0 or reaches_beyond_nodes(s)
-    cdef int64_t wanted = gpus_needed(s), deficit, pods
+    cdef int64_t wanted = gpus_needed(s), deficit, pods, limit, screened = NONE_FITS
     cdef int32_t size = list_domains(s, everywhere), i
     cdef Hunt hunt = Hunt(Cost(0, 0, 0, 0, 0), Cost(0, NO_PRIORITY, 0, 0, 0), False, 0, 0)
     s.choices_used += size
@@ -300,7 +304,14 @@ cdef bint find_victims(State* s) noexcept nogil:
         if not s.prospects.unbounded:
             hunt.bound = Cost(0, s.prospects.lowest_priority, deficit, pods, 0 if s.prospects.any_surplus else pods)
         hunt.domain = domains[i].domain
-        hunt_in_domain(s, &hunt, everywhere)
+        limit = priority_to_beat(&hunt)
+        if limit <= s.prospects.lowest_priority:
+            continue
+        if limit < screened:
+            screened = limit
+            screen_domains(s, &domains[i], size - i, limit)
+        if limit > domains[i].score:
+            hunt_in_domain(s, &hunt, everywhere, limit)
     s.choices_used -= size
     if hunt.found:
         drop_needless(s, &hunt)

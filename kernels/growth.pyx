@@ -1,0 +1,49 @@
+"""A gang's later turns, in which it grows above its minimum."""
+
+from .elastic cimport aim_at_next_step, aim_leaf_at, grow
+from .flavors cimport explain, options_of, settle, try_preempting
+from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied
+from .records cimport BLOCKED, INDEPENDENT, OUT_OF_TIME, Gang
+from .reserve cimport close_reservations, open_reservations
+from .state cimport Range, is_leaf, select_option
+
+
+cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    cdef Range options = options_of(s, gang) if gang.traits & INDEPENDENT else Range(gang.option, gang.option + 1)
+    cdef int32_t option, leaf, step
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        if grow(s, one_step):
+            return settle(s, gang, option)
+    # Each independent pod may preempt, as a lone one would. A gang's surplus may not.
+    for option in range(options.first, options.end if gang.traits & INDEPENDENT else 0):
+        select_option(s, index, option)
+        for leaf in range(s.root, s.parts[s.root].end):
+            step = s.parts[leaf].step
+            if not is_leaf(s, leaf) or not aim_leaf_at(s, leaf, (s.parts[leaf].have // step + 1) * step):
+                continue
+            if try_preempting(s, index, option):
+                return True
+    return False
+
+
+cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
+    """Add pods above the minimum. True if the gang should have another turn."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef bint again
+    select_option(s, index, gang.option)
+    aim_at_minimum(s)
+    if not is_satisfied(s, s.root) or has_torn_slices(s):
+        s.outcomes[index].reason = BLOCKED  # it was evicted since its first turn
+        return False
+    if s.out_of_time:
+        s.outcomes[index].reason = OUT_OF_TIME
+        return False
+    s.gave_up, s.worked = False, True
+    open_reservations(s, index)
+    again = grow_somehow(s, index, one_step) and (one_step or gang.traits & INDEPENDENT)
+    if not again and s.parts[gang.root].waiting and aim_at_next_step(s):
+        explain(s, index)
+    close_reservations(s)
+    return again and s.parts[gang.root].waiting > 0
