@@ -11,13 +11,13 @@ from pyarrow import flight
 
 
 class Client:
-    def __init__(self, address, token=None, **options):
+    def __init__(self, address: str, token: str | None = None, **options: object) -> None:
         self._flight = flight.connect(address, **options)
         headers = [(b"authorization", f"Bearer {token}".encode())] if token else []
         self._options = flight.FlightCallOptions(headers=headers, timeout=60)
         self._name, self._sequence = str(uuid.uuid4()), 0
 
-    def call(self, name, stream=None, **arguments):
+    def call(self, name: str, stream: pa.Table | None = None, **arguments: object) -> dict[str, pa.Table]:
         """Returns the reply's tables by name. A request that may have been lost is sent again as it was."""
         self._sequence += 1
         rows = 0 if stream is None else stream.num_rows
@@ -29,7 +29,7 @@ class Client:
                 time.sleep(pause)
         return self.exchange(command, stream)
 
-    def exchange(self, command, stream=None):
+    def exchange(self, command: dict[str, object], stream: pa.Table | None = None) -> dict[str, pa.Table]:
         descriptor = flight.FlightDescriptor.for_command(json.dumps(command))
         writer, reader = self._flight.do_exchange(descriptor, self._options)
         with writer:
@@ -43,7 +43,7 @@ class Client:
         }
 
 
-def main(address):
+def main(address: str) -> None:
     client = Client(address)
     files = sorted((Path(__file__).parent / "demo").glob("*.yaml"))
     client.call("apply", pa.table({"manifests": [each.read_text() for each in files]}))

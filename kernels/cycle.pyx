@@ -47,7 +47,7 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
             if gang.promised == RESERVED:
                 s.reservers[s.reserver_count] = index
                 s.reserver_count += 1
-            lane, promises = lane_of(s, gang.queue), promises or gang.promised != 0
+            lane, promises = lane_of(s, gang.queue), promises or gang.promised + gang.unannounced != 0
             only = widen(only, lane)
         join_lane(s, lane, turn)
         report.gangs[report.gang_count] = index

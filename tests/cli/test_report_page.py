@@ -48,7 +48,9 @@ def test_a_browser_draws_every_chart_and_shows_names_as_typed(simulation, tmp_pa
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync dump-dom virtual-time-budget=5000" + " no-sandbox" * (os.geteuid() == 0)
     command = ["chromium", *(f"--{each}" for each in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    shown = body(subprocess.check_output([*command, simulation.as_uri()], text=True, timeout=300))
+    # Chromium hangs under the sanitizer that `make test-checked` preloads.
+    plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    shown = body(subprocess.check_output([*command, simulation.as_uri()], text=True, timeout=300, env=plain))
     assert shown.count('class="chart js-plotly-plot"') == len(figures(body(simulation.read_text()))) > 4
     assert f">{html.escape(MARKUP[:20], quote=False)}" in "".join(re.findall(r'class="legendtext".*?</text>', shown))
 
