@@ -1,6 +1,7 @@
 import copy
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +19,15 @@ from gangpack.engine.report.queues import queue_table
 from gangpack.engine.report.stranded import gpu_table
 
 from ._arguments import Time, duration, names, optional_text, planned_pods, seconds, shapes_of
+from ._collector import collector_paused
 from ._exclusive import Exclusive
 from ._plan import Plan
 
 if TYPE_CHECKING:
     from gangpack.engine.audit.audit import Audit
     from gangpack.engine.whatif.explain import Explanation
+
+_MANY_ROWS = 2000
 
 
 def _checked(config: Config | None) -> Config:
@@ -45,7 +49,8 @@ class Scheduler:
         self._lock = Exclusive()
 
     def _change(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
-        self._engine.change(*self._projector.change(rows, deleted, self._engine.store.objects))
+        with collector_paused() if len(rows) >= _MANY_ROWS else nullcontext():
+            self._engine.change(*self._projector.change(rows, deleted, self._engine.store.objects))
 
     def apply(self, *sources: object) -> None:
         """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""

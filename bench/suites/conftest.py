@@ -1,6 +1,9 @@
 """Shared inputs, and a summary of the figures that stand beside the timings."""
 
 import functools
+import json
+from statistics import median
+from timeit import repeat
 
 import pytest
 from gangpack.bench.runner import generate
@@ -15,10 +18,13 @@ def scenario_file(tmp_path_factory):
     return lambda name, nodes=DEFAULT_NODES: once(name, nodes)
 
 
-@pytest.fixture
-def notes(benchmark, request):
-    """Figures to report, in the summary and in --benchmark-json."""
-    return request.config.stash.setdefault(NOTES, {}).setdefault(request.node.name, benchmark.extra_info)
+@pytest.fixture(autouse=True)
+def notes(benchmark, request, scenario_file):
+    """Figures to report, in the summary and in --benchmark-json. A yardstick follows each, as machines drift."""
+    figures = request.config.stash.setdefault(NOTES, {}).setdefault(request.node.name, benchmark.extra_info)
+    yield figures
+    text = scenario_file("fleet").read_bytes()
+    figures["json_loads_ms"] = 1000 * median(repeat(lambda: json.loads(text), "gc.enable()", number=1, repeat=3))
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -1,6 +1,6 @@
 """Cycles in this process. Each is checked to have done what its scenario is for."""
 
-import json
+import gc
 from collections import Counter
 from statistics import median, quantiles
 from time import perf_counter
@@ -25,6 +25,7 @@ def first_cycle(benchmark, notes, source, config=None, rounds=3):
 
     def setup():
         last.clear()
+        gc.collect()
         started = perf_counter()
         last["scheduler"] = load(batch, config)
         applying.append(perf_counter() - started)
@@ -51,18 +52,13 @@ def placed_gpus(plan, demands, leaders=0):
     return sum(demand.pods * demand.gpus for demand in demands if placed[demand.name])
 
 
-def test_json_loads_yardstick(benchmark, scenario_file):
-    text = scenario_file("fleet").read_bytes()
-    assert len(benchmark.pedantic(json.loads, (text,), rounds=5)["items"]) > DEFAULT_NODES
-
-
 @pytest.mark.parametrize(
     ("name", "nodes", "demand", "rounds"),
     [
-        pytest.param("fleet", DEFAULT_NODES, 1.1, 5, id="fleet"),
+        pytest.param("fleet", DEFAULT_NODES, 1.1, 9, id="fleet"),
         pytest.param("unique", DEFAULT_NODES, 1.1, 3, id="unique"),
         pytest.param("backlog", DEFAULT_NODES, 10, 3, id="backlog"),
-        pytest.param("fleet", 100_000, 1.1, 1, id="100k"),
+        pytest.param("fleet", 100_000, 1.1, 2, id="100k"),
     ],
 )
 def test_first_cycle(benchmark, notes, scenario_file, name, nodes, demand, rounds):
@@ -123,7 +119,7 @@ def test_arrow_to_plan(benchmark, scenario_file):
     tables = {
         name: getattr(batch, name) for name in ("nodes", "pods", "gangs", "topologies", "flavors", "queues", "routes")
     }
-    plan = benchmark.pedantic(lambda: cycle(load(gangpack.Batch(**tables))), rounds=3)
+    plan = benchmark.pedantic(lambda: cycle(load(gangpack.Batch(**tables))), rounds=7)
     assert placed_gpus(plan, scenarios.draw_fleet(DEFAULT_NODES, SEED).demands) >= 0.997 * KUEUE_GPUS
 
 

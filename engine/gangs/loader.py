@@ -7,6 +7,7 @@ from ...kernels import records
 from ...kernels.core import Kernel
 from ..arrays import Arrays
 from ..forking import Mutable
+from ..labels import matches
 from ..model import Gang, Labels, Pod
 from ..queues.cells import Cells
 from ..store import Id, Store, id_of, implied_id
@@ -227,11 +228,8 @@ class Loader(Mutable):
         stencils, carried = self.stencils, self.carried
         labels_matter = bool(self._sources.tags.matchers) or self._sources.references.has_budgets()
         for identity, row in singles.items():
-            key = (
-                None
-                if labels_matter or identity in carried.gangs or identity in carried.pods or identity in carried.seats
-                else likeness(row)
-            )
+            has_past = identity in carried.gangs or identity in carried.pods or identity in carried.seats
+            key = None if has_past or (labels_matter and self._is_selected(row)) else likeness(row)
             if key is None or (stencil := stencils.known.get(key)) is None:
                 members: tuple[list[Id], list[Pod]] = ([], [row]) if isinstance(row, Pod) else ([identity], [])
                 loaded = self._load_one(Joiner(self._store).join(identity, *members), *members)
@@ -242,6 +240,16 @@ class Loader(Mutable):
             else:
                 loaded = stencils.copy_gang(stencil, identity, row)
             self._enter(loaded)
+
+    def _is_selected(self, row: Gang | Pod) -> bool:
+        """Whether a term or a disruption budget may tell the row from its likes."""
+        guards = self._sources.references.guards.ask(row.namespace, set())
+        # A lone pod's gang has no labels.
+        others = [{}] if isinstance(row, Pod) else [each.labels for each in row.pod_sets]
+        return any(
+            self._sources.tags.might_select(labels) or any(matches(each.selector, labels) for each in guards)
+            for labels in (row.labels, *others)
+        )
 
     def _is_single(self, identity: Id, row: Gang | Pod) -> bool:
         store = self._store

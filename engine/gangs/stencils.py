@@ -31,7 +31,7 @@ class Stencil(NamedTuple):
 
 
 def likeness(row: Gang | Pod) -> Gang | Pod:
-    """The row without what a copy may differ in. Labels count only for terms and budgets, which rule out copying."""
+    """The row without what a copy may differ in. Labels count only where they are selected, which rules out a copy."""
     if isinstance(row, Pod):
         return replace(
             row, name="", uid=None, labels=None, created=None, started=None, run_time=None, owners=(),

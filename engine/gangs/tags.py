@@ -107,6 +107,10 @@ class Tags(Mutable):
             (self._of_gangs if matcher.of_gangs else self._of_pods).add(matcher.terms[0].selector, matcher)
         return new
 
+    def might_select(self, labels: Labels) -> bool:
+        candidates = self._of_pods.candidates(labels) + self._of_gangs.candidates(labels)
+        return any(matches(each.terms[0].selector, labels) for each in candidates)
+
     def _tag(self, name: Hashable) -> int:
         if (tag := self._others.get(name)) is None:
             tag = self._others[name] = self._arrays.tags.add((-1, 0))

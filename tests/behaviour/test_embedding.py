@@ -131,7 +131,7 @@ assert gangpack.schedule(sys.stdin.buffer.read()).bindings.num_rows
 assert state() == before
 assert not {"numba", "kubernetes"} & sys.modules.keys()
 """
-    subprocess.run([sys.executable, "-c", script], input=scenarios.as_json(scenarios.fleet(16, 1)), check=True)
+    subprocess.run([sys.executable, "-c", script], input=scenarios.as_json(scenarios.fleet(2000, 1)), check=True)
 
 
 @pytest.mark.parametrize(

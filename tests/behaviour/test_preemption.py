@@ -291,3 +291,12 @@ def test_a_leader_without_gpus_does_not_shield_a_gang_that_borrows(leader):
     old = [b.pod("leader", b.spec(0, 1), on=leader, **marks), b.pod("worker", b.spec(8), on="a2", **marks)]
     plan = schedule(b.racks([8] * 3), b.flavor(topology=None), queues, old, b.job("new", 1, b.spec(8), queue="y"))
     assert evicted(plan) == {"leader", "worker"}
+
+
+def test_a_budget_and_a_term_tell_a_pod_from_others_like_it():
+    labels = [{"app": "free"}, {"app": "guarded"}, {"app": "wanted"}, {"app": "free"}]
+    running = [b.pod(f"p{at}", b.spec(8), on=f"a{at}", labels=each) for at, each in enumerate(labels, 1)]
+    cluster = [b.racks([8] * 4), b.priority_classes(), b.budget("keep", {"app": "guarded"}, 0), running]
+    assert evicted(schedule(cluster, b.job("wide", 3, b.spec(8, priorityClassName="high")))) == {"p1", "p3", "p4"}
+    follower = b.pod("follower", b.spec(0, affinity=b.near(b.term(b.HOST, {"app": "wanted"}))))
+    assert schedule(cluster, follower).bindings["node"].to_pylist() == ["a3"]
