@@ -16,6 +16,9 @@ from .state cimport (
     COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, TOTALS, VIEWS, Choice, Lane, Memo, Move, Pick, Tree, Unit, int128_t,
 )
 
+cdef enum:
+    HUGE_PAGE = 1 << 21
+
 
 cdef void* address(array) except NULL:
     cdef Py_buffer view
@@ -27,7 +30,7 @@ cdef void* address(array) except NULL:
 
 cdef void* mapped(dict buffers, str name, Py_ssize_t size) except NULL:
     """For large tables that few cycles touch. calloc would clear recycled memory, and so make all of it resident."""
-    buffer = buffers[name] = mmap.mmap(-1, size + mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    buffer = buffers[name] = mmap.mmap(-1, (size // HUGE_PAGE + 1) * HUGE_PAGE, mmap.MAP_PRIVATE)
     with suppress(AttributeError, OSError):
         buffer.madvise(mmap.MADV_HUGEPAGE)
     return address(buffer)

@@ -1,15 +1,20 @@
 """Shared inputs, and a summary of the figures that stand beside the timings."""
 
 import functools
-import json
-from statistics import median
-from timeit import repeat
+import subprocess
+import sys
 
 import pytest
 from gangpack.bench.runner import generate
 from gangpack.bench.scenarios import DEFAULT_NODES
 
 NOTES = pytest.StashKey[dict]()
+# In a process of its own, since the time depends on what else the collector has to scan.
+YARDSTICK = """
+import json, sys, timeit
+text = open(sys.argv[1], "rb").read()
+print(1000 * sorted(timeit.repeat(lambda: json.loads(text), "gc.enable()", number=1, repeat=3))[1])
+"""
 
 
 @pytest.fixture(scope="session")
@@ -23,8 +28,7 @@ def notes(benchmark, request, scenario_file):
     """Figures to report, in the summary and in --benchmark-json. A yardstick follows each, as machines drift."""
     figures = request.config.stash.setdefault(NOTES, {}).setdefault(request.node.name, benchmark.extra_info)
     yield figures
-    text = scenario_file("fleet").read_bytes()
-    figures["json_loads_ms"] = 1000 * median(repeat(lambda: json.loads(text), "gc.enable()", number=1, repeat=3))
+    figures["json_loads_ms"] = float(subprocess.check_output([sys.executable, "-c", YARDSTICK, scenario_file("fleet")]))
 
 
 def pytest_terminal_summary(terminalreporter, config):
