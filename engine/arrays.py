@@ -23,6 +23,12 @@ def grown(array: Array, *shape: int, fill: object = 0) -> Array:
     return larger
 
 
+def field_positions(dtype: np.dtype[np.void], *wanted: str) -> tuple[int, ...]:
+    """Where some fields are in a record that has been read as a tuple."""
+    assert dtype.names
+    return tuple(map(dtype.names.index, wanted))
+
+
 class Table(Mutable):
     """Records that are handed out in runs. A run that is given back serves the next request of its length."""
 

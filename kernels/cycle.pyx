@@ -7,7 +7,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from .leaf cimport order_ranks
 from .ledger cimport note_change, note_upheaval, restate, set_pod
 from .order cimport build_order, clear_lanes, enlist, has_turns, join_lane, lane_of, next_turn
-from .parts cimport aim_at_minimum, is_satisfied
+from .parts cimport aim_at_minimum, is_satisfied, is_short
 from .preempt cimport evict_pod
 from .records cimport (
     ANY_CHANGE, ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
@@ -54,11 +54,6 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
         report.gang_count += 1
     # A promise that is dropped frees room, which can help gangs in any lane.
     return MANY_LANES if promises and s.live_lanes > 1 else only
-
-
-cdef inline bint is_short(State* s, Gang* gang) noexcept nogil:
-    """Whether the engine found the gang running under its minimum."""
-    return gang.short_since != INFINITY and s.parts[gang.root].have > 0
 
 
 cdef void release_if_stuck(State* s, int32_t index) noexcept nogil:

@@ -1,8 +1,9 @@
 # Questions about a gang's tree of parts.
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from .records cimport BOUND, LEAVING
+from .records cimport BOUND, LEAVING, Gang
 from .state cimport State, common_domain, fit_of, is_leaf, lacking, leaf_of
 
 
@@ -88,3 +89,8 @@ cdef inline bint has_torn_slices(State* s) noexcept nogil:
             if s.pods[pod].state == LEAVING:
                 return True
     return False
+
+
+cdef inline bint is_short(State* s, Gang* gang) noexcept nogil:
+    """Whether the engine found the gang running under its minimum."""
+    return gang.short_since != INFINITY and s.parts[gang.root].have > 0

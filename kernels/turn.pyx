@@ -9,7 +9,7 @@ from .eligibility cimport survey_prospects
 from .flavors cimport explain, is_admissible, keep_promise, options_of, settle, try_preempting, try_starting
 from .heirs cimport disinherit, heirs_have_room
 from .ledger cimport note_change, note_upheaval, restate, undo
-from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied
+from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
 from .preempt cimport on_allowed_nodes, promise_stands, room_is_ready
 from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, WAITING, Outcome, Part
 from .refusals cimport follows_precedent, remember_refusal
@@ -106,7 +106,7 @@ cdef bint should_insist(State* s, Gang* gang) noexcept nogil:
 
 cdef bint is_let_in(State* s, Gang* gang) noexcept nogil:
     """Whether it has had its admission, from another controller or before it lost members."""
-    return gang.traits & ADMITTED or (gang.short_since != INFINITY and s.parts[gang.root].have > 0)
+    return gang.traits & ADMITTED or is_short(s, gang)
 
 
 cdef inline void queue_behind(Outcome* outcome, int32_t blocker) noexcept nogil:

@@ -1,22 +1,16 @@
 """Reads back from a gang's records what cycles have decided about it."""
 
 from ...kernels import records
-from ..arrays import Arrays
+from ..arrays import Arrays, field_positions
 from ..store import id_of
 from .holds import Carried, Hold, Past
 from .loaded import Loaded
 
-
-def _fields(names: tuple[str, ...] | None, *wanted: str) -> tuple[int, ...]:
-    assert names
-    return tuple(map(names.index, wanted))
-
-
-_STATE, _NODE, _STARTED, _PREEMPTOR, _FLAGS, _CARDS = _fields(
-    records.POD_DTYPE.names, "state", "node", "started", "preemptor", "flags", "cards"
+_STATE, _NODE, _STARTED, _PREEMPTOR, _FLAGS, _CARDS = field_positions(
+    records.POD_DTYPE, "state", "node", "started", "preemptor", "flags", "cards"
 )
-_OPTION, _WAITING, _SHORT, _EXPECTED = _fields(
-    records.GANG_DTYPE.names, "option", "waiting_since", "short_since", "expected_start"
+_OPTION, _WAITING, _SHORT, _EXPECTED = field_positions(
+    records.GANG_DTYPE, "option", "waiting_since", "short_since", "expected_start"
 )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels import records
-from ..arrays import Array
+from ..arrays import Array, field_positions
 from ..config import Config
 from ..engine import Engine
 from ..model import Key, Row
@@ -25,7 +25,7 @@ REASONS = {
     records.TOPOLOGY: "Topology",
     records.SEARCH_LIMIT: "SearchLimit",
 }
-_NODE, _GANG = (list(records.POD_DTYPE.names or ()).index(name) for name in ("node", "gang"))
+_NODE, _GANG = field_positions(records.POD_DTYPE, "node", "gang")
 
 
 class Decisions(NamedTuple):
