@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 KERNELS := $(wildcard kernels/*.pyx kernels/*.pxd kernels/*.pxi kernels/*.h)
-FOLDERS := kernels engine adapters bench cli
+FOLDERS := kernels engine adapters analysis services bench cli
 
 .PHONY: demo test lint bench test-install test-checked test-live
 .SECONDARY:

@@ -8,7 +8,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
-FOLDERS = ("kernels", "engine", "adapters", "bench", "cli")
+FOLDERS = ("kernels", "engine", "adapters", "analysis", "services", "bench", "cli")
 HEADERS = Path("build/pxd")
 CHECKED = os.environ.get("GANGPACK_CHECKED") == "1"
 

@@ -1,1 +1,1 @@
-"""Files, object dialects and the live client: everything that turns the outside world into rows."""
+"""Stateless translation: files, tables and dialects in, bindings out."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..engine.config import Config
-from ..engine.model import Problem, Row
+from ..engine.model.rows import Problem, Row
 from .document import Document
 
 Converter = Callable[[Document, Config], Sequence[Row]]

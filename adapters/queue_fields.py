@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from ..engine.errors import InputError
-from ..engine.model import MAX_AMOUNT, Notice, Row
+from ..engine.model.rows import MAX_AMOUNT, Notice, Row
 from .kubernetes.quantity import amount
 
 T = TypeVar("T")

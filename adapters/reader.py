@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ..engine.batch import Batch
 from ..engine.config import Config
 from ..engine.errors import InputError
-from ..engine.model import Key, Row, short_kind, source_key
+from ..engine.model.batch import Batch
+from ..engine.model.rows import Key, Row, short_kind, source_key
 from .files import lenient, limits
 from .files.manifests import Manifest
 from .files.naming import Namer, fingerprint

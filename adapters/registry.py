@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..engine.config import Config
 from ..engine.errors import InputError
-from ..engine.model import Key, Notice, Problem, Row
+from ..engine.model.rows import Key, Notice, Problem, Row
 from .devices import kinds as devices
 from .document import Document
 from .kind import Kind

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from ..engine.errors import InputError
-from ..engine.model import HOSTNAME
+from ..engine.model.rows import HOSTNAME
 
 #: For each node, its domain at each level, widest first.
 Places = dict[str, dict[str, str | None]]

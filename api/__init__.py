@@ -1,8 +1,8 @@
 """Gang and topology-aware scheduling for GPU clusters."""
 
-from gangpack.engine.batch import Batch
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
+from gangpack.engine.model.batch import Batch
 
 from ._plan import Plan
 from ._scheduler import Scheduler, read, schedule

@@ -1,6 +1,6 @@
 from typing import Any
 
-from gangpack.engine.report import plan
+from gangpack.engine.plan import plan
 
 
 class Plan(plan.Plan):

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from gangpack.adapters import reader
-from gangpack.adapters.devices.projector import Projector
+from gangpack.adapters.devices.resolver import Projector
 from gangpack.adapters.files.atomic import write_atomically
-from gangpack.engine.batch import Batch
+from gangpack.analysis.usage.capacity import capacity_table
+from gangpack.analysis.usage.gpus import gpu_table
+from gangpack.analysis.usage.queues import queue_table
 from gangpack.engine.config import Config
 from gangpack.engine.engine import Engine, Limits
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import Key, Row, source_key
-from gangpack.engine.report.capacity import capacity_table
-from gangpack.engine.report.queues import queue_table
-from gangpack.engine.report.stranded import gpu_table
+from gangpack.engine.model.batch import Batch
+from gangpack.engine.model.rows import Key, Row, source_key
 
 from ._arguments import Time, duration, names, optional_text, planned_pods, seconds, shapes_of
 from ._collector import collector_paused
@@ -24,8 +24,8 @@ from ._exclusive import Exclusive
 from ._plan import Plan
 
 if TYPE_CHECKING:
-    from gangpack.engine.audit.audit import Audit
-    from gangpack.engine.whatif.explain import Explanation
+    from gangpack.analysis.audit.audit import Audit
+    from gangpack.analysis.explain.explain import Explanation
 
 _MANY_ROWS = 2000
 
@@ -119,7 +119,7 @@ class Scheduler:
 
     def defrag(self, gang: str | None = None, level: str | None = None, *, now: Time = None) -> pa.Table:
         """The cheapest moves that would let a waiting gang start, or else free whole domains (by default nodes)."""
-        from gangpack.engine.whatif.defrag import defrag_table
+        from gangpack.analysis.defrag.defrag import defrag_table
 
         return defrag_table(
             self.fork()._engine, optional_text("gang", gang), optional_text("level", level), seconds(now)
@@ -130,7 +130,7 @@ class Scheduler:
 
         `given` is a source that is applied first, to ask about a job that is not submitted yet. Nothing changes.
         """
-        from gangpack.engine.whatif.explain import explain
+        from gangpack.analysis.explain.explain import explain
 
         rows = [] if given is None else reader.read(given, config=self._config).rows()
         twin = self.fork()
@@ -142,8 +142,8 @@ class Scheduler:
 
         `inventory` is a CSV file or Arrow table of nodes, and `since` an earlier source, to compare the cluster with.
         """
-        from gangpack.adapters.inventory import read_inventory
-        from gangpack.engine.audit.audit import audit
+        from gangpack.analysis.audit.audit import audit
+        from gangpack.analysis.audit.inventory_file import read_inventory
 
         earlier = None
         if since is not None:
@@ -154,7 +154,7 @@ class Scheduler:
 
     def topology(self, tree: str | None = None) -> pa.Table:
         """Each node's domains in one tree: `labels`, `hypernodes`, or the name of a Topology."""
-        from gangpack.engine.audit.places import place_table
+        from gangpack.analysis.audit.places import place_table
 
         with self._lock:
             return place_table(self._engine, optional_text("tree", tree))

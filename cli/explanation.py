@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from ..engine.report.messages import level_title
-from ..engine.report.words import counted
-from .output import Cell, printable, qualified, write_table
-from .tables import records, rows, values
+from ..engine.plan.columns import rows, values
+from ..engine.plan.messages import level_title
+from ..engine.plan.words import counted, printable, qualified
+from .output import Cell, write_table
+from .tables import records
 
 if TYPE_CHECKING:
-    from ..engine.whatif.explain import Explanation
+    from ..analysis.explain.explain import Explanation
 
 TABLES = ("gang", "bindings", "nominations", "evictions", "obstacles", "funnel", "domains", "changes", "warnings")
 _MOST_LINES = 20

@@ -69,3 +69,7 @@ def moment(text: str) -> float:
     if not math.isfinite(seconds):
         raise argparse.ArgumentTypeError(f"{text!r} is not a finite time")
     return seconds
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write an HTML page with charts and a map")

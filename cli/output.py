@@ -5,14 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from ..engine.plan.words import printable
+
 Cell = str | int | float | None
-
-
-def printable(text: str) -> str:
-    """Escapes whatever a terminal would act on or hide, line breaks and changes of direction included."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def report(message: str) -> None:
@@ -38,7 +33,3 @@ def write_table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
 
 def cell_text(cell: Cell) -> str:
     return "-" if cell is None or cell == "" else printable(str(cell))
-
-
-def qualified(namespace: str | None, name: str) -> str:
-    return f"{namespace}/{name}" if namespace else name

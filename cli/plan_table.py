@@ -6,9 +6,10 @@ from typing import Any
 
 import gangpack
 
-from ..engine.report.words import counted
-from .output import qualified, write_table
-from .tables import records, rows, values
+from ..engine.plan.columns import rows, values
+from ..engine.plan.words import counted, qualified
+from .output import write_table
+from .tables import records
 
 
 def write_plan(plan: gangpack.Plan) -> None:

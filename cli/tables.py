@@ -1,29 +1,16 @@
-"""Takes values out of Arrow tables, a column at a time, and prints them."""
+"""Prints Arrow tables."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from .output import qualified, report, write_json
+from ..engine.plan.columns import rows, values
+from ..engine.plan.words import qualified
+from .output import report, write_json
 
 #: The format of every command's JSON.
 VERSION = 1
-
-
-def values(table: pa.Table, name: str) -> list[Any]:
-    column = table[name]
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    items: list[Any] = column.to_pylist()
-    if pa.types.is_map(column.type):
-        return [None if pairs is None else dict(pairs) for pairs in items]
-    return items
-
-
-def rows(table: pa.Table, *names: str) -> Iterator[tuple[Any, ...]]:
-    return zip(*(values(table, name) for name in names), strict=True)
 
 
 def records(table: pa.Table) -> list[Any]:

@@ -8,21 +8,21 @@ import numpy as np
 
 from ..kernels import records
 from ..kernels.core import Kernel
-from .arrays import Array
+from .cache.cache import State
+from .cache.forgetting import forget
 from .config import Config
-from .forgetting import forget
-from .forking import Mutable, forked
-from .gangs.holds import Carried
-from .gangs.memory import remember
-from .history import History
-from .model import Gang, Key, Node, Pod, Row, source_key
-from .report.outcomes import Page, next_page
-from .report.snapshot import Snapshot, take_snapshot
-from .report.warnings import Warnings
-from .scorer_link import ScorerLink
-from .scorers import scorer_for
-from .state import State
-from .store import Id, Store, id_of
+from .gangs.assumptions import Carried
+from .gangs.read_back import remember
+from .model.rows import Gang, Key, Node, Pod, Row, source_key
+from .plan.outcomes import Page, next_page
+from .plan.snapshot import Snapshot, take_snapshot
+from .plan.warnings import Warnings
+from .queues.history import History
+from .scoring.link import ScorerLink
+from .scoring.scorers import scorer_for
+from .storage.arrays import Array
+from .storage.forking import Mutable, forked
+from .storage.store import Id, Store, id_of
 
 #: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
 _CLUTTER = 20_000

@@ -207,7 +207,7 @@ cdef struct State:
     uint64_t* card_filters
     uint64_t* card_groups  # per key, node and card
 
-    # A scorer, if there is one, and what only it reads. See engine/scoring.py.
+    # A scorer, if there is one, and what only it reads. See engine/scoring/protocol.py.
     Scorer scorer
     double* scorer_data
     int32_t* card_free

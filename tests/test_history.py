@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from gangpack.engine.errors import InputError
-from gangpack.engine.history import History
+from gangpack.engine.queues.history import History
 
 HOUR = 3600.0
 

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 #: Each may import only those before it.
-LAYERS = ["kernels", "engine", "adapters", "api", "bench", "cli"]
+LAYERS = ["kernels", "engine", "adapters", "analysis", "api", "services", "bench", "cli"]
 
 
 def imported_layers(source, package):

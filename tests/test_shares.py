@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from gangpack.engine.model import MAX_AMOUNT as MAX
-from gangpack.engine.shares import UNSET, divide
+from gangpack.engine.model.rows import MAX_AMOUNT as MAX
+from gangpack.engine.queues.shares import UNSET, divide
 
 
 def arrays(total, queues):

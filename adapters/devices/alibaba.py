@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...engine.model import MAX_DEVICES
+from ...engine.model.rows import MAX_DEVICES
 from ..mark_values import Marks, number
 
 COUNT = "alibabacloud.com/gpu-count"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple, TypeVar
 
-from ...engine.model import (
+from ...engine.model.rows import (
     MAX_DEVICES,
     Claim,
     DeviceClass,

@@ -8,7 +8,7 @@ from celpy.celtypes import BoolType, IntType, MapType, StringType
 from celpy.evaluation import Activation, CELEvalError, Evaluator, base_functions
 
 from ...engine.errors import InputError
-from ...engine.model import Attribute, Offer
+from ...engine.model.rows import Attribute, Offer
 from ..kubernetes.cache import remember
 from .cel_library import FUNCTIONS, quantity, semver
 

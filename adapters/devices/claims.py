@@ -7,7 +7,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import MAX_DEVICES, Claim, DeviceId, DeviceMatch, DeviceRequest, Problem, Row
+from ...engine.model.rows import MAX_DEVICES, Claim, DeviceId, DeviceMatch, DeviceRequest, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Metadata, Object, Present, describe, identified, located, readable_metadata

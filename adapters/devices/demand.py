@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ...engine.model import (
+from ...engine.model.rows import (
     MAX_DEVICES,
     NODE_NAME,
     Cards,

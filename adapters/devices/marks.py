@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model import LINKS, MAX_DEVICES, Device
+from ...engine.model.rows import LINKS, MAX_DEVICES, Device
 from ..mark_values import Marks
 from .mechanisms import with_attributes
 

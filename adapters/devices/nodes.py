@@ -6,8 +6,8 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.mix import MODEL_LABEL
-from ...engine.model import MAX_DEVICES, Device, Labels, Node, Notice, Row
+from ...engine.model.rows import MAX_DEVICES, Device, Labels, Node, Notice, Row
+from ...engine.scoring.mix import MODEL_LABEL
 from ..mark_values import number
 from . import alibaba, marks, mechanisms, vgpu
 from .mechanisms import served

@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.mix import MODEL_LABEL
-from ...engine.model import LINKS, MAX_DEVICES, Cards, Labels, Problem, Requirement, Shape
+from ...engine.model.rows import LINKS, MAX_DEVICES, Cards, Labels, Problem, Requirement, Shape
 from ...engine.nodes.cards import is_fraction
+from ...engine.scoring.mix import MODEL_LABEL
 from ..mark_values import Marks, number
 from . import alibaba, marks, mechanisms, vgpu
 from .mechanisms import confined, with_amount

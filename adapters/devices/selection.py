@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ...engine.errors import InputError
-from ...engine.labels import passes
-from ...engine.model import Offer, Taint, Toleration, Value
+from ...engine.model.rows import Offer, Taint, Toleration, Value
+from ...engine.model.selectors import passes
 
 if TYPE_CHECKING:
     from .cel import Program

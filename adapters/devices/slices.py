@@ -8,7 +8,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Attribute, DeviceClass, DeviceSlice, DeviceTaint, Notice, Offer, Problem, Row, Taint
+from ...engine.model.rows import Attribute, DeviceClass, DeviceSlice, DeviceTaint, Notice, Offer, Problem, Row, Taint
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.cache import remember

@@ -7,8 +7,20 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.labels import passes
-from ...engine.model import MAX_DEVICES, Claim, Device, DeviceClass, DeviceTaint, Node, Notice, Offer, Pod, Row, Taint
+from ...engine.model.rows import (
+    MAX_DEVICES,
+    Claim,
+    Device,
+    DeviceClass,
+    DeviceTaint,
+    Node,
+    Notice,
+    Offer,
+    Pod,
+    Row,
+    Taint,
+)
+from ...engine.model.selectors import passes
 from ..kubernetes.quantity import millis
 from . import marks, mechanisms, vgpu
 from .catalog import EXTENDED_CLASSES, TAINTS, Catalog, Listed

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ...engine.errors import InputError
-from ...engine.model import MAX_DEVICES, Cards, Device, Requirement, Selector, Shape
+from ...engine.model.rows import MAX_DEVICES, Cards, Device, Requirement, Selector, Shape
 from ..mark_values import Marks, flag, number
 from .marks import MODEL
 

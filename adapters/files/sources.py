@@ -10,8 +10,8 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from ...engine.batch import Batch
 from ...engine.errors import InputError
+from ...engine.model.batch import Batch
 from ..document import Document
 from . import json_text, limits, objects, text
 from .manifests import Manifest, Unpacker, outline

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import field
 
 from ...engine.config import Config
-from ...engine.model import Budget, Notice, Problem, Row
+from ...engine.model.rows import Budget, Notice, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Fields, Object, identified, readable_metadata

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
+from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
 from ..devices import pods as cards
 from ..devices.marks import MODELS, REQUIRED_LINK
 from ..document import Document

@@ -7,7 +7,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Labels, Row
+from ...engine.model.rows import Labels, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kueue import marks as kueue

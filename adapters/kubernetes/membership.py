@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from ...engine.model import Gang
+from ...engine.model.rows import Gang
 from ..mark_values import INT32_MAX
 from .metadata import Metadata, OwnerReference
 

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import field
 
 from ...engine.config import Config
-from ...engine.model import Namespace, Notice, Problem, Row
+from ...engine.model.rows import Namespace, Notice, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..volcano import marks as volcano

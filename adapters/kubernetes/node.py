@@ -5,7 +5,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import CORDON, Node, Row, Taint
+from ...engine.model.rows import CORDON, Node, Row, Taint
 from ..devices import marks
 from ..devices import nodes as cards
 from ..document import Document

@@ -1,6 +1,6 @@
 """What keeps a well-formed pod from being planned: rules that gangpack cannot evaluate, and gates."""
 
-from ...engine.model import Amounts, Problem
+from ...engine.model.rows import Amounts, Problem
 from ..devices import vgpu
 from ..kueue.marks import GATES
 from .podspec import Container, PodSpec

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Gang, Notice, Pod, Problem, Row, Shape
+from ...engine.model.rows import Gang, Notice, Pod, Problem, Row, Shape
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Gang, Notice, Problem, Row
+from ...engine.model.rows import Gang, Notice, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from .builder import GangBuilder, checked_count, invalid_gang

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ...engine.errors import InputError
-from ...engine.model import Locality
+from ...engine.model.rows import Locality
 from .metadata import Fields, Present
 
 NO_CLAIMS = "resourceClaims: gangpack does not allocate claims that a group shares"

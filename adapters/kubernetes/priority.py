@@ -4,7 +4,7 @@ import msgspec
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import PriorityClass, Problem
+from ...engine.model.rows import PriorityClass, Problem
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Object, identified, readable_metadata

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...engine.errors import InputError
-from ...engine.model import MAX_AMOUNT, Amounts
+from ...engine.model.rows import MAX_AMOUNT, Amounts
 from .cache import fingerprint, remember
 
 #: Resource names with their quantities as written: text, a number or null.

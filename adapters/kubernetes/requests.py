@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...engine.errors import InputError
-from ...engine.model import Amounts
+from ...engine.model.rows import Amounts
 from .podspec import Container, ContainerStatus, PodSpec, PodStatus, Resources
 from .quantity import all_millis, millis, rounded_amounts
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from msgspec import field
 
 from ...engine.errors import InputError
-from ...engine.model import NODE_NAME, Requirement, Selector, Taint, Toleration
+from ...engine.model.rows import NODE_NAME, Requirement, Selector, Taint, Toleration
 from .metadata import Fields
 
 #: Matches no set of labels.

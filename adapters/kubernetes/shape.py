@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ...engine.errors import InputError
-from ...engine.model import NODE_NAME, ClaimUse, NodePreference, Port, Problem, Requirement, Selector, Shape
+from ...engine.model.rows import NODE_NAME, ClaimUse, NodePreference, Port, Problem, Requirement, Selector, Shape
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode

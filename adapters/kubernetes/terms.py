@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ...engine.errors import InputError
-from ...engine.model import Preference, Requirement, Selector, Spread, Term
+from ...engine.model.rows import Preference, Requirement, Selector, Spread, Term
 from .podspec import PREFERRED, REQUIRED, PodAffinity, PodSpec, PodTerm, SpreadConstraint
 from .selectors import NOTHING, label_selector
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 
 from ...engine.config import Config
-from ...engine.model import Labels, Problem, Requirement, Selector, Volume
+from ...engine.model.rows import Labels, Problem, Requirement, Selector, Volume
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Fields, Object, describe, identified, readable_metadata

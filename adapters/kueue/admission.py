@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from ...engine.admitted import Admitted, AdmittedSet
 from ...engine.errors import InputError
-from ...engine.model import HOSTNAME, Amounts
+from ...engine.model.rows import HOSTNAME, Amounts
+from ...engine.plan.admitted import Admitted, AdmittedSet
 from . import marks
 
 Json = dict[str, Any]

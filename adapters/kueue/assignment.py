@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...engine.errors import InputError
-from ...engine.model import Requirement, Selector
+from ...engine.model.rows import Requirement, Selector
 from ..kubernetes.metadata import Fields
 
 

@@ -5,7 +5,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import HOSTNAME, Flavor, Problem, Topology
+from ...engine.model.rows import HOSTNAME, Flavor, Problem, Topology
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata

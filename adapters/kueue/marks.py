@@ -9,7 +9,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from ...engine.errors import InputError
-from ...engine.model import MAX_PODS_PER_GANG, Gang, Locality, Problem, Slice
+from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Locality, Problem, Slice
 from ..mark_values import INT32_MAX, Marks, flag, number
 
 GROUP = "kueue.x-k8s.io"

@@ -8,7 +8,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Problem, Queue, Route, Row
+from ...engine.model.rows import Problem, Queue, Route, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import qualified

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...engine.errors import InputError
-from ...engine.model import Quota, ResourceGroup
+from ...engine.model.rows import Quota, ResourceGroup
 from ..kubernetes.metadata import Fields
 from ..queue_fields import quota_amount
 from .marks import FLAVOR

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Assignment, Gang, Locality, PodSet, Problem, Row, Site
+from ...engine.model.rows import Assignment, Gang, Locality, PodSet, Problem, Row, Site
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.annotations import wishes

@@ -5,8 +5,8 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Domain, Problem, Row
-from ...engine.patterns import first_fault
+from ...engine.model.patterns import first_fault
+from ...engine.model.rows import Domain, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import LOWEST_TIER, Gang, Locality, PodSet, Problem, Row, Slice
+from ...engine.model.rows import LOWEST_TIER, Gang, Locality, PodSet, Problem, Row, Slice
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count

@@ -4,7 +4,7 @@ A bad value raises InputError, which names the label or annotation.
 """
 
 from ...engine.errors import InputError
-from ...engine.model import LOWEST_TIER, MAX_PODS_PER_GANG, Gang, Locality
+from ...engine.model.rows import LOWEST_TIER, MAX_PODS_PER_GANG, Gang, Locality
 from ..mark_values import Marks, flag, number
 
 SCHEDULER = "volcano"

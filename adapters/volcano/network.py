@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import field
 
 from ...engine.errors import InputError
-from ...engine.model import Locality, Preference, Term
+from ...engine.model.rows import Locality, Preference, Term
 from ..kubernetes.builder import GangBuilder
 from ..kubernetes.metadata import Fields
 from ..kubernetes.selectors import LabelSelector, label_selector

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Amounts, Gang, Problem, Row, Subgroups
+from ...engine.model.rows import Amounts, Gang, Problem, Row, Subgroups
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang

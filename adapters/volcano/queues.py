@@ -9,7 +9,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import NodePreference, Problem, Queue, Quota, Requirement, Row, Selector
+from ...engine.model.rows import NodePreference, Problem, Queue, Quota, Requirement, Row, Selector
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import qualified

@@ -10,7 +10,7 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Notice, Problem, Requirement, Row, Settings
+from ...engine.model.rows import Notice, Problem, Requirement, Row, Settings
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata

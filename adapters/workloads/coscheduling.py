@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.config import Config
-from ...engine.model import Gang, Problem, Row
+from ...engine.model.rows import Gang, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind

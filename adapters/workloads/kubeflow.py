@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import field
 
 from ...engine.errors import InputError
-from ...engine.model import Labels, Row
+from ...engine.model.rows import Labels, Row
 from ..kubernetes.annotations import MIN_COUNT, with_minimum
 from ..kubernetes.builder import GangBuilder, checked_count, seconds
 from ..kubernetes.metadata import Condition, Fields, any_condition, timestamp

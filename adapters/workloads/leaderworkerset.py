@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import MAX_PODS_PER_GANG, Gang, Locality, Problem, Row
+from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Locality, Problem, Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind

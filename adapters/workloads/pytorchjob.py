@@ -4,7 +4,7 @@ import msgspec
 from msgspec import field
 
 from ...engine.config import Config
-from ...engine.model import Row
+from ...engine.model.rows import Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind

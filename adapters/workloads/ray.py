@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Row
+from ...engine.model.rows import Row
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind

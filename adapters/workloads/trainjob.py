@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model import Gang, PodSet, Problem, Row, Shape
+from ...engine.model.rows import Gang, PodSet, Problem, Row, Shape
 from ..devices.pods import RESOURCES as CARD_RESOURCES
 from ..document import Document
 from ..files.lenient import decode

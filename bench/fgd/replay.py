@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import gangpack
-from gangpack.engine.mix import MODEL_LABEL
-from gangpack.engine.model import Cards, Node, Pod, Requirement, Shape
+from gangpack.engine.model.rows import Cards, Node, Pod, Requirement, Shape
+from gangpack.engine.scoring.mix import MODEL_LABEL
 
 from .protocol import Machine, Task, Trial
 

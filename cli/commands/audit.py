@@ -7,7 +7,7 @@ import argparse
 
 import msgspec
 
-from ...engine.report.words import some
+from ...engine.plan.words import some
 from .. import options
 from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..output import write_json, write_table

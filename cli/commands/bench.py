@@ -8,7 +8,7 @@ import gangpack
 
 from ...bench.runner import Measurement, generate, measure
 from ...bench.scenarios import DEFAULT_NODES, SCENARIOS
-from ...engine.report.words import counted
+from ...engine.plan.words import counted
 from .. import options
 from ..output import write_json
 from ..tables import VERSION

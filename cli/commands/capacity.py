@@ -9,10 +9,11 @@ from collections import defaultdict
 import gangpack
 import pyarrow as pa
 
-from ...engine.report.messages import level_title
+from ...engine.plan.columns import rows, values
+from ...engine.plan.messages import level_title
 from .. import options
 from ..output import report, write_table
-from ..tables import rows, values, write_tables
+from ..tables import write_tables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

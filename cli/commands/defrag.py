@@ -5,8 +5,9 @@ Nothing is moved.
 
 import argparse
 
+from ...engine.plan.words import qualified
 from .. import options
-from ..output import qualified, write_table
+from ..output import write_table
 from ..tables import records, write_tables
 
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from ...engine.plan.words import qualified
 from .. import options
-from ..output import Cell, qualified, write_table
+from ..output import Cell, write_table
 from ..tables import records, write_tables
 
 HEADER = ("QUEUE", "KIND", "STATE", "WAITING", "SHARE", "FLAVOR", "RESOURCE", "QUOTA", "LIMIT", "USED", "BORROWED")

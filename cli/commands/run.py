@@ -11,8 +11,8 @@ import signal
 import gangpack
 from msgspec import structs
 
-from ...adapters.live.options import Options
 from ...engine.errors import InputError
+from ...services.live.options import Options
 from ..cluster import add_cluster, load_credentials
 from ..options import add_config, add_scheduler_name, load_config
 
@@ -63,8 +63,8 @@ def run(args: argparse.Namespace) -> int:
     credentials = load_credentials(args)
     import asyncio
 
-    from ...adapters.live import logs
-    from ...adapters.live.service import Service, event_loop
+    from ...services.live import logs
+    from ...services.live.service import Service, event_loop
 
     async def serve() -> None:
         stop = asyncio.Event()

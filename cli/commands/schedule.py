@@ -8,11 +8,12 @@ from pathlib import Path
 
 import gangpack
 
+from ...analysis import html
+from ...engine.plan.columns import values
 from .. import options
-from .. import report as html
 from ..output import report, write_manifests
 from ..plan_table import write_plan
-from ..tables import report_warnings, values, write_tables
+from ..tables import report_warnings, write_tables
 
 TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings")
 
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_now(parser)
     parser.add_argument("--history", type=Path, metavar="FILE", help="usage history to read, if it exists, and update")
     parser.add_argument("--fail-on-pending", action="store_true", help="exit with status 1 if any gang waits")
-    html.add_report(parser)
+    options.add_report(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -37,7 +38,9 @@ def run(args: argparse.Namespace) -> int:
         save_history(scheduler, args.history)
     report_warnings(plan.warnings)
     if args.report:
-        html.write_schedule(args.report, scheduler, plan)
+        from ...analysis.simulation.occupancy import occupancy
+
+        html.write_schedule(args.report, plan, occupancy(scheduler._engine))
     write(plan, args.output)
     return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
 

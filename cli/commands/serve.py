@@ -14,8 +14,8 @@ from queue import SimpleQueue
 
 import gangpack
 
+from ...services.flight.access import TOKEN_VARIABLE, checked_access
 from .. import options
-from ..flight.access import TOKEN_VARIABLE, checked_access
 from ..output import report
 
 _GRACE_SECONDS = 5
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     access = checked_access(args.host, args.port, token and token.strip(), args.tls_cert, args.tls_key)
     scheduler = gangpack.Scheduler(options.load_config(args))
     try:
-        from ..flight.server import Server
+        from ...services.flight.server import Server
     except ImportError as error:
         raise gangpack.InputError(f"this command needs a pyarrow that is built with Flight: {error}") from None
 

@@ -14,12 +14,15 @@ from msgspec import structs
 
 from ...adapters.config_file import read_config
 from ...adapters.files.atomic import write_atomically
-from ...adapters.traces.jobs import read_weights
-from ...adapters.traces.study import policy_named, read_study
-from ...engine.simulation.study import MOST_GPUS, POLICIES, Policy, Study, Sweep
-from .. import executors, options, report
-from ..comparison import write_comparison
-from ..tables import VERSION, values, write_tables
+from ...analysis import html
+from ...analysis.simulation.comparison import Tables, sections
+from ...analysis.simulation.study import MOST_GPUS, POLICIES, Policy, Study, Sweep
+from ...analysis.simulation.traces.jobs import read_weights
+from ...analysis.simulation.traces.study import policy_named, read_study
+from ...engine.plan.columns import values
+from .. import executors, options
+from ..output import write_table
+from ..tables import VERSION, write_tables
 
 #: Seconds before a progress bar appears.
 PATIENCE = 2.0
@@ -40,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     place = parser.add_mutually_exclusive_group()
     place.add_argument("--workers", type=Between(1, 1024), metavar="N", help="local processes (default: one per core)")
     place.add_argument("--dask", metavar="ADDRESS", help="run the replays on the Dask cluster with this scheduler")
-    report.add_report(parser)
+    options.add_report(parser)
     add("--parquet", type=Path, metavar="FOLDER", help="write each table there as a Parquet file")
     options.add_output(parser)
 
@@ -87,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
     study = load_study(args)
     # A long replay should not end in finding that its results have nowhere to go.
     if args.report:
-        report.check_possible(args.report)
+        html.check_possible(args.report)
     if args.parquet:
         args.parquet.mkdir(parents=True, exist_ok=True)
     bar = tqdm(unit=" jobs", unit_scale=True, delay=PATIENCE, miniters=0, disable=None, leave=False)
@@ -103,11 +106,11 @@ def run(args: argparse.Namespace) -> int:
     if args.parquet:
         write_parquet(tables, args.parquet)
     if args.report:
-        report.write_simulation(args.report, tables)
+        html.write_simulation(args.report, tables)
     if args.output == "json":
         write_tables(**tables)
     else:
-        write_comparison(tables)
+        _write_comparison(tables)
     return 0
 
 
@@ -119,3 +122,11 @@ def write_parquet(tables: dict[str, pa.Table], folder: Path) -> None:
         buffer = pa.BufferOutputStream()
         parquet.write_table(table.replace_schema_metadata(metadata), buffer)
         write_atomically(folder / f"{name}.parquet", buffer.getvalue().to_pybytes(), private=False)
+
+
+def _write_comparison(tables: Tables) -> None:
+    for section in sections(tables):
+        print(section.title)
+        write_table(section.header, section.rows)
+        print()
+    write_table(["Notes"], ([note] for note in values(tables["notes"], "note")))

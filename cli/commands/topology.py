@@ -11,11 +11,12 @@ from typing import Any
 import gangpack
 
 from ...adapters import topologies
-from ...engine.report.messages import level_title
+from ...engine.plan.columns import rows
+from ...engine.plan.messages import level_title
 from .. import options
 from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..output import Cell, report, write_manifests, write_table
-from ..tables import records, rows, write_tables
+from ..tables import records, write_tables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

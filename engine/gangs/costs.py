@@ -1,10 +1,10 @@
 """What a pod of some shape takes of its node and of its queue."""
 
-from ..forking import Mutable
-from ..lookups import Asked
-from ..model import Amounts, Shape
+from ..model.rows import Amounts, Shape
 from ..nodes.cards import CardTable, is_fraction, thousandths
-from ..resources import Resources, with_pod
+from ..storage.forking import Mutable
+from ..storage.memo import Asked
+from ..storage.resources import Resources, with_pod
 from .references import References
 
 

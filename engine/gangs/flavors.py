@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from ..labels import matches, passes
-from ..model import Amounts, Gang, Labels, Shape
+from ..model.rows import Amounts, Gang, Labels, Shape
+from ..model.selectors import matches, passes
+from ..model.status import Verdict
 from ..nodes.cards import is_fraction
 from ..queues.admission import Admission, Group, Offer
-from ..queues.cells import Cells, Column
-from ..store import name_in
-from ..verdict import Verdict
+from ..queues.quota import Cells, Column
+from ..storage.store import name_in
 
 MOST_OPTIONS = 256
 #: For each resource group of the queue, the flavor taken, or null if nothing is asked of that group.

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Iterator
 
 from ...kernels import records
 from ...kernels.core import Kernel
-from ..arrays import Arrays
-from ..forking import Mutable
-from ..labels import matches
-from ..model import Gang, Labels, Pod
-from ..queues.cells import Cells
-from ..store import Id, Store, id_of, implied_id
-from .blueprint import Blueprint, Sources
-from .family import Family, Joiner
-from .holds import Carried
-from .loaded import Loaded
+from ..model.rows import Gang, Labels, Pod
+from ..model.selectors import matches
+from ..queues.quota import Cells
+from ..storage.arrays import Arrays
+from ..storage.forking import Mutable
+from ..storage.store import Id, Store, id_of, implied_id
+from .assumptions import Carried
+from .info import Loaded
 from .members import Crew, Member
-from .memory import remember
-from .stencils import Stencils, likeness
+from .objects import Family, Joiner
+from .read_back import remember
+from .spec import Blueprint, Sources
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
+from .templates import Stencils, likeness
 from .waiting import Waiting
 from .writer import Writer
 

@@ -7,10 +7,10 @@ from itertools import count, islice
 from msgspec import Struct
 
 from ...kernels import records
-from ..model import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
-from ..verdict import Verdict
-from .family import Section
-from .holds import Carried, Hold, Past
+from ..model.rows import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
+from ..model.status import Verdict
+from .assumptions import Carried, Hold, Past
+from .objects import Section
 
 
 class Member(Struct, eq=False, gc=False):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..arrays import PodTexts
-from ..model import PodSet
+from ..model.rows import PodSet
+from ..storage.arrays import PodTexts
 from .members import Member
 
 _NUMBERS = np.arange(1024, dtype=np.int32)

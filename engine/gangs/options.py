@@ -5,16 +5,16 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ...kernels import records
-from ..arrays import Arrays
-from ..forking import Mutable
-from ..lookups import Asked
-from ..model import NODE_NAME, Amounts, Locality, Requirement, Selector, Shape, Slice
+from ..model.rows import NODE_NAME, Amounts, Locality, Requirement, Selector, Shape, Slice
+from ..model.status import Verdict, first_verdict
 from ..nodes.cluster import Cluster, KeyName, Liking, NodeRule
 from ..nodes.levels import Levels, Named, Question
 from ..queues.admission import Admission
-from ..queues.cells import Cells
-from ..resources import Resources
-from ..verdict import Verdict, first_verdict
+from ..queues.quota import Cells
+from ..storage.arrays import Arrays
+from ..storage.forking import Mutable
+from ..storage.memo import Asked
+from ..storage.resources import Resources
 from .costs import Costs
 from .flavors import MOST_OPTIONS, Picked, Wants, charge_for, choices_for, combinations
 from .references import References

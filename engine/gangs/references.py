@@ -3,16 +3,16 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ..arrays import Arrays
 from ..config import Config
-from ..forking import Mutable
-from ..lookups import Askers, Lookup
-from ..model import Budget, Labels, PriorityClass, Selector, Volume, short_kind
+from ..model.rows import Budget, Labels, PriorityClass, Selector, Volume, short_kind
+from ..model.status import Verdict, verdict_of
 from ..nodes.cluster import Cluster
 from ..nodes.levels import LevelFinder
 from ..queues.admission import Admissions, namespace_labels
-from ..store import Id, Store, id_of, kind_in, name_in
-from ..verdict import Verdict, verdict_of
+from ..storage.arrays import Arrays
+from ..storage.forking import Mutable
+from ..storage.memo import Askers, Lookup
+from ..storage.store import Id, Store, id_of, kind_in, name_in
 
 _LONGEST_CHAIN = 8
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...kernels import records
-from ..labels import matches
-from ..model import Gang, Locality, Shape, Slice, Subgroups
+from ..model.rows import Gang, Locality, Shape, Slice, Subgroups
+from ..model.selectors import matches
 from .members import Crew, Member, is_unsure, singly
 from .tags import UNTAGGED, Tagging
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from ...kernels import records
-from ..arrays import Arrays
-from ..forking import Mutable
-from ..labels import matches
-from ..model import Gang, Labels, Port, Selector, Shape, Term
+from ..model.rows import Gang, Labels, Port, Selector, Shape, Term
+from ..model.selectors import matches
+from ..storage.arrays import Arrays
+from ..storage.forking import Mutable
 
 _WILDCARD = "0.0.0.0"
 Item = TypeVar("Item")

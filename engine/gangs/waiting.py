@@ -5,9 +5,9 @@ from bisect import bisect_left
 
 import numpy as np
 
-from ..arrays import Array
-from ..forking import Mutable
-from .loaded import OrderKey
+from ..storage.arrays import Array
+from ..storage.forking import Mutable
+from .info import OrderKey
 
 _SORT_ALL_FROM = 256
 

@@ -6,23 +6,23 @@ from collections import Counter
 import numpy as np
 
 from ...kernels import records
-from ..arrays import Arrays
-from ..forking import Mutable
-from ..history import History
-from ..model import Amounts, Gang, Pod, Shape
+from ..model.rows import Amounts, Gang, Pod, Shape
+from ..model.status import Verdict, first_verdict
 from ..nodes.cluster import Cluster
-from ..queues.cells import Cells
-from ..resources import Resources
-from ..store import id_of
-from ..verdict import Verdict, first_verdict
-from .blueprint import Blueprint
+from ..queues.history import History
+from ..queues.quota import Cells
+from ..storage.arrays import Arrays
+from ..storage.forking import Mutable
+from ..storage.resources import Resources
+from ..storage.store import id_of
+from .assumptions import covers
 from .costs import Costs
 from .flavors import charge_for
-from .holds import covers
-from .loaded import Loaded, Summary
+from .info import Loaded, Summary
 from .members import Crew, Member, is_unsure
 from .names import write_names
 from .options import Options, OptionWriter
+from .spec import Blueprint
 from .structure import Part
 
 _PROMISED = (records.NOMINATED, records.RESERVED)

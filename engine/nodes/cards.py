@@ -4,10 +4,10 @@ import numpy as np
 
 from ...kernels import records
 from ...kernels.core import Kernel
-from ..arrays import Array, Arrays
-from ..forking import Mutable
-from ..labels import matches
-from ..model import LINKS, MAX_DEVICES, Cards, Device, Selector, Shape
+from ..model.rows import LINKS, MAX_DEVICES, Cards, Device, Selector, Shape
+from ..model.selectors import matches
+from ..storage.arrays import Array, Arrays
+from ..storage.forking import Mutable
 from .columns import Nodes
 
 WHOLE = 1000

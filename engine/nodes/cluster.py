@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.core import Kernel
-from ..arrays import Array, Arrays
-from ..forking import Mutable
-from ..labels import passes, tolerates
-from ..model import NODE_NAME, Domain, NodePreference, Selector, Taint, Toleration
-from ..resources import Resources
+from ..model.rows import NODE_NAME, Domain, NodePreference, Selector, Taint, Toleration
+from ..model.selectors import passes, tolerates
+from ..storage.arrays import Array, Arrays
+from ..storage.forking import Mutable
+from ..storage.resources import Resources
 from .cards import CardTable
 from .columns import Nodes
 from .tiers import Tiers

@@ -9,11 +9,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ..arrays import Array, Arrays, grown
-from ..forking import Mutable
-from ..labels import holds
-from ..model import NODE_NAME, Amounts, Node, Selector, Taint
-from ..resources import LARGEST, Resources
+from ..model.rows import NODE_NAME, Amounts, Node, Selector, Taint
+from ..model.selectors import holds
+from ..storage.arrays import Array, Arrays, grown
+from ..storage.forking import Mutable
+from ..storage.resources import LARGEST, Resources
 
 Item = TypeVar("Item", bound=Hashable)
 _FEW = 64

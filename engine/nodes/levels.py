@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..forking import Mutable
-from ..model import HOSTNAME, Labels, Topology
-from ..store import Store
-from ..verdict import Verdict
+from ..model.rows import HOSTNAME, Labels, Topology
+from ..model.status import Verdict
+from ..storage.forking import Mutable
+from ..storage.store import Store
 from .cluster import TIERS, Cluster, KeyName
 
 ZONES = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")

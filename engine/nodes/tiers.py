@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import Array
-from ..model import LOWEST_TIER, Domain
-from ..patterns import compiled
-from ..verdict import Verdict
+from ..model.patterns import compiled
+from ..model.rows import LOWEST_TIER, Domain
+from ..model.status import Verdict
+from ..storage.arrays import Array
 from .columns import Nodes
 from .tree import Level
 

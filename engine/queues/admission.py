@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from ..forking import Mutable
-from ..labels import matches, selector_of
-from ..model import (
+from ..model.rows import (
     DEFAULT_QUEUE,
     Flavor,
     Namespace,
@@ -16,8 +14,10 @@ from ..model import (
     Topology,
     short_kind,
 )
-from ..store import Id, Store, kind_in, name_in
-from ..verdict import Verdict, first_verdict, verdict_of
+from ..model.selectors import matches, selector_of
+from ..model.status import Verdict, first_verdict, verdict_of
+from ..storage.forking import Mutable
+from ..storage.store import Id, Store, kind_in, name_in
 from .tree import Branch, QueueTree
 
 _NAME_LABEL = "kubernetes.io/metadata.name"

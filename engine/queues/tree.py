@@ -6,9 +6,9 @@ from itertools import islice
 
 from msgspec.structs import asdict
 
-from ..model import DEFAULT_QUEUE, Queue, Quota, Settings, short_kind
-from ..store import Id, Store, id_of, kind_in, name_in
-from ..verdict import Verdict, first_verdict, verdict_of
+from ..model.rows import DEFAULT_QUEUE, Queue, Quota, Settings, short_kind
+from ..model.status import Verdict, first_verdict, verdict_of
+from ..storage.store import Id, Store, id_of, kind_in, name_in
 
 MAX_DEPTH = 64
 #: The root of all `shares` queues.

@@ -4,9 +4,9 @@ import json
 
 from gangpack.adapters.document import Document
 from gangpack.adapters.registry import rows_of
-from gangpack.engine.batch import Batch
 from gangpack.engine.config import Config
-from gangpack.engine.model import TABLES, Notice
+from gangpack.engine.model.batch import Batch
+from gangpack.engine.model.rows import TABLES, Notice
 
 GPU = "nvidia.com/gpu"
 

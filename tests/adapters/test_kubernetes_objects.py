@@ -9,7 +9,7 @@ from gangpack.adapters.reader import read
 from gangpack.adapters.registry import KINDS, key_of, rows_of
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import Key, Locality, Requirement, source_key
+from gangpack.engine.model.rows import Key, Locality, Requirement, source_key
 
 from tests.reference import build
 from tests.reference.build import BLOCK, RACK

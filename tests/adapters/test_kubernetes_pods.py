@@ -4,10 +4,10 @@ import pytest
 from gangpack.adapters.kubernetes.selectors import NOTHING
 from gangpack.adapters.kubernetes.shape import shape_of_spec
 from gangpack.adapters.reader import read
-from gangpack.engine import model
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import Port, Requirement, Taint, Term, Toleration
+from gangpack.engine.model import rows as model
+from gangpack.engine.model.rows import Port, Requirement, Taint, Term, Toleration
 
 from tests.reference import build
 from tests.reference.build import GPU, HARD, HOST, SOFT

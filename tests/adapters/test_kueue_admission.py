@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 from gangpack.adapters.kueue.admission import admissions
-from gangpack.engine.admitted import Admitted, AdmittedSet
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import HOSTNAME
+from gangpack.engine.model.rows import HOSTNAME
+from gangpack.engine.plan.admitted import Admitted, AdmittedSet
 
 GPU = "nvidia.com/gpu"
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from gangpack.adapters.kueue import marks
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import Locality, Slice
+from gangpack.engine.model.rows import Locality, Slice
 
 REQUIRED, PREFERRED = "podset-required-topology", "podset-preferred-topology"
 UNCONSTRAINED, GROUP = "podset-unconstrained-topology", "podset-group-name"

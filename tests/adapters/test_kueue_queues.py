@@ -1,5 +1,5 @@
 import pytest
-from gangpack.engine.model import HOSTNAME, MAX_AMOUNT, Quota, Requirement, ResourceGroup, Taint, Toleration
+from gangpack.engine.model.rows import HOSTNAME, MAX_AMOUNT, Quota, Requirement, ResourceGroup, Taint, Toleration
 
 from .queue_rows import GPU, only, problem, rows, warned
 

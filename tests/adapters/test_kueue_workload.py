@@ -1,5 +1,5 @@
 import pytest
-from gangpack.engine.model import Assignment, Locality, Slice
+from gangpack.engine.model.rows import Assignment, Locality, Slice
 
 from .queue_rows import GPU, only, owned_by, problem, rows, template
 

@@ -1,6 +1,6 @@
 import pytest
 from gangpack.adapters.kubernetes.selectors import NOTHING
-from gangpack.engine.model import MAX_AMOUNT, Notice, Quota, Requirement
+from gangpack.engine.model.rows import MAX_AMOUNT, Notice, Quota, Requirement
 
 from .queue_rows import GPU, only, problem, rows, warned
 

@@ -1,7 +1,7 @@
 import pytest
 from gangpack.adapters.volcano import marks
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import LOWEST_TIER, Locality, Preference, Requirement, Slice, Subgroups, Term
+from gangpack.engine.model.rows import LOWEST_TIER, Locality, Preference, Requirement, Slice, Subgroups, Term
 
 from .queue_rows import GPU, only, owned_by, problem, rows, template, warned
 

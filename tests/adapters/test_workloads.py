@@ -8,7 +8,7 @@ import pytest
 from gangpack.adapters.reader import read
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import Gang, Locality, Pod, Requirement
+from gangpack.engine.model.rows import Gang, Locality, Pod, Requirement
 
 from tests.reference import build
 from tests.reference.build import BLOCK, GPU, RACK, owned, spec, template

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from gangpack.cli.report.tiling import tiling
+from gangpack.analysis.html.tiling import tiling
 
 from ..reference import build as b
 

@@ -1,7 +1,7 @@
 """Rows that use every part of the model."""
 
-from gangpack.engine import model as m
-from gangpack.engine.batch import Batch
+from gangpack.engine.model import rows as m
+from gangpack.engine.model.batch import Batch
 
 SELECTOR = (m.Requirement("pool", "In", ("a", "b")), m.Requirement("generation", "Gt", ("3",)))
 TERM = m.Term("rack", SELECTOR, ("ml",), ())

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
-from gangpack.engine import model as m
-from gangpack.engine.batch import Batch
 from gangpack.engine.errors import InputError
+from gangpack.engine.model import rows as m
+from gangpack.engine.model.batch import Batch
 
 from .samples import cluster, rows
 from .tables import ROWS, tables_of

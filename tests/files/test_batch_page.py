@@ -7,12 +7,12 @@ import re
 from pathlib import Path
 
 import msgspec
-from gangpack.engine import model
-from gangpack.engine.arrow.schema import arrow_type, describe, is_nullable, map_values, without_null
+from gangpack.engine.model import rows as model
+from gangpack.engine.model.arrow.schema import arrow_type, describe, is_nullable, map_values, without_null
 from msgspec.inspect import LiteralType, StructType, TupleType, VarTupleType
 
 PAGE = Path(__file__).parents[2] / "docs" / "batch.md"
-MARKER = "<!-- Generated from engine/model.py by: python -m tests.files.test_batch_page -->\n"
+MARKER = "<!-- Generated from engine/model/rows.py by: python -m tests.files.test_batch_page -->\n"
 
 
 def type_name(target, structs):

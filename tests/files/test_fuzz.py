@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 import yaml
 from gangpack.adapters.reader import read_keys
-from gangpack.engine.batch import Batch
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
-from gangpack.engine.model import TABLES
+from gangpack.engine.model.batch import Batch
+from gangpack.engine.model.rows import TABLES
 
 from .samples import cluster, job, listed, rows
 from .tables import ROWS, tables_of

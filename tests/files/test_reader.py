@@ -7,7 +7,7 @@ import pytest
 import yaml
 from gangpack.adapters.reader import read, read_keys
 from gangpack.engine.config import Config
-from gangpack.engine.model import Key, source_key
+from gangpack.engine.model.rows import Key, source_key
 
 from .samples import cluster, job, node, problems, rows
 

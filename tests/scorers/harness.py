@@ -4,8 +4,8 @@ import ctypes
 
 import gangpack
 import numpy as np
-from gangpack.engine.scorers import scorer_for
-from gangpack.engine.scoring import Survey
+from gangpack.engine.scoring.protocol import Survey
+from gangpack.engine.scoring.scorers import scorer_for
 
 GPU = "nvidia.com/gpu"
 MODELS = ["big", "small"]

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from gangpack.engine.model import Cards, Shape
+from gangpack.engine.model.rows import Cards, Shape
 from gangpack.kernels.scorers import remainders
 from ortools.linear_solver import pywraplp
 

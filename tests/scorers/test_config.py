@@ -5,8 +5,8 @@ import sys
 
 import gangpack
 import pytest
-from gangpack.engine.mix import MODEL_LABEL, given_mix, learned_mix
-from gangpack.engine.model import Cards, Requirement, Shape
+from gangpack.engine.model.rows import Cards, Requirement, Shape
+from gangpack.engine.scoring.mix import MODEL_LABEL, given_mix, learned_mix
 
 from .harness import GPU, MODELS, Harness, kind, node, pod
 

@@ -5,8 +5,8 @@ import json
 import gangpack
 import pytest
 from gangpack.cli import main
-from gangpack.engine.mix import MODEL_LABEL
-from gangpack.engine.model import Cards, Pod, Shape
+from gangpack.engine.model.rows import Cards, Pod, Shape
+from gangpack.engine.scoring.mix import MODEL_LABEL
 
 from ..reference import build
 from .harness import kind

@@ -1,8 +1,8 @@
 """Off loopback it refuses to start without a token and TLS. No test here can listen there, even if that check fails."""
 
 import pytest
-from gangpack.cli.flight import server as module
-from gangpack.cli.flight.access import checked_access
+from gangpack.services.flight import server as module
+from gangpack.services.flight.access import checked_access
 from pyarrow import flight
 
 from .conftest import TOKEN, serving

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gangpack
 import pyarrow as pa
 import pytest
-from gangpack.cli.flight.wire import PLAN_TABLES, packed
+from gangpack.services.flight.wire import PLAN_TABLES, packed
 from pyarrow import flight
 
 from ..reference import build as b

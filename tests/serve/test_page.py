@@ -4,13 +4,15 @@ from pathlib import Path
 
 import gangpack
 import msgspec
-from gangpack.cli.flight.wire import PLAN_TABLES, Command
-from gangpack.engine.model import TABLES
+from gangpack.engine.model.rows import TABLES
+from gangpack.services.flight.wire import PLAN_TABLES, Command
 
 from ..files.test_batch_page import comments, default_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "serve.md"
-MARKER = "<!-- Generated from cli/flight/wire.py and the engine's schemas by: python -m tests.serve.test_page -->\n"
+MARKER = (
+    "<!-- Generated from services/flight/wire.py and the engine's schemas by: python -m tests.serve.test_page -->\n"
+)
 
 
 def json_type(schema):

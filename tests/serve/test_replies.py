@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 import pytest
-from gangpack.cli.flight.replies import OutOfStep, Replies
+from gangpack.services.flight.replies import OutOfStep, Replies
 
 
 def reply(size):

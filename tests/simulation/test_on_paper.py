@@ -1,8 +1,8 @@
 """Replays that are small enough to work out by hand. Nodes have 8 GPUs, racks 2 nodes and blocks 2 racks."""
 
 import pytest
-from gangpack.engine.simulation import experiment
-from gangpack.engine.simulation.generator import Outage
+from gangpack.analysis.simulation import experiment
+from gangpack.analysis.simulation.generator import Outage
 
 from ..reference import build as b
 from .replays import HOUR, job, replay

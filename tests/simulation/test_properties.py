@@ -2,7 +2,7 @@
 
 import gangpack
 import pytest
-from gangpack.engine.simulation.replay import Replay
+from gangpack.analysis.simulation.replay import Replay
 
 from .replays import HOUR, Outcome, even, job, replay
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import gangpack
 import pytest
-from gangpack.engine.simulation.combining import break_even
+from gangpack.analysis.simulation.combining import break_even
 
 from .replays import even, job, table
 from .test_on_paper import NETWORK, PINS

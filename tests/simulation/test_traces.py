@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import gangpack
 import pyarrow as pa
 import pytest
-from gangpack.adapters.traces.jobs import read_trace, read_weights
-from gangpack.adapters.traces.study import read_study
-from gangpack.engine.simulation.trace import SCHEMA
+from gangpack.analysis.simulation.trace import SCHEMA
+from gangpack.analysis.simulation.traces.jobs import read_trace, read_weights
+from gangpack.analysis.simulation.traces.study import read_study
 from pyarrow import parquet
 
 from ..reference import build as b

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import gangpack
 import pytest
-from gangpack.adapters.live.credentials import Credentials
-from gangpack.adapters.live.options import Options
-from gangpack.adapters.live.service import Service, event_loop
+from gangpack.services.live.credentials import Credentials
+from gangpack.services.live.options import Options
+from gangpack.services.live.service import Service, event_loop
 
 from ..api import Api, until
 from ..checker import overfull

@@ -7,11 +7,11 @@ from pathlib import Path
 import gangpack
 import pytest
 import yaml
-from gangpack.adapters.live import client
-from gangpack.adapters.live.discovery import ONLY_NAME
-from gangpack.adapters.live.redact import redact
 from gangpack.adapters.registry import KINDS
 from gangpack.cli import main
+from gangpack.services.live import client
+from gangpack.services.live.discovery import ONLY_NAME
+from gangpack.services.live.redact import redact
 
 from ...reference import build
 from ..api import until

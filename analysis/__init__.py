@@ -1,0 +1,1 @@
+"""Questions about a cluster, which change nothing in it."""

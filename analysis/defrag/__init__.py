@@ -1,0 +1,1 @@
+"""Moves of running pods that would make room."""

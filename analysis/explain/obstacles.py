@@ -1,0 +1,172 @@
+"""Every reason why a gang waits: the first is lifted, and the gang gets another turn, until none is left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...engine.model.rows import (
+    Flavor,
+    Gang,
+    Pod,
+    PriorityClass,
+    Problem,
+    Queue,
+    Route,
+    Shape,
+    Toleration,
+    Topology,
+    Volume,
+)
+from ...engine.model.status import Verdict
+from ...engine.plan.gang_rows import gang_table
+from ...engine.plan.snapshot import Snapshot
+from ...engine.storage.store import Id
+from ...kernels import records
+from ..sandbox import Sandbox
+from . import edits
+from .edits import Remedy, edited
+from .quota import more_quota
+
+_MOST_OBSTACLES = 32
+_REFERRED_TO = (Queue, Route, Flavor, Topology, PriorityClass, Volume)
+
+
+class Refusal(NamedTuple):
+    verdict: Verdict
+    #: The kernels' record of it.
+    outcome: Any
+
+
+@dataclass
+class Obstacles:
+    verdicts: list[Verdict] = field(default_factory=list)
+    #: What has to change before the gang is tried at all, and then before it has quota.
+    gates: list[Remedy] = field(default_factory=list)
+    quota: list[Remedy] = field(default_factory=list)
+
+
+def refusal_in(snapshot: Snapshot) -> Refusal | None:
+    """For the turn of one gang."""
+    row = next(iter(gang_table(snapshot).to_pylist()), None)
+    return Refusal(Verdict(row["reason"], row["message"]), snapshot.outcomes[0]) if row and row["reason"] else None
+
+
+def refusal_of(box: Sandbox, root: Id) -> Refusal | None:
+    return refusal_in(box.turn([box.loaded(root).index])) if box.waits(root) else None
+
+
+def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
+    found, lifted = Obstacles(), list[Remedy]()
+    refusal = refusal_of(box.copy(), root)
+    while refusal and len(found.verdicts) < _MOST_OBSTACLES:
+        (reason, message), emptied = refusal.verdict, any(each.kind == "empty" for each in lifted)
+        found.verdicts.append(Verdict(reason, message + " (even on empty nodes)" * (emptied and reason == "Topology")))
+        blocked = refusal.outcome["reason"] == records.BLOCKED
+        current = edited(box, lifted)
+        for remedy in _gates(current, root, refusal.verdict) if blocked else _lifts(current, root, refusal):
+            after = refusal_of(edited(current, [remedy]), root)
+            if after is None or after.verdict != refusal.verdict:
+                break
+        else:
+            break
+        if blocked:
+            found.gates.append(remedy)
+        elif remedy.kind == "quota" and len(lifted) == len(found.gates) + len(found.quota):
+            found.quota.append(remedy)
+        lifted.append(remedy)
+        refusal = after if after and after.verdict not in found.verdicts else None
+    return found
+
+
+def _gates(box: Sandbox, root: Id, verdict: Verdict) -> Iterator[Remedy]:
+    """What might lift a verdict, the least drastic first."""
+    summary = box.loaded(root).summary
+    assert summary
+    shapes = [part.shape for part, _ in summary.parts] + [pod.shape for pod in box.loaded(root).pods]
+    # An object that could not be read has no shape to go on with.
+    if verdict.reason == "Held" or (verdict.reason == "Unsupported" and any(each and each.requests for each in shapes)):
+        # A row keeps only its object's first problem, so clearing that clears any behind it.
+        text = "lift every hold" if verdict.reason == "Held" else "remove every unsupported rule and any hold"
+        yield Remedy("spec", text, lambda trial: _clear(trial, root, verdict))
+    checked = edits.of_gang(root, gang=lambda row: replace(row, checks_passed=True))
+    yield Remedy("spec", "pass its admission checks", checked)
+    unranked = edits.of_gang(
+        root, gang=lambda row: replace(row, priority_class=None), pod=lambda row: replace(row, priority_class=None)
+    )
+    yield Remedy("spec", "drop its priority class", unranked)
+    yield Remedy("spec", "drop its volumes", edits.of_shapes(root, lambda shape: replace(shape, volumes=())))
+    yield Remedy("spec", "tolerate the taints of its flavors", edits.of_shapes(root, _tolerant))
+    yield edits.without_levels(root)
+    yield edits.without_gang_rules(root)
+    if verdict.reason == "Incomplete" and (size := summary.parts[0][0].size()):
+        lowered = edits.of_gang(root, gang=lambda row: _needing(row, size))
+        yield Remedy("pods", f"lower its minimum to the {size} that exist", lowered)
+    yield edits.without_queue(root)
+
+
+def _needing(row: Gang, size: int) -> Gang:
+    return replace(
+        row,
+        minimum=row.minimum and min(row.minimum, size),
+        set_minimums=(),
+        minimum_resources=(),
+        subgroups=tuple(replace(each, minimum=0) for each in row.subgroups),
+    )
+
+
+def _clear(box: Sandbox, root: Id, verdict: Verdict) -> None:
+    def cleared(row: Gang | Pod) -> Any:
+        """Pods that are held alike each have their own message."""
+        return replace(row, problem=None) if row.problem and row.problem.reason == verdict.reason else row
+
+    problem = Problem(verdict.reason, verdict.message)  # type: ignore[arg-type]
+    store = box.engine.store
+    others: list[Any] = [row for table in _REFERRED_TO for row in store.all(table)]
+    if culprits := [replace(row, problem=None) for row in others if row.problem == problem]:
+        box.put(culprits)
+    elif any(store.gangs[each].problem == problem for each in box.loaded(root).gangs):
+        edits.of_gang(root, gang=cleared)(box)
+    else:
+        edits.of_gang(root, gang=cleared, pod=cleared)(box)
+
+
+def _tolerant(shape: Shape) -> Shape:
+    return replace(shape, tolerations=(Toleration(),))
+
+
+def _empty(box: Sandbox) -> None:
+    """Pods stay, for the sake of rules between them, but take no room."""
+    box.arrays.free[:] = box.arrays.allocatable
+
+
+def _vacate(root: Id, box: Sandbox) -> None:
+    """Shared cards are free only once their pods have gone."""
+    pods = box.pods
+    box.drop(np.flatnonzero((pods["state"] >= records.LEAVING) & (pods["gang"] != box.loaded(root).index)).tolist())
+
+
+def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:
+    """What might take an obstacle out of the way, so that the next one shows."""
+    match refusal.outcome["reason"]:
+        case records.QUOTA:
+            if remedy := more_quota(box, root, refusal.outcome):
+                yield remedy
+            yield edits.without_queue(root)
+        case records.SELECTORS:
+            anywhere = edits.of_shapes(
+                root, lambda each: replace(_tolerant(each), selector=(), any_of=None, volumes=())
+            )
+            yield Remedy("rule", "", anywhere)
+            yield edits.without_queue(root)
+        case records.CAPACITY | records.FRAGMENTATION:
+            yield Remedy("empty", "", _empty)
+            yield Remedy("empty", "", partial(_vacate, root))
+        case records.POD_RULES:
+            alone = edits.of_shapes(
+                root, lambda each: replace(each, ports=(), affinity=(), anti_affinity=(), spread=())
+            )
+            yield Remedy("rule", "", alone)

@@ -1,0 +1,151 @@
+"""A copy of the engine in which chosen gangs can be given a turn alone."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ..engine.cache.cache import State
+from ..engine.engine import Engine
+from ..engine.errors import InputError
+from ..engine.gangs.info import Loaded
+from ..engine.gangs.members import Member
+from ..engine.model.rows import Key, Pod, Row, short_kind, source_key
+from ..engine.plan.snapshot import Snapshot, take_snapshot
+from ..engine.storage.arrays import Array, Arrays
+from ..engine.storage.store import Id, id_of, kind_in
+
+
+class Sandbox:
+    def __init__(self, fork: Engine, now: float | None = None) -> None:
+        self.engine = fork
+        self.engine.tidies = False
+        if now is not None and not now <= self.engine.now:
+            self.engine.now = now
+
+    def copy(self) -> "Sandbox":
+        return Sandbox(self.engine.fork())
+
+    @property
+    def state(self) -> State:
+        return self.engine.state
+
+    @property
+    def arrays(self) -> Arrays:
+        return self.engine.state.arrays
+
+    @property
+    def pods(self) -> Array:
+        """The pod records."""
+        return self.arrays.pods.rows[: self.arrays.pods.size]
+
+    def loaded(self, root: Id) -> Loaded:
+        return self.state.loader.loaded[root]
+
+    def pod_id(self, index: int) -> Id:
+        texts = self.arrays.texts
+        number = texts.number[index]
+        return texts.namespace[index], f"Pod/{texts.name[index]}{number if number >= 0 else ''}"
+
+    def family_of(self, pod: Pod) -> Loaded:
+        root = self.state.loader.root_of_pod(id_of(pod))
+        assert root
+        return self.loaded(root)
+
+    def put(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
+        """Replace single rows, keeping any others that come from the same objects."""
+        objects: dict[Key, dict[tuple[type[Row], str], Row]] = {}
+        for row in rows:
+            key = source_key(row)
+            if key not in objects:
+                objects[key] = {(type(each), each.name): each for each in self.engine.store.objects.get(key, ())}
+            objects[key][type(row), row.name] = row
+        self.engine.change([row for each in objects.values() for row in each.values()], deleted)
+
+    def drop(self, pods: Iterable[int]) -> None:
+        """Make pod records vanish without replacements, until their gang is next loaded."""
+        self.arrays.bind(self.state.kernel)
+        for index in pods:
+            self.state.kernel.drop(index, index + 1, self.arrays.mask_relief.size)
+
+    def room(self, request: int, emptied: bool = False) -> Array:
+        """How many pods of a request each node holds, going by its resources and cards alone."""
+        self.arrays.bind(self.state.kernel)
+        return self.state.kernel.room(request, emptied).astype(np.int64)
+
+    def _recount(self) -> None:
+        """Records may have been rewritten behind the kernel's back."""
+        self.arrays.bind(self.state.kernel)
+        self.state.kernel.nodes_changed()
+
+    def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
+        self._recount()
+        return self.engine.cycle(None)
+
+    def cycle(self, gangs: Sequence[int] | Array) -> Snapshot:
+        """A cycle for these gang records alone."""
+        self._recount()
+        self.arrays.header["now"] = self.engine.now
+        return take_snapshot(self.state, *self.engine.run(np.array(gangs, np.int32)), self.engine.now)
+
+    def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
+        """The same, but no queue is strict, and nothing is reserved or released."""
+        header, queues = self.arrays.header[0], self.arrays.queues.rows
+        settings, strict = header.copy(), queues["strict"].copy()
+        header["repair_timeout"], header["preemption"], header["reservations"] = np.inf, preempt, False
+        queues["strict"] = False
+        snapshot = self.cycle(gangs)
+        for name in ("repair_timeout", "preemption", "reservations"):
+            header[name] = settings[name]
+        queues["strict"] = strict
+        return snapshot
+
+    def keep_option(self, index: int, option: int) -> None:
+        """Leave a gang record only one of its choices of flavors."""
+        gang = self.arrays.gangs.rows[index]
+        gang["first_option"], gang["options"], gang["option"] = gang["first_option"] + option, 1, 0
+
+    def find(self, name: str) -> Id:
+        """The gang that `[NAMESPACE/]NAME` stands for: its own name, or that of one of its objects or pods."""
+        namespace, _, bare = name.rpartition("/")
+        loader = self.state.loader
+        inside = [each for root, each in loader.loaded.items() if not namespace or root[0] == namespace]
+        suffix = f"/{bare}"
+        found = [each.id for each in inside if each.id[1].endswith(suffix)] or [
+            each.id for each in inside if self._has_part(each, bare)
+        ]
+        waiting = [root for root in found if loader.loaded[root].order]
+        found = [root for root in found if root[0] == "default"] or found
+        found = [root for root in found if root in waiting] or found
+        if not found:
+            raise InputError(f"{name}: there is no such gang or pod")
+        if len(found) > 1:
+            titles = ", ".join(sorted(f"{short_kind(kind_in(each))} {space}/{bare}" for space, each in found)[:5])
+            raise InputError(f"{name}: it could mean {titles}; give the namespace, or the name of one of its pods")
+        return found[0]
+
+    def _has_part(self, loaded: Loaded, name: str) -> bool:
+        if any(pod.name == name for pod in loaded.pods) or any(each.endswith(f"/{name}") for _, each in loaded.gangs):
+            return True
+        planned = range(loaded.first_pod, loaded.first_pod + loaded.pod_count) if loaded.order else ()
+        return any(self.pod_id(index)[1] == f"Pod/{name}" for index in planned)
+
+    def waits(self, root: Id) -> bool:
+        """Whether a cycle would list the gang."""
+        loaded = self.loaded(root)
+        if not loaded.order:
+            return False
+        gang = self.arrays.gangs.rows[loaded.index]
+        return bool(gang["blocked"] > 0 or gang["promised"] or self.arrays.parts.rows["waiting"][gang["root"]])
+
+    def starts(self, root: Id) -> bool:
+        """Give a gang a turn. True if any pod of it gets room."""
+        return bool(self.turn([self.loaded(root).index]).bindings.table.num_rows)
+
+
+def records_of(loaded: Loaded) -> Iterator[tuple[int, str, Member]]:
+    """The index, pod set and member of each of a gang's pod records."""
+    index = loaded.first_pod
+    for pod_set, member in loaded.members:
+        for _ in member.ranks:
+            yield index, pod_set, member
+            index += 1

@@ -1,0 +1,102 @@
+"""The simulation's one way into the engine: rows in, and what each cycle did to jobs and nodes out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.cache.cache import State
+from ...engine.config import Config
+from ...engine.engine import Engine
+from ...engine.model.rows import Key, Row
+from ...engine.storage.arrays import Array, field_positions
+from ...kernels import records
+from .stage import Stage
+from .trace import Ask, Job
+
+#: By the kernels' number for them.
+REASONS = {
+    records.BLOCKED: "Held",
+    records.QUEUED: "Queued",
+    records.QUOTA: "Quota",
+    records.SELECTORS: "Constraints",
+    records.CAPACITY: "Capacity",
+    records.FRAGMENTATION: "Fragmentation",
+    records.POD_RULES: "Constraints",
+    records.TOPOLOGY: "Topology",
+    records.SEARCH_LIMIT: "SearchLimit",
+}
+_NODE, _GANG = field_positions(records.POD_DTYPE, "node", "gang")
+
+
+class Decisions(NamedTuple):
+    """For each job's number, the nodes of the pods that it gained or lost."""
+
+    started: dict[int, list[int]]
+    evicted: dict[int, list[int]]
+    #: Room has changed hands, so another cycle at the same instant may place more.
+    unsettled: bool
+
+
+class Driver:
+    def __init__(self, stage: Stage, config: Config | None = None) -> None:
+        self._engine = Engine(config or stage.config)
+        self._engine.change(stage.rows())
+        self._names = [node.name for node in stage.nodes]
+        self._state: State | None = None
+        self._node_in_slot: dict[int, int] = {}
+        self._listed: Array = np.zeros(0, np.int32)
+        #: Seconds that gangs waited, by the kernels' reason.
+        self.waited = np.zeros(records.OUT_OF_TIME + 1)
+
+    def change(self, rows: list[Row], deleted: list[Key]) -> None:
+        self._engine.change(rows, deleted)
+
+    def cycle(self, now: float) -> Decisions:
+        self._listed, bindings, nominations, evictions = self._engine.cycle(now)
+        state = self._engine.state
+        if state is not self._state:
+            self._state, slots = state, state.cluster.nodes.slots
+            self._node_in_slot = {slots[name]: node for node, name in enumerate(self._names)}
+        started = self._by_job(bindings.tolist()) if len(bindings) else {}
+        evicted = self._by_job(evictions["pod"].tolist(), evictions["node"].tolist()) if len(evictions) else {}
+        return Decisions(started, evicted, bool(evicted) or len(nominations) > 0)
+
+    def _by_job(self, pods: list[int], former_slots: list[int] | None = None) -> dict[int, list[int]]:
+        # Most cycles bind one pod, for which indexing by arrays costs several times as much.
+        arrays = self._engine.state.arrays
+        by_gang: dict[int, list[int]] = {}
+        for at, pod in enumerate(map(arrays.pods.rows.item, pods)):
+            slot = former_slots[at] if former_slots else pod[_NODE]
+            by_gang.setdefault(pod[_GANG], []).append(self._node_in_slot[slot])
+        return {int(arrays.summaries[gang].row.name): nodes for gang, nodes in by_gang.items()}
+
+    def let_wait(self, seconds: float) -> None:
+        """Count a time for each gang that the last cycle left with no pod. Call it before any change."""
+        self._engine.state.kernel.add_waits(self._listed, self.waited, seconds)
+
+    def open_gpus(self) -> int:
+        """The GPUs that are neither in use nor reserved."""
+        return int(np.maximum(self._engine.state.arrays.free[records.GPU], 0).sum())
+
+    def refusal(self) -> str | None:
+        """Why the only gang there is cannot start, if it cannot."""
+        snapshot, _ = self._engine.schedule(0.0)
+        if len(snapshot.bindings.nodes):
+            return None
+        verdict = snapshot.summaries[0].verdict
+        return str(verdict.reason if verdict else REASONS[int(snapshot.outcomes["reason"][0])])
+
+
+def impossible_asks(stage: Stage, jobs: list[Job]) -> dict[Ask, str]:
+    """Try one job of each kind alone on the empty cluster. Left in, those that fail would block a strict queue."""
+    config = stage.config
+    driver = Driver(
+        stage, Config(levels=config.levels, gpu_resource=config.gpu_resource, suspect_nodes=config.suspect_nodes)
+    )
+    impossible = {}
+    for ask, job in {job.ask: job for job in reversed(jobs)}.items():
+        driver.change([stage.gang(0, job, None)], [])
+        if reason := driver.refusal():
+            impossible[ask] = reason
+        driver.change([], [stage.key(0, job)])
+    return impossible

@@ -1,0 +1,42 @@
+"""Who holds each node's GPUs: the table behind the map."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from ...engine.engine import Engine
+from ...engine.model.rows import Topology
+from ...kernels import records
+from .layout import Layout, layout_of
+
+
+def node_table(layout: Layout, pods: Iterable[tuple[int, str, int]]) -> pa.Table:
+    """Each pod is a node's number, a gang and its GPUs. A node's gangs are listed largest first."""
+    holders: list[dict[str, int]] = [{} for _ in layout.nodes]
+    for node, gang, gpus in pods:
+        holders[node][gang] = holders[node].get(gang, 0) + gpus
+    texts = pa.list_(pa.string())
+    return pa.table(
+        {
+            "node": pa.array([node.name for node in layout.nodes], pa.string()),
+            "path": pa.array(layout.paths, texts),
+            "gpus": layout.gpus,
+            "used": pa.array([sum(each.values()) for each in holders], pa.int64()),
+            "gangs": pa.array([sorted(each, key=each.__getitem__, reverse=True) for each in holders], texts),
+        }
+    )
+
+
+def occupancy(engine: Engine) -> pa.Table:
+    """The GPUs of the pods that run, or that a plan has bound."""
+    arrays = engine.state.arrays
+    layout, slots = layout_of(engine.state, engine.config.levels, list(engine.store.all(Topology)))
+    numbers = np.full(len(engine.state.cluster.nodes) + 1, -1)
+    numbers[slots] = np.arange(len(slots))
+    pods = arrays.pods.rows[: arrays.pods.size]
+    nodes, gpus = numbers[pods["node"]], arrays.requests.rows["gpus"][pods["request"]]
+    holding = (pods["state"] >= records.LEAVING) & (pods["state"] <= records.ASSUMED)
+    chosen = np.flatnonzero(holding & (nodes >= 0) & (gpus > 0))
+    names = map("{}/{}".format, arrays.texts.namespace[chosen], arrays.texts.gang[chosen])
+    return node_table(layout, zip(nodes[chosen].tolist(), names, gpus[chosen].tolist(), strict=True))

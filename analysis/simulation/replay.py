@@ -1,0 +1,200 @@
+"""The event loop: all that happens at one instant goes to the engine together, and then it plans."""
+
+import math
+from array import array
+from collections.abc import Callable
+from functools import cache, partial
+from heapq import heapify, heappop, heappush
+
+from msgspec import structs
+
+from ...engine.model.rows import Key, Row
+from .driver import Driver, impossible_asks
+from .generator import Outage
+from .network import pace_of
+from .run import Run
+from .stage import Stage
+from .study import Policy, Study
+from .trace import Job
+from .world import World
+
+# Events of one instant are taken in this order, before its arrivals.
+FINISH, REPAIR, FAILURE, WAITED, MATURED = range(5)
+#: What the timeline records after each instant. Each holds until the next.
+SERIES = ("time", "used", "reserved", "down", "waiting")
+_MOST_CYCLES_AT_ONCE = 100
+_PROGRESS_STEP = 256
+
+
+def after(start: float, seconds: float) -> float:
+    """The time at which the engine, which subtracts, first sees that this long has passed."""
+    time = start + seconds
+    while time - start < seconds:
+        time = math.nextafter(time, math.inf)
+    return time
+
+
+class Replay:
+    def __init__(self, world: World, study: Study, policy: Policy, jobs: list[Job], outages: list[Outage]) -> None:
+        self.layout = layout = world.layout
+        self.runs = [Run(job, job.submit, []) for job in jobs]
+        #: Utilisation and shares count up to the last arrival, so that the tail of long jobs does not drown them.
+        self.window = jobs[-1].submit or math.inf
+        self.timeline = array("d")
+        #: The time at which half of the jobs had arrived, and each running job's nodes then.
+        self.picture_time = jobs[len(jobs) // 2].submit
+        self.picture: dict[int, list[int]] = {}
+        self._settings = study.jobs
+        self._stage = stage = Stage(world, study, policy, dict.fromkeys(job.ask.tenant for job in jobs))
+        self.impossible = impossible_asks(stage, jobs)
+        self._driver = Driver(stage)
+        self.waited = self._driver.waited
+        self._patience = sorted({stage.config.hold_preferred, *stage.config.reserve_after.values()} - {0})
+        self._tightest = cache(layout.tightest_span)
+        self._pace = cache(partial(pace_of, study.network))
+        self._domains: list[list[int]] = layout.domains.tolist()
+        self._events = [(each.start, FAILURE, each.node) for each in outages]
+        # A repair that takes no time still comes after its failure.
+        self._events += [(max(each.end, math.nextafter(each.start, math.inf)), REPAIR, each.node) for each in outages]
+        heapify(self._events)
+        self._live: dict[int, Run] = {}
+        #: Jobs that run with fewer pods than they want.
+        self._short: set[int] = set()
+        #: Changes that the engine has yet to hear of.
+        self._rows: list[Row] = []
+        self._deleted: list[Key] = []
+        self._requeued: list[int] = []
+        self._used = self._down = self._waiting = 0
+
+    def run(self, progress: Callable[[int], object] | None = None) -> None:
+        """`progress` is told how many jobs have arrived."""
+        runs, events, timeline = self.runs, self._events, self.timeline
+        arrived = reported = 0
+        queued, then = 0, 0.0
+        while arrived < len(runs) or (events and self._live):
+            arrival = runs[arrived].job.submit if arrived < len(runs) else math.inf
+            now = min(events[0][0], arrival) if events else arrival
+            happened = False
+            while events and events[0][0] == now:
+                happened |= self._handle(*heappop(events))
+            while arrived < len(runs) and runs[arrived].job.submit == now:
+                self._arrive(arrived, now)
+                arrived, happened = arrived + 1, True
+            if not happened:
+                continue
+            if queued:
+                self._driver.let_wait(now - then)
+            if self._waiting or self._short or self._stage.keeps_history:
+                self._plan(now)
+            queued, then, reserved = self._waiting, now, 0
+            if queued and self._stage.config.reserve_after:
+                reserved = self.layout.total - self._used - self._down - self._driver.open_gpus()
+            timeline.extend((now, self._used, reserved, self._down, self._waiting))
+            if now == self.picture_time:
+                self.picture = {number: list(run.nodes) for number, run in self._live.items() if run.nodes}
+            if progress and arrived >= min(reported + _PROGRESS_STEP, len(runs)) > reported:
+                progress(arrived)
+                reported = arrived
+        for run in self._live.values():
+            run.advance(then, self.window)
+
+    def _arrive(self, number: int, now: float) -> None:
+        run = self.runs[number]
+        if run.job.ask in self.impossible:
+            return
+        self._live[number] = run
+        self._waiting += 1
+        self._rows.append(self._stage.gang(number, run.job, run.job.estimate))
+        for seconds in self._patience:
+            heappush(self._events, (after(now, seconds), WAITED, number))
+
+    def _handle(self, now: float, kind: int, subject: int) -> bool:
+        """False if the event has been overtaken."""
+        if kind in (FAILURE, REPAIR):
+            self._set_health(subject, kind == REPAIR, now)
+            return True
+        run = self._live.get(subject)
+        if run is None or (kind == FINISH and run.due != now):
+            return False
+        if kind != FINISH:
+            return len(run.nodes) < run.job.ask.pods if kind == WAITED else self._waiting > 0
+        run.advance(now, self.window)
+        self._release(subject, run)
+        run.finish, run.nodes = now, []
+        del self._live[subject]
+        return True
+
+    def _release(self, number: int, run: Run) -> None:
+        self._used -= len(run.nodes) * run.job.ask.gpus_per_pod
+        self._short.discard(number)
+        self._deleted.append(self._stage.key(number, run.job))
+
+    def _requeue(self, number: int, run: Run) -> None:
+        self._release(number, run)
+        run.stop(self._settings)
+        self._waiting += 1
+        self._requeued.append(number)
+
+    def _set_health(self, node: int, healthy: bool, now: float) -> None:
+        row = self._stage.nodes[node]
+        self._rows = [each for each in self._rows if (each.kind, each.name) != (row.kind, row.name)]
+        self._rows.append(row if healthy else structs.replace(row, ready=False, allocatable=(), devices=()))
+        self._down += int(self.layout.gpus[node]) * (-1 if healthy else 1)
+        for number, run in self._live.items():
+            if node in run.nodes:
+                run.advance(now, self.window)
+                self._requeue(number, run)
+
+    def _tell_engine(self) -> None:
+        if self._rows or self._deleted:
+            self._driver.change(self._rows, self._deleted)
+            self._rows, self._deleted = [], []
+        # These were deleted just now, so that they keep none of their nodes.
+        if self._requeued:
+            runs = [(number, self.runs[number]) for number in self._requeued]
+            rows: list[Row] = [self._stage.gang(at, run.job, run.estimate_left(self._settings)) for at, run in runs]
+            self._driver.change(rows, [])
+            self._requeued = []
+
+    def _plan(self, now: float) -> None:
+        for _ in range(_MOST_CYCLES_AT_ONCE):
+            self._tell_engine()
+            started, evicted, unsettled = self._driver.cycle(now)
+            for number, nodes in evicted.items():
+                self._move(number, nodes, started.pop(number, []), now)
+            for number, nodes in started.items():
+                self._move(number, [], nodes, now)
+            if not unsettled:
+                return
+        raise RuntimeError(f"the engine still evicts after {_MOST_CYCLES_AT_ONCE} cycles at time {now}")
+
+    def _move(self, number: int, lost: list[int], gained: list[int], now: float) -> None:
+        run = self._live[number]
+        ask = run.job.ask
+        run.advance(now, self.window)
+        if not run.nodes:
+            self._waiting -= 1
+            run.begin(now, self._settings)
+        run.preemptions += bool(lost)
+        for node in lost:
+            run.nodes.remove(node)
+        run.nodes += gained
+        self._used += (len(gained) - len(lost)) * ask.gpus_per_pod
+        if len(run.nodes) < ask.min_pods:
+            self._requeue(number, run)
+            return
+        (self._short.add if len(run.nodes) < ask.pods else self._short.discard)(number)
+        self._set_pace(run)
+        heappush(self._events, (run.due, FINISH, number))
+        if gained and self._stage.config.minimum_run_time:
+            heappush(self._events, (after(now, self._stage.config.minimum_run_time), MATURED, number))
+
+    def _set_pace(self, run: Run) -> None:
+        pods, size = len(run.nodes), run.job.ask.gpus_per_pod
+        span, tightest, racks = 0, 0, 1
+        if pods > 1:
+            # Nodes are in tree order, so a domain that holds the first and the last holds them all.
+            first, last = min(run.nodes), max(run.nodes)
+            span = next(span for span, domains in enumerate(self._domains) if domains[first] == domains[last])
+            tightest, racks = self._tightest(pods, size), len({self._domains[1][node] for node in run.nodes})
+        run.set_pace(self._pace(pods * size, span, tightest, run.job.communication), racks, span == tightest)

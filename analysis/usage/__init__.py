@@ -1,0 +1,1 @@
+"""Tables of what is free and what is in use."""

@@ -1,0 +1,42 @@
+"""The domains that reports list."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine.cache.cache import State
+from ...engine.nodes.cluster import TIERS
+from ...engine.nodes.levels import Levels, Question
+from ...engine.storage.arrays import Array
+
+
+class Domains(NamedTuple):
+    """The cluster, then each level's domains. Domain d holds the nodes order[bounds[0, d]:bounds[1, d]]."""
+
+    levels: list[str]
+    paths: list[str]
+    order: Array
+    bounds: Array
+
+
+def default_domains(state: State) -> Domains:
+    """From the default topology, or else the tier tree. This brings the state up to date."""
+    cluster = state.cluster
+    levels = state.references.finder.resolve(Question(None, ()))
+    assert isinstance(levels, Levels)
+    tree = cluster.trees[levels.tree]
+    if cluster.tiers.levels and len(tree.levels) <= 1:
+        tree = cluster.trees[cluster.tree(TIERS)]
+    state.sync()
+    size = len(cluster.nodes)
+    names, paths, starts, ends = ["cluster"], [""], [0], [size]
+    for named, level in enumerate(tree.levels or (tree.names,), 1):
+        firsts = tree.firsts[tree.level_of[named]].tolist()
+        for first, end in zip(firsts, [*firsts[1:], size], strict=False):
+            node = tree.order[first]
+            if level.codes[node] >= 0 and cluster.nodes.present[node]:
+                names.append("node" if level is tree.names else level.name)
+                paths.append("/".join(tree.path(first, named)))
+                starts.append(first)
+                ends.append(end)
+    return Domains(names, paths, tree.order, np.array([starts, ends], np.int32))

@@ -1,0 +1,60 @@
+"""What the engine keeps about a gang whose records are written. None of it changes until the gang is loaded again."""
+
+from msgspec import Struct
+
+from ..model.rows import Amounts, Gang, Labels, Pod
+from ..model.status import Verdict
+from ..queues.admission import Admission
+from ..storage.memo import Asked
+from ..storage.store import Id
+from .assumptions import Flavors
+from .members import Member
+from .options import Options
+from .structure import Part
+
+#: Priority (negated), not under repair, creation time, name, namespace and kind.
+OrderKey = tuple[int, bool, float, str, str, str]
+
+
+class Summary(Struct, frozen=True, gc=False):
+    """What plans say about a gang."""
+
+    id: Id
+    row: Gang
+    admission: Admission
+    minimum: int
+    desired: int
+    verdict: Verdict | None
+    #: Why some of its pods cannot be planned, though the rest can.
+    partly: Verdict | None
+    parts: list[tuple[Part, int]]
+    options: Options
+    #: The pod set behind each entry of an option's `picked`.
+    pod_sets: list[str]
+    workload: str | None
+
+
+class Loaded(Struct, gc=False):
+    id: Id
+    gangs: list[Id]
+    pods: list[Pod]
+    asked: Asked
+    #: The labels of its pods and of itself, which new terms are tested against.
+    labels: list[Labels]
+    first_pod: int = 0
+    pod_count: int = 0
+    first_mark: int = 0
+    mark_count: int = 0
+    #: Each run of pod records, with its pod set.
+    members: list[tuple[str, Member]] = []
+    #: -1 for a lone running pod outside any queue, which needs no gang record.
+    index: int = -1
+    first_part: int = 0
+    summary: Summary | None = None
+    order: OrderKey | None = None
+    demand: Amounts = ()
+    missing: frozenset[str] = frozenset()
+    templates: tuple[Id, ...] = ()
+    #: The flavors that cycles gave its pod sets before it was last loaded.
+    flavors: Flavors = {}
+    succeeded: int = 0

@@ -1,0 +1,236 @@
+"""Joins the rows that make one gang: a workload, its policies and children, and their pods."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ..model.rows import DEFAULT_QUEUE, Gang, Pod, PodSet, Problem, short_kind
+from ..model.status import Verdict, first_verdict, verdict_of
+from ..storage.store import Id, Store, implied_id, kind_in, name_in
+
+#: Fields that a policy sets for its owner, where it states them.
+_OVERRIDES = (
+    "minimum", "set_minimums", "minimum_resources", "locality", "anti_affinity", "preferences", "assignments", "sites",
+)  # fmt: skip
+_FILLERS = ("disruption", "run_time", "started", "created")
+
+
+@dataclass(slots=True)
+class Section:
+    """A row with a minimum and locality of its own, and the sections and pods directly in it."""
+
+    row: Gang
+    pods: list[Pod] = field(default_factory=list)
+    sections: list["Section"] = field(default_factory=list)
+    #: Some pods that it made are planned in another gang, so it must not stand in for them.
+    has_strays: bool = False
+
+
+@dataclass(slots=True)
+class Family:
+    id: Id
+    root: Section
+    verdict: Verdict | None = None
+    #: The object that already asks for its quota.
+    workload: str | None = None
+    #: The rows that it takes templates from.
+    templates: tuple[Id, ...] = ()
+
+    def sections(self) -> list[Section]:
+        found = [self.root]
+        for section in found:
+            found += section.sections
+        return found
+
+
+class Joiner:
+    """Answers hold until the store changes."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._roots: dict[Id, Id] = {}
+
+    def _parent(self, identity: Id) -> tuple[Id, bool] | None:
+        """The gang that a row belongs to, and whether that is its owner."""
+        store = self._store
+        row = store.gangs.get(identity)
+        if row is None:
+            return None
+        owner = (row.namespace, row.owner) if row.owner else None
+        if owner and (owner in store.gangs or owner in store.implying) and not (row.policy and row.group):
+            return owner, True
+        return ((row.namespace, row.group), False) if row.group else None
+
+    def root_of_gang(self, identity: Id) -> Id:
+        if (root := self._roots.get(identity)) is not None:
+            return root
+        line = {identity: 0}
+        root = identity
+        while parent := self._parent(root):
+            root = parent[0]
+            if root in line:
+                # A Job names the group that it owns. The workload, not the policy, gives the name.
+                root = min(list(line)[line[root] :], key=lambda each: (self._store.gangs[each].policy, each))
+                break
+            line[root] = len(line)
+        self._roots[identity] = root
+        return root
+
+    def _owner_of(self, pod: Pod) -> Id | None:
+        return next(((pod.namespace, each) for each in pod.owners if (pod.namespace, each) in self._store.gangs), None)
+
+    def _home_of(self, pod: Pod) -> Id:
+        """The row, real or not, that a pod belongs to directly."""
+        owner = self._owner_of(pod) if pod.owners else None
+        if not pod.group:
+            return owner or implied_id(pod)
+        group = (pod.namespace, pod.group)
+        if owner and (self.root_of_gang(owner) == self.root_of_gang(group) or not self._is_described(group)):
+            return owner
+        return group
+
+    def _is_described(self, identity: Id) -> bool:
+        return identity in self._store.gangs or identity in self._store.implying
+
+    def root_of_pod(self, pod: Pod) -> Id:
+        return self.root_of_gang(self._home_of(pod))
+
+    def join(self, root: Id, gangs: list[Id], pods: list[Pod]) -> Family:
+        store = self._store
+        if len(gangs) == 1 and not pods and gangs[0] == root and root not in store.pods_naming:
+            row = store.gangs[root]
+            if not row.template and not row.group:
+                return Family(root, Section(row), verdict_of(row.problem))
+        pods.sort(key=lambda pod: pod.name)
+        verdicts: list[Verdict | None] = []
+        family = Family(root, Section(self._head(root, pods, verdicts)))
+        sections = {root: family.root}
+        links = {identity: link for identity in sorted(gangs) if identity != root and (link := self._parent(identity))}
+        sections |= {identity: Section(store.gangs[identity]) for identity, link in links.items() if not link[1]}
+
+        def section_of(identity: Id) -> Section:
+            while identity not in sections:
+                identity = links[identity][0]
+            return sections[identity]
+
+        for identity, section in sections.items():
+            if section.row.template:
+                family.templates += ((root[0], section.row.template), ("", section.row.template))
+                section.row = self._with_template(section.row)
+            verdicts.append(verdict_of(section.row.problem))
+            section.has_strays = self._has_strays(identity, root)
+        for identity, (parent, is_owned) in links.items():
+            row = store.gangs[identity]
+            if not is_owned:
+                section_of(parent).sections.append(sections[identity])
+                if row.anti_affinity:
+                    verdicts.append(Verdict("Unsupported", f"{row.name} has anti-affinity for only a part of the gang"))
+            elif row.policy and parent in sections:
+                sections[parent].row = _ruled_by(sections[parent].row, row)
+                verdicts.append(verdict_of(row.problem))
+                family.workload = row.name if row.pod_sets else family.workload
+            elif row.policy and (row.anti_affinity or (row.locality and row.locality.required)):
+                title = f"{short_kind(row.kind)} {row.name}"
+                verdicts.append(
+                    Verdict("Unsupported", f"{title} sets a hard topology rule for only a part of the gang")
+                )
+        for pod in pods:
+            home = self._home_of(pod)
+            section_of(home).pods.append(pod)
+            if pod.group and family.root.row.independent and not self._is_described((pod.namespace, pod.group)):
+                verdicts.append(_absent(pod.group))
+        if len(sections) > 1:
+            family.root.row = _as_strict_as(family.root.row, [each.row for each in sections.values()])
+        if (link := self._parent(root)) and (not link[1] and family.root.row.policy):
+            verdicts.append(Verdict("Invalid", "its groups form a cycle"))
+        family.verdict = first_verdict(verdicts)
+        return family
+
+    def _head(self, root: Id, pods: list[Pod], verdicts: list[Verdict | None]) -> Gang:
+        if row := self._store.gangs.get(root):
+            return row
+        implied = [pod.implied for pod in pods if pod.implied and implied_id(pod) == root]
+        if implied:
+            if any((each.minimum, each.queue) != (implied[0].minimum, implied[0].queue) for each in implied):
+                verdicts.append(Verdict("Invalid", "its pods disagree on the size or the queue of their group"))
+            verdicts += [verdict_of(each.problem) for each in implied[1:]]
+            return implied[0]
+        if root not in self._store.pods:
+            verdicts.append(_absent(root[1]))
+        return Gang(kind=kind_in(root[1]), namespace=root[0], name=name_in(root[1]))
+
+    def _has_strays(self, identity: Id, root: Id) -> bool:
+        pods = (self._store.pods[each] for each in self._store.pods_naming.get(identity, ()))
+        return any(pod.group and pod.state == "active" and self.root_of_pod(pod) != root for pod in pods)
+
+    def _with_template(self, row: Gang) -> Gang:
+        assert row.template
+        template = self._store.gangs.get((row.namespace, row.template)) or self._store.gangs.get(("", row.template))
+        if template is None:
+            missing = Problem("Invalid", f"{short_kind(kind_in(row.template))} {name_in(row.template)} does not exist")
+            return replace(row, pod_sets=(), problem=row.problem or missing)
+        amendments = {each.name: each for each in row.pod_sets}
+        return replace(
+            row,
+            pod_sets=tuple(_amended(each, amendments.get(each.name)) for each in template.pod_sets),
+            problem=row.problem or template.problem,
+            priority=template.priority if row.priority is None and not row.priority_class else row.priority,
+            priority_class=row.priority_class or template.priority_class,
+            locality=row.locality or template.locality,
+            placeholders=row.placeholders and template.placeholders,
+        )
+
+
+def _absent(reference: str) -> Verdict:
+    return Verdict("Incomplete", f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
+
+
+def _amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
+    if amendment is None:
+        return pod_set
+    requests = tuple(sorted((dict(pod_set.shape.requests) | dict(amendment.shape.requests)).items()))
+    if amendment.count:
+        pod_set = replace(pod_set, count=amendment.count, minimum=None, replica_size=0)
+    return replace(
+        pod_set, shape=replace(pod_set.shape, requests=requests), pod_name=amendment.pod_name or pod_set.pod_name
+    )
+
+
+def _as_strict_as(row: Gang, parts: list[Gang]) -> Gang:
+    """A gang preempts and is evicted as one, so what a part forbids holds for all of it."""
+    disruption = "gang" if any(each.disruption == "gang" for each in parts) else row.disruption
+    return replace(row, disruption=disruption, may_preempt=all(each.may_preempt for each in parts))
+
+
+def _admits(policy: Gang, row: Gang) -> bool:
+    """An admission does not cover pods that were added since, and ends with its policy."""
+    covered = sum(each.count for each in policy.pod_sets) >= sum(each.count for each in row.pod_sets)
+    return policy.admitted and not policy.finished and (covered or not policy.pod_sets)
+
+
+def _ruled_by(row: Gang, policy: Gang) -> Gang:
+    changes = {name: value for name in _OVERRIDES if (value := getattr(policy, name))}
+    if policy.minimum == 1 and row.pod_sets and not (row.independent or row.group):
+        # Controllers give such a policy to any owner that has none. It must not break up a gang.
+        del changes["minimum"]
+    changes |= {name: getattr(policy, name) for name in _FILLERS if getattr(row, name) is None}
+    if policy.queue and (row.queue in (None, DEFAULT_QUEUE) or policy.admitted):
+        changes["queue"] = policy.queue
+    if policy.priority is not None or policy.priority_class:
+        changes |= {"priority": policy.priority, "priority_class": policy.priority_class}
+    if policy.subgroups and not any(each.locality and each.locality.slices for each in row.pod_sets):
+        changes["subgroups"] = policy.subgroups
+    if policy.disruption == "gang":
+        changes["disruption"] = "gang"
+    if policy.minimum or policy.independent:
+        changes["independent"] = policy.independent
+    return replace(
+        row,
+        labels=row.labels | policy.labels,
+        may_preempt=row.may_preempt and policy.may_preempt,
+        preemptable=row.preemptable and policy.preemptable,
+        counts_succeeded=row.counts_succeeded or policy.counts_succeeded,
+        admitted=row.admitted or _admits(policy, row),
+        checks_passed=row.checks_passed or policy.checks_passed,
+        **changes,
+    )

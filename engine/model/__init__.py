@@ -1,0 +1,1 @@
+"""The rows that every dialect is turned into, and their Arrow form."""

@@ -1,0 +1,117 @@
+"""Copies what a cycle decided out of the engine's arrays, which go on changing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..cache.cache import State
+from ..nodes.tree import Tree
+from ..queues.quota import Column
+from ..storage.arrays import Array, Arrays
+from ..storage.store import Id
+from . import schemas
+from .columns import gathered, index_lists, numbers
+from .outcomes import Page, look_up, whole_page
+
+_EVICTION_REASONS = np.array(["Preempted", "Reclaimed", "Released"], object)
+_NO_BINDINGS = pa.Table.from_batches([], schemas.BINDINGS)
+_NO_EVICTIONS = pa.Table.from_batches([], schemas.EVICTIONS)
+
+
+class Placed(NamedTuple):
+    """Bindings or nominations. Those of one gang are contiguous."""
+
+    table: pa.Table
+    gangs: Array
+    nodes: Array
+    flags: Array
+
+
+@dataclass
+class Snapshot:
+    bindings: Placed
+    nominations: Placed
+    evictions: pa.Table
+    #: For each row of the `gangs` table, its record's index. `outcomes` and `summaries` go with it.
+    gangs: Array
+    page: Page
+    trees: tuple[Tree, ...]
+    #: These lists only ever grow.
+    resources: list[str]
+    cells: list[tuple[Id, Column]]
+    now: float
+
+    @cached_property
+    def _found(self) -> tuple[Array, Array]:
+        return look_up(self.page, self.gangs)
+
+    @property
+    def outcomes(self) -> Array:
+        return self._found[0]
+
+    @property
+    def summaries(self) -> Array:
+        return self._found[1]
+
+
+def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
+    texts = arrays.texts
+    names = gathered(texts.name, pods, texts.number[pods])
+    return [gathered(texts.namespace, pods), names, gathered(texts.uid, pods), gathered(texts.gang, pods)]
+
+
+def _placed(state: State, pods: Array) -> Placed:
+    arrays = state.arrays
+    if not len(pods):
+        return Placed(_NO_BINDINGS, pods, pods, pods)
+    found = state.kernel.describe(pods)
+    nodes = found["node"]
+    columns = [
+        *_pod_columns(arrays, pods),
+        gathered(arrays.texts.pod_set, pods),
+        numbers(arrays.texts.rank[pods], pa.int32()),
+        gathered(arrays.node_names, nodes),
+        index_lists(found["cards"]),
+    ]
+    table = pa.Table.from_arrays(columns, schema=schemas.BINDINGS)
+    return Placed(table, found["gang"], nodes, found["flags"])
+
+
+def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
+    if not len(evictions):
+        return _NO_EVICTIONS
+    preemptors, rows = np.unique(evictions["preemptor"], return_inverse=True)
+    names = np.array([arrays.summaries[gang].row.name if gang >= 0 else None for gang in preemptors], object)
+    columns = [
+        *_pod_columns(arrays, evictions["pod"]),
+        gathered(arrays.node_names, evictions["node"]),
+        gathered(names, rows),
+        gathered(_EVICTION_REASONS, evictions["reason"]),
+    ]
+    return pa.Table.from_arrays(columns, schema=schemas.EVICTIONS)
+
+
+def take_snapshot(
+    state: State,
+    gangs: Array,
+    bindings: Array,
+    nominations: Array,
+    evictions: Array,
+    now: float,
+    page: Page | None = None,
+) -> Snapshot:
+    arrays = state.arrays
+    return Snapshot(
+        _placed(state, bindings),
+        _placed(state, nominations),
+        _evictions(arrays, evictions),
+        gangs,
+        page or whole_page(arrays, gangs),
+        tuple(state.cluster.trees),
+        state.resources.names,
+        state.cells.names,
+        now,
+    )

@@ -1,0 +1,57 @@
+"""What the user should know about the input, though it stops no gang."""
+
+from functools import cached_property
+
+import pyarrow as pa
+
+from ..cache.cache import State
+from ..model.rows import short_kind
+from ..storage.store import Store
+from . import schemas
+from .columns import table_of
+
+Line = tuple[str, str, str, str]
+_CONSEQUENCES = {
+    "PriorityClass": "gangs that name one have priority 0",
+    "WorkloadPriorityClass": "gangs that name one have priority 0",
+    "ResourceFlavor": "flavors select no nodes and add no tolerations",
+    "Topology": "levels come from the config or from well-known labels",
+    "Namespace": "namespace selectors see only names",
+    "PersistentVolumeClaim": "the node affinity of volumes is not checked",
+    "PersistentVolume": "the node affinity of volumes is not checked",
+}
+
+
+def _unexported(kind: str) -> Line:
+    name, dot, group = kind.partition(".")
+    plural = name.lower().removesuffix("y") + ("ies" if name.endswith("y") else "es" if name.endswith("s") else "s")
+    consequence = _CONSEQUENCES.get(
+        name, "gangs that name one are planned without quota or flavors, and preempt by priority"
+    )
+    return (
+        name,
+        "",
+        "",
+        f"the input has none, so {consequence}; export them with: kubectl get {plural}{dot}{group} -A -o json",
+    )
+
+
+class Warnings:
+    """Never changes, so that plans can share it."""
+
+    def __init__(self, notices: frozenset[Line] = frozenset(), version: int = 0, others: tuple[Line, ...] = ()) -> None:
+        self._notices, self._version, self._others = notices, version, others
+
+    def updated(self, store: Store, state: State) -> "Warnings":
+        others = (
+            *(_unexported(kind) for kind, gangs in state.loader.missing.items() if gangs),
+            *((row.kind, "", row.name, message) for row, message in state.cluster.tiers.warnings),
+        )
+        if (store.notices_version, others) == (self._version, self._others):
+            return self
+        return Warnings(frozenset(store.notices), store.notices_version, others)
+
+    @cached_property
+    def table(self) -> pa.Table:
+        lines = sorted((short_kind(kind), *rest) for kind, *rest in (*self._notices, *self._others))
+        return table_of(schemas.WARNINGS, lines)

@@ -1,0 +1,1 @@
+"""Scorers, which replace the default choice among the nodes that fit."""

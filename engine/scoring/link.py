@@ -1,0 +1,60 @@
+"""Gives the cycle a scorer, and the arrays that only a scorer reads."""
+
+from collections import Counter
+
+import numpy as np
+
+from ..cache.cache import State
+from ..model.rows import Gang, Pod, Row, Shape
+from ..storage.arrays import Array
+from ..storage.forking import Mutable
+from .mix import MODEL_LABEL
+from .protocol import Scorer, Survey
+
+_MOST_SHAPES = 4096
+
+
+class ScorerLink(Mutable):
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._seen: Counter[Shape] = Counter()
+        self._data: Array | None = None
+        self._versions = np.zeros(0, np.int32)
+        self._before = np.zeros((0, 0), np.int64)
+        self._epoch: object = None
+
+    def see(self, row: Row) -> None:
+        """Count the pods of a new object towards the mix."""
+        if type(row) is Pod:
+            self._seen[row.shape] += 1
+        elif type(row) is Gang and not row.owner:
+            self._seen.update({each.shape: each.count for each in row.pod_sets})
+        if len(self._seen) > _MOST_SHAPES:
+            self._seen = Counter(dict(self._seen.most_common(_MOST_SHAPES // 2)))
+
+    def attach(self, state: State) -> tuple[Array, ...]:
+        """Returns the arrays that the caller has to keep alive until the cycle is over."""
+        arrays, nodes = state.arrays, state.cluster.nodes
+        column, card_free = nodes.label(MODEL_LABEL), arrays.card_free
+        if self._epoch is not state.nodes_epoch:
+            self._epoch, self._data = state.nodes_epoch, None
+        allocatable, smallest = arrays.allocatable[:, : len(nodes)], state.references.smallest_card.ask(None, set())
+        survey = Survey(allocatable, column.codes, column.values, self._seen, state.resources.names[0], smallest)
+        self._data = self._scorer.prepare(survey, self._data)
+        now = self._sight(state, card_free)
+        if now.shape != self._before.shape:
+            self._versions = np.full(now.shape[1], self._versions.max(initial=0) + 1, np.int32)
+        else:
+            self._versions += (now != self._before).any(axis=0)
+        kept = (self._data, card_free, np.append(column.codes, np.int32(-1)), self._versions)
+        state.kernel.use_scorer(self._scorer.address, *kept)
+        return kept
+
+    def detach(self, state: State, kept: tuple[Array, ...]) -> None:
+        state.kernel.use_scorer(0, None, None, None, None)
+        self._before = self._sight(state, kept[1])
+
+    @staticmethod
+    def _sight(state: State, card_free: Array) -> Array:
+        """All that a scorer can tell about each node."""
+        return np.concatenate((state.arrays.free[:3], card_free.T))

@@ -1,0 +1,1 @@
+"""The rows that have been applied, and the arrays that kernels work on."""

@@ -1,0 +1,184 @@
+"""The NumPy arrays that kernels work on. Any of them may move when it grows, which sets `moved`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ...kernels import records
+from ...kernels.core import Kernel
+from .forking import Mutable
+
+Array = NDArray[Any]
+_FIRST_SIZE = 16
+
+
+def grown(array: Array, *shape: int, fill: object = 0) -> Array:
+    larger = np.zeros(shape, array.dtype) if fill == 0 else np.full(shape, fill, array.dtype)
+    if array.dtype.names and array.ndim == 1:
+        # Copying records field by field is many times slower.
+        larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+    else:
+        larger[tuple(slice(size) for size in array.shape)] = array
+    return larger
+
+
+def field_positions(dtype: np.dtype[np.void], *wanted: str) -> tuple[int, ...]:
+    """Where some fields are in a record that has been read as a tuple."""
+    assert dtype.names
+    return tuple(map(dtype.names.index, wanted))
+
+
+class Table(Mutable):
+    """Records that are handed out in runs. A run that is given back serves the next request of its length."""
+
+    def __init__(self, arrays: "Arrays", dtype: DTypeLike) -> None:
+        self.rows: Array = np.zeros(_FIRST_SIZE, dtype)
+        self.size = 0
+        self.vacant = 0
+        self._arrays = arrays
+        self._runs: dict[int, list[int]] = {}
+
+    def take(self, count: int = 1) -> int:
+        if self.vacant and (runs := self._runs.get(count)):
+            self.vacant -= count
+            return runs.pop()
+        first, self.size = self.size, self.size + count
+        if self.size > len(self.rows):
+            self.rows = grown(self.rows, 2 * self.size)
+            self._arrays.grew(self)
+        return first
+
+    def give_back(self, first: int, count: int = 1) -> None:
+        if count:
+            self._runs.setdefault(count, []).append(first)
+            self.vacant += count
+
+    def add(self, record: object) -> int:
+        index = self.take()
+        self.rows[index] = record
+        return index
+
+    def bytes_of(self, first: int, count: int) -> bytes:
+        size = self.rows.itemsize
+        return self.rows.view(np.uint8)[first * size : (first + count) * size].tobytes()
+
+    def extend(self, items: list[Any]) -> int:
+        first = self.take(len(items))
+        if items:
+            self.rows[first : first + len(items)] = items
+        return first
+
+
+class PodTexts(Mutable):
+    """What plans say about each pod record. A placeholder's name is its text followed by its number."""
+
+    def __init__(self) -> None:
+        self.namespace, self.name, self.uid, self.gang, self.pod_set = (np.full(_FIRST_SIZE, None) for _ in range(5))
+        self.number, self.rank, self.account = (np.zeros(_FIRST_SIZE, np.int32) for _ in range(3))
+
+    def grow(self, size: int) -> None:
+        for name, array in vars(self).items():
+            setattr(self, name, grown(array, size, fill=None if array.dtype == object else 0))
+
+
+class Arrays(Mutable):
+    def __init__(self) -> None:
+        self.moved = True
+        self.header = np.zeros(1, records.HEADER_DTYPE)
+        self.free = np.zeros((4, _FIRST_SIZE), np.int64)
+        self.allocatable = np.zeros((4, _FIRST_SIZE), np.int64)
+        self.first_pod = np.full(_FIRST_SIZE, -1, np.int32)
+        self.node_names = np.full(_FIRST_SIZE, None)
+        self.masks = np.zeros((1, _FIRST_SIZE), np.uint8)
+        self.scores = np.zeros((1, _FIRST_SIZE), np.int32)
+        self.keys = np.zeros((1, _FIRST_SIZE), np.int32)
+        self.node_cards = np.zeros(_FIRST_SIZE, records.NODE_CARDS_DTYPE)
+        self.cards = np.zeros((_FIRST_SIZE, 1), records.CARD_DTYPE)
+        self.card_filters = np.zeros((1, _FIRST_SIZE), np.uint64)
+        self.card_groups = np.zeros((records.LINK_KEYS, _FIRST_SIZE, 1), np.uint64)
+        self.asks = Table(self, records.ASK_DTYPE)
+        self.mask_relief = Table(self, np.int64)
+        self.key_is_node = Table(self, np.int32)
+        self.lists = Table(self, np.int32)
+        self.needs = Table(self, records.NEED_DTYPE)
+        self.requests = Table(self, records.REQUEST_DTYPE)
+        self.charges = Table(self, records.CHARGE_DTYPE)
+        self.tags = Table(self, records.TAG_DTYPE)
+        self.marks = Table(self, records.MARK_DTYPE)
+        self.rules = Table(self, records.RULE_DTYPE)
+        self.pods = Table(self, records.POD_DTYPE)
+        self.parts = Table(self, records.PART_DTYPE)
+        self.fits = Table(self, records.FIT_DTYPE)
+        self.options = Table(self, records.OPTION_DTYPE)
+        self.gangs = Table(self, records.GANG_DTYPE)
+        self.cells = Table(self, records.CELL_DTYPE)
+        self.queues = Table(self, records.QUEUE_DTYPE)
+        self.budgets = Table(self, records.BUDGET_DTYPE)
+        self.holdings = np.zeros(_FIRST_SIZE, records.HOLDING_DTYPE)
+        self.outcomes = np.zeros(_FIRST_SIZE, records.OUTCOME_DTYPE)
+        self.refusals = np.zeros(_FIRST_SIZE, records.REFUSAL_DTYPE)
+        #: The engine's own account of each gang record.
+        self.summaries = np.full(_FIRST_SIZE, None)
+        self.texts = PodTexts()
+        self._lists: dict[tuple[int, ...], int] = {}
+
+    def bind(self, kernel: Kernel) -> None:
+        """Call this before any call into the kernel."""
+        if self.moved:
+            kernel.bind(self)
+            self.moved = False
+
+    def grew(self, table: Table) -> None:
+        self.moved = True
+        size = len(table.rows)
+        if table is self.pods:
+            self.texts.grow(size)
+            self.holdings = grown(self.holdings, size)
+        elif table is self.gangs:
+            self.outcomes, self.refusals = grown(self.outcomes, size), grown(self.refusals, size)
+            self.summaries = grown(self.summaries, size, fill=None)
+
+    def make_room_for_nodes(self, count: int) -> None:
+        if count > len(self.first_pod):
+            size = -(-max(count, len(self.first_pod) * 5 // 4) // 64) * 64
+            self.first_pod = grown(self.first_pod, size, fill=-1)
+            self.node_names = grown(self.node_names, size, fill=None)
+            for name in ("free", "allocatable", "masks", "scores", "keys", "card_filters", "card_groups"):
+                array = getattr(self, name)
+                setattr(self, name, grown(array, len(array), size, *array.shape[2:]))
+            self.node_cards, self.cards = grown(self.node_cards, size), grown(self.cards, size, self.cards.shape[1])
+            self.moved = True
+
+    def make_room_for_cards(self, count: int) -> None:
+        if count > self.cards.shape[1]:
+            self.cards = grown(self.cards, len(self.cards), count)
+            self.card_groups = grown(self.card_groups, *self.card_groups.shape[:2], count)
+            self.moved = True
+
+    @property
+    def card_free(self) -> Array:
+        """The thousandths that are free of each node's cards; -1 for a card that is missing or unhealthy."""
+        cards, bits = self.cards, np.uint64(1) << np.arange(self.cards.shape[1], dtype=np.uint64)
+        used = np.maximum(cards["milli"], cards["memory"] * np.int64(1000) // np.maximum(cards["size"], 1))
+        free = np.where(self.node_cards["owned"][:, None] & bits, 0, np.maximum(1000 - used, 0))
+        return np.where(self.node_cards["healthy"][:, None] & bits, free, -1).astype(np.int32)
+
+    def make_row(self, name: str, row: int, spare: int = 0) -> None:
+        """Makes sure that one of the arrays over nodes has this row."""
+        array = getattr(self, name)
+        if row >= len(array):
+            setattr(self, name, grown(array, row + 1 + spare, *array.shape[1:]))
+            self.moved = True
+
+    def list_of(self, items: tuple[int, ...]) -> int:
+        """Where `lists` holds the items, behind their count."""
+        if (first := self._lists.get(items)) is None:
+            first = self._lists[items] = self.lists.extend([len(items), *items])
+        return first
+
+    def weight(self) -> int:
+        """Roughly the records that are never reused. The engine starts afresh when this has doubled."""
+        kept = (self.lists, self.needs, self.tags, self.rules, self.fits, self.cells, self.budgets, self.queues)
+        vacant = self.pods.vacant + self.parts.vacant + self.marks.vacant
+        return sum(table.size for table in kept) + vacant // 8 + self.mask_relief.size * len(self.first_pod) // 256

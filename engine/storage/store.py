@@ -1,0 +1,99 @@
+"""Every row that has been applied, and who refers to whom."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TypeVar
+
+from ..model.rows import Gang, Key, Notice, Pod, Row
+from .forking import Mutable
+
+#: A namespace and a reference.
+Id = tuple[str, str]
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+def id_of(row: Row) -> Id:
+    return row.namespace, f"{row.kind}/{row.name}"
+
+
+def name_in(reference: str) -> str:
+    return reference.partition("/")[2]
+
+
+def kind_in(reference: str) -> str:
+    return reference.partition("/")[0]
+
+
+def _index(referrers: dict[Id, set[Id]], target: Id, referrer: Id, present: bool) -> None:
+    if present:
+        referrers.setdefault(target, set()).add(referrer)
+    elif (known := referrers.get(target)) is not None:
+        known.discard(referrer)
+        if not known:
+            del referrers[target]
+
+
+class Store(Mutable):
+    def __init__(self) -> None:
+        self.objects: dict[Key, tuple[Row, ...]] = {}
+        self.gangs: dict[Id, Gang] = {}
+        self.pods: dict[Id, Pod] = {}
+        #: The gang rows and the pods that name a gang, whether it exists or not.
+        self.gangs_naming: dict[Id, set[Id]] = {}
+        self.pods_naming: dict[Id, set[Id]] = {}
+        #: The pods that describe a gang that has no row.
+        self.implying: dict[Id, set[Id]] = {}
+        self.kinds: Counter[str] = Counter()
+        self.notices: set[tuple[str, str, str, str]] = set()
+        #: Rises whenever a notice comes or goes.
+        self.notices_version = 0
+        self._tables: dict[type[Row], dict[Id, Row]] = {}
+
+    def index_gang(self, identity: Id, row: Gang, present: bool) -> None:
+        if present:
+            self.gangs[identity] = row
+        else:
+            self.gangs.pop(identity, None)
+        for reference in (row.owner, row.group):
+            if reference:
+                _index(self.gangs_naming, (row.namespace, reference), identity, present)
+
+    def index_pod(self, identity: Id, row: Pod, present: bool) -> None:
+        if present:
+            self.pods[identity] = row
+        else:
+            del self.pods[identity]
+        if row.group:
+            _index(self.pods_naming, (row.namespace, row.group), identity, present)
+        for reference in row.owners:
+            _index(self.pods_naming, (row.namespace, reference), identity, present)
+        if row.implied:
+            _index(self.implying, implied_id(row), identity, present)
+
+    def index_other(self, row: Row, present: bool) -> None:
+        if type(row) is Notice:
+            self.notices_version += 1
+            (self.notices.add if present else self.notices.discard)((row.kind, row.namespace, row.name, row.message))
+            return
+        table = self._tables.setdefault(type(row), {})
+        self.kinds[row.kind] += 1 if present else -1
+        if present:
+            table[id_of(row)] = row
+        else:
+            table.pop(id_of(row), None)
+
+    def find(self, table: type[AnyRow], namespace: str, reference: str) -> AnyRow | None:
+        rows = self._tables.get(table, {})
+        row = rows.get((namespace, reference)) or rows.get(("", reference))
+        return row if isinstance(row, table) else None
+
+    def all(self, table: type[AnyRow]) -> Iterator[AnyRow]:
+        """In the order of their names, so that the order of input never shows."""
+        rows = self._tables.get(table, {})
+        return (row for identity in sorted(rows) if isinstance(row := rows[identity], table))
+
+
+def implied_id(pod: Pod) -> Id:
+    if pod.group or not pod.implied:
+        return pod.namespace, pod.group or f"{pod.kind}/{pod.name}"
+    return pod.namespace, f"{pod.implied.kind}/{pod.implied.name}"

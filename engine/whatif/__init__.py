@@ -1,1 +1,0 @@
-"""Questions that are answered by trying things on a copy of the engine."""

@@ -1,0 +1,1 @@
+"""Long-running programs, built on the public Scheduler."""

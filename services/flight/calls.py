@@ -1,0 +1,27 @@
+"""Carries out one request, as one call of the Scheduler."""
+
+import gangpack
+import pyarrow as pa
+
+from ...engine.model.rows import TABLES
+from .wire import MANIFESTS, PLAN_TABLES, Command, check_columns, manifests_in, packed, table_in
+
+_PLANNED_PODS = ("bindings", "nominations", "evictions")
+
+
+def perform(scheduler: gangpack.Scheduler, command: Command, stream: pa.Table) -> pa.Table | None:
+    if command.call == "schedule":
+        plan = scheduler.schedule(command.now, budget=command.budget)
+        return packed({name: getattr(plan, name) for name in command.tables or PLAN_TABLES})
+    if command.call == "forget":
+        check_columns(stream, PLAN_TABLES)
+        tables = [table_in(stream, name) for name in _PLANNED_PODS if name in stream.column_names]
+        if not tables:
+            raise gangpack.InputError(f"forget needs a column {' or '.join(_PLANNED_PODS)}")
+        scheduler.forget([row for table in tables for row in table.to_pylist()])
+        return None
+    check_columns(stream, (MANIFESTS, *TABLES))
+    batch = {name: table_in(stream, name) for name in stream.column_names if name != MANIFESTS}
+    change = {"apply": scheduler.apply, "delete": scheduler.delete, "replace": scheduler.replace}[command.call]
+    change(*manifests_in(stream), *([gangpack.Batch(**batch)] if batch else []))
+    return None

@@ -1,0 +1,209 @@
+"""Binds pods concurrently, gang after gang, and gives back to the planner whatever could not be bound."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+
+from msgspec import Struct, structs
+
+from ...engine.model.rows import NODE_NAME, Key, Pod, Requirement, Row
+from . import logs
+from .claims import Unusable
+from .client import ATTEMPTS, ApiError, Client, decode
+from .devices import Devices
+from .discovery import PODS
+from .metrics import Metrics
+from .mirror import Mirror
+from .objects import Details
+from .options import Options
+from .planner import Placement, Planner, forget
+from .policy import held
+
+#: A refused pod rests this long, so that the watch can bring the cause before it is planned again. Each further refusal
+#: doubles the rest, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
+_FIRST_REST = 0.5
+
+
+class _Gang(Struct):
+    members: list[Placement]
+    unfinished: int
+    since: float | None
+    begun: bool = False
+    whole: bool = True
+
+
+class Binder:
+    def __init__(
+        self,
+        client: Client,
+        planner: Planner,
+        mirror: Mirror,
+        devices: Devices,
+        options: Options,
+        metrics: Metrics,
+        on_bound: Callable[[list[Placement], float | None], None],
+        notify: Callable[[], object],
+    ) -> None:
+        self._client, self._planner, self._mirror, self._devices = client, planner, mirror, devices
+        self._options, self._metrics, self._on_bound, self._notify = options, metrics, on_bound, notify
+        self._queue: asyncio.Queue[tuple[_Gang, Placement]] = asyncio.Queue()
+        #: Gangs with claims, which join the queue once all are allocated.
+        self._unallocated: asyncio.Queue[_Gang] = asyncio.Queue()
+        #: Each unfinished pod's newest placement. An older one is neither sent nor forgotten.
+        self.pending: dict[Key, Placement] = {}
+        self._closing = False
+
+    def submit(self, placements: Iterable[Placement], since: float | None = None) -> None:
+        """`since` is when they began to wait, if that was before their pods existed."""
+        gangs: defaultdict[tuple[str, str], list[Placement]] = defaultdict(list)
+        for placement in placements:
+            gangs[placement.namespace, placement.gang].append(placement)
+            self.pending[placement.key] = placement
+        for members in gangs.values():
+            gang = _Gang(members, len(members), since)
+            if any(map(self._devices.needs_claims, members)):
+                self._unallocated.put_nowait(gang)
+            else:
+                self._enqueue(gang)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(self._options.connections):
+                tasks.create_task(self._work())
+            while True:
+                tasks.create_task(self._allocate(await self._unallocated.get()))
+
+    async def drained(self) -> None:
+        await self._unallocated.join()
+        await self._queue.join()
+
+    def close(self) -> None:
+        """Finishes the gangs that have begun, and begins no other."""
+        self._closing = True
+
+    def _enqueue(self, gang: _Gang) -> None:
+        for placement in gang.members:
+            self._queue.put_nowait((gang, placement))
+
+    async def _allocate(self, gang: _Gang) -> None:
+        """Unlike a binding, an allocation can be undone, so all of a gang's come first."""
+        given_up = False
+
+        async def attempt(step: Callable[[Placement, Callable[[], bool]], Awaitable[None]], member: Placement) -> None:
+            nonlocal given_up
+            try:
+                await step(member, lambda: given_up or self._closing or self._stale(member))
+                given_up |= self._closing or self._stale(member)
+            except (ApiError, Unusable) as error:
+                given_up = True
+                self._metrics.bindings.labels("refused").inc()
+                self._rest(member, error)
+
+        members = list(filter(self._devices.needs_claims, gang.members))
+        for step in (self._devices.claims_made, self._devices.allocate):
+            async with asyncio.TaskGroup() as tasks:
+                for member in members:
+                    tasks.create_task(attempt(step, member))
+        if given_up:
+            self._give_back(gang.members)
+        else:
+            self._enqueue(gang)
+        self._unallocated.task_done()
+
+    async def _work(self) -> None:
+        while True:
+            gang, placement = await self._queue.get()
+            if not gang.begun:
+                gang.begun = True
+                if self._closing or any(map(self._stale, gang.members)):
+                    self._give_back(gang.members)
+            result = await self._bind(placement)
+            self._metrics.bindings.labels(result).inc()
+            if result != "bound":
+                gang.whole = False
+                self._give_back([placement])
+            elif self.pending.get(placement.key) is placement:
+                del self.pending[placement.key]
+            gang.unfinished -= 1
+            if gang.whole and not gang.unfinished:
+                self._on_bound(gang.members, gang.since)
+            self._queue.task_done()
+
+    def _stale(self, placement: Placement) -> bool:
+        return (
+            self.pending.get(key := placement.key) is not placement
+            or key not in self._mirror.waiting
+            or not self._mirror.has(key, placement.uid)
+            or self._mirror.disturbed(placement.node, placement.planned)
+        )
+
+    def _give_back(self, placements: list[Placement]) -> None:
+        newest = [placement for placement in placements if self.pending.get(placement.key) is placement]
+        for placement in newest:
+            del self.pending[placement.key]
+        forget(self._planner, newest)
+        for placement in placements:
+            self._devices.take_back(placement)
+        self._notify()
+
+    async def _bind(self, placement: Placement) -> str:
+        path = PODS.path(placement.namespace, placement.pod, "binding")
+        attempts = failures = 0
+        while not self._stale(placement):
+            metadata = {
+                "name": placement.pod,
+                "uid": placement.uid,
+                "annotations": self._devices.annotations(placement),
+            }
+            target = {"kind": "Node", "name": placement.node}
+            body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
+            try:
+                await self._client.send("POST", path, body)
+                return "bound"
+            except ApiError as error:
+                attempts += 1
+                failures += error.status != 429
+                if error.transient:
+                    await error.back_off(attempts - 1)
+                if (error.uncertain or error.status == 409) and await self._read_back(placement):
+                    return "bound"
+                if not error.transient or failures == ATTEMPTS:
+                    self._rest(placement, error)
+                    return "refused"
+        pod = self._mirror.pod(placement.key)
+        return "bound" if pod and pod.uid == placement.uid and pod.node == placement.node else "stale"
+
+    async def _read_back(self, placement: Placement) -> bool:
+        """Whether the pod is on its node. Its room stays assumed for as long as the server cannot say."""
+        attempts = 0
+        while True:
+            try:
+                pod = decode(await self._client.send("GET", PODS.path(placement.namespace, placement.pod)), Details)
+                return pod.metadata.uid == placement.uid and pod.spec.node_name == placement.node
+            except ApiError as error:
+                if not error.transient:
+                    return False
+                await error.back_off(attempts)
+                attempts += 1
+
+    def _rest(self, placement: Placement, error: ApiError | Unusable) -> None:
+        key, node, cause = placement.key, placement.node, str(error)
+        logs.warning("binding refused", namespace=key.namespace, pod=key.name, node=node, error=cause)
+        if not self._mirror.has(key, placement.uid):
+            return
+
+        def elsewhere(row: Row) -> Row:
+            if type(row) is not Pod or row.node is not None:
+                return row
+            selector = (*row.shape.selector, Requirement(NODE_NAME, "NotIn", (node,)))
+            return structs.replace(row, shape=structs.replace(row.shape, selector=selector))
+
+        def resting(row: Row) -> Row:
+            waits = type(row) is Pod and row.node is None
+            return held(row, f"binding pod {key.name} to {node} was refused: {cause}") if waits else row
+
+        entry = self._mirror.entries[key]
+        self._mirror.override(key, "rest", resting, _FIRST_REST * 2**entry.refusals)
+        entry.refusals += 1
+        if isinstance(error, ApiError) and error.status not in (404, 409):
+            self._mirror.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)

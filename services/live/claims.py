@@ -1,0 +1,205 @@
+"""The API calls that allocate a pod's ResourceClaims and take them back. Each is safe to repeat."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ...adapters.devices.catalog import class_key
+from ...adapters.devices.claims import CLAIM
+from ...engine.model.rows import DeviceId, Key
+from .client import ATTEMPTS, MERGE, PROTOBUF, ApiError, Client, decode
+from .discovery import PODS, Resource
+from .mirror import Mirror
+from .planner import Placement
+from .protobuf import with_finalizer
+
+Json = dict[str, Any]
+
+_FINALIZER = "resource.kubernetes.io/delete-protection"
+_EXTENDED = "resource.kubernetes.io/extended-resource-claim"
+
+
+class Unusable(Exception):
+    """A claim is not as it was when the pod was planned."""
+
+
+class Share(Struct, frozen=True):
+    """A claim, and the devices that it is to get."""
+
+    name: str
+    devices: tuple[DeviceId, ...]
+
+
+class _Object(Struct):
+    metadata: Json
+    spec: Json
+    status: Json = {}
+
+
+class Claims:
+    def __init__(self, client: Client, mirror: Mirror) -> None:
+        self._client, self._mirror = client, mirror
+
+    @property
+    def _resource(self) -> Resource:
+        return self._mirror.served[CLAIM]
+
+    async def allocate(self, pod: Placement, share: Share) -> None:
+        """The finalizer comes first, or deleting the claim would free devices that are in use."""
+
+        def protected(claim: _Object) -> Json | None:
+            if claim.metadata.get("deletionTimestamp"):
+                raise Unusable(f"ResourceClaim {share.name} is being deleted")
+            finalizers = claim.metadata.get("finalizers", [])
+            return None if _FINALIZER in finalizers else {"metadata": {"finalizers": [*finalizers, _FINALIZER]}}
+
+        def allocated(claim: _Object) -> Json | None:
+            consumers, status = claim.status.get("reservedFor", []), Json()
+            if not claim.status.get("allocation"):
+                status["allocation"] = self._allocation(claim, share, pod.node)
+            elif _devices(claim) != set(share.devices):
+                raise Unusable(f"ResourceClaim {share.name} has been allocated other devices")
+            if all(each["uid"] != pod.uid for each in consumers):
+                if any(each["name"] != pod.pod for each in consumers):
+                    raise Unusable(f"ResourceClaim {share.name} has been reserved for another pod")
+                status["reservedFor"] = [*consumers, {"resource": "pods", "name": pod.pod, "uid": pod.uid}]
+            return {"status": status} if status else None
+
+        try:
+            await self._update(pod.namespace, share.name, protected, allocated)
+        except ApiError as error:
+            if error.status != 422 or "immutable" not in str(error):
+                raise
+            # A patch rewrites the spacing of opaque parameters, and the server then refuses it for changing the spec.
+            path = self._resource.path(pod.namespace, share.name)
+            encoded = await self._client.insist("GET", path, content_type=PROTOBUF)
+            await self._client.insist("PUT", path, with_finalizer(encoded, _FINALIZER), content_type=PROTOBUF)
+            await self._update(pod.namespace, share.name, protected, allocated)
+
+    async def deallocate(self, namespace: str, name: str, pod_uid: str | None) -> None:
+        """Only a claim that is reserved for this pod alone. Kubernetes' claim controller removes the finalizer."""
+
+        def cleared(claim: _Object) -> Json | None:
+            if [each["uid"] for each in claim.status.get("reservedFor", [])] != [pod_uid]:
+                return None
+            return {"status": {"allocation": None, "reservedFor": None, "devices": None}}
+
+        try:
+            await self._update(namespace, name, cleared)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def is_bound(self, pod: Key, uid: str | None) -> bool:
+        try:
+            found = decode(await self._client.insist("GET", PODS.path(pod.namespace, pod.name)), _Object)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+        return found.metadata["uid"] == uid and bool(found.spec.get("nodeName"))
+
+    async def make_extended(self, pod: Placement, name: str, resource: str, device_class: str) -> None:
+        """Makes the claim that stands for a pod's request for the GPU resource, and tells the kubelet of it."""
+        found = decode(await self._client.insist("GET", PODS.path(pod.namespace, pod.pod)), _Object)
+        counts, containers = container_requests(found.spec, resource)
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.pod, "uid": pod.uid, "controller": True}
+        requests = [
+            {"name": request, "exactly": {"deviceClassName": device_class, "count": count}}
+            for request, count in counts.items()
+        ]
+        body = {
+            "apiVersion": self._resource.api_version,
+            "kind": self._resource.kind,
+            "metadata": {"name": name, "annotations": {_EXTENDED: "true"}, "ownerReferences": [owner]},
+            "spec": {"devices": {"requests": requests}},
+        }
+        try:
+            await self._client.insist("POST", self._resource.path(pod.namespace), body)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        mappings = [
+            {"containerName": container, "resourceName": resource, "requestName": request}
+            for container, request in containers.items()
+        ]
+        if not await self.name_extended(pod, {"resourceClaimName": name, "requestMappings": mappings}):
+            raise Unusable("the API server drops extendedResourceClaimStatus, so no kubelet would find its GPUs")
+
+    async def name_extended(self, pod: Placement, status: Json | None) -> bool:
+        """Whether the pod now names such a claim."""
+        body = {"metadata": {"uid": pod.uid}, "status": {"extendedResourceClaimStatus": status}}
+        reply = await self._client.insist(
+            "PATCH", PODS.path(pod.namespace, pod.pod, "status"), body, content_type=MERGE
+        )
+        return "extendedResourceClaimStatus" in decode(reply, _Object).status
+
+    async def _update(self, namespace: str, name: str, *steps: Callable[[_Object], Json | None]) -> None:
+        """Each step gives a patch for the newest copy. After a conflict or a lost reply, all look again."""
+        for attempt in range(1, ATTEMPTS + 1):
+            claim = decode(await self._client.insist("GET", self._resource.path(namespace, name)), _Object)
+            try:
+                for step in steps:
+                    if patch := step(claim):
+                        patch.setdefault("metadata", {})["resourceVersion"] = claim.metadata["resourceVersion"]
+                        path = self._resource.path(namespace, name, "status" if "status" in patch else "")
+                        claim = decode(await self._client.insist("PATCH", path, patch, content_type=MERGE), _Object)
+                return
+            except ApiError as error:
+                if error.status != 409 or attempt == ATTEMPTS:
+                    raise
+
+    def _allocation(self, claim: _Object, share: Share, node: str) -> Json:
+        asked = claim.spec.get("devices", {})
+        requests = asked.get("requests", [])
+        slots = [each for each in requests for _ in range(each.get("exactly", {}).get("count", 1))]
+        if len(slots) != len(share.devices) or not all("exactly" in each for each in requests):
+            raise Unusable(f"ResourceClaim {share.name} no longer asks for the {len(share.devices)} planned devices")
+        results = [
+            {"request": request["name"], "driver": device.driver, "pool": device.pool, "device": device.device}
+            | ({"tolerations": tolerations} if (tolerations := request["exactly"].get("tolerations")) else {})
+            for request, device in zip(slots, share.devices, strict=True)
+        ]
+        config = [
+            {**entry, "source": "FromClass", "requests": [request["name"]]}
+            for request in requests
+            for entry in self._class_config(request["exactly"]["deviceClassName"])
+        ]
+        config += [{**entry, "source": "FromClaim"} for entry in asked.get("config", [])]
+        here = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+        return {"devices": {"results": results, "config": config}, **({"nodeSelector": here} if results else {})}
+
+    def _class_config(self, name: str) -> Sequence[Json]:
+        entry = self._mirror.entries.get(class_key(name))
+        if entry is None or entry.details is None:
+            raise Unusable(f"DeviceClass {name} is gone")
+        return entry.details.spec.config or ()
+
+
+def _devices(claim: _Object) -> set[DeviceId]:
+    results = claim.status["allocation"].get("devices", {}).get("results", [])
+    return {DeviceId(each["driver"], each["pool"], each["device"]) for each in results}
+
+
+def container_requests(spec: Json, resource: str) -> tuple[dict[str, int], dict[str, str]]:
+    """The count of each request, and the request of each container. An init container borrows another's."""
+    counts: dict[str, int] = {}
+    containers: dict[str, str] = {}
+    inits = spec.get("initContainers", [])
+    lasting = [*spec["containers"], *(each for each in inits if each.get("restartPolicy") == "Always")]
+    borrowable: dict[int, str] = {}
+    for container in (*lasting, *(each for each in inits if each not in lasting)):
+        text = str(container.get("resources", {}).get("requests", {}).get(resource, "0"))
+        if not (count := int(text) if text.isdecimal() else 0):
+            continue
+        if container not in lasting and counts:
+            if count not in borrowable:
+                raise Unusable(f"init container {container['name']} asks for a count of GPUs that no other one does")
+            containers[container["name"]] = borrowable[count]
+            continue
+        request = containers[container["name"]] = f"container-{len(counts)}"
+        counts[request] = count
+        if container not in inits or container not in lasting:
+            borrowable.setdefault(count, request)
+    return counts, containers

@@ -1,0 +1,118 @@
+"""Writes the status of pods and groups, where it differs from what the cluster shows."""
+
+import time
+from functools import partial
+from typing import Any
+
+from ...engine.model.rows import Key
+from .client import MERGE, STRATEGIC, ApiError, Client
+from .events import MESSAGE_LIMIT
+from .mirror import Entry, Mirror
+from .objects import Details, timestamp
+from .outbox import Outbox
+
+VOLCANO_GROUP = "PodGroup.scheduling.volcano.sh"
+GROUP_KINDS = (VOLCANO_GROUP, "PodGroup.scheduling.k8s.io", "CompositePodGroup.scheduling.k8s.io")
+#: Autoscalers add nodes for pods that are `Unschedulable`, so only reasons that more nodes could cure say that.
+_NEEDS_NODES = ("Capacity", "Fragmentation", "Constraints", "Topology", "SearchLimit", "Preempting")
+#: The numbers in a message change all the time, so a new message alone is written at most this often.
+_REWORD_INTERVAL = 60.0
+_CONFLICT_RETRY = 3
+
+
+class Conditions:
+    def __init__(self, client: Client, mirror: Mirror, outbox: Outbox) -> None:
+        self._client, self._mirror, self._outbox = client, mirror, outbox
+        self._written: dict[Key, float] = {}
+
+    def pod_waits(self, key: Key, reason: str, message: str, nominated: str | None) -> None:
+        entry = self._mirror.entries[key]
+        if entry.details is None or entry.details.spec.scheduling_gates:
+            return
+        wanted = _condition("PodScheduled", "False", "Unschedulable" if reason in _NEEDS_NODES else reason)
+        wanted["message"] = f"{reason}: {message}"[:MESSAGE_LIMIT]
+        if self._differs(key, entry.details, wanted) or (entry.details.status.nominated_node_name or None) != nominated:
+            status = {"conditions": [_stamped(entry.details, wanted)], "nominatedNodeName": nominated}
+            self._outbox.add(key, partial(self._patch_pod, key, entry, status))
+
+    def group(self, key: Key, reason: str | None, message: str) -> None:
+        """With no reason, the group is scheduled."""
+        self._outbox.add(key, partial(self._patch_group, key, reason, message[:MESSAGE_LIMIT]))
+
+    def enqueue(self, key: Key) -> None:
+        """Volcano's Job controller makes no pods for a group that is still Pending."""
+        entry = self._mirror.entries[key]
+        if entry.details is not None and entry.details.status.phase in ("", "Pending"):
+            self._outbox.add(key, partial(self._patch, key, entry, "", {"phase": "Inqueue"}, MERGE))
+
+    def prune(self) -> None:
+        now = time.monotonic()
+        self._written = {key: when for key, when in self._written.items() if now - when < _REWORD_INTERVAL}
+
+    def _differs(self, key: Key, details: Details, wanted: dict[str, Any]) -> bool:
+        found = details.condition(wanted["type"])
+        if (found.get("status"), found.get("reason")) != (wanted["status"], wanted["reason"]):
+            return True
+        message = str(found.get("message"))
+        if message.partition(":")[0] != wanted["message"].partition(":")[0]:
+            return True
+        return message != wanted["message"] and key not in self._written
+
+    async def _patch_pod(self, key: Key, entry: Entry, status: dict[str, Any]) -> None:
+        if self._mirror.entries.get(key) is entry:
+            await self._patch(key, entry, "status", status, STRATEGIC)
+
+    async def _patch_group(self, key: Key, reason: str | None, message: str) -> None:
+        """Its controller writes it too, so after a conflict this starts again from the newest copy."""
+        for attempt in range(_CONFLICT_RETRY):
+            entry = self._mirror.entries.get(key)
+            if entry is None or entry.details is None:
+                return
+            status = self._group_status(key, entry, entry.details, reason, message)
+            try:
+                if status:
+                    # Volcano's definition has no status subresource.
+                    await self._patch(key, entry, "" if key.kind == VOLCANO_GROUP else "status", status, MERGE)
+                return
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                await error.back_off(attempt)
+
+    def _group_status(
+        self, key: Key, entry: Entry, details: Details, reason: str | None, message: str
+    ) -> dict[str, Any]:
+        status: dict[str, Any] = {}
+        if key.kind == VOLCANO_GROUP:
+            wanted = _condition("Unschedulable" if reason else "Scheduled", "True", reason or "Scheduled")
+            replaced = {"Unschedulable", "Scheduled"}
+            if details.status.phase in ("", "Pending") or (not reason and details.status.phase == "Inqueue"):
+                status["phase"] = "Inqueue" if reason else "Running"
+        else:
+            name = entry.resource.kind + ("Scheduled" if entry.resource.version == "v1alpha2" else "InitiallyScheduled")
+            if details.condition(name).get("status") == "True":  # It never goes back.
+                return {}
+            wanted = _condition(name, "False", "Unschedulable") if reason else _condition(name, "True", "Scheduled")
+            replaced = {name}
+        wanted["message"] = f"{reason or 'Scheduled'}: {message}"
+        if self._differs(key, details, wanted):
+            others = [found for found in details.status.conditions or () if found.get("type") not in replaced]
+            status["conditions"] = [*others, _stamped(details, wanted)]
+        return status
+
+    async def _patch(self, key: Key, entry: Entry, subresource: str, status: dict[str, Any], content_type: str) -> None:
+        # The version keeps a late report from overwriting a binding.
+        body = {"metadata": {"resourceVersion": entry.version}, "status": status}
+        path = entry.resource.path(key.namespace, key.name, subresource)
+        await self._client.insist("PATCH", path, body, content_type=content_type)
+        self._written[key] = time.monotonic()
+
+
+def _condition(kind: str, status: str, reason: str) -> dict[str, Any]:
+    return {"type": kind, "status": status, "reason": reason}
+
+
+def _stamped(details: Details, wanted: dict[str, Any]) -> dict[str, Any]:
+    found = details.condition(wanted["type"])
+    since = found.get("lastTransitionTime") if found.get("status") == wanted["status"] else None
+    return wanted | {"lastTransitionTime": since or timestamp()}

@@ -1,0 +1,176 @@
+"""Carries out evictions. All the victims of one preemptor go, or as far as can be foreseen, none."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import aclosing
+
+from msgspec import structs
+
+from ...adapters.document import Document
+from ...adapters.registry import rows_of
+from ...engine.config import Config
+from ...engine.model.rows import Budget, Gang, Key, Pod, Row
+from ...engine.model.selectors import matches
+from . import logs
+from .client import ATTEMPTS, ApiError, Client
+from .discovery import PODS, Resource
+from .events import Events
+from .jobs import Jobs
+from .metrics import Metrics
+from .mirror import Mirror
+from .options import Options
+from .planner import Eviction, Placement, Planner, forget
+from .policy import JOB
+from .watches import pages
+
+
+class _Spared(Exception):
+    """The victims must stay."""
+
+
+class Evictor:
+    def __init__(
+        self,
+        client: Client,
+        planner: Planner,
+        mirror: Mirror,
+        jobs: Jobs,
+        events: Events,
+        config: Config,
+        options: Options,
+        metrics: Metrics,
+    ) -> None:
+        self._client, self._planner, self._mirror, self._jobs = client, planner, mirror, jobs
+        self._events, self._config, self._options, self._metrics = events, config, options, metrics
+        self._queue: asyncio.Queue[list[Eviction]] = asyncio.Queue()
+        self._slots = asyncio.Semaphore(options.connections)
+        self._nominations: Sequence[Placement] = ()
+
+    def submit(self, evictions: Iterable[Eviction], nominations: Sequence[Placement]) -> None:
+        self._nominations = nominations
+        causes: defaultdict[object, list[Eviction]] = defaultdict(list)
+        for eviction in evictions:
+            causes[eviction.preemptor or (eviction.namespace, eviction.gang)].append(eviction)
+        for victims in causes.values():
+            self._queue.put_nowait(victims)
+
+    async def run(self) -> None:
+        """One set at a time, so that each sees the budgets that the one before left."""
+        while True:
+            victims = await self._queue.get()
+            try:
+                await self._carry_out(victims)
+            except (ApiError, _Spared) as error:
+                self._spare(victims, str(error))
+            self._queue.task_done()
+
+    async def drained(self) -> None:
+        await self._queue.join()
+
+    async def _carry_out(self, victims: list[Eviction]) -> None:
+        present = [victim for victim in victims if self._mirror.has(victim.key, victim.uid)]
+        pods = [pod for victim in present if (pod := self._mirror.pod(victim.key)) and pod.state == "active"]
+        if not self._options.delete_bare_pods and (bare := [pod.name for pod in pods if not pod.controlled]):
+            raise _Spared(f"no controller would recreate pod {bare[0]}, and --delete-bare-pods is not set")
+        await self._check_budgets(pods)
+        jobs = self._whole_jobs(victims)
+        single = [victim for victim in present if _job(victim) not in jobs]
+        if len(victims) > 1:
+            await self._all(self._evict(victim, rehearse=True) for victim in single)
+        for job in jobs:
+            await self._jobs.suspend(job)
+            for victim in present:
+                if _job(victim) == job:
+                    self._record(victim)
+            self._events.emit(job, victims[0].reason, _explanation(victims[0]))
+        await self._all(self._evict(victim, rehearse=False) for victim in single)
+
+    def _whole_jobs(self, victims: list[Eviction]) -> set[Key]:
+        """Jobs that lose every pod go back to their queue, instead of making new pods that would wait."""
+        jobs = set(filter(self._jobs.manages, map(_job, victims)))
+        doomed = {victim.key for victim in victims}
+        namespaces = {job.namespace for job in jobs}
+        for key, pod in self._mirror.running.items() if jobs else ():
+            if key.namespace in namespaces and key not in doomed:
+                jobs.difference_update(self._mirror.lineage(pod))
+        return jobs
+
+    async def _check_budgets(self, pods: list[Pod]) -> None:
+        """The server checks each eviction alone, even in a dry run, so the sums are checked here on fresh copies."""
+        for namespace in {pod.namespace for pod in pods}:
+            resource = Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets", namespace=namespace)
+            async with aclosing(pages(self._client, resource, self._options.page_size)) as listing:
+                bodies = [body async for page in listing for body in page.items or ()]
+            for body in bodies:
+                for budget in rows_of(Document(resource.api_version, resource.kind, body, "cluster"), self._config):
+                    if type(budget) is Budget and (count := _charge(budget, pods)) > budget.allowed:
+                        raise _Spared(f"PodDisruptionBudget {budget.name} allows {budget.allowed} of {count} evictions")
+
+    async def _all(self, calls: Iterable[Awaitable[None]]) -> None:
+        for outcome in await asyncio.gather(*calls, return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    async def _evict(self, victim: Eviction, rehearse: bool) -> None:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": victim.pod},
+            "deleteOptions": {"preconditions": {"uid": victim.uid}},
+        }
+        path = PODS.path(victim.namespace, victim.pod, "eviction")
+        async with self._slots:
+            for attempt in range(1, ATTEMPTS + 1):
+                try:
+                    await self._client.send("POST", path, body, query={"dryRun": "All"} if rehearse else None)
+                    break
+                except ApiError as error:
+                    if error.status == 404 or (error.status == 409 and "UID" in str(error)):
+                        return
+                    retry = error.status == 409 or (error.transient and "budget" not in str(error).lower())
+                    if not retry or attempt == ATTEMPTS:
+                        raise
+                    await error.back_off(attempt)
+        if not rehearse:
+            self._record(victim)
+            self._events.emit(victim.key, victim.reason, _explanation(victim))
+
+    def _record(self, victim: Eviction) -> None:
+        self._metrics.evictions.labels(victim.reason).inc()
+        logs.info("evicted", **structs.asdict(victim))
+
+    def _spare(self, victims: list[Eviction], cause: str) -> None:
+        """Takes the preemptor's nominations back, and keeps the next plans from choosing the same victims."""
+        first = victims[0]
+        logs.warning("could not evict", namespace=first.namespace, gang=first.gang, reason=first.reason, cause=cause)
+        self._events.emit(first.key, "FailedEviction", f"{_explanation(first)}, but {cause}")
+        forget(self._planner, [*victims, *(row for row in self._nominations if row.gang == first.preemptor)])
+        for victim in victims:
+            key = victim.key if victim.uid else _job(victim)
+            if key in self._mirror.entries:
+                self._mirror.override(key, "spared", _not_preemptable, self._options.refusal_timeout)
+
+
+def _job(victim: Eviction) -> Key:
+    return Key(JOB, victim.namespace, victim.gang)
+
+
+def _charge(budget: Budget, pods: list[Pod]) -> int:
+    return sum(
+        pod.namespace == budget.namespace
+        and pod.node is not None
+        and pod.name not in budget.disrupted
+        and matches(budget.selector, pod.labels)
+        for pod in pods
+    )
+
+
+def _explanation(victim: Eviction) -> str:
+    if victim.preemptor:
+        return f"{victim.reason.lower()} for {victim.preemptor}"
+    return f"released because gang {victim.gang} stayed under its minimum"
+
+
+def _not_preemptable(row: Row) -> Row:
+    return structs.replace(row, preemptable=False) if isinstance(row, Pod | Gang) else row

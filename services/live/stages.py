@@ -1,0 +1,39 @@
+"""Follows the nodes that are held for the later stages of workloads whose controllers make pods in stages."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ...engine.model.rows import Key
+from .mirror import Mirror
+from .planner import Eviction, Placement
+
+
+class Stages:
+    """Unlike a queued Job's, their pods are bound as they come, since each stage waits for the one before."""
+
+    def __init__(self, mirror: Mirror, is_queued_job: Callable[[Placement], bool]) -> None:
+        self._mirror, self._is_queued_job = mirror, is_queued_job
+        self._held: dict[tuple[str, str, str, int], Placement] = {}
+
+    def route(self, bindings: Iterable[Placement], victims: Iterable[Eviction]) -> list[Placement]:
+        """Keeps the placeholders of staged gangs, and returns the other bindings."""
+        if evicted := {victim.key for victim in victims if victim.uid is None}:
+            self._held = {slot: hold for slot, hold in self._held.items() if hold.key not in evicted}
+        others = []
+        for placement in bindings:
+            slot = placement.namespace, placement.gang, placement.pod_set, placement.rank
+            if placement.uid is None and not self._is_queued_job(placement):
+                self._held[slot] = placement
+                continue
+            if (hold := self._held.pop(slot, None)) and hold.node == placement.node:
+                placement.planned = hold.planned
+            others.append(placement)
+        return others
+
+    def holds(self) -> Iterator[Placement]:
+        if self._held:
+            names = {key[1:] for key in self._mirror.gangs if self._stands_in(key)}
+            self._held = {slot: hold for slot, hold in self._held.items() if slot[:2] in names}
+        yield from self._held.values()
+
+    def _stands_in(self, key: Key) -> bool:
+        return self._mirror.has_begun(key) and not self._mirror.gangs[key].finished
