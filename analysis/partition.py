@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.cache.cache import State
+from ..engine.cache.cache import Cache
 from ..engine.errors import InputError
 from ..engine.model.rows import HOSTNAME
 from ..engine.nodes.cluster import TIERS
@@ -36,9 +36,9 @@ class Partition:
         return np.bincount(self.of_node, per_node, self.size).astype(np.int64)
 
 
-def partition_named(state: State, level: str | None) -> Partition:
+def partition_named(cache: Cache, level: str | None) -> Partition:
     """For a label, the part of it after the slash, or a tier. Null is single nodes."""
-    cluster, finder = state.cluster, state.references.finder
+    cluster, finder = cache.cluster, cache.references.finder
     if level in (None, "node", HOSTNAME):
         return Partition(cluster.trees[0], 1)
     assert level is not None

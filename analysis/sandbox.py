@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ..engine.cache.cache import State
+from ..engine.cache.cache import Cache
 from ..engine.engine import Engine
 from ..engine.errors import InputError
-from ..engine.gangs.info import Loaded
+from ..engine.gangs.info import GangInfo
 from ..engine.gangs.members import Member
 from ..engine.model.rows import Key, Pod, Row, short_kind, source_key
 from ..engine.plan.snapshot import Snapshot, take_snapshot
@@ -18,7 +18,7 @@ from ..engine.storage.store import Id, id_of, kind_in
 class Sandbox:
     def __init__(self, fork: Engine, now: float | None = None) -> None:
         self.engine = fork
-        self.engine.tidies = False
+        self.engine.compacts = False
         if now is not None and not now <= self.engine.now:
             self.engine.now = now
 
@@ -26,30 +26,30 @@ class Sandbox:
         return Sandbox(self.engine.fork())
 
     @property
-    def state(self) -> State:
-        return self.engine.state
+    def cache(self) -> Cache:
+        return self.engine.cache
 
     @property
     def arrays(self) -> Arrays:
-        return self.engine.state.arrays
+        return self.engine.cache.arrays
 
     @property
     def pods(self) -> Array:
         """The pod records."""
         return self.arrays.pods.rows[: self.arrays.pods.size]
 
-    def loaded(self, root: Id) -> Loaded:
-        return self.state.loader.loaded[root]
+    def info(self, root: Id) -> GangInfo:
+        return self.cache.loader.loaded[root]
 
     def pod_id(self, index: int) -> Id:
         texts = self.arrays.texts
         number = texts.number[index]
         return texts.namespace[index], f"Pod/{texts.name[index]}{number if number >= 0 else ''}"
 
-    def family_of(self, pod: Pod) -> Loaded:
-        root = self.state.loader.root_of_pod(id_of(pod))
+    def family_of(self, pod: Pod) -> GangInfo:
+        root = self.cache.loader.root_of_pod(id_of(pod))
         assert root
-        return self.loaded(root)
+        return self.info(root)
 
     def put(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
         """Replace single rows, keeping any others that come from the same objects."""
@@ -63,19 +63,19 @@ class Sandbox:
 
     def drop(self, pods: Iterable[int]) -> None:
         """Make pod records vanish without replacements, until their gang is next loaded."""
-        self.arrays.bind(self.state.kernel)
+        self.arrays.bind(self.cache.kernel)
         for index in pods:
-            self.state.kernel.drop(index, index + 1, self.arrays.mask_relief.size)
+            self.cache.kernel.drop(index, index + 1, self.arrays.mask_freed_at.size)
 
     def room(self, request: int, emptied: bool = False) -> Array:
         """How many pods of a request each node holds, going by its resources and cards alone."""
-        self.arrays.bind(self.state.kernel)
-        return self.state.kernel.room(request, emptied).astype(np.int64)
+        self.arrays.bind(self.cache.kernel)
+        return self.cache.kernel.room(request, emptied).astype(np.int64)
 
     def _recount(self) -> None:
         """Records may have been rewritten behind the kernel's back."""
-        self.arrays.bind(self.state.kernel)
-        self.state.kernel.nodes_changed()
+        self.arrays.bind(self.cache.kernel)
+        self.cache.kernel.nodes_changed()
 
     def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
         self._recount()
@@ -85,7 +85,7 @@ class Sandbox:
         """A cycle for these gang records alone."""
         self._recount()
         self.arrays.header["now"] = self.engine.now
-        return take_snapshot(self.state, *self.engine.run(np.array(gangs, np.int32)), self.engine.now)
+        return take_snapshot(self.cache, *self.engine.run(np.array(gangs, np.int32)), self.engine.now)
 
     def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
         """The same, but no queue is strict, and nothing is reserved or released."""
@@ -107,7 +107,7 @@ class Sandbox:
     def find(self, name: str) -> Id:
         """The gang that `[NAMESPACE/]NAME` stands for: its own name, or that of one of its objects or pods."""
         namespace, _, bare = name.rpartition("/")
-        loader = self.state.loader
+        loader = self.cache.loader
         inside = [each for root, each in loader.loaded.items() if not namespace or root[0] == namespace]
         suffix = f"/{bare}"
         found = [each.id for each in inside if each.id[1].endswith(suffix)] or [
@@ -123,29 +123,29 @@ class Sandbox:
             raise InputError(f"{name}: it could mean {titles}; give the namespace, or the name of one of its pods")
         return found[0]
 
-    def _has_part(self, loaded: Loaded, name: str) -> bool:
-        if any(pod.name == name for pod in loaded.pods) or any(each.endswith(f"/{name}") for _, each in loaded.gangs):
+    def _has_part(self, info: GangInfo, name: str) -> bool:
+        if any(pod.name == name for pod in info.pods) or any(each.endswith(f"/{name}") for _, each in info.gangs):
             return True
-        planned = range(loaded.first_pod, loaded.first_pod + loaded.pod_count) if loaded.order else ()
+        planned = range(info.first_pod, info.first_pod + info.pod_count) if info.order else ()
         return any(self.pod_id(index)[1] == f"Pod/{name}" for index in planned)
 
     def waits(self, root: Id) -> bool:
         """Whether a cycle would list the gang."""
-        loaded = self.loaded(root)
-        if not loaded.order:
+        info = self.info(root)
+        if not info.order:
             return False
-        gang = self.arrays.gangs.rows[loaded.index]
+        gang = self.arrays.gangs.rows[info.index]
         return bool(gang["blocked"] > 0 or gang["promised"] or self.arrays.parts.rows["waiting"][gang["root"]])
 
     def starts(self, root: Id) -> bool:
         """Give a gang a turn. True if any pod of it gets room."""
-        return bool(self.turn([self.loaded(root).index]).bindings.table.num_rows)
+        return bool(self.turn([self.info(root).index]).bindings.table.num_rows)
 
 
-def records_of(loaded: Loaded) -> Iterator[tuple[int, str, Member]]:
+def records_of(info: GangInfo) -> Iterator[tuple[int, str, Member]]:
     """The index, pod set and member of each of a gang's pod records."""
-    index = loaded.first_pod
-    for pod_set, member in loaded.members:
+    index = info.first_pod
+    for pod_set, member in info.members:
         for _ in member.ranks:
             yield index, pod_set, member
             index += 1

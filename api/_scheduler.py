@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from gangpack.adapters import reader
-from gangpack.adapters.devices.resolver import Projector
+from gangpack.adapters.devices.resolver import DeviceResolver
 from gangpack.adapters.files.atomic import write_atomically
 from gangpack.analysis.usage.capacity import capacity_table
 from gangpack.analysis.usage.gpus import gpu_table
@@ -45,12 +45,12 @@ class Scheduler:
     def __init__(self, config: Config | None = None, *, partial: bool = False) -> None:
         self._config = _checked(config)
         self._engine = Engine(self._config, partial)
-        self._projector = Projector(self._config.gpu_resource)
+        self._device_resolver = DeviceResolver(self._config.gpu_resource)
         self._lock = Exclusive()
 
     def _change(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         with collector_paused() if len(rows) >= _MANY_ROWS else nullcontext():
-            self._engine.change(*self._projector.change(rows, deleted, self._engine.store.objects))
+            self._engine.change(*self._device_resolver.change(rows, deleted, self._engine.store.objects))
 
     def apply(self, *sources: object) -> None:
         """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""
@@ -68,7 +68,7 @@ class Scheduler:
         """Apply these objects and delete all others."""
         rows = reader.read(*sources, config=self._config).rows()
         with self._lock:
-            known = self._engine.store.objects.keys() | self._projector.keys()
+            known = self._engine.store.objects.keys() | self._device_resolver.keys()
             self._change(rows, known.difference(map(source_key, rows)))
 
     def schedule(self, now: Time = None, *, budget: float | None = None) -> Plan:
@@ -97,25 +97,25 @@ class Scheduler:
         twin = copy.copy(self)
         with self._lock:
             twin._engine, twin._lock = self._engine.fork(), Exclusive()
-            twin._projector = self._projector.copy()
+            twin._device_resolver = self._device_resolver.copy()
         return twin
 
     def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
         """How many pods of each shape fit in each domain. A shape is a dict of resources or a pod spec."""
         given = None if shapes is None else shapes_of(shapes, self._config.gpu_resource)
         with self._lock:
-            given = given and [(self._projector.fenced(shape), is_bare) for shape, is_bare in given]
-            return capacity_table(self._engine.state, given)
+            given = given and [(self._device_resolver.fenced(shape), is_bare) for shape, is_bare in given]
+            return capacity_table(self._engine.cache, given)
 
     def gpus(self) -> pa.Table:
         """Free GPUs per model and domain, and how many of them are stranded or fragmented."""
         with self._lock:
-            return gpu_table(self._engine.state, self._config)
+            return gpu_table(self._engine.cache, self._config)
 
     def queues(self) -> pa.Table:
         """The queue tree, with one row per queue, flavor and resource."""
         with self._lock:
-            return queue_table(self._engine.state)
+            return queue_table(self._engine.cache)
 
     def defrag(self, gang: str | None = None, level: str | None = None, *, now: Time = None) -> pa.Table:
         """The cheapest moves that would let a waiting gang start, or else free whole domains (by default nodes)."""

@@ -3,6 +3,7 @@
 import argparse
 import math
 from datetime import datetime
+from pathlib import Path
 
 import gangpack
 from msgspec import structs

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..kernels import records
 from ..kernels.core import Kernel
-from .cache.cache import State
+from .cache.cache import Cache
 from .cache.forgetting import forget
 from .config import Config
-from .gangs.assumptions import Carried
+from .gangs.assumptions import Assumptions
 from .gangs.read_back import remember
 from .model.rows import Gang, Key, Node, Pod, Row, source_key
 from .plan.outcomes import Page, next_page
@@ -25,7 +25,7 @@ from .storage.forking import Mutable, forked
 from .storage.store import Id, Store, id_of
 
 #: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
-_CLUTTER = 20_000
+_GARBAGE = 20_000
 
 
 class Limits(NamedTuple):
@@ -43,10 +43,10 @@ class Engine(Mutable):
         self.config = config
         self.store = Store()
         self.history = History(config.history_half_life)
-        self.state = State(self.store, config, self.history, partial)
+        self.cache = Cache(self.store, config, self.history, partial)
         self.now = math.nan
-        #: Clearing out clutter renumbers every record, so a short-lived copy may do without.
-        self.tidies = True
+        #: Clearing out garbage renumbers every record, so a short-lived copy may do without.
+        self.compacts = True
         self._scorer = ScorerLink(scorer) if (scorer := scorer_for(config)) else None
         self._partial = partial
         self._needed_weight = 0
@@ -55,7 +55,7 @@ class Engine(Mutable):
         self._page: Page | None = None
         #: Gangs with slices that lost pods in the last cycle, and so have to be arranged anew.
         self._torn: set[Id] = set()
-        self.state.sync()
+        self.cache.sync()
         self.warnings = Warnings()
 
     def change(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
@@ -79,12 +79,12 @@ class Engine(Mutable):
                 known[key] = new
             else:
                 del known[key]
-        self.state.sync()
+        self.cache.sync()
         if len(known) > 2 * known_before + 100:
-            self._needed_weight = self.state.weight()
-        if self.tidies and self.state.weight() > 2 * self._needed_weight + _CLUTTER:
+            self._needed_weight = self.cache.weight()
+        if self.compacts and self.cache.weight() > 2 * self._needed_weight + _GARBAGE:
             self.rebuild()
-        self.warnings = self.warnings.updated(self.store, self.state)
+        self.warnings = self.warnings.updated(self.store, self.cache)
 
     def _index(self, row: Row, present: bool) -> None:
         if type(row) is Pod:
@@ -93,57 +93,57 @@ class Engine(Mutable):
             self.store.index_gang(id_of(row), row, present)
         elif type(row) is not Node:
             self.store.index_other(row, present)
-        self.state.notice(row, present)
+        self.cache.notice(row, present)
 
     def rebuild(self) -> None:
         """Derive everything afresh from the store, keeping what cycles have decided and rows do not show yet."""
-        carried = Carried()
-        for loaded in self.state.loader.loaded.values():
-            remember(self.state.arrays, loaded, carried)
-        old_indexes = {root: past.index for root, past in carried.gangs.items()}
-        for past in carried.gangs.values():
-            past.index = -1
+        assumptions = Assumptions()
+        for info in self.cache.loader.loaded.values():
+            remember(self.cache.arrays, info, assumptions)
+        old_indexes = {root: previous.index for root, previous in assumptions.gangs.items()}
+        for previous in assumptions.gangs.values():
+            previous.index = -1
         allocated = self.history.close_idle(np.zeros(0) if self._allocated is None else self._allocated)
         self._allocated = None if self._allocated is None else allocated
-        self.state = State(self.store, self.config, self.history, self._partial)
-        self.state.loader.carried, self._page = carried, None
+        self.cache = Cache(self.store, self.config, self.history, self._partial)
+        self.cache.loader.assumptions, self._page = assumptions, None
         for rows in self.store.objects.values():
             for row in rows:
-                self.state.notice(row, True)
-        self.state.sync()
+                self.cache.notice(row, True)
+        self.cache.sync()
         self._renumber_preemptors(old_indexes)
-        self._needed_weight = self.state.weight()
+        self._needed_weight = self.cache.weight()
 
     def _renumber_preemptors(self, old_indexes: dict[Id, int]) -> None:
-        loaded, pods = self.state.loader.loaded, self.state.arrays.pods
-        renumbered = {old: loaded[root].index for root, old in old_indexes.items() if root in loaded}
+        info, pods = self.cache.loader.loaded, self.cache.arrays.pods
+        renumbered = {old: info[root].index for root, old in old_indexes.items() if root in info}
         preemptors = pods.rows["preemptor"][: pods.size]
         victims = np.flatnonzero(preemptors >= 0)
         preemptors[victims] = [renumbered.get(old, -1) for old in preemptors[victims].tolist()]
 
     def fork(self) -> "Engine":
-        twin = forked(self, {id(self.state.kernel): Kernel()})
-        twin.state.arrays.moved = twin.state.cluster.trees_changed = True
-        twin.state.sync()
+        twin = forked(self, {id(self.cache.kernel): Kernel()})
+        twin.cache.arrays.moved = twin.cache.cluster.trees_changed = True
+        twin.cache.sync()
         return twin
 
     def schedule(self, now: float | None, limits: Limits = UNLIMITED) -> tuple[Snapshot, Warnings]:
-        state, lists = self.state, self.cycle(now, limits)
-        self._page = next_page(state.arrays, lists[0], state.kernel.tried(), self._page)
-        return take_snapshot(state, *lists, self.now, self._page), self.warnings
+        cache, lists = self.cache, self.cycle(now, limits)
+        self._page = next_page(cache.arrays, lists[0], cache.kernel.tried(), self._page)
+        return take_snapshot(cache, *lists, self.now, self._page), self.warnings
 
     def cycle(self, now: float | None, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
         """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""
-        state, arrays = self.state, self.state.arrays
+        cache, arrays = self.cache, self.cache.arrays
         if now is not None and not now <= self.now:
             self.now = now
         arrays.header["now"] = self.now
         if self._torn:
             for root in sorted(self._torn):
-                state.loader.unload(root)
-            state.sync()
-        waiting = state.loader.waiting.gangs()
-        settings = state.queues.settings
+                cache.loader.unload(root)
+            cache.sync()
+        waiting = cache.loader.waiting.gangs()
+        settings = cache.queues.settings
         by_history = self.config.history if settings.history is None else settings.history
         if by_history:
             self.history.half_life = settings.history_half_life or self.config.history_half_life
@@ -157,25 +157,25 @@ class Engine(Mutable):
 
     def run(self, gangs: Array, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
         """A cycle over these gangs alone."""
-        state, arrays = self.state, self.state.arrays
+        cache, arrays = self.cache, self.cache.arrays
         if self._scorer is None:
-            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
-        kept = self._scorer.attach(state)
+            return cache.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
+        kept = self._scorer.attach(cache)
         try:
-            return state.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
+            return cache.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
         finally:
-            self._scorer.detach(state, kept)
+            self._scorer.detach(cache, kept)
 
     def _sliced_victims(self, evictions: Array) -> set[Id]:
-        arrays = self.state.arrays
+        arrays = self.cache.arrays
         gangs = set(arrays.pods.rows["gang"][evictions["pod"]].tolist()) - {-1}
-        summaries = (arrays.summaries[gang] for gang in gangs)
-        return {each.id for each in summaries if any(part.slices for part, _ in each.parts)}
+        gang_statuses = (arrays.gang_statuses[gang] for gang in gangs)
+        return {each.id for each in gang_statuses if any(part.slices for part, _ in each.parts)}
 
     def _held_by_account(self) -> Array:
-        arrays = self.state.arrays
+        arrays = self.cache.arrays
         pods, needs = arrays.pods.rows[: arrays.pods.size], arrays.needs.rows[: arrays.needs.size]
-        resource = self.state.resources.index(self.state.queues.settings.history_resource or self.config.gpu_resource)
+        resource = self.cache.resources.index(self.cache.queues.settings.history_resource or self.config.gpu_resource)
         requests = arrays.requests.rows[: arrays.requests.size]
         sums = np.concatenate(([0], np.cumsum(needs["amount"] * (needs["index"] == resource))))
         amounts = sums[requests["first"] + requests["count"]] - sums[requests["first"]]
@@ -190,19 +190,19 @@ class Engine(Mutable):
 
         Fractions of a resource-second do not count, so that old use is forgotten in the end.
         """
-        arrays, queues = self.state.arrays, self.state.queues.settings.history_queues
+        arrays, queues = self.cache.arrays, self.cache.queues.settings.history_queues
         gangs = arrays.gangs.rows[waiting]
         parts = arrays.parts.rows[gangs["root"]]
         has_pods = parts["end_pod"] > parts["first_pod"]
         accounts = np.where(has_pods, arrays.texts.account[parts["first_pod"] * has_pods], -1)
         if queues is not None:
-            counted = [self.state.cells.queue(each) for each in self.state.queues.branches if each[1] in queues]
+            counted = [self.cache.quota_nodes.queue(each) for each in self.cache.queues.branches if each[1] in queues]
             accounts = np.where(np.isin(gangs["queue"], counted), accounts, -1)
         usage, held = (
             np.append(each, 0.0)[accounts] for each in (np.floor(self.history.usage), self._held_by_account())
         )
-        return waiting[np.lexsort((held, usage, self.state.loader.waiting.bands()))]
+        return waiting[np.lexsort((held, usage, self.cache.loader.waiting.bands()))]
 
     def forget(self, pods: Iterable[tuple[str, str, str | None]]) -> None:
         """Take back what plans said about pods, given by namespace, name and gang."""
-        forget(self.state, pods)
+        forget(self.cache, pods)

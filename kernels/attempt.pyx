@@ -8,8 +8,11 @@ from .quota cimport affordable
 from .records cimport Fit, Rule
 from .rules cimport counts_under_rules, is_stepwise, reaches_far
 from .search cimport layout_cost, search_domain
-from .state cimport FREE, Choice, Range, above, below, depth_of, fit_of, is_leaf, lacking, required_level
+from .state cimport fit_of, is_leaf, lacking, required_level
+from .tree cimport Range, above, below, depth_of
+from .turn_state cimport Choice
 from .vector cimport largest
+from .view_state cimport FREE
 
 cdef enum:
     # A greedy layout is improved on only inside a domain of at most this many nodes.
@@ -18,12 +21,12 @@ cdef enum:
 
 cdef bint greedy_is_exact(State* s) noexcept nogil:
     """True for one shape, as long as at most one rule ties its pods to each other across nodes."""
-    cdef Fit* fit = fit_of(s, s.root)
+    cdef Fit* fit = fit_of(s, s.turn.root)
     cdef Rule* rule = &s.rules[fit.first_rule]
     cdef int32_t i, ties = 0
-    if not is_leaf(s, s.root):
+    if not is_leaf(s, s.turn.root):
         return False
-    if not is_stepwise(s, s.root):
+    if not is_stepwise(s, s.turn.root):
         return True
     for i in range(fit.rules):
         if rule[i].own and reaches_far(s, &rule[i]):
@@ -48,48 +51,48 @@ cdef bint parts_fit_alone(State* s, int32_t part, int32_t domain) noexcept nogil
 
 
 cdef bint search_candidates(State* s, int32_t domain, int64_t steps) noexcept nogil:
-    cdef Choice* found = &s.choices[s.choices_used]
+    cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
     cdef int32_t size, i
     cdef bint placed = False
-    if not parts_fit_alone(s, s.root, domain):
+    if not parts_fit_alone(s, s.turn.root, domain):
         return False
-    domain = enter(s, s.root, Scope(domain, -1, -1)).domain
-    size = list_candidates(s, s.root, domain, required_level(s, s.root), FREE)
-    s.choices_used += size
+    domain = enter(s, s.turn.root, Scope(domain, -1, -1)).domain
+    size = list_candidates(s, s.turn.root, domain, required_level(s, s.turn.root), FREE)
+    s.scratch.choices_used += size
     for i in range(size):
         if not placed and steps > 0:
             placed = search_domain(s, found[i].domain, -1, &steps)
         elif not placed:
-            s.gave_up = True
-    s.choices_used -= size
+            s.turn.gave_up = True
+    s.scratch.choices_used -= size
     return placed
 
 
 cdef bint attempt(State* s, int32_t domain, int64_t steps) noexcept nogil:
-    """Reach the targets inside a domain, or change nothing. Sets `s.gave_up` if a failure proves nothing."""
+    """Reach the targets inside a domain, or change nothing. Sets `s.turn.gave_up` if a failure proves nothing."""
     return place_greedily(s, domain) or (not greedy_is_exact(s) and search_candidates(s, domain, steps))
 
 
 cdef int32_t improvable_domain(State* s) noexcept nogil:
     """The widest domain around the gang that is small enough to search, or -1."""
-    cdef int32_t home = home_of(s, s.root), level
+    cdef int32_t home = home_of(s, s.turn.root), level
     cdef Range leaves
-    for level in range(depth_of(s.tree, home) + 1):
-        leaves = below(s.tree, above(s.tree, home, level), s.tree.depth)
+    for level in range(depth_of(s.turn.tree, home) + 1):
+        leaves = below(s.turn.tree, above(s.turn.tree, home, level), s.turn.tree.depth)
         if leaves.end - leaves.first <= IMPROVABLE_NODES:
-            return above(s.tree, home, level)
+            return above(s.turn.tree, home, level)
     return -1
 
 
 cdef bint attempt_well(State* s) noexcept nogil:
     """An attempt over the whole cluster, which also searches for a layout in fewer preferred domains."""
-    cdef int32_t mark = s.trail_size, domain
+    cdef int32_t mark = s.turn.undo_size, domain
     cdef int64_t steps = s.header.search_limit // 4
-    cdef bint fresh = s.parts[s.root].have == 0
+    cdef bint fresh = s.parts[s.turn.root].have == 0
     cdef double cost
     if not attempt(s, 0, s.header.search_limit):
         return False
-    if not fresh or (is_leaf(s, s.root) and not is_stepwise(s, s.root)) or s.parts[s.root].have == 0:
+    if not fresh or (is_leaf(s, s.turn.root) and not is_stepwise(s, s.turn.root)) or s.parts[s.turn.root].have == 0:
         return True
     cost = layout_cost(s)
     domain = improvable_domain(s) if cost and not is_balanced(s) else -1
@@ -101,7 +104,7 @@ cdef bint attempt_well(State* s) noexcept nogil:
 
 cdef inline bint is_balanced(State* s) noexcept nogil:
     cdef int32_t part
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if fit_of(s, part).balanced:
             return True
     return False
@@ -109,15 +112,15 @@ cdef inline bint is_balanced(State* s) noexcept nogil:
 
 cdef bint would_fit(State* s, int32_t domain, int64_t steps) noexcept nogil:
     """Whether an attempt would succeed. For one shape that is a look at its counts."""
-    cdef int32_t mark = s.trail_size, need = lacking(s, s.root)
+    cdef int32_t mark = s.turn.undo_size, need = lacking(s, s.turn.root)
     cdef int32_t* counts
     cdef Range span
-    if is_leaf(s, s.root) and not is_stepwise(s, s.root):
-        domain = enter(s, s.root, Scope(domain, -1, -1)).domain
-        if domain < 0 or need > min(s.parts[s.root].waiting, affordable(s, fit_of(s, s.root).charge)):
+    if is_leaf(s, s.turn.root) and not is_stepwise(s, s.turn.root):
+        domain = enter(s, s.turn.root, Scope(domain, -1, -1)).domain
+        if domain < 0 or need > min(s.parts[s.turn.root].waiting, affordable(s, fit_of(s, s.turn.root).charge)):
             return False
-        counts = counts_under_rules(s, s.root, domain, FREE, False)
-        span = below(s.tree, domain, required_level(s, s.root))
+        counts = counts_under_rules(s, s.turn.root, domain, FREE, False)
+        span = below(s.turn.tree, domain, required_level(s, s.turn.root))
         return counts[domain] >= need and largest(&counts[span.first], span.end - span.first) >= need
     if not attempt(s, domain, steps):
         return False

@@ -223,7 +223,7 @@ cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil:
         recount_owned(s, pod)
     elif request.gpus:
         state.owned &= ~pod.cards
-    while left and (s.scorer != NULL or not request.gpus):
+    while left and (s.scoring.function != NULL or not request.gpus):
         card, left = lowest_bit(left), left & (left - 1)
         record = card_at(s, pod.node, card)
         if not request.gpus:
@@ -232,8 +232,8 @@ cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil:
             record.memory_milli += sign * s.asks[request.ask].memory_milli
             record.memory += sign * memory_on(&s.asks[request.ask], record)
             state.shared = state.shared | 1ULL << card if record.sharers else state.shared & ~(1ULL << card)
-        if s.scorer != NULL and state.healthy >> card & 1:
-            s.card_free[<int64_t>pod.node * s.width + card] = thousandths_left(state, record, card)
+        if s.scoring.function != NULL and state.healthy >> card & 1:
+            s.scoring.card_free[<int64_t>pod.node * s.width + card] = thousandths_left(state, record, card)
     if shared == state.shared:
         return 0
     return count_bits(shared & state.healthy) - count_bits(state.shared & state.healthy)

@@ -1,6 +1,8 @@
 from libc.stdint cimport int32_t
 
-from .state cimport Choice, Range, Room, State
+from .state cimport State
+from .tree cimport Range
+from .turn_state cimport Choice, Room
 
 cdef Choice describe(State* s, Room* room, int32_t domain) noexcept nogil
 cdef int32_t tightest(State* s, Room* room, Range span, int32_t need) noexcept nogil

@@ -1,9 +1,11 @@
-"""Which nodes inside a domain get the pods. Results are appended to `s.picks`; nothing moves."""
+"""Which nodes inside a domain get the pods. Results are appended to `s.scratch.picks`; nothing moves."""
 
 from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 
-from .state cimport NONE_FITS, Pick, below, node_of
+from .state cimport NONE_FITS
+from .tree cimport below, node_of
+from .turn_state cimport Pick
 from .vector cimport UNDECIDED, find_equal, smallest_from, tightest_brief, tightest_index
 
 cdef enum:
@@ -30,9 +32,9 @@ cdef Choice describe(State* s, Room* room, int32_t domain) noexcept nogil:
     cdef double total = 0
     cdef int32_t leaf
     if room.score and choice.count:
-        leaves = below(s.tree, domain, s.tree.depth)
+        leaves = below(s.turn.tree, domain, s.turn.tree.depth)
         for leaf in range(leaves.first, leaves.end):
-            total += <double>room.count[leaf] * room.score[node_of(s.tree, leaf)]
+            total += <double>room.count[leaf] * room.score[node_of(s.turn.tree, leaf)]
         choice.score = <int32_t>max(-2e9, min(2e9, 16 * total / choice.count))
     return choice
 
@@ -41,7 +43,7 @@ cdef int32_t tightest(State* s, Room* room, Range span, int32_t need) noexcept n
     """The tightest domain in the span that holds the need, or -1."""
     cdef int32_t size = span.end - span.first, domain = UNDECIDED
     cdef Choice best, other
-    if size > SHORT_LIST and room.brief_count and span.end <= s.tree.start[s.tree.depth]:
+    if size > SHORT_LIST and room.brief_count and span.end <= s.turn.tree.start[s.turn.tree.depth]:
         domain = tightest_brief(&room.brief_count[span.first], &room.brief_gpus[span.first], need, size)
     if domain == UNDECIDED:
         domain = tightest_index(&room.count[span.first], &room.gpus[span.first], need, size)
@@ -82,7 +84,7 @@ cdef void sort_choices(Choice* choices, int32_t size) noexcept nogil:
 
 cdef int32_t list_largest_first(State* s, Room* room, Range span) noexcept nogil:
     """List the span's domains that have room, on top of the stack."""
-    cdef Choice* choices = &s.choices[s.choices_used]
+    cdef Choice* choices = &s.scratch.choices[s.scratch.choices_used]
     cdef int32_t domain, size = 0
     for domain in range(span.first, span.end):
         if room.count[domain]:
@@ -101,7 +103,7 @@ cdef inline int32_t enough(Choice* choices, int32_t size, int32_t need) noexcept
 
 
 cdef int32_t fewest_needed(State* s, Room* room, Range span, int32_t need) noexcept nogil:
-    return enough(&s.choices[s.choices_used], list_largest_first(s, room, span), need)
+    return enough(&s.scratch.choices[s.scratch.choices_used], list_largest_first(s, room, span), need)
 
 
 cdef inline int32_t last_start(Subset* subset, int32_t first, int32_t left, int64_t need) noexcept nogil:
@@ -143,14 +145,15 @@ cdef void extend(Subset* subset, int32_t first, int32_t left, int64_t total) noe
 cdef void keep_tightest(State* s, Choice* choices, int32_t count, int32_t size, int32_t need) noexcept nogil:
     """Move to the front the `size` choices with the least room that still hold the need."""
     cdef Subset subset = Subset(
-        choices, s.sums, count, size, need, SUBSET_STEPS + 2 * size, 1LL << 62, s.tallies, s.node_counts
+        choices, s.scratch.sums, count, size, need, SUBSET_STEPS + 2 * size, 1LL << 62,
+        s.scratch.tallies, s.scratch.node_counts
     )
     cdef int32_t i
     if size == count or size > SUBSET_DEPTH:
         return
-    s.sums[0] = 0
+    s.scratch.sums[0] = 0
     for i in range(count):
-        s.sums[i + 1] = s.sums[i] + choices[i].count
+        s.scratch.sums[i + 1] = s.scratch.sums[i] + choices[i].count
     extend(&subset, 0, size, 0)
     for i in range(size):
         choices[i] = choices[subset.best[i]]
@@ -160,7 +163,7 @@ cdef void share_out(State* s, Room* room, Choice* chosen, int32_t size, int32_t 
     """Fill domains from the top of the stack: largest first, or evenly in units of `even` pods."""
     cdef int32_t i, pods
     sort_choices(chosen, size)
-    s.choices_used += size
+    s.scratch.choices_used += size
     for i in range(size):
         if even:
             pods = min(chosen[size - 1 - i].count, need // even // (size - i) * even)
@@ -169,18 +172,18 @@ cdef void share_out(State* s, Room* room, Choice* chosen, int32_t size, int32_t 
             pods = min(chosen[i].count, need)
             descend(s, room, chosen[i].domain, pods)
         need -= pods
-    s.choices_used -= size
+    s.scratch.choices_used -= size
 
 
 cdef void descend(State* s, Room* room, int32_t domain, int32_t need) noexcept nogil:
     """Inside a domain that holds the need: the fewest children, then the tightest set of them, down to nodes."""
-    cdef Choice* choices = &s.choices[s.choices_used]
+    cdef Choice* choices = &s.scratch.choices[s.scratch.choices_used]
     cdef int32_t child, count, size
     cdef Range children
     if need == 0:
         return
-    while domain < s.tree.start[s.tree.depth]:
-        children = Range(s.tree.first_child[domain], s.tree.first_child[domain + 1])
+    while domain < s.turn.tree.start[s.turn.tree.depth]:
+        children = Range(s.turn.tree.first_child[domain], s.turn.tree.first_child[domain + 1])
         child = tightest(s, room, children, need)
         if child < 0:
             count = list_largest_first(s, room, children)
@@ -189,18 +192,18 @@ cdef void descend(State* s, Room* room, int32_t domain, int32_t need) noexcept n
             share_out(s, room, choices, size, need, 0)
             return
         domain = child
-    s.picks[s.pick_count] = Pick(domain, need)
-    s.pick_count += 1
+    s.scratch.picks[s.scratch.pick_count] = Pick(domain, need)
+    s.scratch.pick_count += 1
 
 
 cdef void spread_evenly(State* s, Room* room, Range span, int32_t need, int32_t unit) noexcept nogil:
-    cdef Choice* choices = &s.choices[s.choices_used]
+    cdef Choice* choices = &s.scratch.choices[s.scratch.choices_used]
     share_out(s, room, choices, fewest_needed(s, room, span, need), need, unit)
 
 
 cdef void use_fragments(State* s, Room* room, Range span, int32_t need) noexcept nogil:
     """Fill the span's domains from the tightest up, blind to the tree."""
-    cdef Choice* choices = &s.choices[s.choices_used]
+    cdef Choice* choices = &s.scratch.choices[s.scratch.choices_used]
     cdef int32_t count = 0, size, domain, i, pods
     while need > 0:
         count = smallest_from(&room.count[span.first], count + 1, span.end - span.first)
@@ -215,9 +218,9 @@ cdef void use_fragments(State* s, Room* room, Range span, int32_t need) noexcept
             if is_tighter(&choices[i], &choices[i - 1]):
                 sort_choices(choices, size)
                 break
-        s.choices_used += size
+        s.scratch.choices_used += size
         for i in range(size):
             pods = min(count, need)
             descend(s, room, choices[i].domain, pods)
             need -= pods
-        s.choices_used -= size
+        s.scratch.choices_used -= size

@@ -8,13 +8,11 @@ import numpy as np
 
 from .cards cimport cards_wanted, count_bits, has_cards_to_itself
 from .cycle cimport Report, begin_cycle, continue_cycle, end_cycle, seconds
-from .ledger cimport lift, note_change, note_upheaval, put_back, set_pod
+from .ledger cimport invalidate_all, note_change, remove_pod, restore_pod, set_pod
 from .quota cimport share_of
-from .records cimport (
-    BOUND, LEAVING, LIFTED, NOMINATED, PINNED, UNUSED, WAITING, Binding, Eviction, Outcome, Part, Pod,
-)
-from .refusals cimport note_freed
+from .records cimport BOUND, LEAVING, NOMINATED, PINNED, REMOVED, UNUSED, WAITING, Binding, Eviction, Outcome, Part, Pod
 from .state cimport Scorer, State
+from .unschedulable cimport note_freed
 from .views cimport drop_views, pods_on_node
 from .workspace cimport Workspace, address
 
@@ -49,10 +47,10 @@ cdef guess_cards(State* s, int32_t node):
         index = pod.next
     guessed.sort(reverse=True)
     for _, _, _, index in guessed:
-        lift(s, index)
+        remove_pod(s, index)
         s.pods[index].cards = 0
     for _, _, _, index in guessed:
-        put_back(s, index)
+        restore_pod(s, index)
     if guessed:
         note_freed(s, node)
 
@@ -113,17 +111,17 @@ cdef class Kernel(Workspace):
             s.pods[at].part += part_shift
 
     def vacate(self, const int32_t[::1] nodes):
-        """Lift every pod off some nodes, whose cards are about to change. Returns the pods, for `reseat`."""
+        """Take every pod off some nodes, whose cards are about to change. Returns the pods, for `reseat`."""
         cdef State* s = &self.s
         pods = []
         for node in nodes:
             while s.first_pod[node] >= 0:
                 pods.append(s.first_pod[node])
-                lift(s, s.first_pod[node])
+                remove_pod(s, s.first_pod[node])
         return pods
 
     def reseat(self, pods):
-        """Put lifted pods back. Those that had their cards keep them, and go first."""
+        """Put removed pods back. Those that had their cards keep them, and go first."""
         cdef State* s = &self.s
         cdef Pod* pod
         cdef int32_t index
@@ -132,19 +130,19 @@ cdef class Kernel(Workspace):
             if count_bits(pod.cards) < cards_wanted(s, pod.request) and not pod.flags & PINNED:
                 pod.cards = 0
             elif pod.cards:
-                put_back(s, index)
+                restore_pod(s, index)
         for index in pods:
-            if s.pods[index].state == LIFTED:
-                put_back(s, index)
+            if s.pods[index].state == REMOVED:
+                restore_pod(s, index)
         for node in {s.pods[index].node for index in pods}:
             guess_cards(s, node)
 
     def use_scorer(self, size_t function, data, card_free, models, versions):
         """The caller keeps the arrays alive, and calls this again after anything but a cycle has changed them."""
-        self.s.scorer = <Scorer>function
+        self.s.scoring.function = <Scorer>function
         if function:
-            self.s.scorer_data, self.s.card_free = <double*>address(data), <int32_t*>address(card_free)
-            self.s.models, self.s.versions = <int32_t*>address(models), <int32_t*>address(versions)
+            self.s.scoring.data, self.s.scoring.card_free = <double*>address(data), <int32_t*>address(card_free)
+            self.s.scoring.models, self.s.scoring.versions = <int32_t*>address(models), <int32_t*>address(versions)
 
     def describe(self, pods):
         """Where some pods are. Their cards are named only on nodes whose cards are told apart."""
@@ -191,14 +189,14 @@ cdef class Kernel(Workspace):
     def nodes_changed(self):
         """Masks or allocatable amounts have changed, so nothing that was counted or refused still holds."""
         drop_views(&self.s, -1)
-        note_upheaval(&self.s)
+        invalidate_all(&self.s)
 
     def wake_all(self):
-        note_upheaval(&self.s)
+        invalidate_all(&self.s)
 
     def tried(self):
         """The gangs whose outcomes the last cycle wrote."""
-        return copy_out(self.s.tried, self.s.tried_count, 4, np.int32)
+        return copy_out(self.s.order.tried, self.s.order.tried_count, 4, np.int32)
 
     def cycle(self, waiting, int32_t pods, int32_t queues, double budget=INFINITY, interrupted=bool):
         """Give each waiting gang its turn. Returns the gangs, bindings, nominations and evictions of the plan.
@@ -213,7 +211,7 @@ cdef class Kernel(Workspace):
             <int32_t*>self.scratch("nominations", pods + pods // 2, 4),
             0, 0, 0,
         )
-        s.waiting, s.waiting_count = <int32_t*>address(waiting), len(waiting)
+        s.order.waiting, s.order.waiting_count = <int32_t*>address(waiting), len(waiting)
         s.pod_count, s.queue_count = pods, queues
         with nogil:
             begin_cycle(s, &report)
@@ -226,5 +224,5 @@ cdef class Kernel(Workspace):
             copy_out(report.gangs, report.gang_count, 4, np.int32),
             copy_out(report.bindings, report.binding_count, 4, np.int32),
             copy_out(report.nominations, report.nomination_count, 4, np.int32),
-            copy_out(s.evictions, s.eviction_count, sizeof(Eviction), EVICTION_DTYPE),
+            copy_out(s.preemption.evictions, s.preemption.eviction_count, sizeof(Eviction), EVICTION_DTYPE),
         )

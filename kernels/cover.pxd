@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t
 
-from .state cimport Room, State
+from .state cimport State
+from .turn_state cimport Room
 
 # What a set of identical pods asks of the tree.
 cdef struct Wish:

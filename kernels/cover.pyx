@@ -3,7 +3,8 @@
 from libc.stdint cimport int64_t
 
 from .choice cimport descend, describe, fewest_needed, is_tighter, share_out, spread_evenly, tightest
-from .state cimport COVER_CELLS, Choice, Range, below, depth_of
+from .tree cimport Range, below, depth_of
+from .turn_state cimport COVER_CELLS, Choice
 from .vector cimport largest, least_of
 
 cdef int64_t IMPOSSIBLE = 1LL << 62
@@ -21,10 +22,10 @@ cdef struct Knapsack:
 
 cdef int32_t least_useful(State* s, Room* room, int32_t domain, int32_t need) noexcept nogil:
     """The room that a child must have to be one of the fewest that hold the need."""
-    cdef Range children = Range(s.tree.first_child[domain], s.tree.first_child[domain + 1])
+    cdef Range children = Range(s.turn.tree.first_child[domain], s.turn.tree.first_child[domain + 1])
     cdef int32_t i
     for i in range(fewest_needed(s, room, children, need) - 1):
-        need -= s.choices[s.choices_used + i].count
+        need -= s.scratch.choices[s.scratch.choices_used + i].count
     return max(1, need)
 
 
@@ -32,7 +33,7 @@ cdef void list_subtree(
     State* s, Room* room, Knapsack* sack, int32_t domain, int32_t level, int32_t least
 ) noexcept nogil:
     cdef int32_t child, at
-    for child in range(s.tree.first_child[domain], s.tree.first_child[domain + 1]):
+    for child in range(s.turn.tree.first_child[domain], s.turn.tree.first_child[domain + 1]):
         if room.count[child] >= least and sack.size <= 2 * s.nodes:
             at = sack.size
             sack.size += 1
@@ -51,23 +52,25 @@ cdef inline int64_t price(Knapsack* sack, Choice* item) noexcept nogil:
 
 cdef bint solve(State* s, Room* room, Knapsack* sack, int32_t domain, Wish wish) noexcept nogil:
     """Fill the table of the least price for each need from each item on. False if the problem is too large."""
-    cdef int32_t level = depth_of(s.tree, domain), i, pods, held, _level
+    cdef int32_t level = depth_of(s.turn.tree, domain), i, pods, held, _level
     cdef double bound = room.count[domain] + 1.0
     cdef int64_t* row
     cdef int64_t* skipped
     cdef int64_t cost
-    sack[0] = Knapsack(&s.choices[s.choices_used], 0, wish.need + 1, wish.preferred, 0, room.count[domain] + 1)
+    sack[0] = Knapsack(
+        &s.scratch.choices[s.scratch.choices_used], 0, wish.need + 1, wish.preferred, 0, room.count[domain] + 1
+    )
     list_subtree(s, room, sack, domain, level + 1, least_useful(s, room, domain, wish.need))
     sack.base = min(sack.size, wish.need) + 1
     for _level in range(level, wish.preferred):
         bound *= sack.base
     if sack.size > 2 * s.nodes or (sack.size + 1.0) * sack.width > COVER_CELLS or bound > 1e18:
         return False
-    row = &s.cover_table[sack.size * sack.width]
+    row = &s.scratch.cover_table[sack.size * sack.width]
     for pods in range(sack.width):
         row[pods] = IMPOSSIBLE if pods else 0
     for i in range(sack.size - 1, -1, -1):
-        row, skipped = &s.cover_table[i * sack.width], &s.cover_table[sack.items[i].gpus * sack.width]
+        row, skipped = &s.scratch.cover_table[i * sack.width], &s.scratch.cover_table[sack.items[i].gpus * sack.width]
         cost, held = price(sack, &sack.items[i]), min(sack.items[i].count, sack.width)
         for pods in range(held):
             row[pods] = min(skipped[pods], cost)
@@ -80,7 +83,7 @@ cdef void fill_cheapest(State* s, Room* room, Knapsack* sack, Wish wish) noexcep
     cdef Choice item
     while pods > 0:
         item = sack.items[at]
-        if s.cover_table[at * sack.width + pods] != price(sack, &item) + s.cover_table[
+        if s.scratch.cover_table[at * sack.width + pods] != price(sack, &item) + s.scratch.cover_table[
             (at + 1) * sack.width + max(0, pods - item.count)
         ]:
             at = item.gpus
@@ -94,13 +97,13 @@ cdef void fill_cheapest(State* s, Room* room, Knapsack* sack, Wish wish) noexcep
 
 cdef double spread_cost(State* s, Room* room, int32_t domain, Wish wish) noexcept nogil:
     """Orders domains of one level by how few of their descendants, down to the preferred level, hold the need."""
-    cdef int32_t level = depth_of(s.tree, domain)
+    cdef int32_t level = depth_of(s.turn.tree, domain)
     cdef double cost = 0
     cdef int32_t deeper
     if wish.preferred <= level:
         return 0
     for deeper in range(level + 1, wish.preferred + 1):
-        cost = cost * 4096 + fewest_needed(s, room, below(s.tree, domain, deeper), wish.need)
+        cost = cost * 4096 + fewest_needed(s, room, below(s.turn.tree, domain, deeper), wish.need)
     return cost
 
 
@@ -111,7 +114,7 @@ cdef double exact_cost(State* s, Room* room, int32_t domain, Wish wish) noexcept
     cdef int64_t digits
     if not solve(s, room, &sack, domain, wish):
         return -1
-    digits = s.cover_table[wish.need] // sack.unit
+    digits = s.scratch.cover_table[wish.need] // sack.unit
     while digits:
         cost, weight, digits = cost + weight * (digits % sack.base), weight * 4096, digits // sack.base
     return cost
@@ -121,16 +124,16 @@ cdef inline bint needs_more_children(
     State* s, Room* room, int32_t domain, Wish wish, double children, Choice* rival
 ) noexcept nogil:
     """Whether the domain's largest child shows that it cannot beat a rival that needs so many. It saves a sort."""
-    cdef int32_t first = s.tree.first_child[domain]
+    cdef int32_t first = s.turn.tree.first_child[domain]
     children -= room.count[domain] > rival.count
-    return largest(&room.count[first], s.tree.first_child[domain + 1] - first) * children < wish.need
+    return largest(&room.count[first], s.turn.tree.first_child[domain + 1] - first) * children < wish.need
 
 
 cdef int32_t least_spread(State* s, Room* room, Range span, Wish wish) noexcept nogil:
     """The domain of the span that holds the need in the fewest descendants, then the tightest. Or -1."""
     cdef Choice best = Choice(-1, 0, 0, 0), other
     cdef double cost, best_cost = 1e300
-    cdef bint deep = wish.preferred > depth_of(s.tree, span.first) + 1
+    cdef bint deep = wish.preferred > depth_of(s.turn.tree, span.first) + 1
     cdef int32_t domain
     for domain in range(span.first, span.end):
         if room.count[domain] < wish.need:
@@ -156,29 +159,29 @@ cdef int32_t counted_level(State* s, Room* room, int32_t scope, Wish wish) noexc
     """
     cdef int32_t finer = wish.preferred + 1
     cdef Range span
-    if wish.preferred <= 0 or wish.even or finer > min(wish.finest, s.tree.depth - 1):
+    if wish.preferred <= 0 or wish.even or finer > min(wish.finest, s.turn.tree.depth - 1):
         return wish.preferred
-    span = below(s.tree, scope, finer)
+    span = below(s.turn.tree, scope, finer)
     return finer if largest(&room.count[span.first], span.end - span.first) < wish.need else wish.preferred
 
 
 cdef bint choose_nodes(State* s, Room* room, int32_t scope, Wish wish) noexcept nogil:
     """Append picks for the whole need inside the scope, or return False."""
-    cdef int32_t top = depth_of(s.tree, scope), level, domain
+    cdef int32_t top = depth_of(s.turn.tree, scope), level, domain
     cdef Knapsack sack
     if room.count[scope] < wish.need:
         return False
     wish.preferred = max(counted_level(s, room, scope, wish), top)
-    domain = tightest(s, room, below(s.tree, scope, wish.preferred), wish.need)
+    domain = tightest(s, room, below(s.turn.tree, scope, wish.preferred), wish.need)
     if domain >= 0:
         descend(s, room, domain, wish.need)
         return True
     for level in range(wish.preferred - 1, max(wish.required, top) - 1, -1):
-        domain = least_spread(s, room, below(s.tree, scope, level), wish)
+        domain = least_spread(s, room, below(s.turn.tree, scope, level), wish)
         if domain < 0:
             continue
         if level + 1 == wish.preferred and wish.even:
-            spread_evenly(s, room, below(s.tree, domain, wish.preferred), wish.need, wish.even)
+            spread_evenly(s, room, below(s.turn.tree, domain, wish.preferred), wish.need, wish.even)
         elif level + 1 < wish.preferred and solve(s, room, &sack, domain, wish):
             fill_cheapest(s, room, &sack, wish)
         else:

@@ -5,35 +5,36 @@ from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from .leaf cimport order_ranks
-from .ledger cimport note_change, note_upheaval, restate, set_pod
-from .order cimport build_order, clear_lanes, enlist, has_turns, join_lane, lane_of, next_turn
+from .ledger cimport invalidate_all, note_change, restate, set_pod
+from .order cimport build_order, clear_cursors, cursor_of, enlist, enqueue, has_turns, next_turn
+from .order_state cimport MANY_QUEUES, NO_QUEUE
 from .parts cimport aim_at_minimum, is_satisfied, is_short
 from .preempt cimport evict_pod
 from .records cimport (
     ANY_CHANGE, ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
     Outcome, Part, Pod,
 )
-from .refusals cimport is_still_refused, was_refused
-from .state cimport MANY_LANES, NO_LANE, is_leaf, select_option
+from .state cimport is_leaf, select_option
+from .unschedulable cimport is_still_unschedulable, was_unschedulable
 
 
-cdef inline int32_t widen(int32_t only, int32_t lane) noexcept nogil:
-    return lane if only == NO_LANE or only == lane else MANY_LANES
+cdef inline int32_t widen(int32_t only, int32_t cursor) noexcept nogil:
+    return cursor if only == NO_QUEUE or only == cursor else MANY_QUEUES
 
 
 cdef int32_t line_up(State* s, Report* report) noexcept nogil:
-    """Put each gang in its lane. Returns the only lane with a gang to try, NO_LANE or MANY_LANES."""
-    cdef int32_t turn, index, lane, only = NO_LANE
+    """Put each gang in its queue. Returns the only queue with a gang to try, NO_QUEUE or MANY_QUEUES."""
+    cdef int32_t turn, index, cursor, only = NO_QUEUE
     cdef bint promises = False
     cdef Gang* gang
     cdef Outcome* outcome
-    clear_lanes(s)
-    for turn in range(s.waiting_count):
-        index = s.waiting[turn]
-        if was_refused(s, index):
-            lane = lane_of(s, s.refusals[index].queue)
-            if s.refusals[index].mask == ANY_CHANGE or not is_still_refused(s, index):
-                only = widen(only, lane)
+    clear_cursors(s)
+    for turn in range(s.order.waiting_count):
+        index = s.order.waiting[turn]
+        if was_unschedulable(s, index):
+            cursor = cursor_of(s, s.unschedulable[index].queue)
+            if s.unschedulable[index].mask == ANY_CHANGE or not is_still_unschedulable(s, index):
+                only = widen(only, cursor)
         else:
             gang, outcome = &s.gangs[index], &s.outcomes[index]
             outcome.listed = gang.blocked > 0 or s.parts[gang.root].waiting + gang.promised + gang.unannounced > 0
@@ -45,29 +46,29 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
                 report.gang_count += outcome.listed
                 continue
             if gang.promised == RESERVED:
-                s.reservers[s.reserver_count] = index
-                s.reserver_count += 1
-            lane, promises = lane_of(s, gang.queue), promises or gang.promised + gang.unannounced != 0
-            only = widen(only, lane)
-        join_lane(s, lane, turn)
+                s.preemption.reservers[s.preemption.reserver_count] = index
+                s.preemption.reserver_count += 1
+            cursor, promises = cursor_of(s, gang.queue), promises or gang.promised + gang.unannounced != 0
+            only = widen(only, cursor)
+        enqueue(s, cursor, turn)
         report.gangs[report.gang_count] = index
         report.gang_count += 1
-    # A promise that is dropped frees room, which can help gangs in any lane.
-    return MANY_LANES if promises and s.live_lanes > 1 else only
+    # A promise that is dropped frees room, which can help gangs in any queue.
+    return MANY_QUEUES if promises and s.order.active_queues > 1 else only
 
 
 cdef void release_if_stuck(State* s, int32_t index) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef int32_t pod
     aim_at_minimum(s)
-    if not gang.blocked and gang.promised != RESERVED and is_satisfied(s, s.root):
+    if not gang.blocked and gang.promised != RESERVED and is_satisfied(s, s.turn.root):
         gang.short_since = INFINITY
     elif isnan(gang.short_since):
         gang.short_since = s.header.now
     elif s.header.now - gang.short_since >= s.header.repair_timeout:
         restate(s, index, RESERVED, WAITING)
-        gang.promised, gang.short_since, s.trail_size = 0, INFINITY, 0
-        for pod in range(s.parts[s.root].first_pod, s.parts[s.root].end_pod):
+        gang.promised, gang.short_since, s.turn.undo_size = 0, INFINITY, 0
+        for pod in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
             if BOUND <= s.pods[pod].state <= ASSUMED:
                 s.pods[pod].flags &= ~UNANNOUNCED
                 evict_pod(s, pod, -1, RELEASED)
@@ -92,7 +93,7 @@ cdef void report_gang(State* s, Report* report, int32_t index) noexcept nogil:
         pod = &s.pods[at]
         if not BOUND <= pod.state <= NOMINATED:
             continue
-        position = s.tree.position[pod.node]
+        position = s.turn.tree.position[pod.node]
         outcome.lowest, outcome.highest = min(outcome.lowest, position), max(outcome.highest, position)
         s.header.lowest_priority = min(s.header.lowest_priority, pod.priority)
         if pod.state == NOMINATED:
@@ -114,12 +115,12 @@ cdef void report_gang(State* s, Report* report, int32_t index) noexcept nogil:
 cdef void free_evicted_placeholders(State* s) noexcept nogil:
     """A pod that never existed will not be seen to go."""
     cdef int32_t i, pod
-    for i in range(s.eviction_count):
-        pod = s.evictions[i].pod
+    for i in range(s.preemption.eviction_count):
+        pod = s.preemption.evictions[i].pod
         if s.pods[pod].flags & PLACEHOLDER:
             set_pod(s, pod, -1, WAITING)
             s.pods[pod].preemptor, s.pods[pod].started = -1, NAN
-            note_upheaval(s)
+            invalidate_all(s)
 
 
 cdef double seconds() noexcept nogil:
@@ -131,34 +132,34 @@ cdef double seconds() noexcept nogil:
 
 cdef void begin_cycle(State* s, Report* report) noexcept nogil:
     s.header.cycle += 1
-    memset(s.precedents, 0, sizeof(s.precedents))
-    s.placing, s.prospects.gang, s.out_of_time = ASSUMED, -1, False
-    s.relaxed = s.trail_size = s.choices_used = s.totals_kept = s.totals_made = 0
-    s.tried_count = s.eviction_count = s.reserver_count = s.leaving_count = 0
-    s.only_lane = line_up(s, report)
-    if s.only_lane == MANY_LANES:
+    memset(s.order.equivalence_cache, 0, sizeof(s.order.equivalence_cache))
+    s.turn.placing, s.preemption.prospects.gang, s.order.out_of_time = ASSUMED, -1, False
+    s.turn.relaxed = s.turn.undo_size = s.scratch.choices_used = s.views.totals_kept = s.views.totals_made = 0
+    s.order.tried_count = s.preemption.eviction_count = s.preemption.reserver_count = s.preemption.leaving_count = 0
+    s.order.only_queue = line_up(s, report)
+    if s.order.only_queue == MANY_QUEUES:
         build_order(s)
 
 
 cdef bint continue_cycle(State* s, double until) noexcept nogil:
     """Take turns until a time, but at least one that does real work. False once none is left."""
     while has_turns(s):
-        s.worked = False
+        s.order.worked = False
         next_turn(s)
-        if s.worked and seconds() >= until:
+        if s.order.worked and seconds() >= until:
             break
     return has_turns(s)
 
 
 cdef void end_cycle(State* s, Report* report) noexcept nogil:
     cdef int32_t i
-    s.out_of_time = True
+    s.order.out_of_time = True
     while has_turns(s):
         next_turn(s)
-    s.totals_kept = 0
-    for i in range(s.tried_count):
-        if not s.refusals[s.tried[i]].clock:
-            report_gang(s, report, s.tried[i])
+    s.views.totals_kept = 0
+    for i in range(s.order.tried_count):
+        if not s.unschedulable[s.order.tried[i]].clock:
+            report_gang(s, report, s.order.tried[i])
     free_evicted_placeholders(s)
     if report.binding_count or report.nomination_count:
         note_change(s)  # pods placed now can be evicted from the next cycle on

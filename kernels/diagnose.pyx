@@ -6,24 +6,24 @@ from .attempt cimport would_fit
 from .cards cimport free_thousandths
 from .leaf cimport Scope, enter
 from .parts cimport is_needed, main_leaf, pods_needed
-from .quota cimport available, most_available, overdrawn, pledge, short_cell, use_quota
+from .quota cimport available, most_available, overdrawn, pledge, short_quota, use_quota
 from .records cimport (
-    CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, ONE_GPU, POD_RULES, QUOTA, SEARCH_LIMIT,
-    SELECTORS, TOPOLOGY, Cell, Fit, Gang, Need, Request,
+    CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, ONE_GPU, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS,
+    TOPOLOGY, Fit, Gang, Need, QuotaNode, Request,
 )
 from .rules cimport counts_under_rules, one_per_node
-from .state cimport (
-    EMPTY, FREE, NO_LEVELS, NO_QUOTA, NO_RULES, Range, ViewKey, below, fit_of, int128_t, is_leaf, lacking, level_of,
-    required_level,
-)
+from .state cimport fit_of, is_leaf, lacking, level_of, required_level
+from .tree cimport Range, below
+from .turn_state cimport NO_LEVELS, NO_QUOTA, NO_RULES
 from .vector cimport largest
+from .view_state cimport EMPTY, FREE, ViewKey, int128_t
 from .views cimport counts_for, free_totals, plain_counts
 
 
 cdef inline bint record(
     State* s, Outcome* outcome, int32_t reason, int32_t part, int32_t subject, double have, double need
 ) noexcept nogil:
-    outcome.reason, outcome.part, outcome.subject = reason, part - s.root, subject
+    outcome.reason, outcome.part, outcome.subject = reason, part - s.turn.root, subject
     outcome.have, outcome.need = have, need
     return True
 
@@ -33,50 +33,58 @@ cdef inline int32_t need_of(State* s, int32_t part) noexcept nogil:
 
 
 cdef int32_t tightest_ceiling(State* s, int32_t index) noexcept nogil:
-    """The cell itself, or one above it if all that the cell has of its own is a ceiling that it has not reached."""
-    cdef Cell* cell = &s.cells[index]
-    if cell.parent < 0 or cell.borrow or cell.keep or available(s, index) == cell.quota - cell.used:
+    """The quota node, or one above it if all that it has of its own is a ceiling that it has not reached."""
+    cdef QuotaNode* quota_node = &s.quota_nodes[index]
+    if (
+        quota_node.parent < 0 or quota_node.borrow or quota_node.local_quota
+        or available(s, index) == quota_node.quota - quota_node.used
+    ):
         return index
-    return tightest_ceiling(s, cell.parent)
+    return tightest_ceiling(s, quota_node.parent)
 
 
-cdef inline bint record_quota(State* s, Outcome* outcome, int32_t cell, int64_t need) noexcept nogil:
-    cdef double unit = 1000 if s.cells[cell].resource == GPU else 1
-    return record(s, outcome, QUOTA, s.root, tightest_ceiling(s, cell), max(0, available(s, cell)) / unit, need / unit)
+cdef inline bint record_quota(State* s, Outcome* outcome, int32_t quota_node, int64_t need) noexcept nogil:
+    cdef double unit = 1000 if s.quota_nodes[quota_node].resource == GPU else 1
+    return record(
+        s, outcome, QUOTA, s.turn.root, tightest_ceiling(s, quota_node),
+        max(0, available(s, quota_node)) / unit, need / unit
+    )
 
 
 cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:
-    cdef int32_t cell = short_cell(s)
+    cdef int32_t quota_node = short_quota(s)
     cdef int64_t need
-    if cell < 0:
+    if quota_node < 0:
         return False
     pledge(s, 1)
-    need = s.cells[cell].own
+    need = s.quota_nodes[quota_node].own
     pledge(s, -1)
-    need -= s.cells[cell].own
-    outcome.never = need > most_available(s, cell)
-    return record_quota(s, outcome, cell, need)
+    need -= s.quota_nodes[quota_node].own
+    outcome.never = need > most_available(s, quota_node)
+    return record_quota(s, outcome, quota_node, need)
 
 
 cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil:
     """Whether the gang's minimum resources are beyond its quota or what the cluster has free."""
-    cdef Gang* gang = &s.gangs[s.gang]
-    cdef int32_t i, cell = -1
+    cdef Gang* gang = &s.gangs[s.turn.gang]
+    cdef int32_t i, quota_node = -1
     cdef int64_t need = 0
     cdef int128_t* free
-    if gang.floor < 0 or s.parts[s.root].have:
+    if gang.floor < 0 or s.parts[s.turn.root].have:
         return False
     if gang.floor_charge >= 0:
         use_quota(s, gang.floor_charge, 1)
-        cell = overdrawn(s, gang.floor_charge)
-        need = s.cells[cell].own if cell >= 0 else 0
+        quota_node = overdrawn(s, gang.floor_charge)
+        need = s.quota_nodes[quota_node].own if quota_node >= 0 else 0
         use_quota(s, gang.floor_charge, -1)
-    if cell >= 0:
-        return record_quota(s, outcome, cell, need - s.cells[cell].own)
+    if quota_node >= 0:
+        return record_quota(s, outcome, quota_node, need - s.quota_nodes[quota_node].own)
     free = free_totals(s, EVERY_NODE)
     for i in range(s.requests[gang.floor].first, s.requests[gang.floor].first + s.requests[gang.floor].count):
         if free[s.needs[i].index] < s.needs[i].amount:
-            return record(s, outcome, CAPACITY, s.root, s.needs[i].index, free[s.needs[i].index], s.needs[i].amount)
+            return record(
+                s, outcome, CAPACITY, s.turn.root, s.needs[i].index, free[s.needs[i].index], s.needs[i].amount
+            )
     return False
 
 
@@ -84,7 +92,7 @@ cdef bint never_fits(State* s, Outcome* outcome) noexcept nogil:
     """Whether some part is too large for the nodes that it may use, even if they were empty."""
     cdef int32_t part, need, holds
     cdef Fit* fit
-    for part in range(s.parts[s.root].end - 1, s.root - 1, -1):
+    for part in range(s.parts[s.turn.root].end - 1, s.turn.root - 1, -1):
         fit, need = fit_of(s, part), need_of(s, part)
         holds = plain_counts(s, EMPTY, fit.base_mask, fit.request)[0] if need else 0
         if holds < need and outcome.reason != CAPACITY:
@@ -101,7 +109,7 @@ cdef double joint_demand(State* s, int32_t resource, int32_t mask) noexcept nogi
     cdef double demand = 0
     cdef int32_t part, i
     cdef Request* request
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if is_leaf(s, part) and (mask == EVERY_NODE or fit_of(s, part).base_mask == mask):
             request = &s.requests[fit_of(s, part).request]
             for i in range(request.first, request.first + request.count):
@@ -122,7 +130,7 @@ cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) no
             return record(s, outcome, CAPACITY, part, GPU, free_thousandths(s, mask) / 1000, demand / 1000)
     for i in range(request.count):
         demand = <double>need[i].amount * need_of(s, part)
-        if not is_leaf(s, s.root):
+        if not is_leaf(s, s.turn.root):
             demand = max(demand, joint_demand(s, need[i].index, mask))
         if <double>free[need[i].index] < demand:
             return record(s, outcome, CAPACITY, part, need[i].index, free[need[i].index], demand)
@@ -131,55 +139,55 @@ cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) no
 
 cdef bint lacks_capacity(State* s, Outcome* outcome) noexcept nogil:
     cdef int32_t part
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if need_of(s, part) and lacks_total(s, outcome, part, fit_of(s, part).base_mask):
             return True
-        if need_of(s, part) and part != s.root and lacks_total(s, outcome, part, fit_of(s, s.root).base_mask):
+        if need_of(s, part) and part != s.turn.root and lacks_total(s, outcome, part, fit_of(s, s.turn.root).base_mask):
             return True
     return False
 
 
 cdef bint fails_when(State* s, int32_t relaxed) noexcept nogil:
     """Whether the gang provably does not fit even with some rules left out."""
-    cdef bint gave_up = s.gave_up, fails
-    s.relaxed, s.gave_up = relaxed, False
-    fails = not would_fit(s, 0, s.header.search_limit // 4) and not s.gave_up
-    s.relaxed, s.gave_up = 0, gave_up
+    cdef bint gave_up = s.turn.gave_up, fails
+    s.turn.relaxed, s.turn.gave_up = relaxed, False
+    fails = not would_fit(s, 0, s.header.search_limit // 4) and not s.turn.gave_up
+    s.turn.relaxed, s.turn.gave_up = 0, gave_up
     return fails
 
 
 cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxed) noexcept nogil:
     """Record the first needed part that is short of room on its own, else the main one."""
-    cdef int32_t part, need, room, domain, culprit = main_leaf(s, s.root)
+    cdef int32_t part, need, room, domain, culprit = main_leaf(s, s.turn.root)
     cdef int32_t* counts
     cdef Range span
-    s.relaxed = relaxed
-    record(s, outcome, reason, culprit, -1, -1, pods_needed(s, s.root))
-    for part in range(s.parts[s.root].end - 1, s.root - 1, -1):
+    s.turn.relaxed = relaxed
+    record(s, outcome, reason, culprit, -1, -1, pods_needed(s, s.turn.root))
+    for part in range(s.parts[s.turn.root].end - 1, s.turn.root - 1, -1):
         need = need_of(s, part)
         if need == 0:
             continue
         domain, room = enter(s, part, Scope(0, -1, -1)).domain, 0
         if domain >= 0:
             counts = counts_under_rules(s, part, domain, FREE, False)
-            span = below(s.tree, domain, required_level(s, part))
+            span = below(s.turn.tree, domain, required_level(s, part))
             room = largest(&counts[span.first], span.end - span.first)
         if room < need:
             record(s, outcome, reason, part, domain, room, need)
             break
-    s.relaxed = 0
+    s.turn.relaxed = 0
 
 
 cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil:
     cdef Fit* fit = fit_of(s, part)
-    cdef Range span = below(s.tree, 0, required_level(s, part))
+    cdef Range span = below(s.turn.tree, 0, required_level(s, part))
     cdef int32_t* counts = plain_counts(s, EMPTY, fit.mask, fit.request)
     return largest(&counts[span.first], span.end - span.first) < need_of(s, part)
 
 
 cdef bint too_few_slices(State* s, int32_t leaf) noexcept nogil:
     cdef Fit* fit = fit_of(s, leaf)
-    cdef Range span = below(s.tree, 0, level_of(s, fit.slice_level[0]))
+    cdef Range span = below(s.turn.tree, 0, level_of(s, fit.slice_level[0]))
     cdef int32_t* counts = plain_counts(s, EMPTY, fit.mask, fit.request)
     cdef int32_t domain, room = 0
     for domain in range(span.first, span.end):
@@ -190,41 +198,41 @@ cdef bint too_few_slices(State* s, int32_t leaf) noexcept nogil:
 cdef bint too_few_nodes(State* s, int32_t leaf) noexcept nogil:
     """For pods that each need a node of their own."""
     cdef Fit* fit = fit_of(s, leaf)
-    return counts_for(s, ViewKey(EMPTY, s.tree_index, fit.mask, fit.request, 1, [-1, -1]))[0] < need_of(s, leaf)
+    return counts_for(s, ViewKey(EMPTY, s.turn.tree_index, fit.mask, fit.request, 1, [-1, -1]))[0] < need_of(s, leaf)
 
 
 cdef bint is_hopeless(State* s) noexcept nogil:
     """Whether the gang would not fit an empty cluster, although each of its parts has enough nodes."""
     cdef int32_t part
     cdef Fit* fit
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         fit = fit_of(s, part)
         if fit.required and no_domain_is_large_enough(s, part):
             return True
         if is_leaf(s, part) and need_of(s, part):
             if (fit.slices and too_few_slices(s, part)) or (one_per_node(s, fit) and too_few_nodes(s, part)):
                 return True
-    if is_leaf(s, s.root):
+    if is_leaf(s, s.turn.root):
         return False
-    return plain_counts(s, EMPTY, fit_of(s, s.root).base_mask, ONE_GPU)[0] < joint_demand(s, GPU, EVERY_NODE)
+    return plain_counts(s, EMPTY, fit_of(s, s.turn.root).base_mask, ONE_GPU)[0] < joint_demand(s, GPU, EVERY_NODE)
 
 
 cdef void diagnose(State* s, Outcome* outcome) noexcept nogil:
-    cdef int32_t traits = s.gangs[s.gang].traits
+    cdef int32_t traits = s.gangs[s.turn.gang].traits
     cdef bint plain = not traits & (HAS_RULES | HAS_LEVELS)
     outcome.reason = outcome.never = 0
     if lacks_quota(s, outcome) or never_fits(s, outcome) or lacks_floor(s, outcome):
         return
     outcome.never = is_hopeless(s)
-    if not is_leaf(s, s.root) and s.gangs[s.gang].queue >= 0 and quota_alone_stops(s):
-        record(s, outcome, QUOTA, s.root, -1, 0, pods_needed(s, s.root))
-    elif (plain and not s.gave_up) or fails_when(s, NO_LEVELS | NO_RULES | NO_QUOTA):
+    if not is_leaf(s, s.turn.root) and s.gangs[s.turn.gang].queue >= 0 and quota_alone_stops(s):
+        record(s, outcome, QUOTA, s.turn.root, -1, 0, pods_needed(s, s.turn.root))
+    elif (plain and not s.turn.gave_up) or fails_when(s, NO_LEVELS | NO_RULES | NO_QUOTA):
         if not lacks_capacity(s, outcome):
             record_room(s, outcome, FRAGMENTATION, NO_LEVELS | NO_RULES)
     elif traits & HAS_RULES and fails_when(s, NO_LEVELS | NO_QUOTA):
         record_room(s, outcome, POD_RULES, NO_LEVELS)
-    elif s.gave_up:
-        record(s, outcome, SEARCH_LIMIT, s.root, -1, 0, pods_needed(s, s.root))
+    elif s.turn.gave_up:
+        record(s, outcome, SEARCH_LIMIT, s.turn.root, -1, 0, pods_needed(s, s.turn.root))
     else:
         record_room(s, outcome, TOPOLOGY if traits & HAS_LEVELS else POD_RULES, 0)
 
@@ -233,12 +241,12 @@ cdef bint quota_alone_stops(State* s) noexcept nogil:
     """Where it is open which pods make up the minimum, quota shows only in placing them."""
     cdef int32_t part, fixed = 0
     cdef bint fits
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if is_leaf(s, part) and is_needed(s, part):
             fixed += lacking(s, part)
-    if fixed and fixed == pods_needed(s, s.root):
+    if fixed and fixed == pods_needed(s, s.turn.root):
         return False
-    s.relaxed = NO_QUOTA
+    s.turn.relaxed = NO_QUOTA
     fits = would_fit(s, 0, s.header.search_limit // 4)
-    s.relaxed = 0
+    s.turn.relaxed = 0
     return fits

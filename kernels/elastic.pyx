@@ -12,7 +12,7 @@ cdef int32_t aim_at_fraction(State* s, double fraction) noexcept nogil:
     cdef int32_t leaf, surplus, most = 0, target
     cdef Part* part
     aim_at_minimum(s)
-    for leaf in range(s.root, s.parts[s.root].end):
+    for leaf in range(s.turn.root, s.parts[s.turn.root].end):
         part = &s.parts[leaf]
         if is_leaf(s, leaf) and is_needed(s, leaf):
             surplus = max(0, full_size(s, leaf) - part.minimum)
@@ -45,32 +45,35 @@ cdef void trim_to_minimum(State* s) noexcept nogil:
     """Take back the highest ranks, a step at a time, for as long as the gang keeps its minimum."""
     cdef int32_t leaf, pod, mark, left
     aim_at_minimum(s)
-    for leaf in range(s.parts[s.root].end - 1, s.root - 1, -1):
+    for leaf in range(s.parts[s.turn.root].end - 1, s.turn.root - 1, -1):
         pod = s.parts[leaf].end_pod
         while is_leaf(s, leaf) and is_needed(s, leaf) and s.parts[leaf].have > s.parts[leaf].minimum:
-            mark, left = s.trail_size, s.parts[leaf].step
+            mark, left = s.turn.undo_size, s.parts[leaf].step
             while left and pod > s.parts[leaf].first_pod:
                 pod -= 1
-                if s.pods[pod].state == s.placing and s.pods[pod].placed_in == s.header.cycle:
+                if s.pods[pod].state == s.turn.placing and s.pods[pod].placed_in == s.header.cycle:
                     move(s, pod, -1, WAITING)
                     left -= 1
-            if left or not is_satisfied(s, s.root):
+            if left or not is_satisfied(s, s.turn.root):
                 undo(s, mark)
                 break
 
 
 cdef bint start(State* s) noexcept nogil:
     """Place the gang's minimum, in the domain where it could grow largest."""
-    cdef int32_t traits = s.gangs[s.gang].traits
+    cdef int32_t traits = s.gangs[s.turn.gang].traits
     cdef bint placed
-    if traits & HAS_LEVELS and not traits & ORDER_MATTERS and s.parts[s.root].waiting > pods_needed(s, s.root):
+    if (
+        traits & HAS_LEVELS and not traits & ORDER_MATTERS
+        and s.parts[s.turn.root].waiting > pods_needed(s, s.turn.root)
+    ):
         aim_at_largest(s)
         placed = attempt_well(s)
         aim_at_minimum(s)
         if placed:
             trim_to_minimum(s)
             return True
-        s.gave_up = False
+        s.turn.gave_up = False
     return attempt_well(s)
 
 
@@ -79,7 +82,7 @@ cdef bint aim_leaf_at(State* s, int32_t leaf, int32_t size) noexcept nogil:
     aim_at_minimum(s)
     s.parts[leaf].target = max(size, s.parts[leaf].minimum)
     size = full_size(s, leaf) - s.parts[leaf].target
-    while leaf != s.root:
+    while leaf != s.turn.root:
         s.parts[leaf].forced = True
         leaf = s.parts[leaf].parent
     return size >= 0
@@ -92,7 +95,7 @@ cdef inline int32_t next_step(Part* part) noexcept nogil:
 cdef bint aim_at_next_step(State* s) noexcept nogil:
     """Aim at the smallest growth there is. False if the gang cannot grow."""
     cdef int32_t leaf
-    for leaf in range(s.parts[s.root].end - 1, s.root - 1, -1):
+    for leaf in range(s.parts[s.turn.root].end - 1, s.turn.root - 1, -1):
         if is_leaf(s, leaf) and aim_leaf_at(s, leaf, next_step(&s.parts[leaf]) * s.parts[leaf].step):
             return True
     return False
@@ -116,7 +119,7 @@ cdef bint grow(State* s, bint one_step) noexcept nogil:
     """Add as many pods as fit, or one step's worth, to a gang that has its minimum."""
     cdef int32_t leaf
     cdef bint grown = False
-    for leaf in range(s.root, s.parts[s.root].end):
+    for leaf in range(s.turn.root, s.parts[s.turn.root].end):
         if is_leaf(s, leaf) and s.parts[leaf].waiting and not (grown and one_step):
             grown |= grow_leaf(s, leaf, one_step)
     return grown

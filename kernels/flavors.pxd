@@ -1,7 +1,8 @@
 from libc.stdint cimport int32_t
 
 from .records cimport Gang
-from .state cimport Range, State
+from .state cimport State
+from .tree cimport Range
 
 cdef Range options_of(State* s, Gang* gang) noexcept nogil
 cdef bint settle(State* s, Gang* gang, int32_t option) noexcept nogil

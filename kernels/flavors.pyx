@@ -5,9 +5,9 @@ from .elastic cimport fits_in_full, start
 from .ledger cimport note_change, restate
 from .parts cimport pods_needed
 from .preempt cimport preempt, room_is_ready
-from .quota cimport pledge, short_cell, within_deserved
+from .quota cimport pledge, short_quota, within_deserved
 from .records cimport ASSUMED, INDEPENDENT, MORE_OPTIONS, NOMINATED, SEARCH_LIMIT, UNANNOUNCED, Outcome
-from .rules cimport next_shunning
+from .rules cimport next_avoided_weight
 from .state cimport select_option
 
 
@@ -24,9 +24,9 @@ cdef Range options_of(State* s, Gang* gang) noexcept nogil:
 
 
 cdef bint settle(State* s, Gang* gang, int32_t option) noexcept nogil:
-    """Make the moves on the trail final."""
+    """Make the moves in the undo log final."""
     gang.option, gang.touched_in = option, s.header.cycle
-    s.trail_size = 0
+    s.turn.undo_size = 0
     note_change(s)
     return True
 
@@ -41,7 +41,7 @@ cdef inline bint must_borrow(State* s, Gang* gang) noexcept nogil:
 
 cdef bint is_admissible(State* s) noexcept nogil:
     cdef Outcome ignored
-    return short_cell(s) < 0 and not lacks_floor(s, &ignored)
+    return short_quota(s) < 0 and not lacks_floor(s, &ignored)
 
 
 cdef void keep_promise(State* s, Gang* gang) noexcept nogil:
@@ -49,7 +49,7 @@ cdef void keep_promise(State* s, Gang* gang) noexcept nogil:
     for pod in range(s.parts[gang.root].first_pod, s.parts[gang.root].end_pod):
         if s.pods[pod].state == NOMINATED:
             s.pods[pod].flags |= UNANNOUNCED
-    restate(s, s.gang, NOMINATED, ASSUMED)
+    restate(s, s.turn.gang, NOMINATED, ASSUMED)
     gang.promised = 0
     settle(s, gang, gang.option)
 
@@ -68,12 +68,12 @@ cdef bint try_preempting(State* s, int32_t index, int32_t option) noexcept nogil
 
 cdef bint start_apart(State* s) noexcept nogil:
     """Start away from the gangs that it would rather avoid, giving up the lightest of those wishes first."""
-    cdef bint started = False, gave_up = s.gave_up
-    s.shunning = next_shunning(s)
-    while s.shunning and not started:
+    cdef bint started = False, gave_up = s.turn.gave_up
+    s.turn.avoid_from_weight = next_avoided_weight(s)
+    while s.turn.avoid_from_weight and not started:
         started = start(s)
-        s.shunning = 0 if started else next_shunning(s)
-    s.gave_up = gave_up
+        s.turn.avoid_from_weight = 0 if started else next_avoided_weight(s)
+    s.turn.gave_up = gave_up
     return started or start(s)
 
 

@@ -8,8 +8,11 @@ from .parts cimport is_satisfied, main_leaf, pods_needed
 from .quota cimport affordable
 from .records cimport Part
 from .rules cimport counts_under_rules, is_stepwise, room_for
-from .state cimport FREE, NO_LEVELS, Choice, Range, Room, below, depth_of, fit_of, is_leaf, lacking, required_level
+from .state cimport fit_of, is_leaf, lacking, required_level
+from .tree cimport Range, below, depth_of
+from .turn_state cimport NO_LEVELS, Choice, Room
 from .vector cimport largest
+from .view_state cimport FREE
 from .views cimport plain_counts
 
 
@@ -29,8 +32,8 @@ cdef inline int32_t needed_for(State* s, int32_t part, int32_t leaf) noexcept no
 
 cdef int32_t list_candidates(State* s, int32_t part, int32_t scope, int32_t level, int32_t source) noexcept nogil:
     """List, on top of the stack, the domains of a level in which each part that is needed would fit on its own."""
-    cdef Choice* found = &s.choices[s.choices_used]
-    cdef Range span = below(s.tree, scope, level)
+    cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
+    cdef Range span = below(s.turn.tree, scope, level)
     cdef int32_t* counts = upper_bounds(s, main_leaf(s, part), scope, source)
     cdef int32_t need = needed_for(s, part, main_leaf(s, part)), size = 0, kept, i, inner
     if largest(&counts[span.first], span.end - span.first) < need:
@@ -57,10 +60,10 @@ cdef int32_t list_candidates(State* s, int32_t part, int32_t scope, int32_t leve
 cdef void rate_candidates(State* s, int32_t part, Scope scope, Choice* found, int32_t size) noexcept nogil:
     cdef int32_t leaf = main_leaf(s, part), i
     cdef Room room = room_for(s, leaf, scope.domain, FREE)
-    cdef Wish wish = Wish(lacking(s, leaf), 0, scope.preferred, s.tree.depth, 0)
+    cdef Wish wish = Wish(lacking(s, leaf), 0, scope.preferred, s.turn.tree.depth, 0)
     cdef double cost
     wish.preferred = counted_level(s, &room, scope.domain, wish)
-    s.choices_used += size
+    s.scratch.choices_used += size
     for i in range(size):
         cost = spread_cost(s, &room, found[i].domain, wish) if size > 1 else 0
         found[i] = describe(s, &room, found[i].domain)
@@ -70,7 +73,7 @@ cdef void rate_candidates(State* s, int32_t part, Scope scope, Choice* found, in
             while cost >= 2e9:
                 cost /= 4096
             found[i].count = <int32_t>cost
-    s.choices_used -= size
+    s.scratch.choices_used -= size
 
 
 cdef int32_t favourite(State* s, int32_t part, Scope scope, int32_t level) noexcept nogil:
@@ -80,13 +83,13 @@ cdef int32_t favourite(State* s, int32_t part, Scope scope, int32_t level) noexc
     if not need or level < scope.preferred:
         return -1
     room = room_for(s, leaf, scope.domain, FREE)
-    if counted_level(s, &room, scope.domain, Wish(lacking(s, leaf), 0, scope.preferred, s.tree.depth, 0)) > level:
+    if counted_level(s, &room, scope.domain, Wish(lacking(s, leaf), 0, scope.preferred, s.turn.tree.depth, 0)) > level:
         return -1
-    return tightest(s, &room, below(s.tree, scope.domain, level), need)
+    return tightest(s, &room, below(s.turn.tree, scope.domain, level), need)
 
 
 cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noexcept nogil:
-    cdef Choice* found = &s.choices[s.choices_used]
+    cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
     cdef Scope first = Scope(favourite(s, part, scope, level), scope.preferred, scope.company)
     cdef int32_t size, left, best, i
     cdef bint placed = False
@@ -95,7 +98,7 @@ cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noe
     size = left = list_candidates(s, part, scope.domain, level, FREE)
     if size:
         rate_candidates(s, part, scope, found, size)
-    s.choices_used += size
+    s.scratch.choices_used += size
     while left and not placed:
         best = 0
         for i in range(1, left):
@@ -105,7 +108,7 @@ cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noe
         left -= 1
         found[best] = found[left]
         placed = scope.domain != first.domain and fill(s, part, scope)
-    s.choices_used -= size
+    s.scratch.choices_used -= size
     return placed
 
 
@@ -115,7 +118,7 @@ cdef bint add_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept n
         return False
     if not is_stepwise(s, leaf):
         return place_pods(s, leaf, scope, need)
-    if fit_of(s, leaf).slices and not s.relaxed & NO_LEVELS:
+    if fit_of(s, leaf).slices and not s.turn.relaxed & NO_LEVELS:
         return False  # only the exact search can keep both
     for _pod in range(need):
         if not place_pods(s, leaf, scope, 1):
@@ -158,7 +161,7 @@ cdef bint fill_group(State* s, int32_t index, Scope scope) noexcept nogil:
 
 cdef bint fill(State* s, int32_t part, Scope scope) noexcept nogil:
     """Satisfy the part inside the scope's domain, or change nothing."""
-    cdef int32_t mark = s.trail_size
+    cdef int32_t mark = s.turn.undo_size
     if add_pods(s, part, scope, lacking(s, part)) if is_leaf(s, part) else fill_group(s, part, scope):
         return True
     undo(s, mark)
@@ -174,7 +177,7 @@ cdef bint place(State* s, int32_t part, Scope scope) noexcept nogil:
         return False
     if scope.company != part or s.parts[part].have or (is_leaf(s, part) and not is_stepwise(s, part)):
         return fill(s, part, scope)
-    widest = max(required_level(s, part), depth_of(s.tree, scope.domain))
+    widest = max(required_level(s, part), depth_of(s.turn.tree, scope.domain))
     for level in range(max(scope.preferred, widest), widest - 1, -1):
         if try_candidates(s, part, scope, level):
             return True
@@ -183,4 +186,4 @@ cdef bint place(State* s, int32_t part, Scope scope) noexcept nogil:
 
 cdef bint place_greedily(State* s, int32_t domain) noexcept nogil:
     """Bring the current gang to its targets inside a domain, or change nothing."""
-    return place(s, s.root, Scope(domain, -1, -1))
+    return place(s, s.turn.root, Scope(domain, -1, -1))

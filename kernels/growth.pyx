@@ -5,7 +5,8 @@ from .flavors cimport explain, options_of, settle, try_preempting
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied
 from .records cimport BLOCKED, INDEPENDENT, OUT_OF_TIME, Gang
 from .reserve cimport close_reservations, open_reservations
-from .state cimport Range, is_leaf, select_option
+from .state cimport is_leaf, select_option
+from .tree cimport Range
 
 
 cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
@@ -19,7 +20,7 @@ cdef bint grow_somehow(State* s, int32_t index, bint one_step) noexcept nogil:
     # Each independent pod may preempt, as a lone one would. A gang's surplus may not.
     for option in range(options.first, options.end if gang.traits & INDEPENDENT else 0):
         select_option(s, index, option)
-        for leaf in range(s.root, s.parts[s.root].end):
+        for leaf in range(s.turn.root, s.parts[s.turn.root].end):
             step = s.parts[leaf].step
             if not is_leaf(s, leaf) or not aim_leaf_at(s, leaf, (s.parts[leaf].have // step + 1) * step):
                 continue
@@ -34,13 +35,13 @@ cdef bint growth_turn(State* s, int32_t index, bint one_step) noexcept nogil:
     cdef bint again
     select_option(s, index, gang.option)
     aim_at_minimum(s)
-    if not is_satisfied(s, s.root) or has_torn_slices(s):
+    if not is_satisfied(s, s.turn.root) or has_torn_slices(s):
         s.outcomes[index].reason = BLOCKED  # it was evicted since its first turn
         return False
-    if s.out_of_time:
+    if s.order.out_of_time:
         s.outcomes[index].reason = OUT_OF_TIME
         return False
-    s.gave_up, s.worked = False, True
+    s.turn.gave_up, s.order.worked = False, True
     open_reservations(s, index)
     again = grow_somehow(s, index, one_step) and (one_step or gang.traits & INDEPENDENT)
     if not again and s.parts[gang.root].waiting and aim_at_next_step(s):

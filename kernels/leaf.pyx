@@ -10,10 +10,10 @@ from .parts cimport home_of
 from .records cimport ASSUMED, BOUND, PODS, WAITING, Fit, Part, Pod, Request
 from .rules cimport room_for
 from .scoring cimport take_by_score
-from .state cimport (
-    FREE, NO_LEVELS, SAFE, Pick, Room, above, ascending, below, common_domain, depth_of, fit_of, leaf_of, level_of,
-    node_of, prefetch, required_level, split_cost,
-)
+from .state cimport ascending, fit_of, level_of, prefetch, required_level
+from .tree cimport above, below, common_domain, depth_of, leaf_of, node_of, split_cost
+from .turn_state cimport NO_LEVELS, Pick, Room
+from .view_state cimport FREE, SAFE
 from .views cimport safe_pods
 
 cdef struct Seat:
@@ -26,35 +26,35 @@ cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil:
     """The scope under the part's own levels. Its domain is -1 if members already break the required level."""
     cdef Fit* fit = fit_of(s, part)
     cdef int32_t required = required_level(s, part), home
-    if s.relaxed & NO_LEVELS or not (fit.required or fit.preferred):
+    if s.turn.relaxed & NO_LEVELS or not (fit.required or fit.preferred):
         return scope
     scope.preferred = max(required, level_of(s, fit.preferred))
     scope.company = part
-    home = home_of(s, part) if required > depth_of(s.tree, scope.domain) else -1
+    home = home_of(s, part) if required > depth_of(s.turn.tree, scope.domain) else -1
     if home >= 0:
-        scope.domain = above(s.tree, home, required) if depth_of(s.tree, home) >= required else -1
+        scope.domain = above(s.turn.tree, home, required) if depth_of(s.turn.tree, home) >= required else -1
     return scope
 
 
 cdef inline void sort_picks(State* s) noexcept nogil:
     cdef int32_t i, at
     cdef Pick moving
-    if s.pick_count > 32:
-        qsort(s.picks, s.pick_count, sizeof(Pick), ascending)
+    if s.scratch.pick_count > 32:
+        qsort(s.scratch.picks, s.scratch.pick_count, sizeof(Pick), ascending)
         return
-    for i in range(1, s.pick_count):
-        moving, at = s.picks[i], i
-        while at and s.picks[at - 1].leaf > moving.leaf:
-            s.picks[at] = s.picks[at - 1]
+    for i in range(1, s.scratch.pick_count):
+        moving, at = s.scratch.picks[i], i
+        while at and s.scratch.picks[at - 1].leaf > moving.leaf:
+            s.scratch.picks[at] = s.scratch.picks[at - 1]
             at -= 1
-        s.picks[at] = moving
+        s.scratch.picks[at] = moving
 
 
 cdef inline void prefetch_picks(State* s) noexcept nogil:
     """Taking a node reads a dozen arrays. Asking for them together overlaps the cache misses."""
     cdef int32_t i, node, resource
-    for i in range(s.pick_count):
-        node = node_of(s.tree, s.picks[i].leaf)
+    for i in range(s.scratch.pick_count):
+        node = node_of(s.turn.tree, s.scratch.picks[i].leaf)
         prefetch(&s.node_cards[node])
         prefetch(&s.first_pod[node])
         for resource in range(PODS + 1):
@@ -65,14 +65,14 @@ cdef inline void prefetch_picks(State* s) noexcept nogil:
 cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source) noexcept nogil:
     cdef Room room = room_for(s, leaf, domain, source)
     cdef Fit* fit = fit_of(s, leaf)
-    cdef int32_t grain = s.tree.depth
-    s.pick_count = 0
+    cdef int32_t grain = s.turn.tree.depth
+    s.scratch.pick_count = 0
     if room.count[domain] < wish.need:
         return False
     if wish.preferred < 0:
-        if fit.slices and not s.relaxed & NO_LEVELS:
+        if fit.slices and not s.turn.relaxed & NO_LEVELS:
             grain = level_of(s, fit.slice_level[0])
-        use_fragments(s, &room, below(s.tree, domain, grain), wish.need)
+        use_fragments(s, &room, below(s.turn.tree, domain, grain), wish.need)
     elif not choose_nodes(s, &room, domain, wish):
         return False
     prefetch_picks(s)
@@ -82,8 +82,10 @@ cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source
 
 cdef inline bint picks_strand(State* s, Request* request) noexcept nogil:
     cdef int32_t i
-    for i in range(s.pick_count):
-        if safe_pods(s, request, node_of(s.tree, s.picks[i].leaf), s.picks[i].count) < s.picks[i].count:
+    cdef Pick pick
+    for i in range(s.scratch.pick_count):
+        pick = s.scratch.picks[i]
+        if safe_pods(s, request, node_of(s.turn.tree, pick.leaf), pick.count) < pick.count:
             return True
     return False
 
@@ -91,15 +93,18 @@ cdef inline bint picks_strand(State* s, Request* request) noexcept nogil:
 cdef inline double picks_cost(State* s, int32_t preferred) noexcept nogil:
     cdef double cost = 0
     cdef int32_t i
-    for i in range(1, s.pick_count):
-        cost += split_cost(depth_of(s.tree, common_domain(s.tree, s.picks[i - 1].leaf, s.picks[i].leaf)), preferred)
+    for i in range(1, s.scratch.pick_count):
+        cost += split_cost(
+            depth_of(s.turn.tree, common_domain(s.turn.tree, s.scratch.picks[i - 1].leaf, s.scratch.picks[i].leaf)),
+            preferred,
+        )
     return cost
 
 
 cdef inline void take_picks(State* s, int32_t leaf) noexcept nogil:
     cdef int32_t i
-    for i in range(s.pick_count):
-        take(s, leaf, node_of(s.tree, s.picks[i].leaf), s.picks[i].count)
+    for i in range(s.scratch.pick_count):
+        take(s, leaf, node_of(s.turn.tree, s.scratch.picks[i].leaf), s.scratch.picks[i].count)
 
 
 cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept nogil:
@@ -108,10 +113,10 @@ cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept n
     cdef Wish safe = wish
     if not pick(s, leaf, domain, wish, FREE):
         return False
-    if s.scorer != NULL and not s.relaxed:
+    if s.scoring.function != NULL and not s.turn.relaxed:
         take_by_score(s, leaf, domain, wish)
         return True
-    if not s.relaxed and picks_strand(s, &s.requests[fit_of(s, leaf).request]):
+    if not s.turn.relaxed and picks_strand(s, &s.requests[fit_of(s, leaf).request]):
         cost = picks_cost(s, wish.preferred)
         if wish.preferred < 0:
             # With no locality to keep, each pod that can go elsewhere does.
@@ -126,33 +131,33 @@ cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept n
 
 
 cdef int32_t list_homes(State* s, int32_t company, int32_t level, int32_t scope) noexcept nogil:
-    """List in `s.pod_list` the domains of a level, inside the scope, that hold members of the company."""
-    cdef int32_t pod, home, size = 0, unique = 0, i, top = depth_of(s.tree, scope)
+    """List in `s.scratch.pod_list` the domains of a level, inside the scope, that hold members of the company."""
+    cdef int32_t pod, home, size = 0, unique = 0, i, top = depth_of(s.turn.tree, scope)
     for pod in range(s.parts[company].first_pod, s.parts[company].end_pod):
         if s.pods[pod].state >= BOUND:
-            home = above(s.tree, leaf_of(s.tree, s.pods[pod].node), level)
-            if (size == 0 or s.pod_list[size - 1] != home) and above(s.tree, home, top) == scope:
-                s.pod_list[size] = home
+            home = above(s.turn.tree, leaf_of(s.turn.tree, s.pods[pod].node), level)
+            if (size == 0 or s.scratch.pod_list[size - 1] != home) and above(s.turn.tree, home, top) == scope:
+                s.scratch.pod_list[size] = home
                 size += 1
-    qsort(s.pod_list, size, sizeof(int32_t), ascending)
+    qsort(s.scratch.pod_list, size, sizeof(int32_t), ascending)
     for i in range(size):
-        if unique == 0 or s.pod_list[unique - 1] != s.pod_list[i]:
-            s.pod_list[unique] = s.pod_list[i]
+        if unique == 0 or s.scratch.pod_list[unique - 1] != s.scratch.pod_list[i]:
+            s.scratch.pod_list[unique] = s.scratch.pod_list[i]
             unique += 1
     return unique
 
 
 cdef bint place_near(State* s, int32_t leaf, Scope scope, Wish wish) noexcept nogil:
     """Fill the domains that the company already uses, level by level outwards, before opening new ones."""
-    cdef int32_t mark = s.trail_size, level, homes, i, home, left = wish.need
-    for level in range(wish.preferred, depth_of(s.tree, scope.domain), -1):
+    cdef int32_t mark = s.turn.undo_size, level, homes, i, home, left = wish.need
+    for level in range(wish.preferred, depth_of(s.turn.tree, scope.domain), -1):
         homes = list_homes(s, scope.company, level, scope.domain)
         wish.need = left
         for i in range(homes):
-            if place_in(s, leaf, s.pod_list[i], wish):
+            if place_in(s, leaf, s.scratch.pod_list[i], wish):
                 return True
         for i in range(homes):
-            home = s.pod_list[i]
+            home = s.scratch.pod_list[i]
             wish.need = min(left, room_for(s, leaf, home, FREE).count[home])
             if wish.need and place_in(s, leaf, home, wish):
                 left -= wish.need
@@ -169,12 +174,14 @@ cdef bint place_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept
     """Place exactly `need` more of the leaf's pods, or none. The scope has been entered."""
     cdef Fit* fit = fit_of(s, leaf)
     cdef int32_t unit = fit.slice_size[0] if fit.slices else 1
-    cdef Wish wish = Wish(need, required_level(s, leaf), scope.preferred, s.tree.depth, unit if fit.balanced else 0)
+    cdef Wish wish = Wish(
+        need, required_level(s, leaf), scope.preferred, s.turn.tree.depth, unit if fit.balanced else 0
+    )
     if fit.slices and wish.preferred >= 0:
         # Below the slices' level, domains no longer hold whole slices.
         wish.finest = level_of(s, fit.slice_level[0])
         wish.preferred = max(wish.required, min(wish.preferred, wish.finest))
-    if scope.company >= 0 and s.parts[scope.company].have and wish.required <= depth_of(s.tree, scope.domain):
+    if scope.company >= 0 and s.parts[scope.company].have and wish.required <= depth_of(s.turn.tree, scope.domain):
         return place_near(s, leaf, scope, wish)
     return place_in(s, leaf, scope.domain, wish)
 
@@ -186,20 +193,20 @@ cdef inline bint is_fresh(State* s, Pod* pod) noexcept nogil:
 cdef void order_ranks(State* s, int32_t leaf) noexcept nogil:
     """Deal the nodes that this cycle gave the leaf out again in tree order, so that ranks follow the tree."""
     cdef Part* part = &s.parts[leaf]
-    cdef Seat* seats = <Seat*>s.units
+    cdef Seat* seats = <Seat*>s.preemption.groups
     cdef int32_t pod, size = 0, at
     cdef bint ordered = True
     for pod in range(part.first_pod, part.end_pod):
         if is_fresh(s, &s.pods[pod]):
-            seats[size] = Seat(leaf_of(s.tree, s.pods[pod].node), s.pods[pod].state, s.pods[pod].cards)
+            seats[size] = Seat(leaf_of(s.turn.tree, s.pods[pod].node), s.pods[pod].state, s.pods[pod].cards)
             ordered &= size == 0 or seats[size - 1].leaf <= seats[size].leaf
-            s.pod_list[size] = pod
+            s.scratch.pod_list[size] = pod
             size += 1
     if ordered:
         return
     qsort(seats, size, sizeof(Seat), ascending)
     for at in range(size):
-        set_pod(s, s.pod_list[at], -1, WAITING)
+        set_pod(s, s.scratch.pod_list[at], -1, WAITING)
     for at in range(size):
-        s.pods[s.pod_list[at]].cards = seats[at].cards
-        set_pod(s, s.pod_list[at], node_of(s.tree, seats[at].leaf), seats[at].state)
+        s.pods[s.scratch.pod_list[at]].cards = seats[at].cards
+        set_pod(s, s.scratch.pod_list[at], node_of(s.turn.tree, seats[at].leaf), seats[at].state)

@@ -1,18 +1,22 @@
-"""The one place where pods take and give back room, tags and quota, with a trail to undo it."""
+"""The one place where pods take and give back room, tags and quota, with a log to undo it."""
 
 from libc.stdint cimport INT32_MIN, int64_t
 
 from .cards cimport choose_cards, use_cards
 from .quota cimport use_quota
-from .records cimport BOUND, GPU, LEAVING, LIFTED, WAITING, Holding, Mark, Need, Part, Pod, Request, Tag
-from .state cimport NONE_FITS, Move, fit_of
+from .records cimport BOUND, GPU, LEAVING, REMOVED, WAITING, Holding, Mark, Need, Part, Pod, Request, Tag
+from .state cimport NONE_FITS, fit_of
+from .turn_state cimport Move
 
 
 cdef void note_node(State* s, int32_t node) noexcept nogil:
     """Journal a changed node, unless that is the last entry and no view has read it yet."""
-    if s.journal_size == s.journal_seen or s.journal[(s.journal_size - 1) & s.journal_mask] != node:
-        s.journal[s.journal_size & s.journal_mask] = node
-        s.journal_size += 1
+    if (
+        s.views.journal_size == s.views.journal_seen
+        or s.views.journal[(s.views.journal_size - 1) & s.views.journal_mask] != node
+    ):
+        s.views.journal[s.views.journal_size & s.views.journal_mask] = node
+        s.views.journal_size += 1
 
 
 cdef inline void add_free(State* s, int32_t resource, int32_t node, int64_t amount) noexcept nogil:
@@ -20,9 +24,9 @@ cdef inline void add_free(State* s, int32_t resource, int32_t node, int64_t amou
     cdef int64_t before = free[0]
     cdef int32_t kept
     free[0] += amount
-    for kept in range(s.totals_kept):
-        if s.masks[s.total_masks[kept] * s.stride + node]:
-            s.totals[kept * s.resources + resource] += max(0, free[0]) - max(0, before)
+    for kept in range(s.views.totals_kept):
+        if s.masks[s.views.total_masks[kept] * s.stride + node]:
+            s.views.totals[kept * s.resources + resource] += max(0, free[0]) - max(0, before)
 
 
 cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
@@ -32,14 +36,14 @@ cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
     cdef int32_t i
     if request.thousandths:
         if sign < 0 and not pod.cards:
-            pod.cards = s.wanted_cards if s.wanted_cards else choose_cards(s, pod.request, pod.node)
+            pod.cards = s.scoring.wanted_cards if s.scoring.wanted_cards else choose_cards(s, pod.request, pod.node)
         untouched = use_cards(s, pod, -sign)
         if untouched:
             add_free(s, GPU, pod.node, untouched)
     for i in range(request.count):
         add_free(s, need[i].index, pod.node, sign * need[i].amount)
-    if s.scorer:
-        s.versions[pod.node] += 1
+    if s.scoring.function:
+        s.scoring.versions[pod.node] += 1
     if pod.charge >= 0:
         use_quota(s, pod.charge, -sign)
     note_node(s, pod.node)
@@ -123,17 +127,17 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
 cdef void move(State* s, int32_t index, int32_t node, int32_t state) noexcept nogil:
     """Like set_pod, but `undo` can take it back."""
     cdef Pod* pod = &s.pods[index]
-    s.trail[s.trail_size] = Move(pod.cards, index, pod.node, pod.charge, pod.state, pod.placed_in)
-    s.trail_size += 1
+    s.turn.undo_log[s.turn.undo_size] = Move(pod.cards, index, pod.node, pod.charge, pod.state, pod.placed_in)
+    s.turn.undo_size += 1
     set_pod(s, index, node, state)
 
 
 cdef void undo(State* s, int32_t mark) noexcept nogil:
-    """Take back every move since the trail had this size."""
+    """Take back every move since the log had this size."""
     cdef Move* last
-    while s.trail_size > mark:
-        s.trail_size -= 1
-        last = &s.trail[s.trail_size]
+    while s.turn.undo_size > mark:
+        s.turn.undo_size -= 1
+        last = &s.turn.undo_log[s.turn.undo_size]
         if s.pods[last.pod].state == WAITING:
             s.pods[last.pod].cards = last.cards
         set_pod(s, last.pod, last.node, last.state)
@@ -148,23 +152,23 @@ cdef void take(State* s, int32_t leaf, int32_t node, int32_t pods) noexcept nogi
     while pods:
         pod = &s.pods[part.cursor]
         if pod.state == WAITING:
-            s.trail[s.trail_size] = Move(0, part.cursor, -1, pod.charge, WAITING, pod.placed_in)
-            s.trail_size += 1
+            s.turn.undo_log[s.turn.undo_size] = Move(0, part.cursor, -1, pod.charge, WAITING, pod.placed_in)
+            s.turn.undo_size += 1
             pod.charge = fit_of(s, leaf).charge
             pod.placed_in = s.header.cycle
-            set_pod(s, part.cursor, node, s.placing)
+            set_pod(s, part.cursor, node, s.turn.placing)
             pods -= 1
         part.cursor += 1
 
 
-cdef void lift(State* s, int32_t pod) noexcept nogil:
-    """Take a pod off its node until `put_back`, to see what would fit without it."""
-    s.pods[pod].resting = s.pods[pod].state
-    set_pod(s, pod, s.pods[pod].node, LIFTED)
+cdef void remove_pod(State* s, int32_t pod) noexcept nogil:
+    """Take a pod off its node until `restore_pod`, to see what would fit without it."""
+    s.pods[pod].state_before = s.pods[pod].state
+    set_pod(s, pod, s.pods[pod].node, REMOVED)
 
 
-cdef void put_back(State* s, int32_t pod) noexcept nogil:
-    set_pod(s, pod, s.pods[pod].node, s.pods[pod].resting)
+cdef void restore_pod(State* s, int32_t pod) noexcept nogil:
+    set_pod(s, pod, s.pods[pod].node, s.pods[pod].state_before)
 
 
 cdef void restate(State* s, int32_t gang, int32_t old, int32_t new) noexcept nogil:

@@ -2,28 +2,28 @@ from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
 from .records cimport BLOCKED, Outcome
-from .refusals cimport was_refused
 from .state cimport NONE_FITS, State
+from .unschedulable cimport was_unschedulable
 
-cdef void clear_lanes(State* s) noexcept nogil
+cdef void clear_cursors(State* s) noexcept nogil
 cdef void build_order(State* s) noexcept nogil
 cdef bint has_turns(State* s) noexcept nogil
 cdef void next_turn(State* s) noexcept nogil
 
 
-cdef inline int32_t lane_of(State* s, int32_t queue) noexcept nogil:
-    """Each queue is a lane. One more holds the gangs that name no queue, and the last is the root of all."""
+cdef inline int32_t cursor_of(State* s, int32_t queue) noexcept nogil:
+    """Each queue has a cursor. One more holds the gangs that name no queue, and the last is the root of all."""
     return queue if queue >= 0 else s.queue_count
 
 
-cdef inline void join_lane(State* s, int32_t lane, int32_t turn) noexcept nogil:
-    s.links[turn] = -1
-    if s.lanes[lane].next < 0:
-        s.lanes[lane].next = turn
-        s.live_lanes += 1
+cdef inline void enqueue(State* s, int32_t cursor, int32_t turn) noexcept nogil:
+    s.order.links[turn] = -1
+    if s.order.cursors[cursor].next < 0:
+        s.order.cursors[cursor].next = turn
+        s.order.active_queues += 1
     else:
-        s.links[s.lanes[lane].last] = turn
-    s.lanes[lane].last = turn
+        s.order.links[s.order.cursors[cursor].last] = turn
+    s.order.cursors[cursor].last = turn
 
 
 cdef inline void enlist(State* s, int32_t gang) noexcept nogil:
@@ -31,8 +31,8 @@ cdef inline void enlist(State* s, int32_t gang) noexcept nogil:
     cdef Outcome* outcome = &s.outcomes[gang]
     outcome[0] = Outcome(0, 0, NAN, 0, 0, 0, 0, NONE_FITS, -1, 0, 0, False, False, outcome.listed)
     outcome.reason = BLOCKED if s.gangs[gang].blocked else 0
-    if not was_refused(s, gang):
-        s.refusals[gang].kin = 0
-    s.refusals[gang].clock = 0
-    s.tried[s.tried_count] = gang
-    s.tried_count += 1
+    if not was_unschedulable(s, gang):
+        s.unschedulable[gang].equivalence_class = 0
+    s.unschedulable[gang].clock = 0
+    s.order.tried[s.order.tried_count] = gang
+    s.order.tried_count += 1

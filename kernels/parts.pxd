@@ -4,7 +4,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from .records cimport BOUND, LEAVING, Gang
-from .state cimport State, common_domain, fit_of, is_leaf, lacking, leaf_of
+from .state cimport State, fit_of, is_leaf, lacking
+from .tree cimport common_domain, leaf_of
 
 
 cdef inline bint is_satisfied(State* s, int32_t part) noexcept nogil:
@@ -23,7 +24,7 @@ cdef inline bint is_satisfied(State* s, int32_t part) noexcept nogil:
 
 cdef inline bint is_needed(State* s, int32_t part) noexcept nogil:
     """Whether the current attempt fails without this part."""
-    while part != s.root:
+    while part != s.turn.root:
         if not s.parts[part].forced:
             return False
         part = s.parts[part].parent
@@ -32,7 +33,7 @@ cdef inline bint is_needed(State* s, int32_t part) noexcept nogil:
 
 cdef inline void aim_at_minimum(State* s) noexcept nogil:
     cdef int32_t part, child, children
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         s.parts[part].target = s.parts[part].minimum
         child, children = part + 1, 0
         while child < s.parts[part].end:
@@ -76,15 +77,15 @@ cdef inline int32_t home_of(State* s, int32_t part) noexcept nogil:
     if s.parts[part].have:
         for pod in range(s.parts[part].first_pod, s.parts[part].end_pod):
             if s.pods[pod].state >= BOUND:
-                leaf = leaf_of(s.tree, s.pods[pod].node)
-                home = leaf if home < 0 else common_domain(s.tree, home, leaf)
+                leaf = leaf_of(s.turn.tree, s.pods[pod].node)
+                home = leaf if home < 0 else common_domain(s.turn.tree, home, leaf)
     return home
 
 
 cdef inline bint has_torn_slices(State* s) noexcept nogil:
     """Whether it has lost pods that are counted in whole slices. Only loading it again sorts out what is left."""
     cdef int32_t leaf, pod
-    for leaf in range(s.root, s.parts[s.root].end if s.parts[s.root].have else 0):
+    for leaf in range(s.turn.root, s.parts[s.turn.root].end if s.parts[s.turn.root].have else 0):
         for pod in range(s.parts[leaf].first_pod, s.parts[leaf].end_pod if fit_of(s, leaf).slices else 0):
             if s.pods[pod].state == LEAVING:
                 return True

@@ -24,7 +24,7 @@ cpdef enum:
     # A pod's state. From LEAVING on it holds room; from BOUND on it counts as a member.
     UNUSED = 0
     WAITING = 1
-    LIFTED = 2  # off its node for the sake of an argument
+    REMOVED = 2  # off its node for the sake of an argument
     LEAVING = 3
     BOUND = 4
     ASSUMED = 5
@@ -92,7 +92,7 @@ cpdef enum:
 
 cdef struct Need:
     int64_t amount
-    int32_t index  # a resource in a Request, a cell in a Charge
+    int32_t index  # a resource in a Request, a quota node in a Charge
 
 cdef struct Request:
     int64_t gpus
@@ -102,7 +102,7 @@ cdef struct Request:
     int32_t ask
     int32_t first  # in needs
     int32_t count
-    int32_t family  # the same request without CPU and memory
+    int32_t gpu_only_request  # the same request without CPU and memory
 
 # What a request asks of single cards. Without whole GPUs in the request, it shares `cards` of them.
 cdef struct Ask:
@@ -160,7 +160,7 @@ cdef struct Pod:
     int32_t priority
     int8_t state
     int8_t flags
-    int8_t resting  # its state before it was lifted
+    int8_t state_before  # its state before it was removed
     int32_t gang
     int32_t part
     int32_t charge
@@ -249,7 +249,7 @@ cdef struct Outcome:
     int32_t placed
     int32_t running
     int32_t part  # from the gang's root
-    int32_t subject  # a resource, cell or gang, as the reason has it
+    int32_t subject  # a resource, quota node or gang, as the reason has it
     int32_t lowest  # the tree positions that its members span
     int32_t highest
     int32_t option
@@ -259,22 +259,22 @@ cdef struct Outcome:
     int8_t listed  # it had a pod waiting, so the plan has a row for it
 
 # All that a cycle reads of a gang that is known to be refused.
-cdef struct Refusal:
+cdef struct Unschedulable:
     int64_t clock  # 0 when the gang has to be tried
     double time
     int32_t mask  # only room freed here can help; or ANY_RELIEF, ANY_CHANGE
     int32_t queue
-    int64_t kin  # the same for gangs that were found equal; 0 if it is not compared
-    int32_t slot  # where their precedent is kept
+    int64_t equivalence_class  # the same for gangs that were found equal; 0 if it is not compared
+    int32_t slot  # in the equivalence cache
 
 cpdef enum:
-    ANY_RELIEF = -1
+    ANY_FREED = -1
     ANY_CHANGE = -2
 
 # One queue's account of one flavor's resource. GPUs are counted in thousandths.
-cdef struct Cell:
+cdef struct QuotaNode:
     int64_t quota
-    int64_t keep  # not lent to the parent
+    int64_t local_quota  # not lent to the parent
     int64_t borrow
     int64_t deserved  # use above this can be reclaimed; -1 when none is stated
     int64_t guarantee
@@ -290,7 +290,7 @@ cdef struct Cell:
 cdef struct Queue:
     double idle_share  # its share is at least this
     int32_t parent
-    int32_t cells  # in lists, sorted by resource
+    int32_t quota_nodes  # in lists, sorted by resource
     int32_t ordering
     int32_t priority
     int32_t strict
@@ -328,8 +328,8 @@ cdef struct Header:
     double capacity[3]  # of the cluster: GPUs, CPU and memory
     int64_t search_limit
     int64_t clock  # moves with every lasting change
-    int64_t relief  # the clock when room or quota was last freed
-    int64_t upheaval  # the clock when every refusal last became void
+    int64_t freed_at  # the clock when room or quota was last freed
+    int64_t invalidated_at  # the clock when every refusal last became void
     int64_t lowest_priority  # no pod that holds room is below this
     int32_t cycle
     int32_t cache

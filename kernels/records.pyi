@@ -12,8 +12,8 @@ FIT_DTYPE: np.dtype[np.void]
 OPTION_DTYPE: np.dtype[np.void]
 GANG_DTYPE: np.dtype[np.void]
 OUTCOME_DTYPE: np.dtype[np.void]
-REFUSAL_DTYPE: np.dtype[np.void]
-CELL_DTYPE: np.dtype[np.void]
+UNSCHEDULABLE_DTYPE: np.dtype[np.void]
+QUOTA_NODE_DTYPE: np.dtype[np.void]
 QUEUE_DTYPE: np.dtype[np.void]
 BUDGET_DTYPE: np.dtype[np.void]
 EVICTION_DTYPE: np.dtype[np.void]
@@ -26,7 +26,7 @@ HOLDING_DTYPE: np.dtype[np.void]
 ADMITTED: int
 ANY: int
 ANY_CHANGE: int
-ANY_RELIEF: int
+ANY_FREED: int
 ASSUMED: int
 AVOID: int
 AVOID_STRANGERS: int
@@ -47,7 +47,7 @@ HAS_LEVELS: int
 HAS_RULES: int
 INDEPENDENT: int
 LEAVING: int
-LIFTED: int
+REMOVED: int
 LINK_KEYS: int
 LOWER: int
 LOWER_OR_NEWER: int

@@ -5,10 +5,11 @@ from libc.stdlib cimport qsort
 
 from .attempt cimport attempt_well, would_fit
 from .eligibility cimport could_reclaim_reserved, outranks, queue_of
-from .ledger cimport lift, put_back
-from .quota cimport short_cell
-from .records cimport ASSUMED, GPU, LEAVING, LIFTED, NOMINATED, PROTECTED, RESERVED, Gang, Part, Pod
-from .state cimport Unit, leaf_of
+from .ledger cimport remove_pod, restore_pod
+from .preemption_state cimport VictimGroup
+from .quota cimport short_quota
+from .records cimport ASSUMED, GPU, LEAVING, NOMINATED, PROTECTED, REMOVED, RESERVED, Gang, Part, Pod
+from .tree cimport leaf_of
 
 
 cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
@@ -18,8 +19,8 @@ cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
     cdef int32_t i
     if not s.header.now - gang.waiting_since >= gang.reserve_after:
         return False
-    for i in range(s.reserver_count):
-        other = &s.gangs[s.reservers[i]]
+    for i in range(s.preemption.reserver_count):
+        other = &s.gangs[s.preemption.reservers[i]]
         if other != gang and other.promised == RESERVED and other.queue == gang.queue:
             if other.priority >= gang.priority:
                 return False
@@ -43,51 +44,51 @@ cdef void open_one(State* s, int32_t holder) noexcept nogil:
     cdef int32_t pod
     for pod in range(root.first_pod, root.end_pod):
         if s.pods[pod].state == RESERVED:
-            lift(s, pod)
-    s.prospects.gang = -1
+            remove_pod(s, pod)
+    s.preemption.prospects.gang = -1
 
 
 cdef void open_reservations(State* s, int32_t gang) noexcept nogil:
-    """Lift the reservations that a gang may use."""
+    """Open the reservations that a gang may use."""
     cdef int32_t i
-    for i in range(s.reserver_count):
-        if s.reservers[i] != gang and leaves_in_time(s, gang, s.reservers[i]):
-            open_one(s, s.reservers[i])
+    for i in range(s.preemption.reserver_count):
+        if s.preemption.reservers[i] != gang and leaves_in_time(s, gang, s.preemption.reservers[i]):
+            open_one(s, s.preemption.reservers[i])
 
 
 cdef void open_reclaimable(State* s) noexcept nogil:
-    """Lift the reservations that borrow the current gang's quota. It would otherwise evict others to pay for them."""
+    """Open the reservations that borrow the current gang's quota. It would otherwise evict others to pay for them."""
     cdef int32_t i
-    for i in range(s.reserver_count):
-        if could_reclaim_reserved(s, s.reservers[i]):
-            open_one(s, s.reservers[i])
+    for i in range(s.preemption.reserver_count):
+        if could_reclaim_reserved(s, s.preemption.reservers[i]):
+            open_one(s, s.preemption.reservers[i])
 
 
 cdef void open_all(State* s) noexcept nogil:
     cdef int32_t i
-    for i in range(s.reserver_count):
-        open_one(s, s.reservers[i])
+    for i in range(s.preemption.reserver_count):
+        open_one(s, s.preemption.reservers[i])
 
 
 cdef void close_reservations(State* s) noexcept nogil:
     cdef Part* root
     cdef int32_t i, pod
-    for i in range(s.reserver_count):
-        root = &s.parts[s.gangs[s.reservers[i]].root]
+    for i in range(s.preemption.reserver_count):
+        root = &s.parts[s.gangs[s.preemption.reservers[i]].root]
         for pod in range(root.first_pod, root.end_pod):
-            if s.pods[pod].state == LIFTED:
-                put_back(s, pod)
-                s.prospects.gang = -1
+            if s.pods[pod].state == REMOVED:
+                restore_pod(s, pod)
+                s.preemption.prospects.gang = -1
 
 
 cdef int32_t reserver_in_the_way(State* s) noexcept nogil:
     """The gang whose reservation keeps the current one from starting, or -1. Leaves reservations open."""
     cdef int32_t i
-    for i in range(s.reserver_count):
-        if s.reservers[i] != s.gang and s.gangs[s.reservers[i]].promised == RESERVED:
-            open_one(s, s.reservers[i])
-            if short_cell(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
-                return s.reservers[i]
+    for i in range(s.preemption.reserver_count):
+        if s.preemption.reservers[i] != s.turn.gang and s.gangs[s.preemption.reservers[i]].promised == RESERVED:
+            open_one(s, s.preemption.reservers[i])
+            if short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
+                return s.preemption.reservers[i]
     return -1
 
 
@@ -97,15 +98,15 @@ cdef double gone_by(State* s, int32_t index) noexcept nogil:
     cdef double started = s.header.now if isnan(pod.started) else pod.started
     cdef double end = s.header.now if pod.state == LEAVING else started + pod.run_time
     cdef double created = s.gangs[pod.gang].created if pod.gang >= 0 else 0
-    if not pod.flags & PROTECTED and outranks(s, s.gang, queue_of(s, index), pod.priority, created):
+    if not pod.flags & PROTECTED and outranks(s, s.turn.gang, queue_of(s, index), pod.priority, created):
         end = min(end, started + s.header.minimum_run_time)
     return max(end, s.header.now)
 
 
 cdef int earliest_first(const void* left, const void* right) noexcept nogil:
     # Among pods that state no end, those on the emptiest nodes are the likeliest to leave one free.
-    cdef const Unit* a = <const Unit*>left
-    cdef const Unit* b = <const Unit*>right
+    cdef const VictimGroup* a = <const VictimGroup*>left
+    cdef const VictimGroup* b = <const VictimGroup*>right
     if a.ratio != b.ratio:
         return -1 if a.ratio < b.ratio else 1
     if a.cost != b.cost:
@@ -116,39 +117,43 @@ cdef int earliest_first(const void* left, const void* right) noexcept nogil:
 cdef int32_t list_by_end(State* s) noexcept nogil:
     cdef int32_t pod, node, size = 0
     for pod in range(s.pod_count):
-        if LEAVING <= s.pods[pod].state <= NOMINATED and (s.pods[pod].gang != s.gang or s.pods[pod].state == LEAVING):
+        if (
+            LEAVING <= s.pods[pod].state <= NOMINATED
+            and (s.pods[pod].gang != s.turn.gang or s.pods[pod].state == LEAVING)
+        ):
             node = s.pods[pod].node
-            s.units[size].pod, s.units[size].ratio = pod, gone_by(s, pod)
-            s.units[size].cost, s.units[size].position = -s.free[GPU * s.stride + node], leaf_of(s.tree, node)
+            s.preemption.groups[size].pod, s.preemption.groups[size].ratio = pod, gone_by(s, pod)
+            s.preemption.groups[size].cost = -s.free[GPU * s.stride + node]
+            s.preemption.groups[size].position = leaf_of(s.turn.tree, node)
             size += 1
-    qsort(s.units, size, sizeof(Unit), earliest_first)
+    qsort(s.preemption.groups, size, sizeof(VictimGroup), earliest_first)
     return size
 
 
-cdef inline int32_t lift_first(State* s, int32_t lifted, int32_t wanted) noexcept nogil:
+cdef inline int32_t remove_first(State* s, int32_t removed, int32_t wanted) noexcept nogil:
     cdef int32_t i
-    for i in range(lifted, wanted):
-        lift(s, s.units[i].pod)
-    for i in range(wanted, lifted):
-        put_back(s, s.units[i].pod)
+    for i in range(removed, wanted):
+        remove_pod(s, s.preemption.groups[i].pod)
+    for i in range(wanted, removed):
+        restore_pod(s, s.preemption.groups[i].pod)
     return wanted
 
 
 cdef bint reserve(State* s) noexcept nogil:
     """Place the current gang as RESERVED where it first fits as pods end, and note when that is."""
-    cdef int32_t size = list_by_end(s), low = 1, high = size, lifted = 0
+    cdef int32_t size = list_by_end(s), low = 1, high = size, removed = 0
     cdef bint reserved
     while low < high:
-        lifted = lift_first(s, lifted, (low + high) // 2)
-        if short_cell(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
-            high = lifted
+        removed = remove_first(s, removed, (low + high) // 2)
+        if short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
+            high = removed
         else:
-            low = lifted + 1
-    lifted = lift_first(s, lifted, high)
-    s.placing = RESERVED
-    reserved = size > 0 and short_cell(s) < 0 and attempt_well(s)
-    s.placing = ASSUMED
-    lift_first(s, lifted, 0)
+            low = removed + 1
+    removed = remove_first(s, removed, high)
+    s.turn.placing = RESERVED
+    reserved = size > 0 and short_quota(s) < 0 and attempt_well(s)
+    s.turn.placing = ASSUMED
+    remove_first(s, removed, 0)
     if reserved:
-        s.gangs[s.gang].expected_start = s.units[high - 1].ratio
+        s.gangs[s.turn.gang].expected_start = s.preemption.groups[high - 1].ratio
     return reserved

@@ -3,11 +3,11 @@
 from libc.string cimport memcpy, memset
 
 from .records cimport AVOID, AVOID_STRANGERS, EVERY_NODE, ONE_GPU, PREFER_STRANGERS, SPREAD, Pod
-from .state cimport (
-    FREE, NONE_FITS, NO_LEVELS, NO_RULES, VIEW_TAGS, Range, Tree, ViewKey, below, carries, depth_of, fit_of, is_leaf,
-    lacking, leaf_of, level_of, node_of, value_at,
-)
+from .state cimport NONE_FITS, carries, fit_of, is_leaf, lacking, level_of, value_at
+from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
+from .turn_state cimport NO_LEVELS, NO_RULES
 from .vector cimport sum_children
+from .view_state cimport FREE, VIEW_TAGS, ViewKey
 from .views cimport counts_for, holds_tag, plain_counts
 
 cdef enum:
@@ -15,7 +15,7 @@ cdef enum:
     COMMON_TAG = 48
     NODES_PER_CARRIER = 8
 
-# A rule, with the pods of its tag tallied by value in `s.tallies`.
+# A rule, with the pods of its tag tallied by value in `s.scratch.tallies`.
 cdef struct Survey:
     Rule* rule
     int32_t total
@@ -23,14 +23,14 @@ cdef struct Survey:
 
 
 cdef inline int32_t rule_count(State* s, Fit* fit) noexcept nogil:
-    return 0 if s.relaxed & NO_RULES and s.relaxed & NO_LEVELS else fit.rules
+    return 0 if s.turn.relaxed & NO_RULES and s.turn.relaxed & NO_LEVELS else fit.rules
 
 
 cdef inline bint applies(State* s, Rule* rule) noexcept nogil:
     """Anti-affinity between gangs is relaxed along with levels, as both are matters of topology."""
     if rule.kind >= PREFER:
-        return rule.kind == PREFER_STRANGERS and 0 < s.shunning <= -rule.amount
-    return not s.relaxed & (NO_LEVELS if rule.kind == AVOID_STRANGERS else NO_RULES)
+        return rule.kind == PREFER_STRANGERS and 0 < s.turn.avoid_from_weight <= -rule.amount
+    return not s.turn.relaxed & (NO_LEVELS if rule.kind == AVOID_STRANGERS else NO_RULES)
 
 
 cdef bint one_per_node(State* s, Fit* fit) noexcept nogil:
@@ -53,14 +53,14 @@ cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil:
     return False
 
 
-cdef int32_t next_shunning(State* s) noexcept nogil:
-    """The lightest wish to avoid other gangs that outweighs `s.shunning`, or 0."""
+cdef int32_t next_avoided_weight(State* s) noexcept nogil:
+    """The lightest wish to avoid other gangs that outweighs `s.turn.avoid_from_weight`, or 0."""
     cdef int32_t part, i, lightest = 0
     cdef Rule* rule
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         for i in range(fit_of(s, part).rules):
             rule = &s.rules[fit_of(s, part).first_rule + i]
-            if rule.kind == PREFER_STRANGERS and -rule.amount > s.shunning and s.tags[rule.tag].size:
+            if rule.kind == PREFER_STRANGERS and -rule.amount > s.turn.avoid_from_weight and s.tags[rule.tag].size:
                 lightest = min(lightest, -rule.amount) if lightest else -rule.amount
     return lightest
 
@@ -70,13 +70,13 @@ cdef Survey survey(State* s, Rule* rule) noexcept nogil:
     cdef bint strangers = rule.kind == AVOID_STRANGERS or rule.kind == PREFER_STRANGERS
     cdef int32_t value, mark = s.tags[rule.tag].head
     cdef Pod* pod
-    memset(s.tallies, 0, s.nodes * sizeof(int32_t))
+    memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
     while mark >= 0:
         pod = &s.pods[s.marks[mark].pod]
         value = value_at(s, rule.key, pod.node)
-        if value >= 0 and not (strangers and pod.gang == s.gang):
+        if value >= 0 and not (strangers and pod.gang == s.turn.gang):
             if rule.kind != SPREAD or s.masks[rule.mask * s.stride + pod.node]:
-                s.tallies[value] += 1
+                s.scratch.tallies[value] += 1
                 result.total += 1
         mark = s.marks[mark].next
     if rule.kind == SPREAD:
@@ -86,13 +86,13 @@ cdef Survey survey(State* s, Rule* rule) noexcept nogil:
 
 cdef int32_t emptiest_domain(State* s, Rule* rule) noexcept nogil:
     cdef int32_t node, value, domains = 0, least = NONE_FITS
-    memset(s.node_counts, 0, s.nodes * sizeof(int32_t))
+    memset(s.scratch.node_counts, 0, s.nodes * sizeof(int32_t))
     for node in range(s.nodes):
         value = value_at(s, rule.key, node)
-        if value >= 0 and s.masks[rule.mask * s.stride + node] and not s.node_counts[value]:
-            s.node_counts[value] = 1
+        if value >= 0 and s.masks[rule.mask * s.stride + node] and not s.scratch.node_counts[value]:
+            s.scratch.node_counts[value] = 1
             domains += 1
-            least = min(least, s.tallies[value])
+            least = min(least, s.scratch.tallies[value])
     return least if domains >= max(1, rule.min_domains) else 0
 
 
@@ -100,12 +100,12 @@ cdef inline bint permits(State* s, Survey* found, int32_t node) noexcept nogil:
     cdef Rule* rule = found.rule
     cdef int32_t value = value_at(s, rule.key, node)
     if rule.kind <= AVOID_STRANGERS or rule.kind == PREFER_STRANGERS:
-        return value < 0 or s.tallies[value] == 0
+        return value < 0 or s.scratch.tallies[value] == 0
     if value < 0:
         return False
     if rule.kind == SPREAD:
-        return s.tallies[value] + rule.own - found.least <= rule.amount
-    return s.tallies[value] > 0 or (found.total == 0 and rule.own)
+        return s.scratch.tallies[value] + rule.own - found.least <= rule.amount
+    return s.scratch.tallies[value] > 0 or (found.total == 0 and rule.own)
 
 
 cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) noexcept nogil:
@@ -123,17 +123,17 @@ cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) no
 
 cdef inline bint carried_by_gang(State* s, int32_t tag) noexcept nogil:
     cdef int32_t part
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if is_leaf(s, part) and s.parts[part].waiting and carries(s, s.parts[part].end_pod - 1, tag):
             return True
     return False
 
 
 cdef inline void strike(State* s, int32_t domain, int32_t scope) noexcept nogil:
-    cdef int32_t pods = s.narrowed[domain]
+    cdef int32_t pods = s.scratch.narrowed[domain]
     while pods and domain >= scope:
-        s.narrowed[domain] -= pods
-        domain = s.tree.parent[domain]
+        s.scratch.narrowed[domain] -= pods
+        domain = s.turn.tree.parent[domain]
 
 
 cdef void strike_carriers(State* s, int32_t tag, int32_t scope, Range leaves) noexcept nogil:
@@ -141,11 +141,11 @@ cdef void strike_carriers(State* s, int32_t tag, int32_t scope, Range leaves) no
     cdef int32_t mark = s.tags[tag].head, leaf
     if leaves.end - leaves.first < s.tags[tag].size // 2:
         for leaf in range(leaves.first, leaves.end):
-            if s.narrowed[leaf] and holds_tag(s, node_of(s.tree, leaf), tag):
+            if s.scratch.narrowed[leaf] and holds_tag(s, node_of(s.turn.tree, leaf), tag):
                 strike(s, leaf, scope)
         return
     while mark >= 0:
-        leaf = leaf_of(s.tree, s.marks[mark].node)
+        leaf = leaf_of(s.turn.tree, s.marks[mark].node)
         if leaves.first <= leaf < leaves.end:
             strike(s, leaf, scope)
         mark = s.marks[mark].next
@@ -155,42 +155,42 @@ cdef Range copy_scope(State* s, int32_t* counts, int32_t scope) noexcept nogil:
     """Start narrowing the counts of a domain and all under it. Returns its nodes."""
     cdef Range span = Range(scope, scope + 1)
     while True:
-        memcpy(&s.narrowed[span.first], &counts[span.first], (span.end - span.first) * sizeof(int32_t))
-        if span.first >= s.tree.start[s.tree.depth]:
+        memcpy(&s.scratch.narrowed[span.first], &counts[span.first], (span.end - span.first) * sizeof(int32_t))
+        if span.first >= s.turn.tree.start[s.turn.tree.depth]:
             return span
-        span = Range(s.tree.first_child[span.first], s.tree.first_child[span.end])
+        span = Range(s.turn.tree.first_child[span.first], s.turn.tree.first_child[span.end])
 
 
 cdef void strike_nodes(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
     cdef Survey found = survey(s, rule)
     cdef int32_t leaf
     for leaf in range(leaves.first, leaves.end):
-        if s.narrowed[leaf] and not permits(s, &found, node_of(s.tree, leaf)):
-            s.narrowed[leaf] = 0
+        if s.scratch.narrowed[leaf] and not permits(s, &found, node_of(s.turn.tree, leaf)):
+            s.scratch.narrowed[leaf] = 0
     if rule.kind != NEED or found.total or pods < 2:
         return
     # The first pod decides the domain for all that follow, so it must pick one with room for them.
     for leaf in range(leaves.first, leaves.end):
-        if s.narrowed[leaf]:
-            s.tallies[value_at(s, rule.key, node_of(s.tree, leaf))] += s.narrowed[leaf]
+        if s.scratch.narrowed[leaf]:
+            s.scratch.tallies[value_at(s, rule.key, node_of(s.turn.tree, leaf))] += s.scratch.narrowed[leaf]
     for leaf in range(leaves.first, leaves.end):
-        if s.narrowed[leaf] and s.tallies[value_at(s, rule.key, node_of(s.tree, leaf))] < pods:
-            s.narrowed[leaf] = 0
+        if s.scratch.narrowed[leaf] and s.scratch.tallies[value_at(s, rule.key, node_of(s.turn.tree, leaf))] < pods:
+            s.scratch.narrowed[leaf] = 0
 
 
 cdef void sum_up(State* s, Fit* fit, int32_t scope, int32_t slices) noexcept nogil:
     """Sum the narrowed counts from the nodes up to the scope, keeping only whole slices at their levels."""
-    cdef Tree* tree = s.tree
+    cdef Tree* tree = s.turn.tree
     cdef int32_t level, i, domain, top = depth_of(tree, scope)
     cdef Range span
     for level in range(tree.depth, top - 1, -1):
         span = below(tree, scope, level)
         if level < tree.depth:
-            sum_children(s.narrowed, tree.first_child, span.first, span.end)
+            sum_children(s.scratch.narrowed, tree.first_child, span.first, span.end)
         for i in range(slices - 1, -1, -1):
             if max(top, level_of(s, fit.slice_level[i])) == level:
                 for domain in range(span.first, span.end):
-                    s.narrowed[domain] -= s.narrowed[domain] % fit.slice_size[i]
+                    s.scratch.narrowed[domain] -= s.scratch.narrowed[domain] % fit.slice_size[i]
 
 
 cdef inline bint joins_key(State* s, Rule* rule, ViewKey* key) noexcept nogil:
@@ -211,9 +211,9 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
     """
     cdef Fit* fit = fit_of(s, part)
     cdef Rule* rule = &s.rules[fit.first_rule]
-    cdef int32_t mask = fit.base_mask if s.relaxed & NO_LEVELS else fit.mask
-    cdef int32_t slices = 0 if lasting or s.relaxed & NO_LEVELS else fit.slices
-    cdef ViewKey key = ViewKey(source, s.tree_index, mask, fit.request, s.node_limit, [-1, -1])
+    cdef int32_t mask = fit.base_mask if s.turn.relaxed & NO_LEVELS else fit.mask
+    cdef int32_t slices = 0 if lasting or s.turn.relaxed & NO_LEVELS else fit.slices
+    cdef ViewKey key = ViewKey(source, s.turn.tree_index, mask, fit.request, s.node_limit, [-1, -1])
     cdef int32_t* counts
     cdef bint narrows = slices > 0, stale_sums = slices > 0
     cdef int32_t i
@@ -237,7 +237,7 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
             stale_sums = True
     if stale_sums:
         sum_up(s, fit, scope, slices)
-    return s.narrowed
+    return s.scratch.narrowed
 
 
 cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil:
@@ -251,18 +251,18 @@ cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil:
         survey(s, &rule[i])
         for node in range(s.nodes):
             value = value_at(s, rule[i].key, node)
-            s.node_scores[node] = (scores[node] if scores else 0) + (
-                rule[i].amount * min(s.tallies[value], 1000) if value >= 0 else 0
+            s.scratch.node_scores[node] = (scores[node] if scores else 0) + (
+                rule[i].amount * min(s.scratch.tallies[value], 1000) if value >= 0 else 0
             )
-        scores = s.node_scores
+        scores = s.scratch.node_scores
     return scores
 
 
 cdef Room room_for(State* s, int32_t part, int32_t scope, int32_t source) noexcept nogil:
     cdef Room room
     room.gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
-    room.brief_gpus = s.last_view.brief
+    room.brief_gpus = s.views.last.brief
     room.count = counts_under_rules(s, part, scope, source, False)
-    room.brief_count = s.last_view.brief if room.count == s.last_view.count else NULL
+    room.brief_count = s.views.last.brief if room.count == s.views.last.count else NULL
     room.score = scores_for(s, fit_of(s, part))
     return room

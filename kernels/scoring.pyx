@@ -7,7 +7,10 @@ from .cards cimport card_holds
 from .ledger cimport take
 from .records cimport Request
 from .rules cimport counts_under_rules, scores_for
-from .state cimport FREE, NO_LEVELS, Choice, Range, above, below, depth_of, fit_of, level_of, node_of
+from .state cimport fit_of, level_of
+from .tree cimport Range, above, below, depth_of, node_of
+from .turn_state cimport NO_LEVELS, Choice
+from .view_state cimport FREE
 
 
 cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int32_t need) noexcept nogil:
@@ -16,9 +19,9 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
     cdef Request* request = &s.requests[index]
     cdef int32_t* counts = counts_under_rules(s, leaf, scope, FREE, True)
     cdef int32_t* liked = scores_for(s, fit_of(s, leaf))
-    cdef int32_t* fits = s.node_counts
-    cdef int32_t* cards = s.tallies
-    cdef Range span = below(s.tree, scope, level), leaves
+    cdef int32_t* fits = s.scratch.node_counts
+    cdef int32_t* cards = s.scratch.tallies
+    cdef Range span = below(s.turn.tree, scope, level), leaves
     cdef int64_t[5] pod = [request.gpus, request.cpu, request.memory, 0, index]
     cdef double lowest = 0
     if request.ask >= 0 and not request.gpus:
@@ -26,45 +29,49 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
     memset(fits, 0, s.nodes * sizeof(int32_t))
     memset(cards, -1, s.nodes * sizeof(int32_t))
     for domain in range(span.first, span.end):
-        leaves = below(s.tree, domain, s.tree.depth)
+        leaves = below(s.turn.tree, domain, s.turn.tree.depth)
         for at in range(leaves.first, leaves.end if counts[domain] >= need else 0):
-            fits[node_of(s.tree, at)] = counts[at]
-    s.scorer(
-        s.nodes, s.stride, s.width, s.free, s.allocatable, s.card_free, s.models, s.versions, fits, pod,
-        s.scorer_data, s.node_costs, cards,
+            fits[node_of(s.turn.tree, at)] = counts[at]
+    s.scoring.function(
+        s.nodes, s.stride, s.width, s.free, s.allocatable, s.scoring.card_free, s.scoring.models,
+        s.scoring.versions, fits, pod,
+        s.scoring.data, s.preemption.node_costs, cards,
     )
-    leaves = below(s.tree, scope, s.tree.depth)
+    leaves = below(s.turn.tree, scope, s.turn.tree.depth)
     for at in range(leaves.first, leaves.end):
-        node = node_of(s.tree, at)
+        node = node_of(s.turn.tree, at)
         # The counts, not what the scorer left in `fits`, say where the pod may go.
         if not (counts[at] and fits[node]):
             continue
-        if best < 0 or s.node_costs[node] < lowest or (liked and s.node_costs[node] == lowest and liked[node] > liking):
-            if counts[above(s.tree, at, level)] >= need:
-                best, lowest, liking = at, s.node_costs[node], liked[node] if liked else 0
+        if (
+            best < 0 or s.preemption.node_costs[node] < lowest
+            or (liked and s.preemption.node_costs[node] == lowest and liked[node] > liking)
+        ):
+            if counts[above(s.turn.tree, at, level)] >= need:
+                best, lowest, liking = at, s.preemption.node_costs[node], liked[node] if liked else 0
     for at in range(leaves.first, leaves.end if best < 0 else 0):
-        if best < 0 and counts[at] and counts[above(s.tree, at, level)] >= need:
+        if best < 0 and counts[at] and counts[above(s.turn.tree, at, level)] >= need:
             best = at
-    node = node_of(s.tree, best)
-    s.wanted_cards = 1ULL << cards[node] if card_holds(s, index, node, cards[node]) else 0
+    node = node_of(s.turn.tree, best)
+    s.scoring.wanted_cards = 1ULL << cards[node] if card_holds(s, index, node, cards[node]) else 0
     take(s, leaf, node, 1)
-    s.wanted_cards = 0
-    return above(s.tree, best, max(level, depth_of(s.tree, scope)))
+    s.scoring.wanted_cards = 0
+    return above(s.turn.tree, best, max(level, depth_of(s.turn.tree, scope)))
 
 
 cdef void take_by_score(State* s, int32_t leaf, int32_t scope, Wish wish) noexcept nogil:
-    """`s.picks` holds the default choice, which settles how many domains are used and, if several, which."""
-    cdef Choice* shares = &s.choices[s.choices_used]
-    cdef int32_t level = max(wish.preferred, depth_of(s.tree, scope)), size = 0, i, domain, _pod
-    cdef int32_t slices = 0 if s.relaxed & NO_LEVELS else fit_of(s, leaf).slices
+    """`s.scratch.picks` holds the default choice, which settles how many domains are used and, if several, which."""
+    cdef Choice* shares = &s.scratch.choices[s.scratch.choices_used]
+    cdef int32_t level = max(wish.preferred, depth_of(s.turn.tree, scope)), size = 0, i, domain, _pod
+    cdef int32_t slices = 0 if s.turn.relaxed & NO_LEVELS else fit_of(s, leaf).slices
     for i in range(slices):
         level = max(level, level_of(s, fit_of(s, leaf).slice_level[i]))
-    for i in range(s.pick_count):
-        domain = above(s.tree, s.picks[i].leaf, level)
+    for i in range(s.scratch.pick_count):
+        domain = above(s.turn.tree, s.scratch.picks[i].leaf, level)
         if size == 0 or shares[size - 1].domain != domain:
             shares[size] = Choice(domain, 0, 0, 0)
             size += 1
-        shares[size - 1].count += s.picks[i].count
+        shares[size - 1].count += s.scratch.picks[i].count
     if size == 1 and not slices:
         shares[0].domain = take_best(s, leaf, scope, level, wish.need)
         shares[0].count -= 1

@@ -8,15 +8,15 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
 
 from .leaf cimport Scope, enter
-from .ledger cimport lift, put_back, take, undo
+from .ledger cimport remove_pod, restore_pod, take, undo
 from .parts cimport is_needed, is_satisfied
 from .quota cimport affordable
-from .records cimport AVOID, BOUND, GPU, LIFTED, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, Fit, Request, Rule
+from .records cimport AVOID, BOUND, GPU, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, REMOVED, Fit, Request, Rule
 from .rules cimport counts_under_rules, reaches_far, rules_permit
-from .state cimport (
-    FREE, MEMO_SLOTS, NO_LEVELS, NO_RULES, SEARCH_CELLS, SEARCH_PARTS, Memo, Range, ascending, below, common_domain,
-    depth_of, fit_of, is_leaf, lacking, leaf_of, level_of, mix, node_of, required_level, split_cost, value_at,
-)
+from .state cimport ascending, fit_of, is_leaf, lacking, level_of, mix, required_level, value_at
+from .tree cimport Range, below, common_domain, depth_of, leaf_of, node_of, split_cost
+from .turn_state cimport MEMO_SLOTS, NO_LEVELS, NO_RULES, SEARCH_CELLS, SEARCH_PARTS, SearchMemo
+from .view_state cimport FREE
 from .views cimport pods_on_node
 
 cdef struct Search:
@@ -52,7 +52,7 @@ cdef inline int32_t named_level(State* s, int32_t part) noexcept nogil:
 
 cdef inline int32_t shared_level(State* s, Search* search, int32_t part, int32_t at) noexcept nogil:
     """The deepest level, down to the one that the part names, at which it would stay in its last domain."""
-    cdef int32_t level = named_level(s, part), last = search.last[part - s.root]
+    cdef int32_t level = named_level(s, part), last = search.last[part - s.turn.root]
     while level and last >= 0 and stop_of(search, last, level) <= at:
         level -= 1
     return level
@@ -62,19 +62,19 @@ cdef int32_t window_end(State* s, Search* search, int32_t part) noexcept nogil:
     """The first node that required levels put out of the part's reach."""
     cdef int32_t end = search.size
     while part >= 0:
-        if search.last[part - s.root] >= 0:
-            end = min(end, stop_of(search, search.last[part - s.root], required_level(s, part)))
+        if search.last[part - s.turn.root] >= 0:
+            end = min(end, stop_of(search, search.last[part - s.turn.root], required_level(s, part)))
         part = s.parts[part].parent
     return end
 
 
 cdef bint slices_whole(State* s, Search* search, int32_t leaf, int32_t at) noexcept nogil:
     cdef Fit* fit = fit_of(s, leaf)
-    cdef int32_t i, last = search.last[leaf - s.root]
-    if last >= 0 and not s.relaxed & NO_LEVELS:
+    cdef int32_t i, last = search.last[leaf - s.turn.root]
+    if last >= 0 and not s.turn.relaxed & NO_LEVELS:
         for i in range(fit.slices):
             if stop_of(search, last, level_of(s, fit.slice_level[i])) <= at:
-                if (s.parts[leaf].have - search.had[leaf - s.root]) % fit.slice_size[i]:
+                if (s.parts[leaf].have - search.had[leaf - s.turn.root]) % fit.slice_size[i]:
                     return False
     return True
 
@@ -87,7 +87,7 @@ cdef bint can_finish(State* s, Search* search, int32_t at) noexcept nogil:
         leaf = search.leaves[column]
         end = max(at, window_end(s, search, leaf))
         room = room_from(search, at, column) - room_from(search, end, column)
-        need = lacking(s, leaf) if is_needed(s, leaf) or search.last[leaf - s.root] >= 0 else 0
+        need = lacking(s, leaf) if is_needed(s, leaf) or search.last[leaf - s.turn.root] >= 0 else 0
         if need > room or not slices_whole(s, search, leaf, at):
             return False
         possible += min(room, search.most[column] - s.parts[leaf].have)
@@ -97,7 +97,7 @@ cdef bint can_finish(State* s, Search* search, int32_t at) noexcept nogil:
             cpu += <double>need * request.cpu
             memory += <double>need * request.memory
     return (
-        lacking(s, s.root) <= possible
+        lacking(s, s.turn.root) <= possible
         and gpus <= search.free[3 * at] - search.free[3 * reach]
         and cpu <= search.free[3 * at + 1] - search.free[3 * reach + 1]
         and memory <= search.free[3 * at + 2] - search.free[3 * reach + 2] + 1e-12 * search.free[2]
@@ -105,15 +105,15 @@ cdef bint can_finish(State* s, Search* search, int32_t at) noexcept nogil:
 
 
 cdef bint seen_before(State* s, Search* search, int32_t at, double cost, uint64_t traces) noexcept nogil:
-    cdef uint64_t key = mix(s.memo_salt + traces, at)
+    cdef uint64_t key = mix(s.scratch.memo_salt + traces, at)
     cdef int32_t part
-    cdef Memo* slot
-    for part in range(s.root, s.parts[s.root].end):
+    cdef SearchMemo* slot
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         key = mix(key, s.parts[part].have * 32 + shared_level(s, search, part, at))
-    slot = &s.memo[key % MEMO_SLOTS]
+    slot = &s.scratch.memo[key % MEMO_SLOTS]
     if slot.key == key and slot.cost <= cost:
         return True
-    slot[0] = Memo(key, cost)
+    slot[0] = SearchMemo(key, cost)
     return False
 
 
@@ -122,7 +122,7 @@ cdef uint64_t trace_of(State* s, int32_t leaf, int32_t node) noexcept nogil:
     cdef uint64_t trace = 0
     cdef int32_t part, i
     cdef Rule* rule
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         for i in range(fit_of(s, part).rules):
             rule = &s.rules[fit_of(s, part).first_rule + i]
             if reaches_far(s, rule):
@@ -134,10 +134,10 @@ cdef bint clashes(State* s, Fit* fit, int32_t node) noexcept nogil:
     """Whether a member that this search placed keeps the pod off the node. Those lead their tags' lists."""
     cdef int32_t i, mark, value
     cdef Rule* rule
-    for i in range(0 if s.relaxed & NO_RULES else fit.rules):
+    for i in range(0 if s.turn.relaxed & NO_RULES else fit.rules):
         rule = &s.rules[fit.first_rule + i]
         value, mark = value_at(s, rule.key, node), s.tags[rule.tag].head
-        while rule.kind == AVOID and value >= 0 and mark >= 0 and s.pods[s.marks[mark].pod].gang == s.gang:
+        while rule.kind == AVOID and value >= 0 and mark >= 0 and s.pods[s.marks[mark].pod].gang == s.turn.gang:
             if value_at(s, rule.key, s.pods[s.marks[mark].pod].node) == value:
                 return True
             mark = s.marks[mark].next
@@ -146,45 +146,45 @@ cdef bint clashes(State* s, Fit* fit, int32_t node) noexcept nogil:
 
 cdef bint has_valid_order(State* s, Search* search) noexcept nogil:
     """Affinity and spread are checked pod by pod, so the layout needs an order in which each pod passes."""
-    cdef int32_t i, pod, left = s.trail_size - search.mark, before = left + 1
-    for i in range(search.mark, s.trail_size):
-        lift(s, s.trail[i].pod)
+    cdef int32_t i, pod, left = s.turn.undo_size - search.mark, before = left + 1
+    for i in range(search.mark, s.turn.undo_size):
+        remove_pod(s, s.turn.undo_log[i].pod)
     while 0 < left < before:
         before = left
-        for i in range(search.mark, s.trail_size):
-            pod = s.trail[i].pod
-            if s.pods[pod].state == LIFTED:
+        for i in range(search.mark, s.turn.undo_size):
+            pod = s.turn.undo_log[i].pod
+            if s.pods[pod].state == REMOVED:
                 search.steps -= 1 + s.nodes // 32
                 if rules_permit(s, fit_of(s, s.pods[pod].part), s.pods[pod].node, False):
-                    put_back(s, pod)
+                    restore_pod(s, pod)
                     left -= 1
-    for i in range(search.mark, s.trail_size):
-        if s.pods[s.trail[i].pod].state == LIFTED:
-            put_back(s, s.trail[i].pod)
+    for i in range(search.mark, s.turn.undo_size):
+        if s.pods[s.turn.undo_log[i].pod].state == REMOVED:
+            restore_pod(s, s.turn.undo_log[i].pod)
     return left == 0
 
 
 cdef bint is_complete(State* s, Search* search) noexcept nogil:
     cdef int32_t part
-    if not is_satisfied(s, s.root):
+    if not is_satisfied(s, s.turn.root):
         return False
-    for part in range(s.root, s.parts[s.root].end):
-        if search.last[part - s.root] >= 0:
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        if search.last[part - s.turn.root] >= 0:
             if not is_satisfied(s, part) or s.parts[part].have % s.parts[part].step:
                 return False
             if not slices_whole(s, search, part, search.size):
                 return False
-    return not s.gangs[s.gang].traits & ORDER_MATTERS or has_valid_order(s, search)
+    return not s.gangs[s.turn.gang].traits & ORDER_MATTERS or has_valid_order(s, search)
 
 
 cdef bint at_node(State* s, Search* search, int32_t at, double cost, uint64_t traces) noexcept nogil:
     """Explore from a node on. True ends the search."""
     cdef int32_t i
     if is_complete(s, search):
-        search.best_cost, search.best_size = cost, s.trail_size - search.mark
+        search.best_cost, search.best_size = cost, s.turn.undo_size - search.mark
         for i in range(search.best_size):
-            search.best[2 * i] = s.pods[s.trail[search.mark + i].pod].part
-            search.best[2 * i + 1] = s.pods[s.trail[search.mark + i].pod].node
+            search.best[2 * i] = s.pods[s.turn.undo_log[search.mark + i].pod].part
+            search.best[2 * i + 1] = s.pods[s.turn.undo_log[search.mark + i].pod].node
         return search.any_will_do or cost == 0
     if at == search.size or not can_finish(s, search, at) or seen_before(s, search, at, cost, traces):
         return False
@@ -192,7 +192,7 @@ cdef bint at_node(State* s, Search* search, int32_t at, double cost, uint64_t tr
 
 
 cdef int32_t take_most(State* s, Search* search, int32_t at, int32_t column) noexcept nogil:
-    cdef int32_t leaf = search.leaves[column], node = node_of(s.tree, search.domains[at]), taken = 0
+    cdef int32_t leaf = search.leaves[column], node = node_of(s.turn.tree, search.domains[at]), taken = 0
     cdef Fit* fit = fit_of(s, leaf)
     cdef int32_t limit = min(
         room_from(search, at, column) - room_from(search, at + 1, column), search.most[column] - s.parts[leaf].have
@@ -208,7 +208,7 @@ cdef int32_t take_most(State* s, Search* search, int32_t at, int32_t column) noe
 
 cdef bint at_leaf(State* s, Search* search, int32_t at, int32_t column, double cost, uint64_t traces) noexcept nogil:
     cdef int32_t previous[MAX_NESTING]
-    cdef int32_t leaf, part, pods, nesting = 0, mark = s.trail_size
+    cdef int32_t leaf, part, pods, nesting = 0, mark = s.turn.undo_size
     cdef double added = 0
     cdef bint finished = False
     cdef uint64_t trace
@@ -220,10 +220,10 @@ cdef bint at_leaf(State* s, Search* search, int32_t at, int32_t column, double c
     leaf = part = search.leaves[column]
     pods = take_most(s, search, at, column)
     if pods:
-        trace = trace_of(s, leaf, node_of(s.tree, search.domains[at]))
+        trace = trace_of(s, leaf, node_of(s.turn.tree, search.domains[at]))
         while part >= 0:
             added += split_cost(shared_level(s, search, part, at), named_level(s, part))
-            previous[nesting], search.last[part - s.root] = search.last[part - s.root], at
+            previous[nesting], search.last[part - s.turn.root] = search.last[part - s.turn.root], at
             part, nesting = s.parts[part].parent, nesting + 1
         while pods and not finished and (search.any_will_do or cost + added < search.best_cost):
             finished = at_leaf(s, search, at, column + 1, cost + added, traces + pods * trace)
@@ -232,7 +232,7 @@ cdef bint at_leaf(State* s, Search* search, int32_t at, int32_t column, double c
         undo(s, mark)
         part, nesting = leaf, 0
         while part >= 0:
-            search.last[part - s.root] = previous[nesting]
+            search.last[part - s.turn.root] = previous[nesting]
             part, nesting = s.parts[part].parent, nesting + 1
     return finished or (
         (search.any_will_do or cost < search.best_cost) and at_leaf(s, search, at, column + 1, cost, traces)
@@ -241,7 +241,7 @@ cdef bint at_leaf(State* s, Search* search, int32_t at, int32_t column, double c
 
 cdef int32_t anchored_domain(State* s, int32_t part, int32_t domain) noexcept nogil:
     """The domain that running members tie the part to, or -1."""
-    if part != s.root:
+    if part != s.turn.root:
         domain = anchored_domain(s, s.parts[part].parent, domain)
     return domain if domain < 0 else enter(s, part, Scope(domain, -1, -1)).domain
 
@@ -250,8 +250,8 @@ cdef void list_leaves(State* s, Search* search) noexcept nogil:
     cdef int32_t part, outer
     cdef bint tops_up
     search.width = 0
-    for part in range(s.root, s.parts[s.root].end):
-        search.last[part - s.root], search.had[part - s.root] = -1, s.parts[part].have
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        search.last[part - s.turn.root], search.had[part - s.turn.root] = -1, s.parts[part].have
         if not is_leaf(s, part):
             continue
         tops_up, outer = False, s.parts[part].parent
@@ -274,25 +274,25 @@ cdef int32_t leaves_lack(State* s, int32_t group) noexcept nogil:
 
 cdef void list_nodes(State* s, Search* search, int32_t domain) noexcept nogil:
     """Keep the nodes that some leaf can use, and what each leaf has room for there."""
-    cdef Range span = below(s.tree, domain, s.tree.depth), reach
+    cdef Range span = below(s.turn.tree, domain, s.turn.tree.depth), reach
     cdef int32_t limit = SEARCH_CELLS // (search.width + 1) - 1, column, leaf, at, home
     cdef int32_t* counts
     search.size = 0
     for leaf in range(span.first, span.end):
-        s.node_scores[leaf - span.first] = 0
+        s.scratch.node_scores[leaf - span.first] = 0
     for column in range(search.width):
         counts = counts_under_rules(s, search.leaves[column], domain, FREE, True)
         for leaf in range(span.first, span.end):
-            s.node_scores[leaf - span.first] |= counts[leaf]
+            s.scratch.node_scores[leaf - span.first] |= counts[leaf]
     for leaf in range(span.first, span.end):
-        if s.node_scores[leaf - span.first] and search.size == limit:
-            s.gave_up = True
-        elif s.node_scores[leaf - span.first]:
+        if s.scratch.node_scores[leaf - span.first] and search.size == limit:
+            s.turn.gave_up = True
+        elif s.scratch.node_scores[leaf - span.first]:
             search.domains[search.size] = leaf
             search.size += 1
     for column in range(search.width):
         home = anchored_domain(s, search.leaves[column], domain)
-        reach = below(s.tree, home, s.tree.depth) if home >= 0 else Range(0, 0)
+        reach = below(s.turn.tree, home, s.turn.tree.depth) if home >= 0 else Range(0, 0)
         counts = counts_under_rules(s, search.leaves[column], domain, FREE, True)
         search.room[search.size * search.width + column] = 0
         for at in range(search.size - 1, -1, -1):
@@ -309,36 +309,37 @@ cdef void measure_nodes(State* s, Search* search) noexcept nogil:
     for at in range(search.size - 1, -1, -1):
         shared = -1
         if at + 1 < search.size:
-            shared = depth_of(s.tree, common_domain(s.tree, search.domains[at], search.domains[at + 1]))
-        for level in range(s.tree.depth + 1):
+            shared = depth_of(s.turn.tree, common_domain(s.turn.tree, search.domains[at], search.domains[at + 1]))
+        for level in range(s.turn.tree.depth + 1):
             search.stops[at * MAX_LEVELS + level] = stop_of(search, at + 1, level) if level <= shared else at + 1
         for resource in range(GPU, MEMORY + 1):
             search.free[3 * at + resource] = search.free[3 * (at + 1) + resource] + max(
-                0, s.free[resource * s.stride + node_of(s.tree, search.domains[at])]
+                0, s.free[resource * s.stride + node_of(s.turn.tree, search.domains[at])]
             )
 
 
 cdef bint search_domain(State* s, int32_t domain, double worst, int64_t* steps) noexcept nogil:
     """Bring the gang to its targets inside the domain: in any way if `worst` is negative, else for less than that.
 
-    Sets `s.gave_up` if a failure proves nothing.
+    Sets `s.turn.gave_up` if a failure proves nothing.
     """
     cdef Search search
     cdef int32_t i
-    if s.parts[s.root].end - s.root > SEARCH_PARTS:
-        s.gave_up = True
+    if s.parts[s.turn.root].end - s.turn.root > SEARCH_PARTS:
+        s.turn.gave_up = True
         return False
-    search.domains, search.room = s.search_ints, &s.search_ints[SEARCH_CELLS]
-    search.stops, search.free, search.best = &s.search_ints[2 * SEARCH_CELLS], s.search_sums, s.pod_list
+    search.domains, search.room = s.scratch.search_ints, &s.scratch.search_ints[SEARCH_CELLS]
+    search.stops = &s.scratch.search_ints[2 * SEARCH_CELLS]
+    search.free, search.best = s.scratch.search_sums, s.scratch.pod_list
     search.best_size, search.best_cost, search.any_will_do = -1, worst, worst < 0
-    search.mark, search.steps = s.trail_size, steps[0]
-    s.memo_salt = mix(s.memo_salt + 1, 1)
+    search.mark, search.steps = s.turn.undo_size, steps[0]
+    s.scratch.memo_salt = mix(s.scratch.memo_salt + 1, 1)
     list_leaves(s, &search)
     list_nodes(s, &search, domain)
     measure_nodes(s, &search)
     at_node(s, &search, 0, 0, 0)
     steps[0] = search.steps - search.size
-    s.gave_up |= search.steps < 0
+    s.turn.gave_up |= search.steps < 0
     for i in range(search.best_size):
         take(s, search.best[2 * i], search.best[2 * i + 1], 1)
     return search.best_size >= 0
@@ -348,16 +349,16 @@ cdef double layout_cost(State* s) noexcept nogil:
     """What the search would pay for the gang's members as they lie."""
     cdef double cost = 0
     cdef int32_t part, pod, size, i, shared
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if named_level(s, part) <= required_level(s, part):
             continue
         size = 0
         for pod in range(s.parts[part].first_pod, s.parts[part].end_pod):
             if s.pods[pod].state >= BOUND:
-                s.pod_list[size] = leaf_of(s.tree, s.pods[pod].node)
+                s.scratch.pod_list[size] = leaf_of(s.turn.tree, s.pods[pod].node)
                 size += 1
-        qsort(s.pod_list, size, sizeof(int32_t), ascending)
+        qsort(s.scratch.pod_list, size, sizeof(int32_t), ascending)
         for i in range(1, size):
-            shared = depth_of(s.tree, common_domain(s.tree, s.pod_list[i - 1], s.pod_list[i]))
+            shared = depth_of(s.turn.tree, common_domain(s.turn.tree, s.scratch.pod_list[i - 1], s.scratch.pod_list[i]))
             cost += split_cost(shared, named_level(s, part))
     return cost

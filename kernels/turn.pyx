@@ -2,21 +2,22 @@
 
 from libc.math cimport INFINITY, isnan
 
+from .adopted cimport adopted_pods_have_room, release_placeholders
 from .attempt cimport attempt_well
 from .diagnose cimport no_domain_is_large_enough
 from .elastic cimport start
 from .eligibility cimport survey_prospects
 from .flavors cimport explain, is_admissible, keep_promise, options_of, settle, try_preempting, try_starting
-from .heirs cimport disinherit, heirs_have_room
-from .ledger cimport note_change, note_upheaval, restate, undo
+from .ledger cimport invalidate_all, note_change, restate, undo
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
 from .preempt cimport on_allowed_nodes, promise_stands, room_is_ready
 from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, WAITING, Outcome, Part
-from .refusals cimport follows_precedent, remember_refusal
 from .reserve cimport (
     close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve, reserver_in_the_way,
 )
-from .state cimport Range, select_option
+from .state cimport select_option
+from .tree cimport Range
+from .unschedulable cimport mark_unschedulable, refuse_as_equivalent
 
 
 cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
@@ -43,8 +44,8 @@ cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
         undo(s, 0)
         gang.touched_in = s.header.cycle
         return True
-    gang.promised, s.trail_size = 0, 0
-    note_upheaval(s)
+    gang.promised, s.turn.undo_size = 0, 0
+    invalidate_all(s)
     return started and settle(s, gang, option)
 
 
@@ -58,14 +59,14 @@ cdef void hold_room(State* s, int32_t index, bint had_reserved) noexcept nogil:
     if had_reserved and gang.expected_start == INFINITY:
         undo(s, 0)
         option = gang.option
-    gang.promised, gang.option, s.trail_size = RESERVED, option, 0
+    gang.promised, gang.option, s.turn.undo_size = RESERVED, option, 0
     s.outcomes[index].expected_start = gang.expected_start
     note_change(s)
-    for i in range(s.reserver_count):
-        if s.reservers[i] == index:
+    for i in range(s.preemption.reserver_count):
+        if s.preemption.reservers[i] == index:
             return
-    s.reservers[s.reserver_count] = index
-    s.reserver_count += 1
+    s.preemption.reservers[s.preemption.reserver_count] = index
+    s.preemption.reserver_count += 1
 
 
 cdef bint admit(State* s, int32_t index) noexcept nogil:
@@ -83,22 +84,22 @@ cdef bint admit(State* s, int32_t index) noexcept nogil:
             if try_preempting(s, index, option):
                 return True
     select_option(s, index, outcome.option)
-    holder = reserver_in_the_way(s) if s.reserver_count and not outcome.never else -1
+    holder = reserver_in_the_way(s) if s.preemption.reserver_count and not outcome.never else -1
     if holder >= 0:
         outcome.reason, outcome.subject, outcome.have = QUEUED, holder, 1
-    if s.insisting:
+    if s.turn.preferred_is_required:
         outcome.never = False
-    remember_refusal(s, index, fragile or s.gave_up)
+    mark_unschedulable(s, index, fragile or s.turn.gave_up)
     return False
 
 
-cdef bint should_insist(State* s, Gang* gang) noexcept nogil:
+cdef bint should_require_preferred(State* s, Gang* gang) noexcept nogil:
     """A new gang holds out for its preferred levels for a while, unless no domain there could ever hold it."""
     cdef int32_t part
     if s.parts[gang.root].have or not s.header.now - gang.waiting_since < s.header.hold_preferred:
         return False
-    s.insisting = True
-    for part in range(s.root, s.parts[s.root].end):
+    s.turn.preferred_is_required = True
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         if no_domain_is_large_enough(s, part):
             return False
     return s.header.hold_preferred > 0
@@ -121,9 +122,9 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         gang.waiting_since = s.header.now
     if blocker >= 0 and is_let_in(s, gang):
         blocker = -1
-    if blocker < 0 and follows_precedent(s, index):
+    if blocker < 0 and refuse_as_equivalent(s, index):
         return REFUSED
-    if s.out_of_time:
+    if s.order.out_of_time:
         s.outcomes[index].reason = OUT_OF_TIME
         return REFUSED
     select_option(s, index, gang.option)
@@ -131,19 +132,19 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
     if has_torn_slices(s):
         if gang.promised:
             restate(s, index, gang.promised, WAITING)
-            note_upheaval(s)
-        s.outcomes[index].reason, s.trail_size, gang.promised = BLOCKED, 0, 0
+            invalidate_all(s)
+        s.outcomes[index].reason, s.turn.undo_size, gang.promised = BLOCKED, 0, 0
         return REFUSED
-    s.gave_up, s.worked = False, True
-    if gang.unannounced and not heirs_have_room(s):
-        disinherit(s)
-    s.insisting = should_insist(s, gang)
+    s.turn.gave_up, s.order.worked = False, True
+    if gang.unannounced and not adopted_pods_have_room(s):
+        release_placeholders(s)
+    s.turn.preferred_is_required = should_require_preferred(s, gang)
     if gang.promised == RESERVED:
         had_reserved = on_allowed_nodes(s, RESERVED)
         restate(s, index, RESERVED, WAITING)
         gang.promised = 0
         note_change(s)
-    admitted = revisit_nomination(s, index) if gang.promised == NOMINATED else is_satisfied(s, s.root)
+    admitted = revisit_nomination(s, index) if gang.promised == NOMINATED else is_satisfied(s, s.turn.root)
     if not admitted and blocker >= 0:
         queue_behind(&s.outcomes[index], blocker)
     elif not admitted:
@@ -153,7 +154,7 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         close_reservations(s)
         if not admitted and s.header.reservations and not s.outcomes[index].never and may_reserve(s, index):
             hold_room(s, index, had_reserved)
-    s.trail_size = s.insisting = 0
+    s.turn.undo_size = s.turn.preferred_is_required = 0
     if not admitted:
         return REFUSED
     s.outcomes[index].reason = s.outcomes[index].never = 0

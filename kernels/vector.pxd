@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from .state cimport int128_t
+from .view_state cimport int128_t
 
 cdef enum:
     UNDECIDED = -2

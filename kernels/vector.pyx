@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint8_t
 
-from .state cimport BRIEF_LIMIT, NONE_FITS
+from .state cimport NONE_FITS
+from .view_state cimport BRIEF_LIMIT
 
 cdef extern from *:
     """

@@ -2,7 +2,9 @@ from libc.math cimport floor
 from libc.stdint cimport int32_t, int64_t
 
 from .records cimport CPU, GPU, MEMORY, Request
-from .state cimport State, Tree, ViewKey, carries, int128_t
+from .state cimport State, carries
+from .tree cimport Tree
+from .view_state cimport ViewKey, int128_t
 
 cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil
 cdef int32_t* plain_counts(State* s, int32_t source, int32_t mask, int32_t request) noexcept nogil

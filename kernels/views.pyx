@@ -5,8 +5,10 @@ from libc.string cimport memcmp
 
 from .cards cimport pods_on_cards
 from .records cimport ONE_GPU, PODS, Need
-from .state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, View, leaf_of, mix
+from .state cimport mix
+from .tree cimport leaf_of
 from .vector cimport gather, headroom, limit_counts, start_counts, sum_children, total_free
+from .view_state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, View
 
 cdef enum:
     # Replaying one journal entry costs about as much as recounting this many nodes.
@@ -23,7 +25,7 @@ cdef struct Change:
 cdef inline int64_t* amounts_of(State* s, int32_t source) noexcept nogil:
     if source == EMPTY:
         return s.allocatable
-    return s.potential if source == POTENTIAL else s.free
+    return s.preemption.potential if source == POTENTIAL else s.free
 
 
 cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t node, int32_t limit) noexcept nogil:
@@ -60,7 +62,7 @@ cdef void recount(State* s, View* view) noexcept nogil:
     cdef ViewKey* key = &view.key
     cdef Request* request = &s.requests[key.request]
     cdef int64_t* amounts = amounts_of(s, key.source)
-    cdef int32_t* counts = s.node_counts
+    cdef int32_t* counts = s.scratch.node_counts
     cdef int32_t i, mark
     start_counts(counts, &s.masks[key.mask * s.stride], key.limit, s.nodes)
     for i in range(request.first, request.first + request.count):
@@ -78,7 +80,7 @@ cdef void recount(State* s, View* view) noexcept nogil:
             if counts[i]:
                 counts[i] = safe_pods(s, request, i, counts[i])
     view.cpu_headroom = view.memory_headroom = 0
-    if request.thousandths and request.family == key.request and key.request != ONE_GPU:
+    if request.thousandths and request.gpu_only_request == key.request and key.request != ONE_GPU:
         view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
         view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
     sum_over_tree(&s.trees[key.tree], view.count, counts, s.nodes)
@@ -114,8 +116,8 @@ cdef void catch_up(State* s, View* view) noexcept nogil:
     cdef Change pending = Change(-1, 0)
     cdef int32_t node, count
     cdef int64_t entry
-    for entry in range(view.synced, s.journal_size):
-        node = s.journal[entry & s.journal_mask]
+    for entry in range(view.synced, s.views.journal_size):
+        node = s.views.journal[entry & s.views.journal_mask]
         if mask[node]:
             count = count_node(s, &view.key, node)
             view.cpu_headroom = lower_headroom(view.cpu_headroom, s.free[CPU * s.stride + node], count)
@@ -144,8 +146,8 @@ cdef void catch_up_on_gpus(State* s, View* view) noexcept nogil:
     cdef double cpu = view.cpu_headroom, memory = view.memory_headroom
     cdef Change pending = Change(-1, 0)
     cdef int32_t node
-    for entry in range(view.synced, s.journal_size):
-        node = s.journal[entry & s.journal_mask]
+    for entry in range(view.synced, s.views.journal_size):
+        node = s.views.journal[entry & s.views.journal_mask]
         if not mask[node]:
             continue
         gpus = max(0, free[GPU * stride + node])
@@ -164,35 +166,35 @@ cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:
         (<uint64_t>key.request << 32) + (key.mask << 4) + key.source,
         (<uint64_t>(key.tags[0] + 1) << 40) + (<uint64_t>key.tree << 24) + key.limit,
     )
-    cdef uint8_t* hint = &s.view_hints[(digest >> 20) % VIEW_HINTS]
+    cdef uint8_t* hint = &s.views.hints[(digest >> 20) % VIEW_HINTS]
     cdef int32_t i, oldest = 0
-    if s.views[hint[0]].used and memcmp(&s.views[hint[0]].key, key, sizeof(ViewKey)) == 0:
-        return &s.views[hint[0]]
+    if s.views.slots[hint[0]].used and memcmp(&s.views.slots[hint[0]].key, key, sizeof(ViewKey)) == 0:
+        return &s.views.slots[hint[0]]
     for i in range(VIEWS):
-        if s.views[i].used and memcmp(&s.views[i].key, key, sizeof(ViewKey)) == 0:
+        if s.views.slots[i].used and memcmp(&s.views.slots[i].key, key, sizeof(ViewKey)) == 0:
             hint[0] = i
-            return &s.views[i]
-        if s.views[i].used < s.views[oldest].used:
+            return &s.views.slots[i]
+        if s.views.slots[i].used < s.views.slots[oldest].used:
             oldest = i
     hint[0] = oldest
-    s.views[oldest].key = key[0]
-    s.views[oldest].synced = -1
-    return &s.views[oldest]
+    s.views.slots[oldest].key = key[0]
+    s.views.slots[oldest].synced = -1
+    return &s.views.slots[oldest]
 
 
 cdef inline View* current_view(State* s, ViewKey* key) noexcept nogil:
     cdef View* view = find_view(s, key)
     cdef bint follows_journal = key.source == FREE or key.source == SAFE
-    s.view_clock += 1
-    view.used, s.last_view = s.view_clock, view
-    if view.synced < 0 or (follows_journal and (s.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64):
+    s.views.clock += 1
+    view.used, s.views.last = s.views.clock, view
+    if view.synced < 0 or (follows_journal and (s.views.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64):
         recount(s, view)
-    elif follows_journal and view.synced != s.journal_size:
+    elif follows_journal and view.synced != s.views.journal_size:
         if asks_only_gpus(s, key):
             catch_up_on_gpus(s, view)
         else:
             catch_up(s, view)
-    view.synced = s.journal_seen = s.journal_size
+    view.synced = s.views.journal_seen = s.views.journal_size
     return view
 
 
@@ -201,9 +203,9 @@ cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil:
     cdef Request* request = &s.requests[key.request]
     cdef int32_t exact = key.request
     cdef View* view
-    if request.family != exact and key.source != SAFE:
+    if request.gpu_only_request != exact and key.source != SAFE:
         # While GPUs run out first on every node, shapes that differ only in CPU and memory share their counts.
-        key.request = request.family
+        key.request = request.gpu_only_request
         view = current_view(s, &key)
         if request.cpu <= view.cpu_headroom and request.memory <= view.memory_headroom:
             return view.count
@@ -213,28 +215,28 @@ cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil:
 
 cdef int32_t* plain_counts(State* s, int32_t source, int32_t mask, int32_t request) noexcept nogil:
     """Counts in the current tree, by resources alone."""
-    return counts_for(s, ViewKey(source, s.tree_index, mask, request, s.node_limit, [-1, -1]))
+    return counts_for(s, ViewKey(source, s.turn.tree_index, mask, request, s.node_limit, [-1, -1]))
 
 
 cdef void drop_views(State* s, int32_t source) noexcept nogil:
     """Have the views of one source, or all for -1, counted afresh."""
     cdef int32_t i
     for i in range(VIEWS):
-        if source < 0 or s.views[i].key.source == source:
-            s.views[i].synced = -1
+        if source < 0 or s.views.slots[i].key.source == source:
+            s.views.slots[i].synced = -1
 
 
 cdef int128_t* free_totals(State* s, int32_t mask) noexcept nogil:
     """Each resource's free amount over a mask. The ledger keeps the last few up to date."""
     cdef uint8_t* allowed = &s.masks[mask * s.stride]
     cdef int32_t slot, resource
-    for slot in range(s.totals_kept):
-        if s.total_masks[slot] == mask:
-            return &s.totals[slot * s.resources]
-    slot = s.totals_made % TOTALS
-    s.totals_made += 1
-    s.totals_kept = min(s.totals_made, TOTALS)
-    s.total_masks[slot] = mask
+    for slot in range(s.views.totals_kept):
+        if s.views.total_masks[slot] == mask:
+            return &s.views.totals[slot * s.resources]
+    slot = s.views.totals_made % TOTALS
+    s.views.totals_made += 1
+    s.views.totals_kept = min(s.views.totals_made, TOTALS)
+    s.views.total_masks[slot] = mask
     for resource in range(s.resources):
-        s.totals[slot * s.resources + resource] = total_free(&s.free[resource * s.stride], allowed, s.nodes)
-    return &s.totals[slot * s.resources]
+        s.views.totals[slot * s.resources + resource] = total_free(&s.free[resource * s.stride], allowed, s.nodes)
+    return &s.views.totals[slot * s.resources]

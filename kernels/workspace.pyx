@@ -8,13 +8,15 @@ from contextlib import suppress
 
 import numpy as np
 
+from .order_state cimport QueueCursor
+from .preemption_state cimport VictimGroup
 from .records cimport (
-    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Cell, Charge, Eviction, Fit, Gang, Header, Holding, Mark, Need,
-    NodeCards, Option, Outcome, Part, Pod, Queue, Refusal, Request, Rule, Tag,
+    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Holding, Mark, Need, NodeCards,
+    Option, Outcome, Part, Pod, Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
-from .state cimport (
-    COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, TOTALS, VIEWS, Choice, Lane, Memo, Move, Pick, Tree, Unit, int128_t,
-)
+from .tree cimport Tree
+from .turn_state cimport COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, Choice, Move, Pick, SearchMemo
+from .view_state cimport TOTALS, VIEWS, int128_t
 
 cdef enum:
     HUGE_PAGE = 1 << 21
@@ -40,10 +42,10 @@ cdef class Workspace:
     def __cinit__(self):
         self.buffers = {}
         self.tree_arrays = []
-        self.s.memo = <Memo*>mapped(self.buffers, "memo", MEMO_SLOTS * sizeof(Memo))
-        self.s.cover_table = <int64_t*>mapped(self.buffers, "cover", COVER_CELLS * 8)
-        self.s.search_ints = <int32_t*>mapped(self.buffers, "search", SEARCH_CELLS * (2 + MAX_LEVELS) * 4)
-        self.s.search_sums = <double*>mapped(self.buffers, "sums", SEARCH_CELLS * 3 * 8)
+        self.s.scratch.memo = <SearchMemo*>mapped(self.buffers, "memo", MEMO_SLOTS * sizeof(SearchMemo))
+        self.s.scratch.cover_table = <int64_t*>mapped(self.buffers, "cover", COVER_CELLS * 8)
+        self.s.scratch.search_ints = <int32_t*>mapped(self.buffers, "search", SEARCH_CELLS * (2 + MAX_LEVELS) * 4)
+        self.s.scratch.search_sums = <double*>mapped(self.buffers, "sums", SEARCH_CELLS * 3 * 8)
 
     cdef void* scratch(self, str name, Py_ssize_t items, Py_ssize_t item_size) except NULL:
         """Zeroed memory that costs nothing until it is touched."""
@@ -61,7 +63,7 @@ cdef class Workspace:
         s.masks = <uint8_t*>address(arrays.masks)
         s.scores = <int32_t*>address(arrays.scores)
         s.keys = <int32_t*>address(arrays.keys)
-        s.mask_relief = <int64_t*>address(arrays.mask_relief.rows)
+        s.mask_freed_at = <int64_t*>address(arrays.mask_freed_at.rows)
         s.key_is_node = <int32_t*>address(arrays.key_is_node.rows)
         s.lists = <int32_t*>address(arrays.lists.rows)
         s.needs = <Need*>address(arrays.needs.rows)
@@ -77,8 +79,8 @@ cdef class Workspace:
         s.options = <Option*>address(arrays.options.rows)
         s.gangs = <Gang*>address(arrays.gangs.rows)
         s.outcomes = <Outcome*>address(arrays.outcomes)
-        s.refusals = <Refusal*>address(arrays.refusals)
-        s.cells = <Cell*>address(arrays.cells.rows)
+        s.unschedulable = <Unschedulable*>address(arrays.unschedulable)
+        s.quota_nodes = <QuotaNode*>address(arrays.quota_nodes.rows)
         s.queues = <Queue*>address(arrays.queues.rows)
         s.asks = <Ask*>address(arrays.asks.rows)
         s.cards, s.width = <Card*>address(arrays.cards), arrays.cards.shape[1]
@@ -93,32 +95,34 @@ cdef class Workspace:
         cdef Py_ssize_t nodes = s.stride, ring = 64
         while ring < nodes:
             ring *= 2
-        s.journal, s.journal_mask = <int32_t*>self.scratch("journal", ring, 4), ring - 1
+        s.views.journal, s.views.journal_mask = <int32_t*>self.scratch("journal", ring, 4), ring - 1
         s.node_limit = 0x7ffffffe // nodes
-        s.totals = <int128_t*>self.scratch("totals", TOTALS * s.resources, 16)
-        s.potential = <int64_t*>self.scratch("potential", s.resources * nodes, 8)
-        s.choices = <Choice*>self.scratch("choices", (MAX_NESTING + MAX_LEVELS + 6) * (nodes + 4), sizeof(Choice))
-        s.picks = <Pick*>self.scratch("picks", nodes, sizeof(Pick))
-        s.node_counts = <int32_t*>self.scratch("node_counts", nodes, 4)
-        s.node_scores = <int32_t*>self.scratch("node_scores", nodes, 4)
-        s.tallies = <int32_t*>self.scratch("tallies", nodes, 4)
-        s.sums = <int64_t*>self.scratch("prefix_sums", nodes, 8)
-        s.node_costs = <double*>self.scratch("node_costs", nodes, 8)
+        s.views.totals = <int128_t*>self.scratch("totals", TOTALS * s.resources, 16)
+        s.preemption.potential = <int64_t*>self.scratch("potential", s.resources * nodes, 8)
+        s.scratch.choices = <Choice*>self.scratch(
+            "choices", (MAX_NESTING + MAX_LEVELS + 6) * (nodes + 4), sizeof(Choice)
+        )
+        s.scratch.picks = <Pick*>self.scratch("picks", nodes, sizeof(Pick))
+        s.scratch.node_counts = <int32_t*>self.scratch("node_counts", nodes, 4)
+        s.scratch.node_scores = <int32_t*>self.scratch("node_scores", nodes, 4)
+        s.scratch.tallies = <int32_t*>self.scratch("tallies", nodes, 4)
+        s.scratch.sums = <int64_t*>self.scratch("prefix_sums", nodes, 8)
+        s.preemption.node_costs = <double*>self.scratch("node_costs", nodes, 8)
         return 0
 
     cdef int bind_cycle_scratch(self, Py_ssize_t pods, Py_ssize_t gangs, Py_ssize_t queues) except -1:
         cdef State* s = &self.s
-        s.trail = <Move*>self.scratch("trail", 4 * pods, sizeof(Move))
-        s.pod_list = <int32_t*>self.scratch("pod_list", 2 * pods, 4)
-        s.units = <Unit*>self.scratch("units", pods, sizeof(Unit))
-        s.victims = <Unit*>self.scratch("victims", pods, sizeof(Unit))
-        s.leaving = <int32_t*>self.scratch("leaving", pods, 4)
-        s.evictions = <Eviction*>self.scratch("evictions", pods, sizeof(Eviction))
-        s.links = <int32_t*>self.scratch("links", gangs, 4)
-        s.tried = <int32_t*>self.scratch("tried", gangs, 4)
-        s.reservers = <int32_t*>self.scratch("reservers", gangs, 4)
-        s.lanes = <Lane*>self.scratch("lanes", queues + 2, sizeof(Lane))
-        s.lane_heaps = <int32_t*>self.scratch("lane_heaps", queues + 2, 4)
+        s.turn.undo_log = <Move*>self.scratch("undo_log", 4 * pods, sizeof(Move))
+        s.scratch.pod_list = <int32_t*>self.scratch("pod_list", 2 * pods, 4)
+        s.preemption.groups = <VictimGroup*>self.scratch("groups", pods, sizeof(VictimGroup))
+        s.preemption.victims = <VictimGroup*>self.scratch("victims", pods, sizeof(VictimGroup))
+        s.preemption.leaving = <int32_t*>self.scratch("leaving", pods, 4)
+        s.preemption.evictions = <Eviction*>self.scratch("evictions", pods, sizeof(Eviction))
+        s.order.links = <int32_t*>self.scratch("links", gangs, 4)
+        s.order.tried = <int32_t*>self.scratch("tried", gangs, 4)
+        s.preemption.reservers = <int32_t*>self.scratch("reservers", gangs, 4)
+        s.order.cursors = <QueueCursor*>self.scratch("cursors", queues + 2, sizeof(QueueCursor))
+        s.order.heaps = <int32_t*>self.scratch("heaps", queues + 2, 4)
         return 0
 
     def bind(self, arrays):
@@ -129,7 +133,7 @@ cdef class Workspace:
             self.s.resources, self.s.stride = resources, stride
             self.bind_node_scratch()
             for i in range(VIEWS):
-                self.s.views[i].used = 0
+                self.s.views.slots[i].used = 0
         self.bind_cycle_scratch(len(arrays.pods.rows), len(arrays.gangs.rows), len(arrays.queues.rows))
 
     def set_trees(self, trees, nodes):
@@ -152,6 +156,6 @@ cdef class Workspace:
             tree.parent, tree.first_child = <int32_t*>address(each.parent), <int32_t*>address(each.first_child)
             tree.order, tree.position = <int32_t*>address(each.order), <int32_t*>address(each.position)
         for i in range(VIEWS):
-            self.s.views[i].used, self.s.views[i].count = 0, counts + <Py_ssize_t>i * domains
-            self.s.views[i].brief = briefs + <Py_ssize_t>i * inner
-        self.s.narrowed = counts + VIEWS * domains
+            self.s.views.slots[i].used, self.s.views.slots[i].count = 0, counts + <Py_ssize_t>i * domains
+            self.s.views.slots[i].brief = briefs + <Py_ssize_t>i * inner
+        self.s.scratch.narrowed = counts + VIEWS * domains

@@ -58,10 +58,10 @@ def _may_be_fenced(row: Row) -> bool:
 
 def unused(rows: Sequence[Row], gpu: str) -> Sequence[Row]:
     """The engine's rows for a cluster on which nothing runs."""
-    return Projector(gpu).change([row for row in rows if type(row) not in (Pod, Gang, Claim)], (), {})[0]
+    return DeviceResolver(gpu).change([row for row in rows if type(row) not in (Pod, Gang, Claim)], (), {})[0]
 
 
-class Projector:
+class DeviceResolver:
     def __init__(self, gpu: str) -> None:
         self._gpu = gpu
         self._clear()
@@ -81,7 +81,7 @@ class Projector:
         """The objects that it knows, of which the engine may not."""
         return self._catalog.objects.keys()
 
-    def copy(self) -> "Projector":
+    def copy(self) -> "DeviceResolver":
         twin = copy.copy(self)
         twin._catalog, twin._watched = self._catalog.copy(), dict(self._watched)
         twin._watchers = {topic: set(keys) for topic, keys in self._watchers.items()}

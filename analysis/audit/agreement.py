@@ -24,7 +24,7 @@ def check_agreement(survey: Survey) -> Iterator[Finding]:
 
 def _disagreements(survey: Survey, tiers: Layout) -> Iterator[Finding]:
     known = {level for layout in survey.by_labels for level in layout.levels}
-    others = survey.engine.state.cluster.nodes.label_keys.intersection(tiers.levels) - known
+    others = survey.engine.cache.cluster.nodes.label_keys.intersection(tiers.levels) - known
     layouts = [*survey.by_labels, *(survey.labelled((key,), list(survey.nodes)) for key in sorted(others))]
     for tier in reversed(range(len(tiers.levels))):
         for layout in layouts:

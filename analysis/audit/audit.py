@@ -38,11 +38,11 @@ def audit(fork: Engine, inventory: Inventory | None, earlier: Engine | None, ign
         *check_hypernodes(survey),
         *check_agreement(survey),
         *check_hardware(survey),
-        *check_gangs(fork.state),
+        *check_gangs(fork.cache),
     ]
     if not survey.nodes:
         notes.append("the input has no nodes")
-    elif fork.state.cluster.tiers.fault:
+    elif fork.cache.cluster.tiers.fault:
         notes.append("the HyperNodes form no tree, so they were compared with nothing else")
     elif not survey.layouts:
         notes.append("no topology was found to check; list its node labels under `levels` in the config")

@@ -65,8 +65,8 @@ def _rehomed(now: Layout, before: Layout, nodes: list[str]) -> Iterator[Differen
         )
         existing, former = set(new.values()), set(old.values())
         for home, names in grouped(nodes, old.get).items():
-            heirs = Counter(each for each in map(new.get, names) if each and each not in former)
-            heir = home if home in existing else max(heirs, key=heirs.__getitem__, default=home)
+            adopters = Counter(each for each in map(new.get, names) if each and each not in former)
+            heir = home if home in existing else max(adopters, key=adopters.__getitem__, default=home)
             yield from (
                 Difference(name, f"HyperNode at {level}", home, new.get(name))
                 for name in names

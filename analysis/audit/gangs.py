@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.gangs.flavors import flavors_of_running
-from ...engine.gangs.info import Loaded, Summary
+from ...engine.gangs.info import GangInfo, GangStatus
 from ...engine.gangs.members import Member
 from ...engine.gangs.structure import Part
 from ...engine.model.rows import short_kind
@@ -16,16 +16,21 @@ from ..partition import Partition
 from .findings import Finding, grouped
 
 
-def check_gangs(state: State) -> Iterator[Finding]:
+def check_gangs(cache: Cache) -> Iterator[Finding]:
     partitions: dict[tuple[int, int], Partition] = {}
-    for _, loaded in sorted(state.loader.loaded.items()):
-        summary = loaded.summary
-        if not summary or summary.row.finished or not summary.parts or not (root := summary.parts[0][0]).held():
+    for _, info in sorted(cache.loader.loaded.items()):
+        gang_status = info.gang_status
+        if (
+            not gang_status
+            or gang_status.row.finished
+            or not gang_status.parts
+            or not (root := gang_status.parts[0][0]).held()
+        ):
             continue
-        subject = f"{short_kind(summary.row.kind)} {summary.row.namespace}/{summary.row.name}"
-        for message in dict.fromkeys(_broken_levels(state, loaded, summary, partitions)):
+        subject = f"{short_kind(gang_status.row.kind)} {gang_status.row.namespace}/{gang_status.row.name}"
+        for message in dict.fromkeys(_broken_levels(cache, info, gang_status, partitions)):
             yield Finding("broken-level", subject, message)
-        if not summary.row.independent and not root.is_met(Part.held):
+        if not gang_status.row.independent and not root.is_met(Part.held):
             yield Finding("under-minimum", subject, _shortfall(root))
 
 
@@ -38,46 +43,48 @@ def _shortfall(root: Part) -> str:
     return "too few of its groups run all the pods that they need"
 
 
-def _promises(summary: Summary) -> Iterator[tuple[str, Named, Part, list[Member]]]:
+def _promises(gang_status: GangStatus) -> Iterator[tuple[str, Named, Part, list[Member]]]:
     """Each set of pods that must share a domain: its title, the level, and the part that it belongs to."""
-    for part, parent in summary.parts:
+    for part, parent in gang_status.parts:
         members = [member for leaf, _ in part.walk() for member in leaf.members if member.node]
         if part.locality and part.locality.required:
             title = f"pods of pod set {part.name}" if part.name and parent >= 0 else "pods"
             yield title, Named(part.locality.tree, part.locality.required, True), part, members
         for layer in part.slices:
-            assert part.crew and part.crew.locality
+            assert part.pod_set and part.pod_set.locality
             # Pods that state no index were ranked here, and may have been ranked otherwise when they were placed.
             slices = {each: each.ranks[0] // layer.size for each in members if each.pod and each.pod.index is not None}
             for number, run in grouped(slices, slices.get).items():
                 title = f"ranks {number * layer.size} to {(number + 1) * layer.size - 1} of pod set {part.name}"
-                yield title, Named(part.crew.locality.tree, layer.level, True), part, run
+                yield title, Named(part.pod_set.locality.tree, layer.level, True), part, run
 
 
 def _broken_levels(
-    state: State, loaded: Loaded, summary: Summary, partitions: dict[tuple[int, int], Partition]
+    cache: Cache, info: GangInfo, gang_status: GangStatus, partitions: dict[tuple[int, int], Partition]
 ) -> Iterator[str]:
-    nodes = state.cluster.nodes
-    for title, named, part, members in _promises(summary):
+    nodes = cache.cluster.nodes
+    for title, named, part, members in _promises(gang_status):
         slots = [nodes.slots[each.node] for each in members if each.node and nodes.exists(each.node)]
         if len(set(slots)) < 2:
             continue
-        levels = state.references.finder.resolve(Question(_topology_of(state, loaded, summary, part), (named,)))
+        levels = cache.references.finder.resolve(Question(_topology_of(cache, info, gang_status, part), (named,)))
         if not isinstance(levels, Levels):
             yield f"its required level cannot be checked: {levels.message}"
             continue
         key = levels.tree, levels.numbers[0]
-        level = partitions[key] = partitions.get(key) or Partition(state.cluster.trees[key[0]], key[1])
+        level = partitions[key] = partitions.get(key) or Partition(cache.cluster.trees[key[0]], key[1])
         domains = dict(zip(level.of_node[slots].tolist(), slots, strict=True))
         if len(domains) > 1:
             paths = {level.path(each) if level.placed[slot] else "none" for each, slot in domains.items()}
             yield f"its {title} must share one {level_title(named.level)}, and are in {some(sorted(paths))}"
 
 
-def _topology_of(state: State, loaded: Loaded, summary: Summary, part: Part) -> tuple[str, ...] | None:
+def _topology_of(cache: Cache, info: GangInfo, gang_status: GangStatus, part: Part) -> tuple[str, ...] | None:
     """That of the flavor in which the part runs."""
-    crew, node = next((leaf.crew, each.node) for leaf, _ in part.walk() for each in leaf.members if each.node)
-    assert crew
-    labels = partial(state.references.nodes.ask, node, set())
-    offers = flavors_of_running(summary.admission, summary.row, crew.name, loaded.flavors.get(crew.name, ()), labels)
+    pod_set, node = next((leaf.pod_set, each.node) for leaf, _ in part.walk() for each in leaf.members if each.node)
+    assert pod_set
+    labels = partial(cache.references.nodes.ask, node, set())
+    offers = flavors_of_running(
+        gang_status.admission, gang_status.row, pod_set.name, info.flavors.get(pod_set.name, ()), labels
+    )
     return next((offer.levels for offer in offers if offer and offer.levels), None)

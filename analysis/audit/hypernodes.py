@@ -51,7 +51,7 @@ def _finding(row: Domain, message: str) -> Finding:
 
 def _holders(survey: Survey, domains: dict[str, Domain]) -> dict[str, list[str]]:
     """For each node, the domains that select it themselves."""
-    nodes, holders = survey.engine.state.cluster.nodes, dict[str, list[str]]()
+    nodes, holders = survey.engine.cache.cluster.nodes, dict[str, list[str]]()
     for row in domains.values():
         for slot in members_of(row, nodes, {}).tolist():
             if slot not in nodes.absent:

@@ -66,7 +66,7 @@ def _facts(survey: Survey) -> dict[str, tuple[str, _Fact]]:
     def tier(layout: Layout, depth: int) -> tuple[str, _Fact]:
         return f"HyperNode at {layout.levels[depth]}", lambda name: (path := layout.paths.get(name)) and path[depth]
 
-    keys = sorted(survey.engine.state.cluster.nodes.label_keys)
+    keys = sorted(survey.engine.cache.cluster.nodes.label_keys)
     titled = grouped(keys, lambda key: _plain(level_title(key)))
     facts = {title: label(found[0]) for title, found in titled.items() if len(found) == 1}
     if tiers := survey.by_tiers:

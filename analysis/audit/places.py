@@ -13,8 +13,8 @@ from .survey import Layout, Survey
 
 def place_table(engine: Engine, tree: str | None) -> pa.Table:
     survey = Survey(engine)
-    layout, slots = _chosen(survey, tree), engine.state.cluster.nodes.slots
-    free = engine.state.arrays.free[records.GPU].tolist()
+    layout, slots = _chosen(survey, tree), engine.cache.cluster.nodes.slots
+    free = engine.cache.arrays.free[records.GPU].tolist()
     lines = []
     for name in sorted(layout.paths, key=lambda name: [(each is None, each) for each in layout.paths[name]]):
         domains = dict(zip(layout.levels, layout.paths[name], strict=True))
@@ -25,7 +25,7 @@ def place_table(engine: Engine, tree: str | None) -> pa.Table:
 
 def _chosen(survey: Survey, tree: str | None) -> Layout:
     labels = next((each for each in survey.by_labels if set(each.levels) != {HOSTNAME}), None)
-    fault = survey.engine.state.cluster.tiers.fault
+    fault = survey.engine.cache.cluster.tiers.fault
     if tree == "hypernodes" or (tree is None and not labels and (survey.by_tiers or fault)):
         if not survey.by_tiers:
             raise InputError(f"the HyperNodes form no tree: {fault.message}" if fault else "there is no HyperNode")

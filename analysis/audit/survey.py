@@ -28,7 +28,7 @@ class Layout(NamedTuple):
 class Survey:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        nodes, installed = engine.state.cluster.nodes, engine.state.arrays.allocatable[records.GPU].tolist()
+        nodes, installed = engine.cache.cluster.nodes, engine.cache.arrays.allocatable[records.GPU].tolist()
         self.nodes: dict[str, Node] = {
             name: nodes.rows[slot] for name, slot in sorted(nodes.slots.items()) if slot not in nodes.absent
         }
@@ -45,7 +45,7 @@ class Survey:
     def _by_labels(self) -> list[Layout]:
         configured, members = self.engine.config.levels, dict[tuple[str, ...], set[str]]()
         if configured or not self.topologies:
-            levels = self.engine.state.references.finder.default_levels()
+            levels = self.engine.cache.references.finder.default_levels()
             members |= {levels: self._carrying(levels)} if levels else {}
         for row in self.topologies:
             flavors = [each for each in self.engine.store.all(Flavor) if each.topology == id_of(row)[1]]
@@ -67,7 +67,7 @@ class Survey:
         return {name for name, node in self.nodes.items() if not telling.isdisjoint(node.labels)}
 
     def _by_tiers(self) -> Layout | None:
-        cluster = self.engine.state.cluster
+        cluster = self.engine.cache.cluster
         if not cluster.tiers.levels:
             return None
         columns = [(each.codes.tolist(), [*each.values, None]) for each in cluster.tiers.levels]

@@ -16,10 +16,10 @@ _ROUNDS = 64
 def make_room(movables: Movables, root: Id) -> Proposal | None:
     """Null if the gang needs no moves, or if none were found that let it start."""
     box = movables.box
-    loaded = box.loaded(root)
-    if not loaded.summary or loaded.summary.verdict or box.copy().starts(root):
+    info = box.info(root)
+    if not info.gang_status or info.gang_status.blocked_by or box.copy().starts(root):
         return None
-    options = range(len(loaded.summary.options.options))
+    options = range(len(info.gang_status.options.options))
     found = [each for option in options if (each := _room_in_flavor(movables, root, option))]
     return min(found, key=lambda each: _cost(movables, list(each.targets)), default=None)
 
@@ -53,7 +53,7 @@ def _room_in_flavor(movables: Movables, root: Id, option: int) -> Proposal | Non
 def _victims(box: Sandbox, root: Id, option: int, allowed: np.ndarray) -> list[int]:
     """Whom the gang would evict if it outranked the allowed pods, and only those."""
     trial = box.copy()
-    index = trial.loaded(root).index
+    index = trial.info(root).index
     trial.keep_option(index, option)
     if trial.turn([index]).outcomes["reason"].tolist() == [records.QUOTA]:
         return []  # moved pods keep their quota
@@ -103,7 +103,7 @@ def _confirmed(movables: Movables, root: Id, targets: dict[int, str]) -> Proposa
     trial = box.copy()
     pods = {box.pod_id(index): movables.row(index) for index in targets}
     trial.put(moved(pods, {box.pod_id(index): node for index, node in targets.items()}))
-    placed = trial.turn([trial.loaded(root).index]).bindings.table.num_rows
+    placed = trial.turn([trial.info(root).index]).bindings.table.num_rows
     if not placed:
         return None
     name = f"{root[0]}/{name_in(root[1])}"

@@ -21,7 +21,7 @@ def defrag_table(fork: Engine, gang: str | None, level: str | None, now: float |
     box = Sandbox(fork, now)
     movables = Movables(box)
     if gang is None:
-        proposals = empty_domains(movables, partition_named(box.state, level))
+        proposals = empty_domains(movables, partition_named(box.cache, level))
     elif box.waits(root := box.find(gang)):
         proposals = [found] if (found := make_room(movables, root)) else []
     else:

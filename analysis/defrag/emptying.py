@@ -42,12 +42,12 @@ def empty_domains(movables: Movables, level: Partition) -> list[Proposal]:
 def _using_gpus(movables: Movables) -> Array:
     box = movables.box
     using = movables.gpus > 0
-    for loaded in {
+    for info in {
         each.id: each for pod in box.engine.store.pods.values() if pod.shape.cards and (each := box.family_of(pod))
     }.values():
-        if loaded.pod_count == 1:
-            using[loaded.first_pod] = True
-        using[[index for index, _, member in records_of(loaded) if member.shape.cards]] = True
+        if info.pod_count == 1:
+            using[info.first_pod] = True
+        using[[index for index, _, member in records_of(info) if member.shape.cards]] = True
     result: Array = using & (box.pods["state"] >= records.BOUND)
     return result
 
@@ -57,7 +57,7 @@ class _Work:
         self.proposals: dict[int, Proposal] = {}
         self._movables, self._level = movables, level
         self._base, self._box = movables.box, movables.box.copy()
-        self._ready = self._base.state.cluster.nodes.ready
+        self._ready = self._base.cache.cluster.nodes.ready
         using = np.flatnonzero(_using_gpus(movables))
         self._using = using[self._ready[self._base.pods["node"][using]]]
         self._homes = level.of_node[self._base.pods["node"][self._using]]
@@ -160,5 +160,5 @@ class _Work:
             target = targets[id_of(pod)]
             if target != pod.node or movables.whole[index]:
                 self.proposals[self._moved.setdefault(index, reasons[index])].targets[index] = target
-                self._filled.add(int(level.of_node[self._base.state.cluster.nodes.slots[target]]))
+                self._filled.add(int(level.of_node[self._base.cache.cluster.nodes.slots[target]]))
         return []

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...engine.gangs.flavors import Picked, flavors_of_running
-from ...engine.gangs.info import Loaded
+from ...engine.gangs.info import GangInfo
 from ...engine.gangs.structure import Part
 from ...engine.model.rows import Pod
 from ...engine.storage.arrays import Array
@@ -100,7 +100,7 @@ class Movables:
         return found
 
 
-def _runs(loaded: Loaded, *, given: Iterable[Id] = (), without: Iterable[Id] = ()) -> bool:
+def _runs(info: GangInfo, *, given: Iterable[Id] = (), without: Iterable[Id] = ()) -> bool:
     """Whether a gang has its minimum, given some more pods and without others."""
     more, less = set(given), set(without)
 
@@ -108,8 +108,8 @@ def _runs(loaded: Loaded, *, given: Iterable[Id] = (), without: Iterable[Id] = (
         pods = [id_of(member.pod) for leaf, _ in part.walk() for member in leaf.members if member.pod]
         return part.held() + len(more.intersection(pods)) - len(less.intersection(pods))
 
-    assert loaded.summary
-    return loaded.summary.parts[0][0].is_met(count)
+    assert info.gang_status
+    return info.gang_status.parts[0][0].is_met(count)
 
 
 def relocate(box: Sandbox, pods: Pods, *, first: Id | None = None, closed: Array | None = None) -> dict[Id, str]:
@@ -120,23 +120,23 @@ def relocate(box: Sandbox, pods: Pods, *, first: Id | None = None, closed: Array
     flavors = _flavors_in_use(box, pods)
     box.put(replace(pod, node=None, devices=()) for pod in pods.values())
     if first:
-        box.turn([box.loaded(first).index])
+        box.turn([box.info(first).index])
     families = {each.id: each for each in map(box.family_of, pods.values())}
     ready = [each for each in families.values() if _confine(box, each, pods, flavors.get(each.id, {}))]
     sizes = box.arrays.requests.rows[["gpus", "cpu", "memory"]]
     ready.sort(key=lambda each: sizes[box.pods["request"][each.first_pod]].item(), reverse=True)
     blockade = 0 if closed is None else closed * _FULL
-    room = box.arrays.free[records.PODS, : len(box.state.cluster.nodes)]
+    room = box.arrays.free[records.PODS, : len(box.cache.cluster.nodes)]
     room -= blockade
     box.turn([each.index for each in ready])
     room += blockade
     targets, gangs = {}, box.arrays.gangs.rows
-    for loaded in ready:
-        assert loaded.summary
-        gang = gangs[loaded.index]
-        gang["option"] += gang["first_option"] - loaded.summary.options.first
-        gang["first_option"], gang["options"] = loaded.summary.options.first, len(loaded.summary.options.options)
-        for index, _, member in records_of(loaded):
+    for info in ready:
+        assert info.gang_status
+        gang = gangs[info.index]
+        gang["option"] += gang["first_option"] - info.gang_status.options.first
+        gang["first_option"], gang["options"] = info.gang_status.options.first, len(info.gang_status.options.options)
+        for index, _, member in records_of(info):
             if member.pod and id_of(member.pod) in pods and box.pods["state"][index] == records.ASSUMED:
                 targets[id_of(member.pod)] = box.arrays.node_names[box.pods["node"][index]]
     box.put(moved(pods, targets) if len(targets) == len(pods) else pods.values())
@@ -149,38 +149,38 @@ def moved(pods: Pods, targets: dict[Id, str]) -> list[Pod]:
 
 def _flavors_in_use(box: Sandbox, pods: Pods) -> dict[Id, dict[str, Picked]]:
     found: dict[Id, dict[str, Picked]] = {}
-    for loaded in {each.id: each for each in map(box.family_of, pods.values())}.values():
-        summary = loaded.summary
-        for pod_set, member in loaded.members if summary and summary.admission.groups else ():
-            assert summary
-            if member.node and pod_set not in found.setdefault(loaded.id, {}):
-                labels = partial(box.state.references.nodes.ask, member.node, set())
-                remembered = loaded.flavors.get(pod_set, ())
-                found[loaded.id][pod_set] = flavors_of_running(
-                    summary.admission, summary.row, pod_set, remembered, labels
+    for info in {each.id: each for each in map(box.family_of, pods.values())}.values():
+        gang_status = info.gang_status
+        for pod_set, member in info.members if gang_status and gang_status.admission.groups else ():
+            assert gang_status
+            if member.node and pod_set not in found.setdefault(info.id, {}):
+                labels = partial(box.cache.references.nodes.ask, member.node, set())
+                remembered = info.flavors.get(pod_set, ())
+                found[info.id][pod_set] = flavors_of_running(
+                    gang_status.admission, gang_status.row, pod_set, remembered, labels
                 )
     return found
 
 
-def _confine(box: Sandbox, loaded: Loaded, pods: Pods, flavors: dict[str, Picked]) -> bool:
+def _confine(box: Sandbox, info: GangInfo, pods: Pods, flavors: dict[str, Picked]) -> bool:
     """Let a gang's next turn place only the moving pods, in the flavors that they had. False if it cannot."""
-    summary = loaded.summary
-    if not summary or summary.verdict or not _runs(loaded, given=pods.keys() & map(id_of, loaded.pods)):
+    gang_status = info.gang_status
+    if not gang_status or gang_status.blocked_by or not _runs(info, given=pods.keys() & map(id_of, info.pods)):
         return False
-    gang = box.arrays.gangs.rows[loaded.index]
+    gang = box.arrays.gangs.rows[info.index]
     if gang["blocked"] or gang["promised"]:
         return False
-    for number, option in enumerate(summary.options.options):
+    for number, option in enumerate(gang_status.options.options):
         pairs = (
             pair
-            for name, picked in zip(summary.pod_sets, option.picked, strict=True)
+            for name, picked in zip(gang_status.pod_sets, option.picked, strict=True)
             for pair in zip(picked, flavors.get(name, picked), strict=True)
         )
         if all(new is None or new == old for new, old in pairs):
-            box.keep_option(loaded.index, number)
+            box.keep_option(info.index, number)
             box.drop(
                 index
-                for index, _, member in records_of(loaded)
+                for index, _, member in records_of(info)
                 if member.state == records.WAITING and not (member.pod and id_of(member.pod) in pods)
             )
             return True

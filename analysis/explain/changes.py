@@ -42,9 +42,9 @@ class Case:
 
     def starts_with(self, *remedies: Remedy) -> bool:
         trial = edited(self.box, list(remedies))
-        if self.root not in trial.state.loader.loaded or not trial.waits(self.root):
+        if self.root not in trial.cache.loader.loaded or not trial.waits(self.root):
             return False
-        snapshot = trial.turn([trial.loaded(self.root).index], preempt=trial.engine.config.preemption)
+        snapshot = trial.turn([trial.info(self.root).index], preempt=trial.engine.config.preemption)
         return bool(snapshot.bindings.table.num_rows or snapshot.nominations.table.num_rows)
 
     def first_that_works(self, remedies: Iterator[Remedy]) -> list[Remedy]:
@@ -56,11 +56,16 @@ def _wider_levels(case: Case) -> list[Remedy]:
 
 
 def _widenings(case: Case) -> Iterator[Remedy]:
-    summary, cluster = case.box.loaded(case.root).summary, case.box.state.cluster
-    assert summary
-    stated = [each for part, _ in summary.parts for each in (part.locality, part.crew and part.crew.locality) if each]
+    gang_status, cluster = case.box.info(case.root).gang_status, case.box.cache.cluster
+    assert gang_status
+    stated = [
+        each
+        for part, _ in gang_status.parts
+        for each in (part.locality, part.pod_set and part.pod_set.locality)
+        if each
+    ]
     named = dict.fromkeys((level, each.tree) for each in stated for level in _required(each))
-    trees = dict.fromkeys(option.tree for option in summary.options.options)
+    trees = dict.fromkeys(option.tree for option in gang_status.options.options)
     labels = max(([each.name for each in cluster.trees[tree].levels] for tree in trees), key=len)
     ladders = []
     for level, tree in named:
@@ -97,25 +102,25 @@ def _widened(old: str, new: str | None, locality: Locality) -> Locality:
 
 def _fewer_pods(case: Case) -> list[Remedy]:
     """Off the pod set with most pods waiting."""
-    loaded = case.box.loaded(case.root)
-    assert loaded.summary
-    top, record = loaded.summary.parts[0][0], case.box.arrays.parts.rows[loaded.first_part]
-    crews = {id(part.crew): part.crew for part, _ in loaded.summary.parts if part.crew and part.shape}
-    if not crews or record["have"] >= top.least():
+    info = case.box.info(case.root)
+    assert info.gang_status
+    top, record = info.gang_status.parts[0][0], case.box.arrays.parts.rows[info.first_part]
+    pod_sets = {id(part.pod_set): part.pod_set for part, _ in info.gang_status.parts if part.pod_set and part.shape}
+    if not pod_sets or record["have"] >= top.least():
         return []
     waiting = {
-        key: sum(len(each.ranks) for each in crew.members if each.state == records.WAITING)
-        for key, crew in crews.items()
+        key: sum(len(each.ranks) for each in pod_set.members if each.state == records.WAITING)
+        for key, pod_set in pod_sets.items()
     }
-    crew = crews[max(waiting, key=waiting.__getitem__)]
-    size = sum(len(member.ranks) for member in crew.members)
-    slices = crew.locality.slices if crew.locality else ()
-    step = int(np.lcm(crew.template.step if crew.template else 1, slices[0].size if slices else 1))
-    sizes = [left for left in range(step, size, step) if size - left < waiting[id(crew)]][::-1]
+    pod_set = pod_sets[max(waiting, key=waiting.__getitem__)]
+    size = sum(len(member.ranks) for member in pod_set.members)
+    slices = pod_set.locality.slices if pod_set.locality else ()
+    step = int(np.lcm(pod_set.template.step if pod_set.template else 1, slices[0].size if slices else 1))
+    sizes = [left for left in range(step, size, step) if size - left < waiting[id(pod_set)]][::-1]
 
     def remedy(rung: int) -> Remedy:
-        left, where = sizes[rung - 1], f" in pod set {crew.name}" if len(crews) > 1 else ""
-        edit = edits.shrunk(case.root, crew, top.size(), size - left)
+        left, where = sizes[rung - 1], f" in pod set {pod_set.name}" if len(pod_sets) > 1 else ""
+        edit = edits.shrunk(case.root, pod_set, top.size(), size - left)
         return Remedy("pods", f"ask for {counted(left, 'pod')}{where} instead of {size}", edit)
 
     if not sizes or not case.starts_with(remedy(len(sizes))):
@@ -127,14 +132,14 @@ def _fewer_pods(case: Case) -> list[Remedy]:
 
 
 def _fewer_rules(case: Case) -> list[Remedy]:
-    present = case.box.state.cluster.nodes.present
+    present = case.box.cache.cluster.nodes.present
     steps = [step for funnel in case.funnels for step in funnel.steps if not step.nodes[present].all()]
     remedies = list({step.remedy.text: step.remedy for step in steps if step.remedy}.values())[:_MOST_RULES]
     for name, title in _POD_RULES.items():
         if any(getattr(funnel.part.shape, name) for funnel in case.funnels):
             remedies.append(Remedy("rule", f"drop its {title}", edits.of_shapes(case.root, partial(_without, name))))
-    summary = case.box.loaded(case.root).summary
-    if summary and summary.row.anti_affinity:
+    gang_status = case.box.info(case.root).gang_status
+    if gang_status and gang_status.row.anti_affinity:
         remedies.append(edits.without_gang_rules(case.root))
     return [each for each in remedies if case.starts_with(each)]
 
@@ -145,23 +150,23 @@ def _without(name: str, shape: Shape) -> Shape:
 
 def _pods_ending(case: Case) -> list[Remedy]:
     """Pods that are leaving come first, then those that run, then whole gangs that have only been planned."""
-    box, loaded = case.box, case.box.loaded(case.root)
-    assert loaded.summary
+    box, info = case.box, case.box.info(case.root)
+    assert info.gang_status
     states = box.pods["state"]
     ranks = np.select([states == records.BOUND, (states > records.BOUND) & (states < records.RESERVED)], [0, 1], -1)
     leaving = np.flatnonzero(states == records.LEAVING).tolist()
     gpus, found = box.arrays.requests.rows["gpus"][box.pods["request"]], []
-    for option in range(min(_MOST_FLAVORS, len(loaded.summary.options.options))):
+    for option in range(min(_MOST_FLAVORS, len(info.gang_status.options.options))):
         trial = box.copy()
         trial.drop(leaving)
         trial.pods["flags"] &= ~records.PROTECTED
         trial.pods["budgets"] = -1
-        trial.keep_option(loaded.index, option)
-        if (victims := victims_among(trial, loaded.index, ranks)) or leaving:
+        trial.keep_option(info.index, option)
+        if (victims := victims_among(trial, info.index, ranks)) or leaving:
             found.append(victims)
     found.sort(key=lambda victims: (int(gpus[victims].sum()), len(victims)))
     # It need not wait for those that it may evict.
-    stubborn = (box.pods["priority"] >= box.arrays.gangs.rows["priority"][loaded.index]) | (
+    stubborn = (box.pods["priority"] >= box.arrays.gangs.rows["priority"][info.index]) | (
         box.pods["flags"] & records.PROTECTED != 0
     )
     for victims in found:
@@ -180,13 +185,13 @@ def _ending(box: Sandbox, victims: list[int]) -> Remedy:
     running = [index for index in victims if box.pods["state"][index] <= records.BOUND]
     pods = sorted(map(box.pod_id, running))
     planned = set(box.pods["gang"][sorted(set(victims).difference(running))].tolist())
-    gangs = sorted(root for root, each in box.state.loader.loaded.items() if each.index in planned) if planned else []
+    gangs = sorted(root for root, each in box.cache.loader.loaded.items() if each.index in planned) if planned else []
 
     def edit(trial: Sandbox) -> None:
         families = {each.id: each for pod in pods if (each := trial.family_of(trial.engine.store.pods[pod]))}
         ending = set(pods)
         trial.drop(i for each in families.values() for i, _, _ in records_of(each) if trial.pod_id(i) in ending)
-        trial.drop(index for root in gangs for index, _, _ in records_of(trial.loaded(root)))
+        trial.drop(index for root in gangs for index, _, _ in records_of(trial.info(root)))
 
     names = [[f"{space}/{name_in(name)}" for space, name in each] for each in (pods, gangs)]
     texts = [
@@ -217,11 +222,11 @@ def _more_nodes(case: Case) -> list[Remedy]:
     holds = np.where(best.level.of_node == best.domain, best.funnel.capacity, 0)
     if not holds.any():
         return []
-    slot, nodes = int(holds.argmax()), case.box.state.cluster.nodes
+    slot, nodes = int(holds.argmax()), case.box.cache.cluster.nodes
     model = nodes.rows[slot]
     finer = (Partition(best.tree, number) for number in range(best.level.number + 1, len(best.tree.levels) + 1))
     own = {HOSTNAME, *(each.name for each in finer if np.count_nonzero(each.of_node == each.of_node[slot]) == 1)}
-    home = case.box.state.cluster.tiers.home_of(slot)
+    home = case.box.cache.cluster.tiers.home_of(slot)
     where = "" if best.level.title in ("cluster", "node") else f" to {best.level.title} {best.level.path(best.domain)}"
 
     def remedy(amount: int) -> Remedy:
@@ -238,7 +243,7 @@ def _more_nodes(case: Case) -> list[Remedy]:
     def works(amount: int) -> bool:
         return case.starts_with(remedy(amount))
 
-    most = min(_MOST_NODES, int(case.box.arrays.parts.rows["waiting"][case.box.loaded(case.root).first_part]))
+    most = min(_MOST_NODES, int(case.box.arrays.parts.rows["waiting"][case.box.info(case.root).first_part]))
     guess = -((best.room - best.needed) // int(holds[slot]))
     amount = smallest(works, guess, most) if works(max(1, guess)) or works(most) else None
     return [remedy(amount)] if amount else []

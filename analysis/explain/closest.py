@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.gangs.info import Loaded
+from ...engine.gangs.info import GangInfo
 from ...engine.nodes.tree import Tree
 from ...engine.plan.messages import quantity
 from ...engine.plan.words import counted
@@ -41,31 +41,31 @@ class _Leaf(NamedTuple):
     waiting: int
 
 
-def closest_domains(box: Sandbox, loaded: Loaded, option: int, leaves: dict[int, Funnel]) -> list[Candidate]:
+def closest_domains(box: Sandbox, info: GangInfo, option: int, leaves: dict[int, Funnel]) -> list[Candidate]:
     """For each part of the gang that requires a level, or else for all of it in the whole cluster."""
-    summary, arrays = loaded.summary, box.arrays
-    if not summary or not leaves or not box.state.cluster.nodes.present.any():
+    gang_status, arrays = info.gang_status, box.arrays
+    if not gang_status or not leaves or not box.cache.cluster.nodes.present.any():
         return []
-    first = arrays.options.rows["first_fit"][summary.options.first + option]
-    fits = arrays.fits.rows[first : first + len(summary.parts)]
+    first = arrays.options.rows["first_fit"][gang_status.options.first + option]
+    fits = arrays.fits.rows[first : first + len(gang_status.parts)]
     levels = fits["required"]
     if box.engine.config.hold_preferred:
         levels = np.where(levels > 0, levels, fits["preferred"])
-    tree = box.state.cluster.trees[summary.options.options[option].tree]
-    ends = arrays.parts.rows["end"][loaded.first_part : loaded.first_part + len(levels)] - loaded.first_part
+    tree = box.cache.cluster.trees[gang_status.options.options[option].tree]
+    ends = arrays.parts.rows["end"][info.first_part : info.first_part + len(levels)] - info.first_part
     distinct: dict[object, int] = {}
     for place in np.flatnonzero(levels).tolist():
         if under := frozenset(id(leaves[each]) for each in range(place, ends[place]) if each in leaves):
             distinct.setdefault((levels[place], under), place)
     places = list(distinct.values())[:_MOST_PARTS] or [0]
-    return [each for place in places for each in _closest(box, loaded, tree, int(levels[place]), place, leaves)]
+    return [each for place in places for each in _closest(box, info, tree, int(levels[place]), place, leaves)]
 
 
-def _leaves_under(box: Sandbox, loaded: Loaded, top: int, funnels: dict[int, Funnel]) -> list[_Leaf]:
-    assert loaded.summary
-    parts, rows = loaded.summary.parts, box.arrays.parts.rows[loaded.first_part :]
+def _leaves_under(box: Sandbox, info: GangInfo, top: int, funnels: dict[int, Funnel]) -> list[_Leaf]:
+    assert info.gang_status
+    parts, rows = info.gang_status.parts, box.arrays.parts.rows[info.first_part :]
     forced, found = {top}, dict[int, _Leaf]()
-    for place in range(top, rows["end"][top] - loaded.first_part):
+    for place in range(top, rows["end"][top] - info.first_part):
         part, parent = parts[place]
         if parent in forced and parts[parent][0].min_parts is None:
             forced.add(place)
@@ -87,11 +87,11 @@ def _in_slices(tree: Tree, level: Partition, funnel: Funnel, counts: Array) -> A
 
 
 def _closest(
-    box: Sandbox, loaded: Loaded, tree: Tree, number: int, place: int, funnels: dict[int, Funnel]
+    box: Sandbox, info: GangInfo, tree: Tree, number: int, place: int, funnels: dict[int, Funnel]
 ) -> Iterator[Candidate]:
-    assert loaded.summary
-    part, record = loaded.summary.parts[place][0], box.arrays.parts.rows[loaded.first_part + place]
-    level, leaves = Partition(tree, number), _leaves_under(box, loaded, place, funnels)
+    assert info.gang_status
+    part, record = info.gang_status.parts[place][0], box.arrays.parts.rows[info.first_part + place]
+    level, leaves = Partition(tree, number), _leaves_under(box, info, place, funnels)
     needed = max(part.least() - int(record["have"]), sum(leaf.needed for leaf in leaves)) or part.step
     wanted, waiting = np.array([leaf[1:] for leaf in leaves]).T[:, :, None]
 
@@ -126,7 +126,7 @@ def _lacks(box: Sandbox, leaves: list[_Leaf], needed: int, free: Array) -> str:
     """Where it is open which pods make up the minimum, the least that any of them asks for is counted."""
     requests = [Counter(dict(with_pod(leaf.funnel.part.shape.requests))) for leaf in leaves if leaf.funnel.part.shape]
     rest, texts = needed - sum(leaf.needed for leaf in leaves), []
-    for index, name in enumerate(box.state.resources.names):
+    for index, name in enumerate(box.cache.resources.names):
         demand = sum(each[name] * leaf.needed for each, leaf in zip(requests, leaves, strict=True))
         short = demand + rest * min(each[name] for each in requests) - sum(free[index].tolist())
         if short > 0:

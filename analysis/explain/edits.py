@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...engine.gangs.members import Crew
+from ...engine.gangs.members import PodSetMembers
 from ...engine.model.rows import Gang, Key, Locality, Pod, PodSet, Row, Shape, source_key
 from ...engine.storage.store import Id
 from ...kernels import records
@@ -56,9 +56,9 @@ def of_gang(
         return gang(replace(row, pod_sets=tuple(map(pod_set, row.pod_sets))))
 
     def edit(box: Sandbox) -> None:
-        loaded, known = box.loaded(root), box.engine.store.gangs
-        rows: list[Row] = [whole(known[each]) for each in (*loaded.gangs, *loaded.templates) if each in known]
-        rows += [pod(replace(each, implied=each.implied and whole(each.implied))) for each in loaded.pods]
+        info, known = box.info(root), box.engine.store.gangs
+        rows: list[Row] = [whole(known[each]) for each in (*info.gangs, *info.templates) if each in known]
+        rows += [pod(replace(each, implied=each.implied and whole(each.implied))) for each in info.pods]
         box.put(rows)
 
     return edit
@@ -103,23 +103,25 @@ def without_queue(root: Id) -> Remedy:
     return Remedy("spec", "take it out of its queue", edit)
 
 
-def shrunk(root: Id, crew: Crew, size: int, by: int) -> Edit:
+def shrunk(root: Id, pod_set: PodSetMembers, size: int, by: int) -> Edit:
     """Takes `by` waiting pods off one pod set of a gang that has `size` pods in all."""
-    section, _, name = crew.name.rpartition("/")
-    left = sum(len(member.ranks) for member in crew.members) - by
-    waiting = [member.pod for member in crew.members if member.state == records.WAITING for _ in member.ranks]
+    subgroup, _, name = pod_set.name.rpartition("/")
+    left = sum(len(member.ranks) for member in pod_set.members) - by
+    waiting = [member.pod for member in pod_set.members if member.state == records.WAITING for _ in member.ranks]
     deleted: list[Key] = [source_key(pod) for pod in waiting[len(waiting) - by :] if pod]
 
-    def pod_set(row: PodSet) -> PodSet:
+    def smaller(row: PodSet) -> PodSet:
         minimum = None if row.minimum is None else min(row.minimum, left)
-        return replace(row, count=min(row.count, left + crew.discounted), minimum=minimum) if row.name == name else row
+        return (
+            replace(row, count=min(row.count, left + pod_set.discounted), minimum=minimum) if row.name == name else row
+        )
 
     def gang(row: Gang) -> Gang:
-        mine = not section or row.name == section
+        mine = not subgroup or row.name == subgroup
         return replace(
             row,
-            pod_sets=tuple(map(pod_set, row.pod_sets)) if mine else row.pod_sets,
-            minimum=row.minimum and min(row.minimum, left if section and mine else size - by),
+            pod_sets=tuple(map(smaller, row.pod_sets)) if mine else row.pod_sets,
+            minimum=row.minimum and min(row.minimum, left if subgroup and mine else size - by),
             set_minimums=tuple((key, min(count, left) if key == name else count) for key, count in row.set_minimums),
             minimum_resources=(),
         )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...engine.engine import Engine
 from ...engine.errors import InputError
 from ...engine.model.rows import Gang, Pod, Row
-from ...engine.model.status import Verdict
+from ...engine.model.status import Status
 from ...engine.plan import schemas
 from ...engine.plan.columns import table_of
 from ...engine.plan.gang_rows import gang_table
@@ -53,9 +53,9 @@ def explain(fork: Engine, name: str | None, given: list[Row], now: float | None)
     root = _only_gang(base, given) if name is None else base.find(name)
     if not base.waits(root):
         raise InputError(f"{name or name_in(root[1])}: it has no pod waiting")
-    after, index = base.copy(), base.loaded(root).index
+    after, index = base.copy(), base.info(root).index
     gangs, bindings, nominations, evictions = after.whole_cycle()
-    snapshot = take_snapshot(after.state, gangs, bindings, nominations, evictions, fork.now)
+    snapshot = take_snapshot(after.cache, gangs, bindings, nominations, evictions, fork.now)
     place = snapshot.gangs.tolist().index(index)
     gang = gang_table(snapshot).slice(place, 1)
     [row] = gang.to_pylist()
@@ -73,10 +73,10 @@ def explain(fork: Engine, name: str | None, given: list[Row], now: float | None)
 
 def _only_gang(box: Sandbox, given: list[Row]) -> Id:
     gangs = {id_of(row) for row in given if type(row) is Gang}
-    pods = {box.state.loader.root_of_pod(id_of(row)) for row in given if type(row) is Pod}
-    loaded = box.state.loader.loaded
+    pods = {box.cache.loader.root_of_pod(id_of(row)) for row in given if type(row) is Pod}
+    info = box.cache.loader.loaded
     roots = [
-        root for root, each in loaded.items() if (root in pods or gangs.intersection(each.gangs)) and box.waits(root)
+        root for root, each in info.items() if (root in pods or gangs.intersection(each.gangs)) and box.waits(root)
     ]
     if len(roots) != 1:
         raise InputError(f"gang: give a name, as the given objects hold {len(roots)} waiting gangs and not one")
@@ -94,25 +94,25 @@ def _at_its_turn(base: Sandbox, after: Sandbox, snapshot: Snapshot, place: int, 
     box.cycle(snapshot.gangs[: place + bool(outcome["placed"])])
     if outcome["reason"] != records.QUEUED and box.copy().starts(root):
         box = after
-    if box.arrays.gangs.rows["promised"][box.loaded(root).index] and not box.copy().starts(root):
+    if box.arrays.gangs.rows["promised"][box.info(root).index] and not box.copy().starts(root):
         box.starts(root)  # gives up its own reservation or void nomination, which would count as room in use
     return box
 
 
 def _passing(base: Sandbox, snapshot: Snapshot, place: int, root: Id) -> list[Remedy]:
     """What takes a `Queued` gang past the one that it waits behind."""
-    outcome, summary = snapshot.outcomes[place], snapshot.summaries[place]
+    outcome, gang_status = snapshot.outcomes[place], snapshot.gang_statuses[place]
     if outcome["reason"] != records.QUEUED:
         return []
     if not outcome["have"]:
-        queue = replace(base.state.queues.branches[summary.admission.queue].row, strict=False)
+        queue = replace(base.cache.queues.branches[gang_status.admission.queue].row, strict=False)
         return [Remedy("queue", f"let gangs pass each other in queue {queue.name}", lambda box: box.put([queue]))]
-    holder = next(each.id for each in base.state.loader.loaded.values() if each.index == outcome["subject"])
+    holder = next(each.id for each in base.cache.loader.loaded.values() if each.index == outcome["subject"])
     name = f"{holder[0]}/{name_in(holder[1])}"
 
     def withdraw(box: Sandbox) -> None:
-        box.drop(index for index, _, _ in records_of(box.loaded(holder)))
-        box.arrays.gangs.rows["promised"][box.loaded(holder).index] = 0
+        box.drop(index for index, _, _ in records_of(box.info(holder)))
+        box.arrays.gangs.rows["promised"][box.info(holder).index] = 0
 
     return [Remedy("queue", f"withdraw {name}, for which the room is reserved", withdraw, (name,))]
 
@@ -123,25 +123,23 @@ def _study(
     passing = _passing(base, snapshot, place, root)
     box = edited(_at_its_turn(base, after, snapshot, place, root), passing)
     obstacles = find_obstacles(box, root)
-    verdicts = obstacles.verdicts
+    statuses = obstacles.statuses
     if row["reason"]:
-        first = Verdict(row["reason"], row["message"])
-        verdicts = [first, *verdicts[bool(verdicts and verdicts[0].reason == first.reason) :]]
+        first = Status(row["reason"], row["message"])
+        statuses = [first, *statuses[bool(statuses and statuses[0].reason == first.reason) :]]
     admitted = edited(box, obstacles.gates + obstacles.quota)
-    loaded = admitted.loaded(root)
-    assert loaded.summary
-    outcomes, options = admitted.copy().turn([loaded.index]).outcomes, len(loaded.summary.options.options)
+    info = admitted.info(root)
+    assert info.gang_status
+    outcomes, options = admitted.copy().turn([info.index]).outcomes, len(info.gang_status.options.options)
     option = min(int(outcomes["option"][0]), options - 1) if len(outcomes) else 0
-    by_option = {
-        each: funnels(admitted, loaded, each) for each in sorted({option, *range(min(options, _MOST_OPTIONS))})
-    }
+    by_option = {each: funnels(admitted, info, each) for each in sorted({option, *range(min(options, _MOST_OPTIONS))})}
     distinct = {(each.part.name, each.flavor): each for found in by_option.values() for each in found.values()}
-    closest = closest_domains(admitted, loaded, option, by_option[option])
+    closest = closest_domains(admitted, info, option, by_option[option])
     found = _changes(Case(admitted, root, list(distinct.values()), closest), box, obstacles, bool(passing))
     changes = [_change_line(base, root, passing + steps, row["placed"]) for steps in found]
     domains = [(each.pod_set, each.level.name, each.level.path(each.domain), *each[4:9]) for each in closest]
     return [
-        table_of(schemas.OBSTACLES, verdicts),
+        table_of(schemas.OBSTACLES, statuses),
         table_of(schemas.FUNNEL, list(_funnel_lines(list(distinct.values())))),
         table_of(schemas.DOMAINS, domains),
         table_of(schemas.CHANGES, sorted(changes, key=lambda line: line[2] != "cycle")),
@@ -159,8 +157,8 @@ def _changes(case: Case, box: Sandbox, obstacles: Obstacles, passes: bool) -> It
     suffices = bool(before or passes) and case.starts_with()
     if suffices:
         yield before
-    summary = case.box.loaded(case.root).summary
-    if not summary or summary.verdict:
+    gang_status = case.box.info(case.root).gang_status
+    if not gang_status or gang_status.blocked_by:
         return
     within_quota = Case(edited(box, obstacles.gates), case.root, case.funnels, case.closest)
     for finder, saves_quota in FINDERS:
@@ -174,7 +172,7 @@ def _change_line(base: Sandbox, root: Id, steps: list[Remedy], placed: int) -> t
     """Asks a whole cycle too, in which other gangs might take the room first."""
     trial = edited(base, steps)
     gangs, _, _, evictions = trial.whole_cycle()
-    index = trial.loaded(root).index
+    index = trial.info(root).index
     outcome = trial.arrays.outcomes[index]
     survives = index in gangs and (outcome["placed"] > placed or outcome["nominated"])
     return (

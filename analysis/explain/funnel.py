@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...engine.gangs.info import Loaded
+from ...engine.gangs.info import GangInfo
 from ...engine.gangs.members import sites_of
 from ...engine.gangs.structure import Part
 from ...engine.model.rows import CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
@@ -40,20 +40,20 @@ class Step(NamedTuple):
 class Funnel:
     """For one leaf of a gang, under one choice of flavors."""
 
-    def __init__(self, box: Sandbox, loaded: Loaded, option: int, place: int) -> None:
-        summary, arrays = loaded.summary, box.arrays
-        assert summary
-        self.part: Part = summary.parts[place][0]
+    def __init__(self, box: Sandbox, info: GangInfo, option: int, place: int) -> None:
+        gang_status, arrays = info.gang_status, box.arrays
+        assert gang_status
+        self.part: Part = gang_status.parts[place][0]
         assert self.part.shape
-        assert self.part.crew
-        self._box, self._loaded, self._shape = box, loaded, self.part.shape
-        self._size = len(box.state.cluster.nodes)
-        picked = summary.options.options[option].picked[summary.pod_sets.index(self.part.crew.name)]
+        assert self.part.pod_set
+        self._box, self._info, self._shape = box, info, self.part.shape
+        self._size = len(box.cache.cluster.nodes)
+        picked = gang_status.options.options[option].picked[gang_status.pod_sets.index(self.part.pod_set.name)]
         self._offers: list[Offer] = [each for each in picked if each]
-        self._queue_nodes = summary.admission.nodes
-        self._sites = sites_of(summary.row, self.part.crew)
+        self._queue_nodes = gang_status.admission.nodes
+        self._sites = sites_of(gang_status.row, self.part.pod_set)
         self.flavor = ", ".join(name_in(each.reference) for each in self._offers) or None
-        self.fit = arrays.fits.rows[arrays.options.rows["first_fit"][summary.options.first + option] + place]
+        self.fit = arrays.fits.rows[arrays.options.rows["first_fit"][gang_status.options.first + option] + place]
         self._rules = arrays.rules.rows[self.fit["first_rule"] : self.fit["first_rule"] + self.fit["rules"]]
         self.usable: Array = arrays.masks[self.fit["mask"], : self._size] != 0
         self._free, self._empty = box.room(self.fit["request"]), box.room(self.fit["request"], emptied=True)
@@ -64,7 +64,7 @@ class Funnel:
 
     def lines(self) -> Iterator[tuple[str, int, int, int]]:
         """Each rule that removes any: the nodes that it removes, those that are left, and the pods that they take."""
-        left = self._box.state.cluster.nodes.present
+        left = self._box.cache.cluster.nodes.present
         yield "all nodes", 0, int(left.sum()), int(self._free[left].sum())
         for step in self.steps:
             if removed := int(np.count_nonzero(left & ~step.nodes)):
@@ -76,10 +76,10 @@ class Funnel:
 
     def _allowed(self, selector: Selector = (), choice: tuple[Selector, ...] | None = None) -> Array:
         rule = NodeRule(selector, () if choice is None else (choice,), ready=False)
-        return self._box.state.cluster.allowed(rule, slice(None))
+        return self._box.cache.cluster.allowed(rule, slice(None))
 
     def _node_steps(self) -> Iterator[Step]:
-        state, shape, root = self._box.state, self._shape, self._loaded.id
+        state, shape, root = self._box.cache, self._shape, self._info.id
         yield Step("not ready", state.cluster.nodes.ready)
         for offer in self._offers:
             yield Step(f"flavor {name_in(offer.reference)}", self._allowed(offer.selector))
@@ -107,7 +107,7 @@ class Funnel:
 
     def _taint_steps(self) -> Iterator[Step]:
         """Taints that differ only in their value count as one rule."""
-        column = self._box.state.cluster.nodes.taints
+        column = self._box.cache.cluster.nodes.taints
         tolerations = self._shape.tolerations + tuple(each for offer in self._offers for each in offer.tolerations)
         barring = [[each for each in taints if not passes(tolerations, (each,))] for taints in column.values]
         keys: dict[str, list[int]] = {}
@@ -119,11 +119,11 @@ class Funnel:
             if key == CORDON:
                 yield Step("cordoned", nodes, Remedy("nodes", "uncordon the cordoned nodes", _uncordon))
             else:
-                edit = of_shapes(self._loaded.id, partial(_tolerating, key))
+                edit = of_shapes(self._info.id, partial(_tolerating, key))
                 yield Step(f"taint {key}", nodes, Remedy("rule", f"tolerate the taint {key}", edit))
 
     def _room_steps(self) -> Iterator[Step]:
-        arrays, resources = self._box.arrays, self._box.state.resources
+        arrays, resources = self._box.arrays, self._box.cache.resources
         needs = sorted((resources.index(name), name, amount) for name, amount in with_pod(self._shape.requests))
         for amounts, pods, when in ((arrays.allocatable, self._empty, "in all"), (arrays.free, self._free, "free")):
             for index, name, amount in needs:
@@ -156,7 +156,7 @@ class Funnel:
             if rule["kind"] == records.SPREAD:
                 counted &= self._box.arrays.masks[rule["mask"], : self._size] != 0
             elif rule["kind"] == records.AVOID_STRANGERS:
-                pods = pods[pods["gang"] != self._loaded.index]
+                pods = pods[pods["gang"] != self._info.index]
             tallies = np.bincount(values[pods["node"][counted[pods["node"]]]], minlength=self._size + 1)
             if rule["kind"] == records.SPREAD:
                 domains = np.unique(values[counted])
@@ -175,8 +175,8 @@ class Funnel:
 
     def _brings(self, tag: int, tallies: Array) -> bool:
         """Whether the gang itself supplies the company that a pod needs."""
-        assert self._loaded.summary
-        carriers = [part for part, _ in self._loaded.summary.parts if tag in part.tagging.carried]
+        assert self._info.gang_status
+        carriers = [part for part, _ in self._info.gang_status.parts if tag in part.tagging.carried]
         return any(part is not self.part or not tallies.any() for part in carriers)
 
     def _limited(self, counts: Array) -> Array:
@@ -208,17 +208,17 @@ def _uncordon(box: Sandbox) -> None:
     def kept(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
         return tuple(each for each in taints if each.key != CORDON)
 
-    rows = box.state.cluster.nodes.rows
+    rows = box.cache.cluster.nodes.rows
     box.put([replace(row, taints=kept(row.taints)) for row in rows if kept(row.taints) != row.taints])
 
 
-def funnels(box: Sandbox, loaded: Loaded, option: int) -> dict[int, Funnel]:
+def funnels(box: Sandbox, info: GangInfo, option: int) -> dict[int, Funnel]:
     """By the place of each leaf that has pods waiting. Leaves that ask the same share one."""
-    summary, found = loaded.summary, {}
+    gang_status, found = info.gang_status, {}
     shared: dict[tuple[object, ...], Funnel] = {}
-    for place, (part, _) in enumerate(summary.parts if summary and summary.pod_sets else ()):
-        assert summary
-        if part.shape and box.arrays.parts.rows["waiting"][loaded.first_part + place]:
-            key = (part.name, part.shape, part.tagging, part.slices, summary.options.options[option].masks[place])
-            found[place] = shared[key] = shared.get(key) or Funnel(box, loaded, option, place)
+    for place, (part, _) in enumerate(gang_status.parts if gang_status and gang_status.pod_sets else ()):
+        assert gang_status
+        if part.shape and box.arrays.parts.rows["waiting"][info.first_part + place]:
+            key = (part.name, part.shape, part.tagging, part.slices, gang_status.options.options[option].masks[place])
+            found[place] = shared[key] = shared.get(key) or Funnel(box, info, option, place)
     return found

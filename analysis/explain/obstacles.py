@@ -21,7 +21,7 @@ from ...engine.model.rows import (
     Topology,
     Volume,
 )
-from ...engine.model.status import Verdict
+from ...engine.model.status import Status
 from ...engine.plan.gang_rows import gang_table
 from ...engine.plan.snapshot import Snapshot
 from ...engine.storage.store import Id
@@ -36,14 +36,14 @@ _REFERRED_TO = (Queue, Route, Flavor, Topology, PriorityClass, Volume)
 
 
 class Refusal(NamedTuple):
-    verdict: Verdict
+    status: Status
     #: The kernels' record of it.
     outcome: Any
 
 
 @dataclass
 class Obstacles:
-    verdicts: list[Verdict] = field(default_factory=list)
+    statuses: list[Status] = field(default_factory=list)
     #: What has to change before the gang is tried at all, and then before it has quota.
     gates: list[Remedy] = field(default_factory=list)
     quota: list[Remedy] = field(default_factory=list)
@@ -52,24 +52,24 @@ class Obstacles:
 def refusal_in(snapshot: Snapshot) -> Refusal | None:
     """For the turn of one gang."""
     row = next(iter(gang_table(snapshot).to_pylist()), None)
-    return Refusal(Verdict(row["reason"], row["message"]), snapshot.outcomes[0]) if row and row["reason"] else None
+    return Refusal(Status(row["reason"], row["message"]), snapshot.outcomes[0]) if row and row["reason"] else None
 
 
 def refusal_of(box: Sandbox, root: Id) -> Refusal | None:
-    return refusal_in(box.turn([box.loaded(root).index])) if box.waits(root) else None
+    return refusal_in(box.turn([box.info(root).index])) if box.waits(root) else None
 
 
 def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
     found, lifted = Obstacles(), list[Remedy]()
     refusal = refusal_of(box.copy(), root)
-    while refusal and len(found.verdicts) < _MOST_OBSTACLES:
-        (reason, message), emptied = refusal.verdict, any(each.kind == "empty" for each in lifted)
-        found.verdicts.append(Verdict(reason, message + " (even on empty nodes)" * (emptied and reason == "Topology")))
+    while refusal and len(found.statuses) < _MOST_OBSTACLES:
+        (reason, message), emptied = refusal.status, any(each.kind == "empty" for each in lifted)
+        found.statuses.append(Status(reason, message + " (even on empty nodes)" * (emptied and reason == "Topology")))
         blocked = refusal.outcome["reason"] == records.BLOCKED
         current = edited(box, lifted)
-        for remedy in _gates(current, root, refusal.verdict) if blocked else _lifts(current, root, refusal):
+        for remedy in _gates(current, root, refusal.status) if blocked else _lifts(current, root, refusal):
             after = refusal_of(edited(current, [remedy]), root)
-            if after is None or after.verdict != refusal.verdict:
+            if after is None or after.status != refusal.status:
                 break
         else:
             break
@@ -78,20 +78,20 @@ def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
         elif remedy.kind == "quota" and len(lifted) == len(found.gates) + len(found.quota):
             found.quota.append(remedy)
         lifted.append(remedy)
-        refusal = after if after and after.verdict not in found.verdicts else None
+        refusal = after if after and after.status not in found.statuses else None
     return found
 
 
-def _gates(box: Sandbox, root: Id, verdict: Verdict) -> Iterator[Remedy]:
+def _gates(box: Sandbox, root: Id, status: Status) -> Iterator[Remedy]:
     """What might lift a verdict, the least drastic first."""
-    summary = box.loaded(root).summary
-    assert summary
-    shapes = [part.shape for part, _ in summary.parts] + [pod.shape for pod in box.loaded(root).pods]
+    gang_status = box.info(root).gang_status
+    assert gang_status
+    shapes = [part.shape for part, _ in gang_status.parts] + [pod.shape for pod in box.info(root).pods]
     # An object that could not be read has no shape to go on with.
-    if verdict.reason == "Held" or (verdict.reason == "Unsupported" and any(each and each.requests for each in shapes)):
+    if status.reason == "Held" or (status.reason == "Unsupported" and any(each and each.requests for each in shapes)):
         # A row keeps only its object's first problem, so clearing that clears any behind it.
-        text = "lift every hold" if verdict.reason == "Held" else "remove every unsupported rule and any hold"
-        yield Remedy("spec", text, lambda trial: _clear(trial, root, verdict))
+        text = "lift every hold" if status.reason == "Held" else "remove every unsupported rule and any hold"
+        yield Remedy("spec", text, lambda trial: _clear(trial, root, status))
     checked = edits.of_gang(root, gang=lambda row: replace(row, checks_passed=True))
     yield Remedy("spec", "pass its admission checks", checked)
     unranked = edits.of_gang(
@@ -102,7 +102,7 @@ def _gates(box: Sandbox, root: Id, verdict: Verdict) -> Iterator[Remedy]:
     yield Remedy("spec", "tolerate the taints of its flavors", edits.of_shapes(root, _tolerant))
     yield edits.without_levels(root)
     yield edits.without_gang_rules(root)
-    if verdict.reason == "Incomplete" and (size := summary.parts[0][0].size()):
+    if status.reason == "Incomplete" and (size := gang_status.parts[0][0].size()):
         lowered = edits.of_gang(root, gang=lambda row: _needing(row, size))
         yield Remedy("pods", f"lower its minimum to the {size} that exist", lowered)
     yield edits.without_queue(root)
@@ -118,17 +118,17 @@ def _needing(row: Gang, size: int) -> Gang:
     )
 
 
-def _clear(box: Sandbox, root: Id, verdict: Verdict) -> None:
+def _clear(box: Sandbox, root: Id, status: Status) -> None:
     def cleared(row: Gang | Pod) -> Any:
         """Pods that are held alike each have their own message."""
-        return replace(row, problem=None) if row.problem and row.problem.reason == verdict.reason else row
+        return replace(row, problem=None) if row.problem and row.problem.reason == status.reason else row
 
-    problem = Problem(verdict.reason, verdict.message)  # type: ignore[arg-type]
+    problem = Problem(status.reason, status.message)  # type: ignore[arg-type]
     store = box.engine.store
     others: list[Any] = [row for table in _REFERRED_TO for row in store.all(table)]
     if culprits := [replace(row, problem=None) for row in others if row.problem == problem]:
         box.put(culprits)
-    elif any(store.gangs[each].problem == problem for each in box.loaded(root).gangs):
+    elif any(store.gangs[each].problem == problem for each in box.info(root).gangs):
         edits.of_gang(root, gang=cleared)(box)
     else:
         edits.of_gang(root, gang=cleared, pod=cleared)(box)
@@ -146,7 +146,7 @@ def _empty(box: Sandbox) -> None:
 def _vacate(root: Id, box: Sandbox) -> None:
     """Shared cards are free only once their pods have gone."""
     pods = box.pods
-    box.drop(np.flatnonzero((pods["state"] >= records.LEAVING) & (pods["gang"] != box.loaded(root).index)).tolist())
+    box.drop(np.flatnonzero((pods["state"] >= records.LEAVING) & (pods["gang"] != box.info(root).index)).tolist())
 
 
 def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:

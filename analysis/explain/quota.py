@@ -22,10 +22,14 @@ _Rise = Callable[[Sandbox, Id, Column, int], tuple[list[Queue], list[str]]]
 
 def more_quota(box: Sandbox, root: Id, outcome: Any) -> Remedy | None:
     """`outcome` is the record of a turn in this sandbox that quota stopped."""
-    summary, cell = box.loaded(root).summary, int(outcome["subject"])
-    if cell < 0 or not summary or not summary.admission.queue:
+    gang_status, quota_node = box.info(root).gang_status, int(outcome["subject"])
+    if quota_node < 0 or not gang_status or not gang_status.admission.queue:
         return None
-    queue, column, lending = summary.admission.queue, box.state.cells.names[cell][1], summary.admission.lending
+    queue, column, lending = (
+        gang_status.admission.queue,
+        box.cache.quota_nodes.names[quota_node][1],
+        gang_status.admission.lending,
+    )
 
     def remedy(rise: _Rise, amount: int) -> Remedy:
         rows, texts = rise(box, queue, column, amount)
@@ -33,10 +37,10 @@ def more_quota(box: Sandbox, root: Id, outcome: Any) -> Remedy | None:
 
     def suffices(rise: _Rise, amount: int) -> bool:
         trial = edited(box, [remedy(rise, amount)])
-        [after] = trial.turn([trial.loaded(root).index]).outcomes
+        [after] = trial.turn([trial.info(root).index]).outcomes
         if after["placed"] or after["reason"] != records.QUOTA or after["subject"] < 0:
             return True
-        flavor, resource = trial.state.cells.names[after["subject"]][1]
+        flavor, resource = trial.cache.quota_nodes.names[after["subject"]][1]
         return resource != column[1] or (flavor != column[0] and column[0] is not None)
 
     # An outcome counts in whole GPUs, with fractions, and so unlike the cells.
@@ -55,7 +59,7 @@ def _title(row: Queue) -> str:
 
 def _lend(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Queue], list[str]]:
     """Adds to the queue's own nominal quota."""
-    row, (flavor, resource) = box.state.queues.branches[queue].row, column
+    row, (flavor, resource) = box.cache.queues.branches[queue].row, column
     if flavor is None:
         if not row.resource_groups:
             return [], []
@@ -73,12 +77,12 @@ def _lend(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Qu
 
 def _uncap(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Queue], list[str]]:
     """Raises each ceiling from the queue up that leaves less than the amount."""
-    own, resource = box.state.queues.branches[queue], column[1]
-    rows, texts, unit = [], [], box.state.cells.unit(resource)
+    own, resource = box.cache.queues.branches[queue], column[1]
+    rows, texts, unit = [], [], box.cache.quota_nodes.unit(resource)
     for row in (each.row for each in (own, *own.ancestors())):
         old = next((each for each in row.quotas if each.resource == resource), None)
-        cell = box.state.cells.of_queue[id_of(row)].get(column)
-        wanted = amount + (0 if cell is None else int(box.arrays.cells.rows["used"][cell]) // unit)
+        quota_node = box.cache.quota_nodes.of_queue[id_of(row)].get(column)
+        wanted = amount + (0 if quota_node is None else int(box.arrays.quota_nodes.rows["used"][quota_node]) // unit)
         if old and old.capability is not None and old.capability < wanted:
             quotas = tuple(replace(old, capability=wanted) if each is old else each for each in row.quotas)
             rows.append(replace(row, quotas=quotas))
@@ -89,6 +93,6 @@ def _uncap(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Q
 
 def _reweigh(box: Sandbox, queue: Id, column: Column, amount: int) -> tuple[list[Queue], list[str]]:
     """For a queue that its share of the cluster limits."""
-    row = box.state.queues.branches[queue].row
+    row = box.cache.queues.branches[queue].row
     text = f"raise the weight of {_title(row)} from {row.weight:g} to {row.weight + amount:g}"
     return [replace(row, weight=row.weight + amount)], [text]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.config import Config
 from ...engine.engine import Engine
 from ...engine.model.rows import Key, Row
@@ -42,7 +42,7 @@ class Driver:
         self._engine = Engine(config or stage.config)
         self._engine.change(stage.rows())
         self._names = [node.name for node in stage.nodes]
-        self._state: State | None = None
+        self._cache: Cache | None = None
         self._node_in_slot: dict[int, int] = {}
         self._listed: Array = np.zeros(0, np.int32)
         #: Seconds that gangs waited, by the kernels' reason.
@@ -53,9 +53,9 @@ class Driver:
 
     def cycle(self, now: float) -> Decisions:
         self._listed, bindings, nominations, evictions = self._engine.cycle(now)
-        state = self._engine.state
-        if state is not self._state:
-            self._state, slots = state, state.cluster.nodes.slots
+        cache = self._engine.cache
+        if cache is not self._cache:
+            self._cache, slots = cache, cache.cluster.nodes.slots
             self._node_in_slot = {slots[name]: node for node, name in enumerate(self._names)}
         started = self._by_job(bindings.tolist()) if len(bindings) else {}
         evicted = self._by_job(evictions["pod"].tolist(), evictions["node"].tolist()) if len(evictions) else {}
@@ -63,28 +63,28 @@ class Driver:
 
     def _by_job(self, pods: list[int], former_slots: list[int] | None = None) -> dict[int, list[int]]:
         # Most cycles bind one pod, for which indexing by arrays costs several times as much.
-        arrays = self._engine.state.arrays
+        arrays = self._engine.cache.arrays
         by_gang: dict[int, list[int]] = {}
         for at, pod in enumerate(map(arrays.pods.rows.item, pods)):
             slot = former_slots[at] if former_slots else pod[_NODE]
             by_gang.setdefault(pod[_GANG], []).append(self._node_in_slot[slot])
-        return {int(arrays.summaries[gang].row.name): nodes for gang, nodes in by_gang.items()}
+        return {int(arrays.gang_statuses[gang].row.name): nodes for gang, nodes in by_gang.items()}
 
     def let_wait(self, seconds: float) -> None:
         """Count a time for each gang that the last cycle left with no pod. Call it before any change."""
-        self._engine.state.kernel.add_waits(self._listed, self.waited, seconds)
+        self._engine.cache.kernel.add_waits(self._listed, self.waited, seconds)
 
     def open_gpus(self) -> int:
         """The GPUs that are neither in use nor reserved."""
-        return int(np.maximum(self._engine.state.arrays.free[records.GPU], 0).sum())
+        return int(np.maximum(self._engine.cache.arrays.free[records.GPU], 0).sum())
 
     def refusal(self) -> str | None:
         """Why the only gang there is cannot start, if it cannot."""
         snapshot, _ = self._engine.schedule(0.0)
         if len(snapshot.bindings.nodes):
             return None
-        verdict = snapshot.summaries[0].verdict
-        return str(verdict.reason if verdict else REASONS[int(snapshot.outcomes["reason"][0])])
+        status = snapshot.gang_statuses[0].blocked_by
+        return str(status.reason if status else REASONS[int(snapshot.outcomes["reason"][0])])
 
 
 def impossible_asks(stage: Stage, jobs: list[Job]) -> dict[Ask, str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.errors import InputError
 from ...engine.model.rows import HOSTNAME, NODE_NAME, Node, Topology
 from ...engine.nodes.tree import Level, Tree
@@ -57,20 +57,20 @@ def even_nodes(cluster: EvenCluster, gpu_resource: str) -> Iterator[Node]:
         yield Node(name=f"node-{number:0{digits}}", labels=labels, allocatable=allocatable)
 
 
-def _levels(state: State, configured: tuple[str, ...], topologies: list[Topology]) -> list[Level]:
+def _levels(cache: Cache, configured: tuple[str, ...], topologies: list[Topology]) -> list[Level]:
     """The configured labels, else those of the first Topology, else HyperNode tiers, else well-known labels."""
-    nodes = state.cluster.nodes
+    nodes = cache.cluster.nodes
     keys = configured or next((row.levels for row in topologies if not row.problem), ())
-    if not keys and state.cluster.tiers.levels:
-        return list(state.cluster.tiers.levels)
-    keys = keys or state.references.finder.default_levels()
+    if not keys and cache.cluster.tiers.levels:
+        return list(cache.cluster.tiers.levels)
+    keys = keys or cache.references.finder.default_levels()
     return [Level(key, nodes.label(key).codes, nodes.label(key).values) for key in keys if key != HOSTNAME]
 
 
-def layout_of(state: State, configured: tuple[str, ...], topologies: list[Topology]) -> tuple[Layout, Array]:
+def layout_of(cache: Cache, configured: tuple[str, ...], topologies: list[Topology]) -> tuple[Layout, Array]:
     """The layout of the nodes that exist, and each one's slot in the engine."""
-    nodes = state.cluster.nodes
-    levels = _levels(state, configured, sorted(topologies, key=lambda row: row.name))
+    nodes = cache.cluster.nodes
+    levels = _levels(cache, configured, sorted(topologies, key=lambda row: row.name))
     if levels and level_title(levels[-1].name) == HOST and len(levels[-1].values) >= nodes.present.sum():
         levels.pop()
     tree = Tree(levels, Level(NODE_NAME, nodes.label(NODE_NAME).codes, nodes.label(NODE_NAME).values))
@@ -85,4 +85,4 @@ def layout_of(state: State, configured: tuple[str, ...], topologies: list[Topolo
     values = [np.array([*level.values, ""], object)[level.codes[slots]].tolist() for level in levels]
     paths = [list(path) for path in zip(*values, strict=True)] if levels else [[] for _ in slots]
     rows = [nodes.rows[slot] for slot in slots.tolist()]
-    return Layout(rows, state.arrays.allocatable[0, slots], (HOST, *reversed(names)), domains, paths), slots
+    return Layout(rows, cache.arrays.allocatable[0, slots], (HOST, *reversed(names)), domains, paths), slots

@@ -30,9 +30,9 @@ def node_table(layout: Layout, pods: Iterable[tuple[int, str, int]]) -> pa.Table
 
 def occupancy(engine: Engine) -> pa.Table:
     """The GPUs of the pods that run, or that a plan has bound."""
-    arrays = engine.state.arrays
-    layout, slots = layout_of(engine.state, engine.config.levels, list(engine.store.all(Topology)))
-    numbers = np.full(len(engine.state.cluster.nodes) + 1, -1)
+    arrays = engine.cache.arrays
+    layout, slots = layout_of(engine.cache, engine.config.levels, list(engine.store.all(Topology)))
+    numbers = np.full(len(engine.cache.cluster.nodes) + 1, -1)
     numbers[slots] = np.arange(len(slots))
     pods = arrays.pods.rows[: arrays.pods.size]
     nodes, gpus = numbers[pods["node"]], arrays.requests.rows["gpus"][pods["request"]]

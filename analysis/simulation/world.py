@@ -35,7 +35,7 @@ def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
         raise InputError(f"cluster: no node is ready, is not cordoned and has {config.gpu_resource}")
     engine = Engine(Config(gpu_resource=config.gpu_resource))
     engine.change([*nodes, *(row for row in rows if type(row) is Domain)])
-    layout, _ = layout_of(engine.state, levels, [row for row in rows if type(row) is Topology])
+    layout, _ = layout_of(engine.cache, levels, [row for row in rows if type(row) is Topology])
     if not any(type(row) is Queue for row in rows):
         return World(layout, config.gpu_resource, ())
     if study.quotas:

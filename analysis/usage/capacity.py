@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.gangs.costs import Costs
 from ...engine.model.rows import CORDON, Cards, Shape, Toleration
 from ...engine.nodes.cluster import NodeRule
@@ -43,25 +43,25 @@ def _title(shape: Shape, notes: list[str]) -> str:
     return ",".join(requests or ["pods=1"]) + (f" on {','.join(selector + notes)}" if selector or notes else "")
 
 
-def _given(state: State, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
-    keys = {taint.key for taints in state.cluster.nodes.taints.values for taint in taints}
+def _given(cache: Cache, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
+    keys = {taint.key for taints in cache.cluster.nodes.taints.values for taint in taints}
     all_but_cordon = tuple(map(Toleration, sorted(keys - {CORDON})))
     for shape, is_bare in shapes:
         choices = () if shape.any_of is None else (shape.any_of,)
         rule = NodeRule(shape.selector, choices, all_but_cordon if is_bare else shape.tolerations)
-        yield _Probe(_title(shape, []), shape, state.cluster.mask(rule))
+        yield _Probe(_title(shape, []), shape, cache.cluster.mask(rule))
 
 
-def _waiting(state: State) -> Iterator[_Probe]:
+def _waiting(cache: Cache) -> Iterator[_Probe]:
     """Each waiting shape under each flavor that it may take."""
     seen: dict[tuple[object, ...], _Probe] = {}
-    arrays = state.arrays
-    for index in state.loader.waiting.gangs().tolist():
-        summary, root = arrays.summaries[index], arrays.gangs.rows["root"][index]
-        for number, option in enumerate(summary.options.options if not summary.verdict else ()):
-            first = arrays.options.rows["first_fit"][summary.options.first + number]
+    arrays = cache.arrays
+    for index in cache.loader.waiting.gangs().tolist():
+        gang_status, root = arrays.gang_statuses[index], arrays.gangs.rows["root"][index]
+        for number, option in enumerate(gang_status.options.options if not gang_status.blocked_by else ()):
+            first = arrays.options.rows["first_fit"][gang_status.options.first + number]
             offers = sorted({offer.reference.partition("/")[2] for each in option.picked for offer in each if offer})
-            for place, (part, _) in enumerate(summary.parts):
+            for place, (part, _) in enumerate(gang_status.parts):
                 if part.shape and arrays.parts.rows["waiting"][root + place]:
                     mask = int(arrays.fits.rows["base_mask"][first + place])
                     if (key := (part.shape.requests, part.shape.cards, mask)) not in seen:
@@ -70,26 +70,26 @@ def _waiting(state: State) -> Iterator[_Probe]:
     return iter(sorted(seen.values(), key=lambda probe: probe.title))
 
 
-def _on_cards(state: State, probe: _Probe) -> Array:
+def _on_cards(cache: Cache, probe: _Probe) -> Array:
     """Per node. Amounts alone do not say how many pods a node's cards hold."""
-    request = Costs(state.resources, state.cluster.cards, state.references).request(probe.shape, set())
-    state.arrays.bind(state.kernel)
-    room = state.kernel.room(request, False).astype(np.int64)
-    return np.where(state.arrays.masks[probe.mask, : len(room)], room, 0)
+    request = Costs(cache.resources, cache.cluster.cards, cache.references).request(probe.shape, set())
+    cache.arrays.bind(cache.kernel)
+    room = cache.kernel.room(request, False).astype(np.int64)
+    return np.where(cache.arrays.masks[probe.mask, : len(room)], room, 0)
 
 
-def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.Table:
+def capacity_table(cache: Cache, shapes: list[tuple[Shape, bool]] | None) -> pa.Table:
     """`shapes` says of each whether it is bare resources, which tolerate taints. Null takes the waiting shapes."""
     from ...kernels.capacity import pods_per_domain
 
-    cluster, arrays = state.cluster, state.arrays
-    probes = list(_waiting(state) if shapes is None else _given(state, shapes))
+    cluster, arrays = cache.cluster, cache.arrays
+    probes = list(_waiting(cache) if shapes is None else _given(cache, shapes))
     needs = [
-        (row, state.resources.index(name), amount)
+        (row, cache.resources.index(name), amount)
         for row, probe in enumerate(probes)
         for name, amount in with_pod(probe.shape.requests)
     ]
-    names, paths, order, bounds = default_domains(state)
+    names, paths, order, bounds = default_domains(cache)
     requests = np.zeros((len(probes), len(arrays.free)), np.int64)
     for row, resource, amount in needs:
         requests[row, resource] = min(amount, LARGEST)
@@ -99,7 +99,7 @@ def capacity_table(state: State, shapes: list[tuple[Shape, bool]] | None) -> pa.
     pods = pods_per_domain(free, requests, allowed, masks, order, bounds[0], bounds[1])
     for row, probe in enumerate(probes):
         if probe.shape.cards:
-            running = np.concatenate(([0], np.cumsum(_on_cards(state, probe)[order])))
+            running = np.concatenate(([0], np.cumsum(_on_cards(cache, probe)[order])))
             pods[row] = running[bounds[1]] - running[bounds[0]]
     present = np.concatenate(([0], np.cumsum(cluster.nodes.present[order])))
     domains = np.tile(np.arange(len(names)), len(probes))

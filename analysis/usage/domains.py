@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.nodes.cluster import TIERS
 from ...engine.nodes.levels import Levels, Question
 from ...engine.storage.arrays import Array
@@ -19,15 +19,15 @@ class Domains(NamedTuple):
     bounds: Array
 
 
-def default_domains(state: State) -> Domains:
+def default_domains(cache: Cache) -> Domains:
     """From the default topology, or else the tier tree. This brings the state up to date."""
-    cluster = state.cluster
-    levels = state.references.finder.resolve(Question(None, ()))
+    cluster = cache.cluster
+    levels = cache.references.finder.resolve(Question(None, ()))
     assert isinstance(levels, Levels)
     tree = cluster.trees[levels.tree]
     if cluster.tiers.levels and len(tree.levels) <= 1:
         tree = cluster.trees[cluster.tree(TIERS)]
-    state.sync()
+    cache.sync()
     size = len(cluster.nodes)
     names, paths, starts, ends = ["cluster"], [""], [0], [size]
     for named, level in enumerate(tree.levels or (tree.names,), 1):

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.config import Config
 from ...engine.model.rows import CORDON, Shape, Taint
 from ...engine.nodes.cards import WHOLE
@@ -15,16 +15,16 @@ from ...engine.scoring.mix import MODEL_LABEL, Mix, given_mix, learned_mix
 from .domains import default_domains
 
 
-def _mix(state: State, config: Config, models: list[str]) -> Mix:
+def _mix(cache: Cache, config: Config, models: list[str]) -> Mix:
     """The GPU pods of the config's mix, or else those that run or wait now, weighted by the GPUs that they ask for."""
     if config.scorer_mix:
         mix = given_mix(config.scorer_mix, models)
     else:
         shapes: Counter[Shape] = Counter()
-        for loaded in state.loader.loaded.values():
-            for _, member in loaded.members:
+        for info in cache.loader.loaded.values():
+            for _, member in info.members:
                 shapes[member.shape] += len(member.ranks)
-        mix = learned_mix(shapes, models, config.gpu_resource, state.cluster.cards.smallest_memory())
+        mix = learned_mix(shapes, models, config.gpu_resource, cache.cluster.cards.smallest_memory())
     demand = mix.weights * (mix.pods[:, 0] + mix.pods[:, 3] / WHOLE)
     if not demand.any():
         return Mix(np.array([[1, 0, 0, 0]], np.int64), np.ones(1), np.ones((1, len(models) + 1), np.bool_))
@@ -35,16 +35,16 @@ def _uncordoned(taints: tuple[Taint, ...] | None) -> bool:
     return all(taint.key != CORDON for taint in taints or ())
 
 
-def gpu_table(state: State, config: Config) -> pa.Table:
+def gpu_table(cache: Cache, config: Config) -> pa.Table:
     """One row for each domain and each model of which it has a GPU on a node that is ready and not cordoned."""
     from ...kernels.scorers.waste import waste
 
-    levels, paths, order, bounds = default_domains(state)
-    nodes, arrays = state.cluster.nodes, state.arrays
+    levels, paths, order, bounds = default_domains(cache)
+    nodes, arrays = cache.cluster.nodes, cache.arrays
     size, column = len(nodes), nodes.label(MODEL_LABEL)
     models = column.values
     free, card_free = np.ascontiguousarray(arrays.free[:3, :size]), np.ascontiguousarray(arrays.card_free[:size])
-    wasted = waste(free, card_free, column.codes[:size], *_mix(state, config, models))
+    wasted = waste(free, card_free, column.codes[:size], *_mix(cache, config, models))
     in_use = nodes.ready & nodes.taints.table(_uncordoned)[nodes.taints.codes]
     amounts = (np.vstack((arrays.allocatable[0, :size], wasted)) * in_use)[:, order]
     codes = np.array([*sorted(range(len(models)), key=models.__getitem__), -1])

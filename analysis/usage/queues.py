@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ...engine.cache.cache import State
+from ...engine.cache.cache import Cache
 from ...engine.model.rows import short_kind
 from ...engine.plan import schemas
 from ...engine.plan.columns import table_of
@@ -14,58 +14,61 @@ from ...engine.queues.tree import Branch
 from ...engine.storage.store import Id, name_in
 
 
-def _waiting(state: State) -> Counter[Id]:
+def _waiting(cache: Cache) -> Counter[Id]:
     """Gangs with a pod that waits, under each queue."""
-    arrays, counts = state.arrays, Counter[Id]()
-    for index in state.loader.waiting.gangs().tolist():
-        gang, queue = arrays.gangs.rows[index], arrays.summaries[index].admission.queue
+    arrays, counts = cache.arrays, Counter[Id]()
+    for index in cache.loader.waiting.gangs().tolist():
+        gang, queue = arrays.gangs.rows[index], arrays.gang_statuses[index].admission.queue
         if queue and (gang["blocked"] > 0 or gang["promised"] or arrays.parts.rows["waiting"][gang["root"]]):
             counts[queue] += 1
-    for branch in reversed(state.queues.order):
+    for branch in reversed(cache.queues.order):
         if branch.parent:
             counts[branch.parent.id] += counts[branch.id]
     return counts
 
 
-def _total_use(state: State) -> Counter[tuple[Id, str | None, str]]:
+def _total_use(cache: Cache) -> Counter[tuple[Id, str | None, str]]:
     """Use by everything under each queue, whether lent or not."""
-    own, used = state.arrays.cells.rows["own"].tolist(), Counter[tuple[Id, str | None, str]]()
-    for cell, (queue, (flavor, resource)) in enumerate(state.cells.names):
-        if own[cell] and (branch := state.queues.branches.get(queue)):
+    own, used = cache.arrays.quota_nodes.rows["own"].tolist(), Counter[tuple[Id, str | None, str]]()
+    for quota_node, (queue, (flavor, resource)) in enumerate(cache.quota_nodes.names):
+        if own[quota_node] and (branch := cache.queues.branches.get(queue)):
             for each in (branch, *branch.ancestors()):
-                used[each.id, flavor, resource] += own[cell]
+                used[each.id, flavor, resource] += own[quota_node]
     return used
 
 
-def _figures(state: State, branch: Branch, used: Counter[tuple[Id, str | None, str]]) -> Iterator[tuple[object, ...]]:
+def _figures(cache: Cache, branch: Branch, used: Counter[tuple[Id, str | None, str]]) -> Iterator[tuple[object, ...]]:
     stated = {(quota.flavor, quota.resource) for each in (branch, *branch.children) for quota in each.row.quotas}
     for (flavor, resource), index in sorted(
-        state.cells.of_queue[branch.id].items(), key=lambda item: (item[0][0] or "", item[0][1])
+        cache.quota_nodes.of_queue[branch.id].items(), key=lambda item: (item[0][0] or "", item[0][1])
     ):
-        cell = state.arrays.cells.rows[index]
+        quota_node = cache.arrays.quota_nodes.rows[index]
         use, deserved, limit = (
             used[branch.id, flavor, resource],
-            int(cell["deserved"]),
-            int(cell["quota"] + cell["borrow"]),
+            int(quota_node["deserved"]),
+            int(quota_node["quota"] + quota_node["borrow"]),
         )
-        if cell["parent"] < 0:
-            limit = int(cell["quota"])
+        if quota_node["parent"] < 0:
+            limit = int(quota_node["quota"])
         if (flavor, resource) in stated or use or deserved > 0:
             quota = deserved if 0 <= deserved < UNLIMITED else None
-            borrowed = 0 if quota is None else max(0, int(cell["used"]) - quota)
-            amounts, unit = (quota, limit if limit < UNLIMITED else None, use, borrowed), state.cells.unit(resource)
+            borrowed = 0 if quota is None else max(0, int(quota_node["used"]) - quota)
+            amounts, unit = (
+                (quota, limit if limit < UNLIMITED else None, use, borrowed),
+                cache.quota_nodes.unit(resource),
+            )
             # A part of a GPU shows as a whole one.
             yield flavor and name_in(flavor), resource, *(each and -(-each // unit) for each in amounts)
 
 
-def queue_table(state: State) -> pa.Table:
-    waiting, used = _waiting(state), _total_use(state)
+def queue_table(cache: Cache) -> pa.Table:
+    waiting, used = _waiting(cache), _total_use(cache)
     in_use = {queue for queue, _, _ in +used} | set(+waiting)
     rows = []
-    for branch in state.queues.order:
+    for branch in cache.queues.order:
         if not (branch.stated or branch.id in in_use or any(child.stated for child in branch.children)):
             continue
-        row, verdict = branch.row, branch.verdict
+        row, status = branch.row, branch.status
         head = (
             short_kind(row.kind),
             row.namespace or None,
@@ -74,9 +77,9 @@ def queue_table(state: State) -> pa.Table:
             branch.depth,
         )
         tail = (
-            state.kernel.share(state.cells.queue(branch.id)),
+            cache.kernel.share(cache.quota_nodes.queue(branch.id)),
             waiting[branch.id],
-            verdict.reason if verdict else "Open",
+            status.reason if status else "Open",
         )
-        rows += [(*head, *figures, *tail) for figures in list(_figures(state, branch, used)) or [(None,) * 6]]
+        rows += [(*head, *figures, *tail) for figures in list(_figures(cache, branch, used)) or [(None,) * 6]]
     return table_of(schemas.QUEUES, rows)

@@ -32,7 +32,7 @@ from ..model.rows import (
 )
 from ..nodes.cluster import Cluster
 from ..queues.history import History
-from ..queues.quota import Cells
+from ..queues.quota import QuotaNodes
 from ..queues.tree import QueueTree
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
@@ -43,13 +43,13 @@ _QUEUEING = {Queue, Route, Flavor, Topology, Namespace, Settings}
 _WORTH_GROUPING = 16
 
 
-class State(Mutable):
+class Cache(Mutable):
     def __init__(self, store: Store, config: Config, history: History, partial: bool) -> None:
         self.arrays = arrays = Arrays()
         self.kernel = Kernel()
         self.resources = Resources(arrays, config.gpu_resource)
         self.cluster = Cluster(arrays, self.resources)
-        self.cells = Cells(arrays, self.resources, config)
+        self.quota_nodes = QuotaNodes(arrays, self.resources, config)
         self.references = References(store, arrays, self.cluster, config, partial)
         #: Replaced whenever nodes change.
         self.nodes_epoch = object()
@@ -57,11 +57,11 @@ class State(Mutable):
         self._history = history
         costs = Costs(self.resources, self.cluster.cards, self.references)
         self._options = OptionWriter(
-            arrays, self.cluster, self.resources, costs, self.cells, self.references, config.suspect_nodes
+            arrays, self.cluster, self.resources, costs, self.quota_nodes, self.references, config.suspect_nodes
         )
-        self._writer = Writer(arrays, self.cluster, self.resources, costs, self.cells, self._options, history)
+        self._writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self._options, history)
         sources = Sources(config, self.references, Tags(arrays))
-        self.loader = Loader(store, arrays, self.kernel, self.cells, sources, self._writer)
+        self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, sources, self._writer)
         self._changed: set[type[Row]] = set()
         header = arrays.header[0]
         header["now"], header["watchdog"], header["minimum_run_time"] = (
@@ -72,7 +72,7 @@ class State(Mutable):
         header["repair_timeout"] = math.inf if config.repair_timeout is None else config.repair_timeout
         header["search_limit"], header["lowest_priority"] = config.search_limit, 2**62
         header["hold_preferred"] = config.hold_preferred
-        header["clock"] = header["relief"] = header["upheaval"] = 1
+        header["clock"] = header["freed_at"] = header["invalidated_at"] = 1
         header["cache"], header["preemption"], header["reservations"] = (
             config.cache,
             config.preemption,
@@ -115,7 +115,7 @@ class State(Mutable):
         if ghosts := bool(nodes.changed):
             self.cluster.sync(self.kernel)
         reshaped = bool(names) or ghosts or Domain in changed
-        helps = self.cells.sync(self.queues, reshaped)
+        helps = self.quota_nodes.sync(self.queues, reshaped)
         self.arrays.bind(self.kernel)
         if self.cluster.trees_changed:
             self.kernel.set_trees(self.cluster.trees, len(nodes))
@@ -131,10 +131,10 @@ class State(Mutable):
     def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
         references = self.references
         affected = references.nodes.refresh(nodes) | self._promised_lost_nodes(nodes)
-        self.loader.stencils.clear()
+        self.loader.templates.clear()
         if changed & {Queue, Settings}:
             references.admissions.tree = QueueTree(self._store)
-            self.cells.stale = True
+            self.quota_nodes.stale = True
         if changed & _QUEUEING:
             affected |= references.queues.refresh()
         if nodes or changed & {Domain, Topology}:
@@ -142,7 +142,7 @@ class State(Mutable):
         if nodes or changed & (_QUEUEING | {Domain}):
             self._options.forget()
         for table, lookup in (
-            (PriorityClass, references.ranks),
+            (PriorityClass, references.priorities),
             (Volume, references.mounts),
             (Budget, references.guards),
             (Namespace, references.namespaces),
@@ -159,7 +159,7 @@ class State(Mutable):
         if not lost:
             return set()
         gangs = pods["gang"][(pods["state"] >= records.ASSUMED) & np.isin(pods["node"], lost)]
-        return {self.arrays.summaries[gang].id for gang in set(gangs.tolist())}
+        return {self.arrays.gang_statuses[gang].id for gang in set(gangs.tolist())}
 
     def weight(self) -> int:
         """Roughly what is kept until the state is derived afresh, whether or not it is still needed."""

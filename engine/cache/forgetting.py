@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...kernels import records
-from ..gangs.assumptions import Hold
-from ..gangs.info import Loaded
+from ..gangs.assumptions import AssumedPod
+from ..gangs.info import GangInfo
 from ..storage.store import Id
-from .cache import State
+from .cache import Cache
 
 
-def _placeholders(state: State, loaded: Loaded) -> dict[str, tuple[str, int]]:
+def _placeholders(cache: Cache, info: GangInfo) -> dict[str, tuple[str, int]]:
     """The pod set and rank of each placeholder, by its name."""
-    texts, found, index = state.arrays.texts, {}, loaded.first_pod
-    for pod_set, member in loaded.members:
+    texts, found, index = cache.arrays.texts, {}, info.first_pod
+    for pod_set, member in info.members:
         for rank in member.ranks:
             if member.pod is None:
                 number = texts.number[index]
@@ -23,15 +23,15 @@ def _placeholders(state: State, loaded: Loaded) -> dict[str, tuple[str, int]]:
     return found
 
 
-def _victims_of(state: State, gangs: set[int]) -> list[Id]:
-    pods, texts = state.arrays.pods.rows, state.arrays.texts
+def _victims_of(cache: Cache, gangs: set[int]) -> list[Id]:
+    pods, texts = cache.arrays.pods.rows, cache.arrays.texts
     victims = np.flatnonzero((pods["state"] == records.LEAVING) & np.isin(pods["preemptor"], list(gangs)))
     return [(texts.namespace[index], f"Pod/{texts.name[index]}") for index in victims]
 
 
-def forget(state: State, pods: Iterable[tuple[str, str, str | None]]) -> None:
+def forget(cache: Cache, pods: Iterable[tuple[str, str, str | None]]) -> None:
     """A nomination goes as a whole, and those of its victims that are still running stop counting as evicted."""
-    loader, carried = state.loader, state.loader.carried
+    loader, assumptions = cache.loader, cache.loader.assumptions
     real: dict[Id, Id] = {}
     stand_ins: list[tuple[Id, tuple[str, int]]] = []
     names: dict[Id, dict[str, tuple[str, int]]] = {}
@@ -44,35 +44,39 @@ def forget(state: State, pods: Iterable[tuple[str, str, str | None]]) -> None:
             roots = [] if root else [each for each in loader.loaded if each[0] == namespace]
         for each in roots:
             if each not in names:
-                names[each] = _placeholders(state, loader.loaded[each])
+                names[each] = _placeholders(cache, loader.loaded[each])
             if name in names[each]:
                 stand_ins.append((each, names[each][name]))
     roots = sorted({*real.values(), *(root for root, _ in stand_ins)})
     members = {root: loader.loaded[root] for root in roots}
     for root in roots:
         loader.unload(root)
-    dropped: list[tuple[Id, Hold | None]] = [(root, carried.pods.pop(pod, None)) for pod, root in real.items()]
-    dropped += [(root, carried.gangs[root].placeholders.pop(key, None)) for root, key in stand_ins]
-    withdrawn = {root for root, hold in dropped if hold and hold.state == records.NOMINATED}
+    dropped: list[tuple[Id, AssumedPod | None]] = [
+        (root, assumptions.pods.pop(pod, None)) for pod, root in real.items()
+    ]
+    dropped += [(root, assumptions.gangs[root].placeholders.pop(key, None)) for root, key in stand_ins]
+    withdrawn = {root for root, assumed in dropped if assumed and assumed.state == records.NOMINATED}
     for root in withdrawn:
-        _drop_nominations(state, members[root])
+        _drop_nominations(cache, members[root])
     if withdrawn:
         gangs = {members[root].index for root in withdrawn}
-        for victim in _victims_of(state, gangs):
+        for victim in _victims_of(cache, gangs):
             loader.unload(loader.root_of_pod(victim) or victim)
-        carried.pods = {
-            pod: hold
-            for pod, hold in carried.pods.items()
-            if hold.state != records.LEAVING or hold.preemptor not in gangs
+        assumptions.pods = {
+            pod: assumed
+            for pod, assumed in assumptions.pods.items()
+            if assumed.state != records.LEAVING or assumed.preemptor not in gangs
         }
-    state.sync()
+    cache.sync()
 
 
-def _drop_nominations(state: State, loaded: Loaded) -> None:
-    carried = state.loader.carried
-    past = carried.gangs[loaded.id]
-    past.placeholders = {key: hold for key, hold in past.placeholders.items() if hold.state != records.NOMINATED}
-    for pod in loaded.pods:
-        hold = carried.pods.get((pod.namespace, f"Pod/{pod.name}"))
-        if hold and hold.state == records.NOMINATED:
-            del carried.pods[pod.namespace, f"Pod/{pod.name}"]
+def _drop_nominations(cache: Cache, info: GangInfo) -> None:
+    assumptions = cache.loader.assumptions
+    previous = assumptions.gangs[info.id]
+    previous.placeholders = {
+        key: assumed for key, assumed in previous.placeholders.items() if assumed.state != records.NOMINATED
+    }
+    for pod in info.pods:
+        assumed = assumptions.pods.get((pod.namespace, f"Pod/{pod.name}"))
+        if assumed and assumed.state == records.NOMINATED:
+            del assumptions.pods[pod.namespace, f"Pod/{pod.name}"]

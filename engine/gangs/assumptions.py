@@ -14,7 +14,7 @@ Seats = dict[Id, tuple[str | None, str, int, bool]]
 
 
 @dataclass(slots=True)
-class Hold:
+class AssumedPod:
     node: str
     state: int
     shape: Shape
@@ -26,11 +26,11 @@ class Hold:
 
 
 @dataclass(slots=True)
-class Past:
+class GangState:
     """What a gang remembers."""
 
     #: By pod set and rank.
-    placeholders: dict[tuple[str, int], Hold] = field(default_factory=dict)
+    placeholders: dict[tuple[str, int], AssumedPod] = field(default_factory=dict)
     flavors: Flavors = field(default_factory=dict)
     waiting_since: float = math.nan
     short_since: float = math.nan
@@ -42,9 +42,9 @@ class Past:
 
 
 @dataclass
-class Carried(Mutable):
-    pods: dict[Id, Hold] = field(default_factory=dict)
-    gangs: dict[Id, Past] = field(default_factory=dict)
+class Assumptions(Mutable):
+    pods: dict[Id, AssumedPod] = field(default_factory=dict)
+    gangs: dict[Id, GangState] = field(default_factory=dict)
     seats: Seats = field(default_factory=dict)
 
 

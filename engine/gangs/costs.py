@@ -3,7 +3,7 @@
 from ..model.rows import Amounts, Shape
 from ..nodes.cards import CardTable, is_fraction, thousandths
 from ..storage.forking import Mutable
-from ..storage.memo import Asked
+from ..storage.memo import Dependencies
 from ..storage.resources import Resources, with_pod
 from .references import References
 
@@ -14,16 +14,16 @@ class Costs(Mutable):
         self._cards = cards
         self._references = references
 
-    def _thousandths(self, shape: Shape, asked: Asked) -> int:
+    def _thousandths(self, shape: Shape, asked: Dependencies) -> int:
         smallest = self._references.smallest_card.ask(None, asked) if shape.cards and shape.cards.memory else 0
         return thousandths(shape, self._resources.names[0], smallest)
 
-    def request(self, shape: Shape, asked: Asked) -> int:
+    def request(self, shape: Shape, asked: Dependencies) -> int:
         if shape.cards is None or not (share := self._thousandths(shape, asked)):
             return self._resources.pod_request(shape.requests)
         return self._resources.request(with_pod(shape.requests), self._cards.ask(shape.cards), share)
 
-    def quota(self, shape: Shape, asked: Asked) -> Amounts:
+    def quota(self, shape: Shape, asked: Dependencies) -> Amounts:
         """In the units of quota cells, which count thousandths of a GPU."""
         gpu = self._resources.names[0]
         others = (pair for pair in with_pod(shape.requests) if pair[0] != gpu)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ..model.rows import Amounts, Gang, Labels, Shape
 from ..model.selectors import matches, passes
-from ..model.status import Verdict
+from ..model.status import Status
 from ..nodes.cards import is_fraction
 from ..queues.admission import Admission, Group, Offer
-from ..queues.quota import Cells, Column
+from ..queues.quota import Column, QuotaNodes
 from ..storage.store import name_in
 
 MOST_OPTIONS = 256
@@ -30,7 +30,7 @@ def resources_of(shape: Shape, gpu: str) -> list[str]:
     return [*(name for name, _ in shape.requests), *([gpu] if is_fraction(shape.cards) else []), "pods"]
 
 
-def charge_for(cells: Cells, admission: Admission, picked: Picked, amounts: Amounts) -> int:
+def charge_for(quota_nodes: QuotaNodes, admission: Admission, picked: Picked, amounts: Amounts) -> int:
     """A resource that no group covers is charged to a cell without quota, so that it blocks the gang."""
     if admission.queue is None:
         return -1
@@ -41,7 +41,7 @@ def charge_for(cells: Cells, admission: Admission, picked: Picked, amounts: Amou
         )
         if offer or not admission.lending or resource != "pods":
             columns.append(((offer.reference if offer else None, resource), amount))
-    return cells.charge(admission.queue, columns)
+    return quota_nodes.charge(admission.queue, columns)
 
 
 def flavors_of_running(
@@ -58,20 +58,20 @@ def flavors_of_running(
     return tuple(picked)
 
 
-def _obstacle(offer: Offer, group: Group, wants: Wants, checks_passed: bool) -> Verdict | None:
+def _obstacle(offer: Offer, group: Group, wants: Wants, checks_passed: bool) -> Status | None:
     name = name_in(offer.reference)
     if offer.checks and not checks_passed:
-        return Verdict("Held", f"flavor {name} needs admission check {', '.join(offer.checks)} to pass first")
+        return Status("Held", f"flavor {name} needs admission check {', '.join(offer.checks)} to pass first")
     if not all(passes(shape.tolerations + offer.tolerations, offer.taints) for shape in wants.shapes):
-        return Verdict("Constraints", f"its pods do not tolerate the taints of flavor {name}")
+        return Status("Constraints", f"its pods do not tolerate the taints of flavor {name}")
     mixed = len({each.levels is None for each in group.offers}) > 1
     if mixed and wants.names_levels == (offer.levels is None):
         has = "has no topology" if wants.names_levels else "is for pods that ask for a topology"
-        return Verdict("Constraints", f"flavor {name} {has}")
+        return Status("Constraints", f"flavor {name} {has}")
     return None
 
 
-def choices_for(admission: Admission, wants: Wants, checks_passed: bool, gpu: str) -> Iterator[Picked] | Verdict:
+def choices_for(admission: Admission, wants: Wants, checks_passed: bool, gpu: str) -> Iterator[Picked] | Status:
     """A pod set's combinations of flavors in order of preference, or why it has none."""
     if wants.fixed is not None:
         return iter((wants.fixed,))

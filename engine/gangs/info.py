@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from ..model.rows import Amounts, Gang, Labels, Pod
-from ..model.status import Verdict
+from ..model.status import Status
 from ..queues.admission import Admission
-from ..storage.memo import Asked
+from ..storage.memo import Dependencies
 from ..storage.store import Id
 from .assumptions import Flavors
 from .members import Member
@@ -16,7 +16,7 @@ from .structure import Part
 OrderKey = tuple[int, bool, float, str, str, str]
 
 
-class Summary(Struct, frozen=True, gc=False):
+class GangStatus(Struct, frozen=True, gc=False):
     """What plans say about a gang."""
 
     id: Id
@@ -24,9 +24,10 @@ class Summary(Struct, frozen=True, gc=False):
     admission: Admission
     minimum: int
     desired: int
-    verdict: Verdict | None
+    #: Why it cannot be tried at all.
+    blocked_by: Status | None
     #: Why some of its pods cannot be planned, though the rest can.
-    partly: Verdict | None
+    partly: Status | None
     parts: list[tuple[Part, int]]
     options: Options
     #: The pod set behind each entry of an option's `picked`.
@@ -34,11 +35,11 @@ class Summary(Struct, frozen=True, gc=False):
     workload: str | None
 
 
-class Loaded(Struct, gc=False):
+class GangInfo(Struct, gc=False):
     id: Id
     gangs: list[Id]
     pods: list[Pod]
-    asked: Asked
+    asked: Dependencies
     #: The labels of its pods and of itself, which new terms are tested against.
     labels: list[Labels]
     first_pod: int = 0
@@ -50,7 +51,7 @@ class Loaded(Struct, gc=False):
     #: -1 for a lone running pod outside any queue, which needs no gang record.
     index: int = -1
     first_part: int = 0
-    summary: Summary | None = None
+    gang_status: GangStatus | None = None
     order: OrderKey | None = None
     demand: Amounts = ()
     missing: frozenset[str] = frozenset()

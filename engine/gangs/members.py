@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from ...kernels import records
 from ..model.rows import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
-from ..model.status import Verdict
-from .assumptions import Carried, Hold, Past
-from .objects import Section
+from ..model.status import Status
+from .assumptions import AssumedPod, Assumptions, GangState
+from .objects import Subgroup
 
 
 class Member(Struct, eq=False, gc=False):
@@ -22,17 +22,17 @@ class Member(Struct, eq=False, gc=False):
     pod: Pod | None = None
     node: str | None = None
     state: int = records.WAITING
-    hold: Hold | None = None
+    assumed: AssumedPod | None = None
 
-    def hold_room(self, hold: Hold) -> None:
-        self.node, self.state, self.hold = hold.node, hold.state, hold
+    def hold_room(self, assumed: AssumedPod) -> None:
+        self.node, self.state, self.assumed = assumed.node, assumed.state, assumed
 
     def let_go(self) -> None:
-        self.node, self.state, self.hold = None, records.WAITING, None
+        self.node, self.state, self.assumed = None, records.WAITING, None
 
 
 @dataclass(slots=True)
-class Crew:
+class PodSetMembers:
     """The members of one pod set."""
 
     name: str
@@ -43,7 +43,7 @@ class Crew:
     #: Pods that still hold room but are on their way out.
     leaving: list[Member] = field(default_factory=list)
     #: Pods that wait but cannot be planned.
-    unusable: list[Verdict] = field(default_factory=list)
+    unusable: list[Status] = field(default_factory=list)
     #: Pods that have succeeded, and those of them whose place its template still counts.
     succeeded: int = 0
     discounted: int = 0
@@ -70,63 +70,66 @@ def _rank_of(pod: Pod, template: PodSet | None) -> int | None:
 class Roster:
     def __init__(
         self,
-        carried: Carried,
-        past: Past | None,
+        assumptions: Assumptions,
+        previous: GangState | None,
         schedulers: tuple[str, ...],
-        obstacle: Callable[[Pod], Verdict | None],
+        obstacle: Callable[[Pod], Status | None],
         labels_of: Callable[[str], Labels | None],
     ) -> None:
         self._obstacle = obstacle
         self._labels_of = labels_of
-        self._holds = carried.pods
-        self._placeholders = past.placeholders if past else {}
+        self._assumed = assumptions.pods
+        self._placeholders = previous.placeholders if previous else {}
         self._schedulers = schedulers
 
-    def crews(self, section: Section, prefix: str) -> list[Crew]:
-        row = section.row
-        crews: dict[tuple[str, Locality | None], tuple[Crew, list[Pod]]] = {
-            (each.name, None): (Crew(prefix + each.name, each, each.locality, row.preemptable and each.preemptable), [])
+    def pod_sets(self, subgroup: Subgroup, prefix: str) -> list[PodSetMembers]:
+        row = subgroup.row
+        pod_sets: dict[tuple[str, Locality | None], tuple[PodSetMembers, list[Pod]]] = {
+            (each.name, None): (
+                PodSetMembers(prefix + each.name, each, each.locality, row.preemptable and each.preemptable),
+                [],
+            )
             for each in row.pod_sets
         }
-        for pod in section.pods:
+        for pod in subgroup.pods:
             name = pod.pod_set or "main"
-            if len(row.pod_sets) == 1 and (name, None) not in crews:
+            if len(row.pod_sets) == 1 and (name, None) not in pod_sets:
                 name = row.pod_sets[0].name
-            known = crews.get((name, None))
+            known = pod_sets.get((name, None))
             key = (name, None if known and known[0].template else pod.locality)
-            if key not in crews:
-                crews[key] = (Crew(prefix + name, None, pod.locality, row.preemptable), [])
-            crews[key][1].append(pod)
-        stands_in = row.placeholders and not row.finished and not section.has_strays
-        for crew, pods in crews.values():
-            taken = self._add_pods(crew, pods, row.finished) if pods else set()
-            if crew.template and stands_in and self._is_ours(crew.template.scheduler):
-                self._add_placeholders(crew, crew.template, taken)
+            if key not in pod_sets:
+                pod_sets[key] = (PodSetMembers(prefix + name, None, pod.locality, row.preemptable), [])
+            pod_sets[key][1].append(pod)
+        stands_in = row.placeholders and not row.finished and not subgroup.has_strays
+        for pod_set, pods in pod_sets.values():
+            taken = self._add_pods(pod_set, pods, row.finished) if pods else set()
+            if pod_set.template and stands_in and self._is_ours(pod_set.template.scheduler):
+                self._add_placeholders(pod_set, pod_set.template, taken)
             if pods:
-                self._pass_on_holds(crew)
-                crew.members.sort(key=lambda member: member.ranks[0])
-        return [crew for crew, _ in crews.values()]
+                self._adopt_placeholders(pod_set)
+                pod_set.members.sort(key=lambda member: member.ranks[0])
+        return [pod_set for pod_set, _ in pod_sets.values()]
 
     def _is_ours(self, scheduler: str) -> bool:
         return not self._schedulers or scheduler in self._schedulers
 
-    def _ranked(self, crew: Crew, pods: list[Pod], taken: set[int]) -> Iterator[tuple[Pod, int]]:
+    def _ranked(self, pod_set: PodSetMembers, pods: list[Pod], taken: set[int]) -> Iterator[tuple[Pod, int]]:
         """A pod without an index of its own takes the lowest free rank."""
         unranked = []
         for pod in pods:
-            rank = _rank_of(pod, crew.template)
+            rank = _rank_of(pod, pod_set.template)
             if rank is None or rank in taken:
                 unranked.append(pod)
             else:
                 taken.add(rank)
                 yield pod, rank
-        if unranked and not taken and crew.locality and crew.locality.slices:
-            seated = dict(self._seated(unranked, crew.locality.slices))
+        if unranked and not taken and pod_set.locality and pod_set.locality.slices:
+            seated = dict(self._seated(unranked, pod_set.locality.slices))
             taken.update(seated)
             yield from ((pod, rank) for rank, pod in seated.items())
             names = {pod.name for pod in seated.values()}
             unranked = [pod for pod in unranked if pod.name not in names]
-        slots = _free_ranks(crew.template) if crew.template else ()
+        slots = _free_ranks(pod_set.template) if pod_set.template else ()
         candidates = (
             rank for run in (slots, count(slots[-1] + 1 if slots else 0)) for rank in run if rank not in taken
         )
@@ -136,7 +139,7 @@ class Roster:
 
     def _seated(self, pods: list[Pod], layers: tuple[Slice, ...]) -> Iterator[tuple[int, Pod]]:
         """Ranks for those that have nodes, such that each slice lies in one domain."""
-        nodes = ((pod.node or ((hold := self._hold_of(pod)) and hold.node), pod) for pod in pods)
+        nodes = ((pod.node or ((assumed := self._assumed_of(pod)) and assumed.node), pod) for pod in pods)
         places = [
             ([(self._labels_of(node) or {}).get(layer.level, "") for layer in layers], pod)
             for node, pod in nodes
@@ -149,89 +152,89 @@ class Roster:
             yield rank, pod
             rank += 1
 
-    def _hold_of(self, pod: Pod) -> Hold | None:
-        hold = self._holds.get((pod.namespace, f"{pod.kind}/{pod.name}")) if self._holds else None
-        if hold is None or hold.uid != pod.uid:
+    def _assumed_of(self, pod: Pod) -> AssumedPod | None:
+        assumed = self._assumed.get((pod.namespace, f"{pod.kind}/{pod.name}")) if self._assumed else None
+        if assumed is None or assumed.uid != pod.uid:
             return None
-        return hold if not pod.node or (hold.state == records.LEAVING and hold.node == pod.node) else None
+        return assumed if not pod.node or (assumed.state == records.LEAVING and assumed.node == pod.node) else None
 
-    def _add_pods(self, crew: Crew, pods: list[Pod], finished: bool) -> set[int]:
+    def _add_pods(self, pod_set: PodSetMembers, pods: list[Pod], finished: bool) -> set[int]:
         active, ended = [], set()
         for pod in pods:
-            hold = self._hold_of(pod)
-            evicted = hold is not None and hold.state == records.LEAVING
+            assumed = self._assumed_of(pod)
+            evicted = assumed is not None and assumed.state == records.LEAVING
             if pod.state == "succeeded":
-                crew.succeeded += 1
-                ended.add(_rank_of(pod, crew.template))
+                pod_set.succeeded += 1
+                ended.add(_rank_of(pod, pod_set.template))
             elif pod.state != "failed" and (evicted or (pod.state == "terminating" and pod.node)):
-                node = hold.node if hold and evicted else pod.node
-                crew.leaving.append(Member((0,), pod.shape, pod.labels, pod, node, records.LEAVING, hold))
+                node = assumed.node if assumed and evicted else pod.node
+                pod_set.leaving.append(Member((0,), pod.shape, pod.labels, pod, node, records.LEAVING, assumed))
             elif pod.state == "active" and (pod.node or not finished):
                 active.append(pod)
         taken: set[int] = set()
-        for pod, rank in self._ranked(crew, active, taken):
+        for pod, rank in self._ranked(pod_set, active, taken):
             member = Member(
                 (rank,), pod.shape, pod.labels, pod, pod.node, records.BOUND if pod.node else records.WAITING
             )
             if not pod.node and not self._is_ours(pod.scheduler):
                 continue
-            hold = self._hold_of(pod)
-            if not pod.node and (verdict := self._obstacle(pod)):
-                if hold is None or hold.state != records.ASSUMED or hold.unannounced:
-                    crew.unusable.append(verdict)
+            assumed = self._assumed_of(pod)
+            if not pod.node and (status := self._obstacle(pod)):
+                if assumed is None or assumed.state != records.ASSUMED or assumed.unannounced:
+                    pod_set.unusable.append(status)
                     continue
-                member.shape = hold.shape  # its binding may be on its way
-            if hold:
-                member.hold_room(hold)
-            crew.members.append(member)
-        if crew.template and ended:
-            ended = (ended - taken).intersection(_free_ranks(crew.template))
-            crew.discounted = len(ended)
+                member.shape = assumed.shape  # its binding may be on its way
+            if assumed:
+                member.hold_room(assumed)
+            pod_set.members.append(member)
+        if pod_set.template and ended:
+            ended = (ended - taken).intersection(_free_ranks(pod_set.template))
+            pod_set.discounted = len(ended)
             taken.update(rank for rank in ended if rank is not None)
         return taken
 
-    def _add_placeholders(self, crew: Crew, template: PodSet, taken: set[int]) -> None:
+    def _add_placeholders(self, pod_set: PodSetMembers, template: PodSet, taken: set[int]) -> None:
         ranks = _free_ranks(template)
         if taken:
             ranks = list(islice((rank for rank in ranks if rank not in taken), max(0, template.count - len(taken))))
         if not taken and not self._placeholders:
             if ranks:
-                crew.members.append(Member(ranks, template.shape, template.labels))
+                pod_set.members.append(Member(ranks, template.shape, template.labels))
             return
         for rank in ranks:
-            crew.members.append(Member((rank,), template.shape, template.labels))
-            if hold := self._placeholders.pop((crew.name, rank), None):
-                crew.members[-1].hold_room(hold)
+            pod_set.members.append(Member((rank,), template.shape, template.labels))
+            if assumed := self._placeholders.pop((pod_set.name, rank), None):
+                pod_set.members[-1].hold_room(assumed)
 
-    def _pass_on_holds(self, crew: Crew) -> None:
+    def _adopt_placeholders(self, pod_set: PodSetMembers) -> None:
         """A real pod inherits the placeholder of its rank or, having no index, any that has lost its place."""
         if not self._placeholders:
             return
-        heirs = [member for member in crew.members if member.pod and member.state == records.WAITING]
-        for member in heirs:
-            if hold := self._placeholders.pop((crew.name, member.ranks[0]), None):
-                _inherit(member, hold)
-        spare = [key for key in self._placeholders if key[0] == crew.name]
-        unindexed = (each for each in heirs if each.pod and each.pod.index is None and each.hold is None)
+        adopters = [member for member in pod_set.members if member.pod and member.state == records.WAITING]
+        for member in adopters:
+            if assumed := self._placeholders.pop((pod_set.name, member.ranks[0]), None):
+                _adopt(member, assumed)
+        spare = [key for key in self._placeholders if key[0] == pod_set.name]
+        unindexed = (each for each in adopters if each.pod and each.pod.index is None and each.assumed is None)
         for member, key in zip(unindexed, spare, strict=False):
-            _inherit(member, self._placeholders.pop(key))
+            _adopt(member, self._placeholders.pop(key))
 
 
-def _inherit(member: Member, hold: Hold) -> None:
-    hold.unannounced = hold.state == records.ASSUMED
-    member.hold_room(hold)
+def _adopt(member: Member, assumed: AssumedPod) -> None:
+    assumed.unannounced = assumed.state == records.ASSUMED
+    member.hold_room(assumed)
 
 
 def is_unsure(member: Member) -> bool:
     """Whether it holds room that no plan has bound it to yet."""
-    return member.hold is not None and (member.hold.unannounced or member.state >= records.NOMINATED)
+    return member.assumed is not None and (member.assumed.unannounced or member.state >= records.NOMINATED)
 
 
-def sites_of(row: Gang, crew: Crew) -> tuple[tuple[Selector, ...], ...]:
+def sites_of(row: Gang, pod_set: PodSetMembers) -> tuple[tuple[Selector, ...], ...]:
     """The limits that another controller's admission sets on the crew's nodes."""
-    if not (row.sites and row.admitted) or any(each.state == records.BOUND for each in crew.members):
+    if not (row.sites and row.admitted) or any(each.state == records.BOUND for each in pod_set.members):
         return ()
-    return tuple(each.any_of for each in row.sites if each.pod_set == crew.name)
+    return tuple(each.any_of for each in row.sites if each.pod_set == pod_set.name)
 
 
 def singly(members: list[Member]) -> Iterator[Member]:

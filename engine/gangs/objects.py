@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ..model.rows import DEFAULT_QUEUE, Gang, Pod, PodSet, Problem, short_kind
-from ..model.status import Verdict, first_verdict, verdict_of
+from ..model.status import Status, first_status, status_of
 from ..storage.store import Id, Store, implied_id, kind_in, name_in
 
 #: Fields that a policy sets for its owner, where it states them.
@@ -16,30 +16,30 @@ _FILLERS = ("disruption", "run_time", "started", "created")
 
 
 @dataclass(slots=True)
-class Section:
-    """A row with a minimum and locality of its own, and the sections and pods directly in it."""
+class Subgroup:
+    """A row with a minimum and locality of its own, and the subgroups and pods directly in it."""
 
     row: Gang
     pods: list[Pod] = field(default_factory=list)
-    sections: list["Section"] = field(default_factory=list)
+    children: list["Subgroup"] = field(default_factory=list)
     #: Some pods that it made are planned in another gang, so it must not stand in for them.
     has_strays: bool = False
 
 
 @dataclass(slots=True)
-class Family:
+class GangObjects:
     id: Id
-    root: Section
-    verdict: Verdict | None = None
+    root: Subgroup
+    status: Status | None = None
     #: The object that already asks for its quota.
     workload: str | None = None
     #: The rows that it takes templates from.
     templates: tuple[Id, ...] = ()
 
-    def sections(self) -> list[Section]:
+    def subgroups(self) -> list[Subgroup]:
         found = [self.root]
-        for section in found:
-            found += section.sections
+        for subgroup in found:
+            found += subgroup.children
         return found
 
 
@@ -95,68 +95,66 @@ class Joiner:
     def root_of_pod(self, pod: Pod) -> Id:
         return self.root_of_gang(self._home_of(pod))
 
-    def join(self, root: Id, gangs: list[Id], pods: list[Pod]) -> Family:
+    def join(self, root: Id, gangs: list[Id], pods: list[Pod]) -> GangObjects:
         store = self._store
         if len(gangs) == 1 and not pods and gangs[0] == root and root not in store.pods_naming:
             row = store.gangs[root]
             if not row.template and not row.group:
-                return Family(root, Section(row), verdict_of(row.problem))
+                return GangObjects(root, Subgroup(row), status_of(row.problem))
         pods.sort(key=lambda pod: pod.name)
-        verdicts: list[Verdict | None] = []
-        family = Family(root, Section(self._head(root, pods, verdicts)))
-        sections = {root: family.root}
+        statuses: list[Status | None] = []
+        objects = GangObjects(root, Subgroup(self._head(root, pods, statuses)))
+        subgroups = {root: objects.root}
         links = {identity: link for identity in sorted(gangs) if identity != root and (link := self._parent(identity))}
-        sections |= {identity: Section(store.gangs[identity]) for identity, link in links.items() if not link[1]}
+        subgroups |= {identity: Subgroup(store.gangs[identity]) for identity, link in links.items() if not link[1]}
 
-        def section_of(identity: Id) -> Section:
-            while identity not in sections:
+        def subgroup_of(identity: Id) -> Subgroup:
+            while identity not in subgroups:
                 identity = links[identity][0]
-            return sections[identity]
+            return subgroups[identity]
 
-        for identity, section in sections.items():
-            if section.row.template:
-                family.templates += ((root[0], section.row.template), ("", section.row.template))
-                section.row = self._with_template(section.row)
-            verdicts.append(verdict_of(section.row.problem))
-            section.has_strays = self._has_strays(identity, root)
+        for identity, subgroup in subgroups.items():
+            if subgroup.row.template:
+                objects.templates += ((root[0], subgroup.row.template), ("", subgroup.row.template))
+                subgroup.row = self._with_template(subgroup.row)
+            statuses.append(status_of(subgroup.row.problem))
+            subgroup.has_strays = self._has_strays(identity, root)
         for identity, (parent, is_owned) in links.items():
             row = store.gangs[identity]
             if not is_owned:
-                section_of(parent).sections.append(sections[identity])
+                subgroup_of(parent).children.append(subgroups[identity])
                 if row.anti_affinity:
-                    verdicts.append(Verdict("Unsupported", f"{row.name} has anti-affinity for only a part of the gang"))
-            elif row.policy and parent in sections:
-                sections[parent].row = _ruled_by(sections[parent].row, row)
-                verdicts.append(verdict_of(row.problem))
-                family.workload = row.name if row.pod_sets else family.workload
+                    statuses.append(Status("Unsupported", f"{row.name} has anti-affinity for only a part of the gang"))
+            elif row.policy and parent in subgroups:
+                subgroups[parent].row = _ruled_by(subgroups[parent].row, row)
+                statuses.append(status_of(row.problem))
+                objects.workload = row.name if row.pod_sets else objects.workload
             elif row.policy and (row.anti_affinity or (row.locality and row.locality.required)):
                 title = f"{short_kind(row.kind)} {row.name}"
-                verdicts.append(
-                    Verdict("Unsupported", f"{title} sets a hard topology rule for only a part of the gang")
-                )
+                statuses.append(Status("Unsupported", f"{title} sets a hard topology rule for only a part of the gang"))
         for pod in pods:
             home = self._home_of(pod)
-            section_of(home).pods.append(pod)
-            if pod.group and family.root.row.independent and not self._is_described((pod.namespace, pod.group)):
-                verdicts.append(_absent(pod.group))
-        if len(sections) > 1:
-            family.root.row = _as_strict_as(family.root.row, [each.row for each in sections.values()])
-        if (link := self._parent(root)) and (not link[1] and family.root.row.policy):
-            verdicts.append(Verdict("Invalid", "its groups form a cycle"))
-        family.verdict = first_verdict(verdicts)
-        return family
+            subgroup_of(home).pods.append(pod)
+            if pod.group and objects.root.row.independent and not self._is_described((pod.namespace, pod.group)):
+                statuses.append(_absent(pod.group))
+        if len(subgroups) > 1:
+            objects.root.row = _as_strict_as(objects.root.row, [each.row for each in subgroups.values()])
+        if (link := self._parent(root)) and (not link[1] and objects.root.row.policy):
+            statuses.append(Status("Invalid", "its groups form a cycle"))
+        objects.status = first_status(statuses)
+        return objects
 
-    def _head(self, root: Id, pods: list[Pod], verdicts: list[Verdict | None]) -> Gang:
+    def _head(self, root: Id, pods: list[Pod], statuses: list[Status | None]) -> Gang:
         if row := self._store.gangs.get(root):
             return row
         implied = [pod.implied for pod in pods if pod.implied and implied_id(pod) == root]
         if implied:
             if any((each.minimum, each.queue) != (implied[0].minimum, implied[0].queue) for each in implied):
-                verdicts.append(Verdict("Invalid", "its pods disagree on the size or the queue of their group"))
-            verdicts += [verdict_of(each.problem) for each in implied[1:]]
+                statuses.append(Status("Invalid", "its pods disagree on the size or the queue of their group"))
+            statuses += [status_of(each.problem) for each in implied[1:]]
             return implied[0]
         if root not in self._store.pods:
-            verdicts.append(_absent(root[1]))
+            statuses.append(_absent(root[1]))
         return Gang(kind=kind_in(root[1]), namespace=root[0], name=name_in(root[1]))
 
     def _has_strays(self, identity: Id, root: Id) -> bool:
@@ -181,8 +179,8 @@ class Joiner:
         )
 
 
-def _absent(reference: str) -> Verdict:
-    return Verdict("Incomplete", f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
+def _absent(reference: str) -> Status:
+    return Status("Incomplete", f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
 
 
 def _amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:

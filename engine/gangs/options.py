@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from ...kernels import records
 from ..model.rows import NODE_NAME, Amounts, Locality, Requirement, Selector, Shape, Slice
-from ..model.status import Verdict, first_verdict
-from ..nodes.cluster import Cluster, KeyName, Liking, NodeRule
+from ..model.status import Status, first_status
+from ..nodes.cluster import Cluster, KeyName, NodePreferences, NodeRule
 from ..nodes.levels import Levels, Named, Question
 from ..queues.admission import Admission
-from ..queues.quota import Cells
+from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
-from ..storage.memo import Asked
+from ..storage.memo import Dependencies
 from ..storage.resources import Resources
 from .costs import Costs
 from .flavors import MOST_OPTIONS, Picked, Wants, charge_for, choices_for, combinations
@@ -23,7 +23,7 @@ from .tags import Link, Tagging
 _BETWEEN_GANGS = (records.AVOID_STRANGERS, records.PREFER_STRANGERS)
 
 
-class Spec(NamedTuple):
+class PartSpec(NamedTuple):
     """A part without its pods and counts."""
 
     parent: int
@@ -39,7 +39,7 @@ class Spec(NamedTuple):
 
 
 class Outline(NamedTuple):
-    specs: tuple[Spec, ...]
+    specs: tuple[PartSpec, ...]
     wants: tuple[Wants, ...]
     checks_passed: bool
     #: It has lost members and names no level, so that replacements should stay near the rest.
@@ -58,7 +58,7 @@ class Options(NamedTuple):
     first: int
     options: tuple[Option, ...]
     traits: int
-    asked: Asked
+    asked: Dependencies
 
 
 class _Ask(NamedTuple):
@@ -70,7 +70,7 @@ class _Ask(NamedTuple):
     rules: tuple[tuple[int, ...], ...]
 
 
-def _named(spec: Spec) -> Iterator[Named]:
+def _named(spec: PartSpec) -> Iterator[Named]:
     if spec.locality and spec.locality.required:
         yield Named(spec.locality.tree, spec.locality.required, True)
     if spec.locality and spec.locality.preferred:
@@ -85,7 +85,7 @@ class OptionWriter(Mutable):
         cluster: Cluster,
         resources: Resources,
         costs: Costs,
-        cells: Cells,
+        quota_nodes: QuotaNodes,
         references: References,
         suspects: tuple[str, ...],
     ) -> None:
@@ -94,7 +94,7 @@ class OptionWriter(Mutable):
         self._cluster = cluster
         self._resources = resources
         self._costs = costs
-        self._cells = cells
+        self._quota_nodes = quota_nodes
         self._references = references
         self._rules: dict[tuple[tuple[int, ...], ...], int] = {}
         self._known: dict[tuple[int, Outline], tuple[Admission, Options]] = {}
@@ -105,24 +105,24 @@ class OptionWriter(Mutable):
         """Call this when levels may have changed."""
         self._known.clear()
 
-    def options(self, admission: Admission, outline: Outline, asked: Asked) -> Options | Verdict:
+    def options(self, admission: Admission, outline: Outline, asked: Dependencies) -> Options | Status:
         if known := self._known.get((id(admission), outline)):
             asked |= known[1].asked
             return known[1]
-        mine: Asked = set()
+        mine: Dependencies = set()
         result = self._write(admission, outline, mine)
         asked |= mine
         if isinstance(result, Options):
             self._known[id(admission), outline] = (admission, result)
         return result
 
-    def _write(self, admission: Admission, outline: Outline, asked: Asked) -> Options | Verdict:
+    def _write(self, admission: Admission, outline: Outline, asked: Dependencies) -> Options | Status:
         if any(self._costs.is_mixed(shape) for wants in outline.wants for shape in wants.shapes):
-            return Verdict("Unsupported", "a pod asks both for whole GPUs and for a part of one")
+            return Status("Unsupported", "a pod asks both for whole GPUs and for a part of one")
         per_set = []
         for wants in outline.wants:
             choices = choices_for(admission, wants, outline.checks_passed, self._resources.names[0])
-            if isinstance(choices, Verdict):
+            if isinstance(choices, Status):
                 return choices
             per_set.append(list(islice(choices, MOST_OPTIONS + 1)))
         choices_of_all, more = combinations(per_set)
@@ -130,20 +130,20 @@ class OptionWriter(Mutable):
         written, options, refusals = [], [], []
         for picked in choices_of_all:
             levels = self._levels(outline, picked, named, asked)
-            if isinstance(levels, Verdict):
+            if isinstance(levels, Status):
                 refusals.append(levels)
                 continue
             fits = self._fits(admission, outline, picked, levels, named, asked)
             written.append((levels.tree, self._arrays.fits.extend(fits)))
             options.append(Option(levels.tree, picked, tuple(fit[1] for fit in fits)))
-        if verdict := self._unknown_tier(outline, asked) or (None if options else first_verdict(refusals)):
-            return verdict
+        if status := self._unknown_tier(outline, asked) or (None if options else first_status(refusals)):
+            return status
         traits = _traits(outline, bool(named)) | (records.MORE_OPTIONS if more else 0)
         return Options(self._arrays.options.extend(written), tuple(options), traits, asked)
 
     def _levels(
-        self, outline: Outline, picked: tuple[Picked, ...], named: tuple[Named, ...], asked: Asked
-    ) -> Levels | Verdict:
+        self, outline: Outline, picked: tuple[Picked, ...], named: tuple[Named, ...], asked: Dependencies
+    ) -> Levels | Status:
         def topologies(only_named: bool) -> list[tuple[str, ...]]:
             sets = (
                 each for each, wants in zip(picked, outline.wants, strict=True) if wants.names_levels or not only_named
@@ -152,16 +152,16 @@ class OptionWriter(Mutable):
 
         found = topologies(True)
         if len(found) > 1 and named:
-            return Verdict("Unsupported", "its pod sets name levels in flavors whose topologies differ")
+            return Status("Unsupported", "its pod sets name levels in flavors whose topologies differ")
         return self._references.levels.ask(Question(next(iter(found or topologies(False)), None), named), asked)
 
-    def _unknown_tier(self, outline: Outline, asked: Asked) -> Verdict | None:
+    def _unknown_tier(self, outline: Outline, asked: Dependencies) -> Status | None:
         for spec in outline.specs:
             for link in spec.tagging.links if spec.tagging else ():
                 if link.kind == records.AVOID_STRANGERS and link.amount:
                     level = self._references.tiers.ask(link.level or "", asked)
                     if not isinstance(level, int):
-                        return level or Verdict(
+                        return level or Status(
                             "Invalid", f"no HyperNode has the tier {link.level} of its anti-affinity"
                         )
         return None
@@ -173,7 +173,7 @@ class OptionWriter(Mutable):
         picked: tuple[Picked, ...],
         levels: Levels,
         named: tuple[Named, ...],
-        asked: Asked,
+        asked: Dependencies,
     ) -> list[tuple[Any, ...]]:
         specs, cluster = outline.specs, self._cluster
         numbers, keys = dict(zip(named, levels.numbers, strict=True)), dict(zip(named, levels.keys, strict=True))
@@ -194,9 +194,11 @@ class OptionWriter(Mutable):
             trusted = self._unsuspected if needed[index] else ()
             charge = score = -1
             if spec.shape:
-                charge = charge_for(self._cells, admission, picked[spec.wants], self._costs.quota(spec.shape, asked))
+                charge = charge_for(
+                    self._quota_nodes, admission, picked[spec.wants], self._costs.quota(spec.shape, asked)
+                )
                 score = cluster.score(
-                    Liking(spec.shape.node_preferences + admission.preferences, ask.rule.tolerations or ())
+                    NodePreferences(spec.shape.node_preferences + admission.preferences, ask.rule.tolerations or ())
                 )
             stated = {each.required: numbers[each] for each in _named(spec._replace(slices=()))}
             if index == 0 and outline.stay_close:
@@ -219,7 +221,9 @@ class OptionWriter(Mutable):
             ))  # fmt: skip
         return fits
 
-    def _ask(self, admission: Admission, spec: Spec, picked: Picked, keys: tuple[KeyName, ...], asked: Asked) -> _Ask:
+    def _ask(
+        self, admission: Admission, spec: PartSpec, picked: Picked, keys: tuple[KeyName, ...], asked: Dependencies
+    ) -> _Ask:
         assert spec.shape
         assert spec.tagging
         shape, offers = spec.shape, [offer for offer in picked if offer]
@@ -250,7 +254,7 @@ class OptionWriter(Mutable):
         keys = tuple(key for key in dict.fromkeys(keys) if key not in placed)
         return _Ask(shape.requests, NodeRule(selector, choices, tolerations, placed), keys, tuple(rules))
 
-    def _key(self, link: Link, asked: Asked) -> tuple[int, int] | None:
+    def _key(self, link: Link, asked: Dependencies) -> tuple[int, int] | None:
         """The kernels' key for a link, and its level in the tier tree if it has one."""
         if not link.level:
             return records.NODE_KEY if link.level is None else records.CLUSTER_KEY, 0

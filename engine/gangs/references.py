@@ -5,35 +5,35 @@ from typing import NamedTuple
 
 from ..config import Config
 from ..model.rows import Budget, Labels, PriorityClass, Selector, Volume, short_kind
-from ..model.status import Verdict, verdict_of
+from ..model.status import Status, status_of
 from ..nodes.cluster import Cluster
 from ..nodes.levels import LevelFinder
 from ..queues.admission import Admissions, namespace_labels
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
-from ..storage.memo import Askers, Lookup
+from ..storage.memo import Dependents, Memo
 from ..storage.store import Id, Store, id_of, kind_in, name_in
 
 _LONGEST_CHAIN = 8
 
 
-class Rank(NamedTuple):
-    priority: int = 0
+class Priority(NamedTuple):
+    value: int = 0
     may_preempt: bool = True
     name: str | None = None
-    verdict: Verdict | None = None
+    status: Status | None = None
     #: Its kind, if that is missing from the input altogether.
     missing: str | None = None
 
     def is_guess(self) -> bool:
         """Whether the class that would give its priority is absent or unreadable."""
-        return self.verdict is not None or self.missing is not None
+        return self.status is not None or self.missing is not None
 
 
 class Mount(NamedTuple):
     choices: tuple[tuple[Selector, ...], ...] = ()
     exclusive: tuple[Hashable, ...] = ()
-    verdict: Verdict | None = None
+    status: Status | None = None
     missing: str | None = None
 
 
@@ -47,16 +47,16 @@ class References(Mutable):
     def __init__(self, store: Store, arrays: Arrays, cluster: Cluster, config: Config, partial: bool) -> None:
         self.admissions = Admissions(store, partial)
         self.finder = LevelFinder(cluster, store, config.levels)
-        self.askers: Askers = {}
-        self.queues = Lookup(self.admissions.resolve, self.askers)
-        self.levels = Lookup(self.finder.resolve, self.askers)
-        self.ranks = Lookup(self._rank, self.askers)
-        self.mounts = Lookup(self._mount, self.askers)
-        self.guards = Lookup(self._guards, self.askers)
-        self.namespaces = Lookup(self._namespace, self.askers)
-        self.nodes = Lookup(self._node, self.askers)
-        self.tiers = Lookup(self._tier, self.askers)
-        self.smallest_card = Lookup(cluster.cards.smallest_memory, self.askers)
+        self.dependents: Dependents = {}
+        self.queues = Memo(self.admissions.resolve, self.dependents)
+        self.levels = Memo(self.finder.resolve, self.dependents)
+        self.priorities = Memo(self._priority, self.dependents)
+        self.mounts = Memo(self._mount, self.dependents)
+        self.guards = Memo(self._guards, self.dependents)
+        self.namespaces = Memo(self._namespace, self.dependents)
+        self.nodes = Memo(self._node, self.dependents)
+        self.tiers = Memo(self._tier, self.dependents)
+        self.smallest_card = Memo(cluster.cards.smallest_memory, self.dependents)
         self._store = store
         self._arrays = arrays
         self._cluster = cluster
@@ -66,16 +66,16 @@ class References(Mutable):
     def _is_unexported(self, reference: str) -> bool:
         return self._partial and not self._store.kinds[kind_in(reference)]
 
-    def _rank(self, reference: str | None) -> Rank:
+    def _priority(self, reference: str | None) -> Priority:
         if reference is None:
             defaults = [row for row in self._store.all(PriorityClass) if row.default and not row.problem]
             row = min(defaults, key=lambda each: each.value, default=None)
-            return Rank(row.value, row.may_preempt, row.name) if row else Rank()
+            return Priority(row.value, row.may_preempt, row.name) if row else Priority()
         if row := self._store.find(PriorityClass, "", reference):
-            return Rank(row.value, row.may_preempt, row.name, verdict_of(row.problem))
+            return Priority(row.value, row.may_preempt, row.name, status_of(row.problem))
         if self._is_unexported(reference):
-            return Rank(name=name_in(reference), missing=kind_in(reference))
-        return Rank(name=name_in(reference), verdict=_absent("Invalid", reference))
+            return Priority(name=name_in(reference), missing=kind_in(reference))
+        return Priority(name=name_in(reference), status=_absent("Invalid", reference))
 
     def _mount(self, claim: Id) -> Mount:
         namespace, reference = claim
@@ -85,7 +85,7 @@ class References(Mutable):
             if row is None and self._is_unexported(reference):
                 return mount._replace(missing=kind_in(reference))
             if row is None or row.problem:
-                return Mount(verdict=verdict_of(row.problem) if row else _absent("Held", reference))
+                return Mount(status=status_of(row.problem) if row else _absent("Held", reference))
             mount = Mount(
                 mount.choices + (() if row.any_of is None else (row.any_of,)),
                 mount.exclusive + ((id_of(row),) if row.exclusive else ()),
@@ -93,7 +93,7 @@ class References(Mutable):
             if row.uses is None:
                 return mount
             reference = row.uses
-        return Mount(verdict=Verdict("Invalid", f"the volumes behind {claim[1]} form a cycle"))
+        return Mount(status=Status("Invalid", f"the volumes behind {claim[1]} form a cycle"))
 
     def put_budget(self, row: Budget) -> None:
         if id_of(row) not in self._budgets:
@@ -114,9 +114,9 @@ class References(Mutable):
         nodes = self._cluster.nodes
         return nodes.rows[nodes.slots[name]].labels if nodes.exists(name) else None
 
-    def _tier(self, name: str) -> int | Verdict | None:
+    def _tier(self, name: str) -> int | Status | None:
         return self._cluster.tiers.fault or self._cluster.tiers.exact_level(name)
 
 
-def _absent(reason: str, reference: str) -> Verdict:
-    return Verdict(reason, f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
+def _absent(reason: str, reference: str) -> Status:
+    return Status(reason, f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")

@@ -8,7 +8,7 @@ from itertools import groupby
 from ...kernels import records
 from ..model.rows import Gang, Locality, Shape, Slice, Subgroups
 from ..model.selectors import matches
-from .members import Crew, Member, is_unsure, singly
+from .members import Member, PodSetMembers, is_unsure, singly
 from .tags import UNTAGGED, Tagging
 
 Tagger = Callable[[Member], Tagging]
@@ -23,7 +23,7 @@ class Part:
     #: Only its required and preferred levels and their tree count.
     locality: Locality | None = None
     # The rest is for leaves.
-    crew: Crew | None = None
+    pod_set: PodSetMembers | None = None
     name: str = ""
     members: list[Member] = field(default_factory=list)
     #: Of its pods that are not bound. Null if all are.
@@ -82,62 +82,64 @@ class Builder:
         self._tagger = tagger
         self._gpu = gpu
 
-    def section(self, row: Gang, crews: list[Crew], sections: list[Part], ruled: bool) -> Part:
+    def subgroup(self, row: Gang, pod_sets: list[PodSetMembers], inner_parts: list[Part], ruled: bool) -> Part:
         """`ruled` says that an enclosing row states the minimum, so that pod sets have only those they state."""
         flexible = ruled or row.independent or row.minimum is not None
-        rest = [crew.members for crew in crews]
-        children = [self._subgroups(policy, crews, rest) for policy in row.subgroups]
+        rest = [pod_set.members for pod_set in pod_sets]
+        children = [self._subgroups(policy, pod_sets, rest) for policy in row.subgroups]
         together: dict[str, list[Part]] = {}
-        for crew, members in zip(crews, rest, strict=True):
-            minimum = self._minimum_of(row, crew, flexible)
+        for pod_set, members in zip(pod_sets, rest, strict=True):
+            minimum = self._minimum_of(row, pod_set, flexible)
             if row.subgroups:
-                minimum = max(0, minimum - _size(crew.members) + _size(members))
+                minimum = max(0, minimum - _size(pod_set.members) + _size(members))
             if not members and not minimum:
                 continue
-            group = crew.locality.group if crew.locality else None
-            part = self._crew(crew, members, minimum, None if group else _levels(crew.locality))
+            group = pod_set.locality.group if pod_set.locality else None
+            part = self._pod_set(pod_set, members, minimum, None if group else _levels(pod_set.locality))
             (together.setdefault(group, []) if group else children).append(part)
         for parts in together.values():
-            first = next(leaf.crew for leaf, _ in parts[0].walk() if leaf.crew)
+            first = next(leaf.pod_set for leaf, _ in parts[0].walk() if leaf.pod_set)
             children.append(self._group(parts, 0, _levels(first.locality)))
-        if row.minimum_groups is not None or (row.independent and sections and not ruled and not crews):
+        if row.minimum_groups is not None or (row.independent and inner_parts and not ruled and not pod_sets):
             wanted = 1 if row.minimum_groups is None else row.minimum_groups
-            children.append(self._group(sections, 0, None, wanted))
+            children.append(self._group(inner_parts, 0, None, wanted))
         else:
-            children += sections
-        minimum = self._gang_minimum(row, crews, ruled)
+            children += inner_parts
+        minimum = self._gang_minimum(row, pod_sets, ruled)
         if row.subgroups:
-            minimum = max(minimum, sum(self._minimum_of(row, crew, flexible) for crew in crews))
+            minimum = max(minimum, sum(self._minimum_of(row, pod_set, flexible) for pod_set in pod_sets))
         return self._group(children, minimum, _levels(row.locality))
 
     @staticmethod
-    def _gang_minimum(row: Gang, crews: list[Crew], ruled: bool) -> int:
+    def _gang_minimum(row: Gang, pod_sets: list[PodSetMembers], ruled: bool) -> int:
         if row.independent:
             return 0 if ruled else 1
         if row.minimum is None:
             return 0
-        stated = sum(crew.template.count - crew.discounted for crew in crews if crew.template)
-        succeeded = sum(crew.succeeded for crew in crews)
-        if any(crew.template and crew.template.done for crew in crews):
+        stated = sum(pod_set.template.count - pod_set.discounted for pod_set in pod_sets if pod_set.template)
+        succeeded = sum(pod_set.succeeded for pod_set in pod_sets)
+        if any(pod_set.template and pod_set.template.done for pod_set in pod_sets):
             # Completed ranks will not come back, whatever the policy says.
             return min(row.minimum, stated)
-        return max(0, row.minimum - (succeeded if row.counts_succeeded else sum(crew.discounted for crew in crews)))
+        return max(
+            0, row.minimum - (succeeded if row.counts_succeeded else sum(pod_set.discounted for pod_set in pod_sets))
+        )
 
     @staticmethod
-    def _minimum_of(row: Gang, crew: Crew, flexible: bool) -> int:
-        template = crew.template
+    def _minimum_of(row: Gang, pod_set: PodSetMembers, flexible: bool) -> int:
+        template = pod_set.template
         if row.independent:
             return 0
-        stated = next((count for name, count in row.set_minimums if name == crew.name), None)
+        stated = next((count for name, count in row.set_minimums if name == pod_set.name), None)
         if stated is not None:
-            return max(0, stated - (crew.succeeded if row.counts_succeeded else 0))
+            return max(0, stated - (pod_set.succeeded if row.counts_succeeded else 0))
         if template and template.minimum is not None:
-            return max(0, template.minimum - crew.discounted)
+            return max(0, template.minimum - pod_set.discounted)
         if flexible:
             return 0
-        return template.count - crew.discounted if template else _size(crew.members) + len(crew.unusable)
+        return template.count - pod_set.discounted if template else _size(pod_set.members) + len(pod_set.unusable)
 
-    def _subgroups(self, policy: Subgroups, crews: list[Crew], rest: list[list[Member]]) -> Part:
+    def _subgroups(self, policy: Subgroups, pod_sets: list[PodSetMembers], rest: list[list[Member]]) -> Part:
         """Takes the members that a policy selects out of `rest`."""
         found: dict[tuple[str, ...], dict[int, list[Member]]] = {}
         for place, members in enumerate(rest):
@@ -151,7 +153,7 @@ class Builder:
             rest[place] = others
         groups = [
             self._group(
-                [self._crew(crews[place], members, 0, None) for place, members in found[values].items()],
+                [self._pod_set(pod_sets[place], members, 0, None) for place, members in found[values].items()],
                 policy.size,
                 _levels(policy.locality),
             )
@@ -159,13 +161,13 @@ class Builder:
         ]
         return self._group(groups, 0, None, policy.minimum)
 
-    def _crew(self, crew: Crew, members: list[Member], minimum: int, locality: Locality | None) -> Part:
-        step = crew.template.step if crew.template else 1
-        if crew.locality and crew.locality.slices and members:
-            return self._sliced(crew, members, crew.locality.slices, minimum, step, locality)
-        return self._group(self._leaves(crew, members, step), _round_up(minimum, step), locality)
+    def _pod_set(self, pod_set: PodSetMembers, members: list[Member], minimum: int, locality: Locality | None) -> Part:
+        step = pod_set.template.step if pod_set.template else 1
+        if pod_set.locality and pod_set.locality.slices and members:
+            return self._sliced(pod_set, members, pod_set.locality.slices, minimum, step, locality)
+        return self._group(self._leaves(pod_set, members, step), _round_up(minimum, step), locality)
 
-    def _leaves(self, crew: Crew, members: list[Member], step: int = 1) -> list[Part]:
+    def _leaves(self, pod_set: PodSetMembers, members: list[Member], step: int = 1) -> list[Part]:
         """One leaf for each kind of pod that is not bound. Bound pods join the leaf of their shape, or the first."""
         kinds: dict[tuple[Shape, Tagging], list[Member]] = {}
         bound: list[Member] = []
@@ -175,9 +177,9 @@ class Builder:
             else:
                 kinds.setdefault((member.shape, self._tagger(member)), []).append(member)
         leaves = [
-            Part(crew=crew, name=crew.name, members=found, shape=shape, tagging=tagging)
+            Part(pod_set=pod_set, name=pod_set.name, members=found, shape=shape, tagging=tagging)
             for (shape, tagging), found in kinds.items()
-        ] or [Part(crew=crew, name=crew.name)]
+        ] or [Part(pod_set=pod_set, name=pod_set.name)]
         if bound:
             by_shape = {leaf.shape: place for place, leaf in enumerate(leaves)}
             bound.sort(key=lambda member: by_shape.get(member.shape, 0))
@@ -185,14 +187,14 @@ class Builder:
                 leaves[place].members[:0] = found
         if len(leaves) == 1:
             leaves[0].step = step
-        elif crew.template is None:
+        elif pod_set.template is None:
             for place, leaf in enumerate(leaves[1:], 2):
-                leaf.name = f"{crew.name}-{place}"
+                leaf.name = f"{pod_set.name}-{place}"
         return leaves
 
     def _sliced(
         self,
-        crew: Crew,
+        pod_set: PodSetMembers,
         members: list[Member],
         layers: tuple[Slice, ...],
         minimum: int,
@@ -200,11 +202,11 @@ class Builder:
         locality: Locality | None,
     ) -> Part:
         """Whole slices of one shape stay in one leaf, which kernels count in slices. Any other is a group."""
-        assert crew.locality
+        assert pod_set.locality
         layer, rigid = layers[0], minimum >= _size(members)
         countable = len(layers) <= records.MAX_SLICES and all(each.required for each in layers)
         level = Locality(
-            layer.level if layer.required else None, None if layer.required else layer.level, crew.locality.tree
+            layer.level if layer.required else None, None if layer.required else layer.level, pod_set.locality.tree
         )
         bulk: list[Member] = []
         needed: list[Part] = []
@@ -219,14 +221,14 @@ class Builder:
                 kind = next(iter(kinds), kind)
                 bulk += found
             elif len(layers) > 1:
-                inner = self._sliced(crew, found, layers[1:], len(found), 1, level)
+                inner = self._sliced(pod_set, found, layers[1:], len(found), 1, level)
                 (needed if rigid or held else optional).append(inner)
             else:
                 (needed if rigid or held else optional).append(
-                    self._group(self._leaves(crew, found), len(found), level)
+                    self._group(self._leaves(pod_set, found), len(found), level)
                 )
         if bulk:
-            (leaf,) = self._leaves(crew, bulk, layer.size if needed or optional else math.lcm(step, layer.size))
+            (leaf,) = self._leaves(pod_set, bulk, layer.size if needed or optional else math.lcm(step, layer.size))
             leaf.slices = layers
             needed.insert(0, leaf)
         if optional:

@@ -8,15 +8,15 @@ from .rows import Problem
 _ORDER = ("Invalid", "Unsupported", "Held", "Incomplete", "Constraints")
 
 
-class Verdict(NamedTuple):
+class Status(NamedTuple):
     reason: str
     message: str
 
 
-def verdict_of(problem: Problem | None) -> Verdict | None:
-    return Verdict(problem.reason, problem.message) if problem else None
+def status_of(problem: Problem | None) -> Status | None:
+    return Status(problem.reason, problem.message) if problem else None
 
 
-def first_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
-    found = [verdict for verdict in verdicts if verdict]
-    return min(found, key=lambda verdict: (_ORDER.index(verdict.reason), verdict.message)) if found else None
+def first_status(statuses: Iterable[Status | None]) -> Status | None:
+    found = [status for status in statuses if status]
+    return min(found, key=lambda status: (_ORDER.index(status.reason), status.message)) if found else None

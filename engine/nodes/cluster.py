@@ -36,7 +36,7 @@ class NodeRule(NamedTuple):
     ready: bool = True
 
 
-class Liking(NamedTuple):
+class NodePreferences(NamedTuple):
     preferences: tuple[NodePreference, ...]
     tolerations: tuple[Toleration, ...]
 
@@ -53,7 +53,7 @@ class Cluster(Mutable):
         self._domains: list[Domain] = []
         self._matched: dict[str, dict[str, bool]] = {}
         self._masks: dict[NodeRule, int] = {}
-        self._scores: dict[Liking, int] = {}
+        self._scores: dict[NodePreferences, int] = {}
         self._keys: dict[KeyName, int] = {}
         self._trees: dict[TreeName, int] = {}
         self.mask(NodeRule())
@@ -61,19 +61,19 @@ class Cluster(Mutable):
 
     def mask(self, rule: NodeRule) -> int:
         if (index := self._masks.get(rule)) is None:
-            index = self._masks[rule] = self._arrays.mask_relief.take()
+            index = self._masks[rule] = self._arrays.mask_freed_at.take()
             self._arrays.make_row("masks", index, spare=index)
             self._arrays.masks[index, : len(self.nodes)] = self.allowed(rule, slice(None))
         return index
 
-    def score(self, liking: Liking) -> int:
+    def score(self, preferences: NodePreferences) -> int:
         """-1 where there is nothing to prefer."""
-        if not liking.preferences and not self.has_soft_taints():
+        if not preferences.preferences and not self.has_soft_taints():
             return -1
-        if (index := self._scores.get(liking)) is None:
-            index = self._scores[liking] = len(self._scores)
+        if (index := self._scores.get(preferences)) is None:
+            index = self._scores[preferences] = len(self._scores)
             self._arrays.make_row("scores", index, spare=index)
-            self._arrays.scores[index, : len(self.nodes)] = self._liked(liking, slice(None))
+            self._arrays.scores[index, : len(self.nodes)] = self._liked(preferences, slice(None))
         return index
 
     def key(self, name: KeyName) -> int:
@@ -104,13 +104,13 @@ class Cluster(Mutable):
             result &= self._codes(name)[slots] >= 0
         return result & nodes.ready[slots] if rule.ready else result
 
-    def _liked(self, liking: Liking, slots: Array | slice) -> Array:
+    def _liked(self, preferences: NodePreferences, slots: Array | slice) -> Array:
         def penalty(taints: tuple[Taint, ...] | None) -> int:
             soft = (taint for taint in taints or () if taint.effect == "PreferNoSchedule")
-            return -_TAINT_PENALTY * sum(not tolerates(liking.tolerations, taint) for taint in soft)
+            return -_TAINT_PENALTY * sum(not tolerates(preferences.tolerations, taint) for taint in soft)
 
         scores: Array = self.nodes.taints.table(penalty)[self.nodes.taints.codes[slots]]
-        for preference in liking.preferences:
+        for preference in preferences.preferences:
             scores += preference.weight * self.nodes.selected(preference.selector, slots)
         return scores
 
@@ -147,8 +147,8 @@ class Cluster(Mutable):
         for rule, index in self._masks.items():
             changed = np.arange(len(self.nodes)) if new_tiers and rule.keys else slots
             self._arrays.masks[index, changed] = self.allowed(rule, changed)
-        for liking, index in self._scores.items():
-            self._arrays.scores[index, slots] = self._liked(liking, slots)
+        for preferences, index in self._scores.items():
+            self._arrays.scores[index, slots] = self._liked(preferences, slots)
         for key, index in self._keys.items():
             if grew or (key in labels if isinstance(key, str) else new_tiers):
                 self._write_key(key, index)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.rows import HOSTNAME, Labels, Topology
-from ..model.status import Verdict
+from ..model.status import Status
 from ..storage.forking import Mutable
 from ..storage.store import Store
 from .cluster import TIERS, Cluster, KeyName
@@ -73,13 +73,13 @@ class LevelFinder(Mutable):
         levels = next((each for each in stated if not labels.keys().isdisjoint(each)), ())
         return tuple(key for key in levels if key in labels and not key.endswith(_HOST_ENDINGS))
 
-    def resolve(self, question: Question) -> Levels | Verdict:
+    def resolve(self, question: Question) -> Levels | Status:
         by_tier = [each for each in question.named if each.tree == "tiers"]
         if by_tier and len(by_tier) < len(question.named):
-            return Verdict("Unsupported", "it names both HyperNode tiers and node labels as levels")
+            return Status("Unsupported", "it names both HyperNode tiers and node labels as levels")
         return self._tiers(question) if by_tier else self._labels(question)
 
-    def _tiers(self, question: Question) -> Levels | Verdict:
+    def _tiers(self, question: Question) -> Levels | Status:
         tiers = self._cluster.tiers
         if tiers.fault:
             return tiers.fault
@@ -87,14 +87,14 @@ class LevelFinder(Mutable):
         for each in question.named:
             number = tiers.level_named(each.level)
             if number is None and each.required:
-                return Verdict("Invalid", f"no HyperNode has {_tier_text(each.level)}")
+                return Status("Invalid", f"no HyperNode has {_tier_text(each.level)}")
             numbers.append(len(tiers.tiers) if number is None else number)
         keys = tuple(number or None for number in numbers)
         return Levels(
             self._cluster.tree(TIERS), tuple(numbers), keys, len(tiers.tiers) + 1, self._cluster.has_soft_taints()
         )
 
-    def _labels(self, question: Question) -> Levels | Verdict:
+    def _labels(self, question: Question) -> Levels | Status:
         wanted = dict.fromkeys(each.level for each in question.named)
         levels = question.topology or self._levels_with(set(wanted) - {HOSTNAME})
         named = [each for each in question.named if each.level != HOSTNAME]
@@ -102,9 +102,9 @@ class LevelFinder(Mutable):
         strangers = [key for key in wanted if key not in levels and key != HOSTNAME]
         for key in strangers:
             if question.topology and key in by_path:
-                return Verdict("Invalid", f"{key} is not a level of its flavor's topology ({', '.join(levels)})")
+                return Status("Invalid", f"{key} is not a level of its flavor's topology ({', '.join(levels)})")
             if not self._cluster.nodes.distinct(key):
-                return Verdict("Invalid", f"no node has the label {key}, which it names as a topology level")
+                return Status("Invalid", f"no node has the label {key}, which it names as a topology level")
         if strangers or not _ISLANDS.isdisjoint(wanted):
             levels = self._improvised(levels, named, by_path)
         elif by_value := [each.level for each in question.named if each.tree == "label" and each.level in levels]:
@@ -114,7 +114,7 @@ class LevelFinder(Mutable):
         if HOSTNAME in wanted and HOSTNAME not in levels:
             levels = (*levels, HOSTNAME)
         if len(levels) > _MOST_LEVELS:
-            return Verdict("Unsupported", f"it needs {len(levels)} topology levels; the limit is {_MOST_LEVELS}")
+            return Status("Unsupported", f"it needs {len(levels)} topology levels; the limit is {_MOST_LEVELS}")
         numbers = tuple(levels.index(each.level) + 1 for each in question.named)
         keys = tuple(each.level for each in question.named)
         return Levels(self._cluster.tree(levels), numbers, keys, len(levels) + 1, self._cluster.has_soft_taints())

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..model.patterns import compiled
 from ..model.rows import LOWEST_TIER, Domain
-from ..model.status import Verdict
+from ..model.status import Status
 from ..storage.arrays import Array
 from .columns import Nodes
 from .tree import Level
@@ -22,19 +22,19 @@ class Tiers:
         self.fault = self._link()
         self.levels = [] if self.fault else self._levels(nodes, matched)
 
-    def _link(self) -> Verdict | None:
+    def _link(self) -> Status | None:
         if len(self.tiers) > MAX_TIERS:
-            return Verdict("Unsupported", f"the HyperNodes have {len(self.tiers)} tiers; the limit is {MAX_TIERS}")
+            return Status("Unsupported", f"the HyperNodes have {len(self.tiers)} tiers; the limit is {MAX_TIERS}")
         tiers = {domain.name: domain.tier for domain in self._domains}
         for index, domain in enumerate(self._domains):
             for child in domain.children:
                 if child not in tiers:
                     continue
                 if tiers[child] >= domain.tier:
-                    return Verdict("Invalid", f"HyperNode {domain.name} holds {child}, whose tier is not below its own")
+                    return Status("Invalid", f"HyperNode {domain.name} holds {child}, whose tier is not below its own")
                 if self._parents.setdefault(child, index) != index:
                     other = self._domains[self._parents[child]].name
-                    return Verdict("Invalid", f"HyperNode {child} is under both {other} and {domain.name}")
+                    return Status("Invalid", f"HyperNode {child} is under both {other} and {domain.name}")
         return None
 
     def _levels(self, nodes: Nodes, matched: dict[str, dict[str, bool]]) -> list[Level]:

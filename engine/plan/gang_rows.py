@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..gangs.flavors import resources_of
-from ..gangs.info import Summary
+from ..gangs.info import GangStatus
 from ..model.rows import short_kind
 from ..nodes.tree import Tree
 from ..storage.arrays import Array
@@ -18,11 +18,13 @@ from .messages import Outcome, explanation, level_title
 from .snapshot import Snapshot
 
 
-def flavors_of(summary: Summary, option: int, gpu: str) -> Iterator[tuple[str, dict[str, str]]]:
+def flavors_of(gang_status: GangStatus, option: int, gpu: str) -> Iterator[tuple[str, dict[str, str]]]:
     """For each pod set, the flavor of each resource that it asks for."""
-    groups = summary.admission.groups
-    for name, picked in zip(summary.pod_sets, summary.options.options[option].picked, strict=True):
-        shapes = (part.shape for part, _ in summary.parts if part.shape and part.crew and part.crew.name == name)
+    groups = gang_status.admission.groups
+    for name, picked in zip(gang_status.pod_sets, gang_status.options.options[option].picked, strict=True):
+        shapes = (
+            part.shape for part, _ in gang_status.parts if part.shape and part.pod_set and part.pod_set.name == name
+        )
         asked = dict.fromkeys(resource for shape in shapes for resource in resources_of(shape, gpu))
         offers = list(zip(groups, picked, strict=True))
         yield (
@@ -70,39 +72,43 @@ def _domains(outcomes: Array, trees: Array, all_trees: tuple[Tree, ...]) -> dict
 
 
 def gang_table(snapshot: Snapshot) -> pa.Table:
-    summaries: list[Summary] = snapshot.summaries.tolist()
+    gang_statuses: list[GangStatus] = snapshot.gang_statuses.tolist()
     outcomes = list(map(Outcome._make, snapshot.outcomes.tolist()))
     indexes = snapshot.gangs.tolist()
-    names = {index: summary.row.name for index, summary in zip(indexes, summaries, strict=True)}
+    names = {index: gang_status.row.name for index, gang_status in zip(indexes, gang_statuses, strict=True)}
     options = [
-        min(outcome.option, len(summary.options.options) - 1)
-        for outcome, summary in zip(outcomes, summaries, strict=True)
+        min(outcome.option, len(gang_status.options.options) - 1)
+        for outcome, gang_status in zip(outcomes, gang_statuses, strict=True)
     ]
     trees = np.zeros(max(indexes, default=0) + 1, np.intp)
-    trees[indexes] = [summary.options.options[option].tree for option, summary in zip(options, summaries, strict=True)]
+    trees[indexes] = [
+        gang_status.options.options[option].tree for option, gang_status in zip(options, gang_statuses, strict=True)
+    ]
     spans, domains = _spans(snapshot, trees), _domains(snapshot.outcomes, trees[indexes], snapshot.trees)
     rows = []
-    for place, (outcome, summary) in enumerate(zip(outcomes, summaries, strict=True)):
-        row = summary.row
+    for place, (outcome, gang_status) in enumerate(zip(outcomes, gang_statuses, strict=True)):
+        row = gang_status.row
         flavors: dict[str, str] = {}
         state = "Scheduled" if outcome.placed else "Preempting" if outcome.nominated else "Pending"
         reason = message = None
         if state == "Pending":
-            reason, message = explanation(outcome, summary, snapshot, names)
+            reason, message = explanation(outcome, gang_status, snapshot, names)
         elif state == "Preempting":
             message = "it starts once the pods in its way have ended"
-        elif outcome.placed + outcome.running < summary.desired and (outcome.reason or summary.partly):
-            rest = explanation(outcome._replace(running=1), summary, snapshot, names)
-            message = f"{summary.desired - outcome.placed - outcome.running} more wait ({rest.reason}): {rest.message}"
-        if state != "Pending" and summary.admission.groups:
-            for _, found in flavors_of(summary, options[place], snapshot.resources[0]):
+        elif outcome.placed + outcome.running < gang_status.desired and (outcome.reason or gang_status.partly):
+            rest = explanation(outcome._replace(running=1), gang_status, snapshot, names)
+            message = (
+                f"{gang_status.desired - outcome.placed - outcome.running} more wait ({rest.reason}): {rest.message}"
+            )
+        if state != "Pending" and gang_status.admission.groups:
+            for _, found in flavors_of(gang_status, options[place], snapshot.resources[0]):
                 flavors = found | flavors
         start = outcome.expected_start
         if start == math.inf and message:
             message += "; it has reserved nodes, whose pods state no run time"
         rows.append((
-            row.namespace, row.name, short_kind(row.kind), summary.admission.name, flavors, state,
-            outcome.placed, outcome.running, summary.minimum, summary.desired, domains.get(place) or None,
+            row.namespace, row.name, short_kind(row.kind), gang_status.admission.name, flavors, state,
+            outcome.placed, outcome.running, gang_status.minimum, gang_status.desired, domains.get(place) or None,
             spans.get(indexes[place]), reason, message, start if math.isfinite(start) else None,
         ))  # fmt: skip
     return table_of(schemas.GANGS, rows)

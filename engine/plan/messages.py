@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from ...kernels import records
-from ..gangs.info import Summary
+from ..gangs.info import GangStatus
 from ..gangs.structure import Part
 from ..model.rows import short_kind
-from ..model.status import Verdict
+from ..model.status import Status
 from ..storage.store import kind_in, name_in
 from .snapshot import Snapshot
 
@@ -51,35 +51,35 @@ def level_title(level: str) -> str:
     return "node" if short in ("hostname", "metadata.name") else short
 
 
-def _pods(count: float, part: Part, summary: Summary, more: bool = False) -> str:
+def _pods(count: float, part: Part, gang_status: GangStatus, more: bool = False) -> str:
     text = f"{count:.0f} {'more ' * more}pod" + "s" * (count != 1)
-    return f"{text} of pod set {part.name}" if part.name and len(summary.parts) > 1 else text
+    return f"{text} of pod set {part.name}" if part.name and len(gang_status.parts) > 1 else text
 
 
-def _quota(outcome: Outcome, summary: Summary, snapshot: Snapshot) -> str:
+def _quota(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot) -> str:
     if outcome.subject < 0:
-        return f"queue {summary.admission.name} has too little quota for any {outcome.need:.0f} of its pods"
-    queue, (flavor, resource) = snapshot.cells[outcome.subject]
+        return f"queue {gang_status.admission.name} has too little quota for any {outcome.need:.0f} of its pods"
+    queue, (flavor, resource) = snapshot.quota_nodes[outcome.subject]
     title = f"{short_kind(kind_in(queue[1]))} {name_in(queue[1])}"
-    if queue != summary.admission.queue:
-        title += f", which {summary.admission.name} is under,"
-    if flavor is None and summary.admission.lending:
+    if queue != gang_status.admission.queue:
+        title += f", which {gang_status.admission.name} is under,"
+    if flavor is None and gang_status.admission.lending:
         return f"{title} has no quota for {resource}"
     where = f" in flavor {name_in(flavor)}" if flavor else ""
     need, have = quantity(resource, outcome.need), quantity(resource, outcome.have)
     return f"it needs {need} {resource}{where}, and {title} has {have} left"
 
 
-def _topology(outcome: Outcome, part: Part, summary: Summary) -> str:
-    pods = _pods(outcome.need, part, summary)
+def _topology(outcome: Outcome, part: Part, gang_status: GangStatus) -> str:
+    pods = _pods(outcome.need, part, gang_status)
     levels = dict.fromkeys(
-        each.locality.required for each, _ in summary.parts if each.locality and each.locality.required
+        each.locality.required for each, _ in gang_status.parts if each.locality and each.locality.required
     )
     level = part.locality.required if part.locality else None
-    if level is None and part.locality and not part.slices and not summary.row.anti_affinity:
+    if level is None and part.locality and not part.slices and not gang_status.row.anti_affinity:
         level = part.locality.preferred  # it is held as required
     rules = [f"slices of {each.size} in one {level_title(each.level)}" for each in part.slices]
-    if summary.row.anti_affinity or any(link.kind == records.AVOID_STRANGERS for link in part.tagging.links):
+    if gang_status.row.anti_affinity or any(link.kind == records.AVOID_STRANGERS for link in part.tagging.links):
         rules.append("its distance from other gangs")
     keeping = f" with {' and '.join(rules)}" if rules else ""
     if outcome.have < 0:
@@ -90,13 +90,13 @@ def _topology(outcome: Outcome, part: Part, summary: Summary) -> str:
     if outcome.subject < 0:
         return f"its running pods are not in one {level_title(level)} ({level})"
     if outcome.running and (outcome.part == 0 or outcome.subject > 0):
-        home, pods = f"the {level_title(level)} of its running pods", _pods(outcome.need, part, summary, more=True)
+        home, pods = f"the {level_title(level)} of its running pods", _pods(outcome.need, part, gang_status, more=True)
         return f"it needs {pods} in {home}{keeping}, which has room for {outcome.have:.0f}"
     return f"it needs {pods} in one {level_title(level)}{keeping}, and the best has room for {outcome.have:.0f}"
 
 
-def _room(outcome: Outcome, part: Part, summary: Summary, snapshot: Snapshot) -> tuple[str, str]:
-    pods, have = _pods(outcome.need, part, summary), f"{outcome.have:.0f}"
+def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> tuple[str, str]:
+    pods, have = _pods(outcome.need, part, gang_status), f"{outcome.have:.0f}"
     match outcome.reason:
         case records.SELECTORS:
             return (
@@ -130,13 +130,13 @@ def _room(outcome: Outcome, part: Part, summary: Summary, snapshot: Snapshot) ->
                 "SearchLimit",
                 f"the search for a layout of its {outcome.need:.0f} pods reached its limit (search_limit)",
             )
-    return "Topology", _topology(outcome, part, summary)
+    return "Topology", _topology(outcome, part, gang_status)
 
 
-def explanation(outcome: Outcome, summary: Summary, snapshot: Snapshot, names: dict[int, str]) -> Verdict:
+def explanation(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot, names: dict[int, str]) -> Status:
     """`names` has the name of each gang in the plan, by its index."""
-    if summary.verdict:
-        return summary.verdict
+    if gang_status.blocked_by:
+        return gang_status.blocked_by
     if outcome.reason == records.QUEUED:
         other = names.get(outcome.subject, "another gang")
         text = (
@@ -144,15 +144,15 @@ def explanation(outcome: Outcome, summary: Summary, snapshot: Snapshot, names: d
             if outcome.have
             else f"its queue is strict, and {other} is ahead of it"
         )
-        return Verdict("Queued", text)
+        return Status("Queued", text)
     if outcome.reason == records.OUT_OF_TIME:
-        return Verdict("SearchLimit", "the cycle's time budget ran out before its turn")
+        return Status("SearchLimit", "the cycle's time budget ran out before its turn")
     if outcome.reason == records.QUOTA:
-        reason, message = "Quota", _quota(outcome, summary, snapshot)
+        reason, message = "Quota", _quota(outcome, gang_status, snapshot)
     elif outcome.reason > records.QUOTA:
-        reason, message = _room(outcome, summary.parts[outcome.part][0], summary, snapshot)
+        reason, message = _room(outcome, gang_status.parts[outcome.part][0], gang_status, snapshot)
     elif outcome.reason == records.BLOCKED or not outcome.running:
-        return Verdict("Capacity", "its pods, or the room held for them, went to a gang that may preempt it")
+        return Status("Capacity", "its pods, or the room held for them, went to a gang that may preempt it")
     else:
-        return summary.partly or Verdict("Incomplete", "too few pods wait to make its next step in size")
-    return Verdict(reason, f"{message}; it can never fit" if outcome.never and not outcome.running else message)
+        return gang_status.partly or Status("Incomplete", "too few pods wait to make its next step in size")
+    return Status(reason, f"{message}; it can never fit" if outcome.never and not outcome.running else message)

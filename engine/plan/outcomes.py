@@ -16,7 +16,7 @@ _PAGE_WEIGHT = 256
 class Page(NamedTuple):
     gangs: Array
     outcomes: Array
-    summaries: Array
+    gang_statuses: Array
     cycle: int
     #: Holds the gangs that this one lacks.
     earlier: "Page | None" = None
@@ -25,7 +25,7 @@ class Page(NamedTuple):
 
 def whole_page(arrays: Arrays, gangs: Array) -> Page:
     cycle = int(arrays.header["cycle"][0])
-    return Page(gangs, arrays.outcomes.view(_BYTES).take(gangs), arrays.summaries.take(gangs), cycle)
+    return Page(gangs, arrays.outcomes.view(_BYTES).take(gangs), arrays.gang_statuses.take(gangs), cycle)
 
 
 def next_page(arrays: Arrays, listed: Array, tried: Array, earlier: Page | None) -> Page:
@@ -39,11 +39,11 @@ def next_page(arrays: Arrays, listed: Array, tried: Array, earlier: Page | None)
 def look_up(last: Page, gangs: Array) -> tuple[Array, Array]:
     """The outcomes and summaries of a plan's gangs."""
     if last.earlier is None:
-        return last.outcomes.view(records.OUTCOME_DTYPE), last.summaries
+        return last.outcomes.view(records.OUTCOME_DTYPE), last.gang_statuses
     pages = [last]
     while earlier := pages[-1].earlier:
         pages.append(earlier)
     known, newest = np.unique(np.concatenate([page.gangs for page in pages]), return_index=True)
     rows = newest[np.searchsorted(known, gangs)]
     outcomes = np.concatenate([page.outcomes for page in pages])[rows]
-    return outcomes.view(records.OUTCOME_DTYPE), np.concatenate([page.summaries for page in pages])[rows]
+    return outcomes.view(records.OUTCOME_DTYPE), np.concatenate([page.gang_statuses for page in pages])[rows]

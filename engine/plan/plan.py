@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...kernels import records
-from ..gangs.info import Summary
+from ..gangs.info import GangStatus
 from .admitted import Admitted, AdmittedSet
 from .gang_rows import flavors_of, gang_table
 from .snapshot import Snapshot
@@ -66,39 +66,45 @@ class Plan:
                 strict=True,
             )
         )
-        for index, outcome, summary in zip(snapshot.gangs.tolist(), snapshot.outcomes, snapshot.summaries, strict=True):
-            if outcome["placed"] and not outcome["running"] and summary.admission.lending:
-                row, admission, option = summary.row, summary.admission, int(outcome["option"])
+        for index, outcome, gang_status in zip(
+            snapshot.gangs.tolist(), snapshot.outcomes, snapshot.gang_statuses, strict=True
+        ):
+            if outcome["placed"] and not outcome["running"] and gang_status.admission.lending:
+                row, admission, option = gang_status.row, gang_status.admission, int(outcome["option"])
                 mine = sorted(pods[starts[index] : starts[index] + outcome["placed"]])
                 yield Admitted(
                     kind=row.kind,
                     namespace=row.namespace,
                     name=row.name,
                     uid=row.uid,
-                    workload=summary.workload,
+                    workload=gang_status.workload,
                     local_queue=admission.route,
                     cluster_queue=admission.name,
-                    pod_sets=tuple(_sets(summary, option, snapshot, mine)),
+                    pod_sets=tuple(_sets(gang_status, option, snapshot, mine)),
                     time=None if math.isnan(snapshot.now) else snapshot.now,
                 )
 
 
-def _sets(summary: Summary, option: int, snapshot: Snapshot, pods: list[tuple[str, int, int]]) -> Iterator[AdmittedSet]:
-    flavors = dict(flavors_of(summary, option, snapshot.resources[0]))
-    picked = dict(zip(summary.pod_sets, summary.options.options[option].picked, strict=True))
-    leaves = {part.name: (part.crew.name, part.shape) for part, _ in summary.parts if part.crew and part.shape}
-    listed = [each.name for each in summary.row.pod_sets]
-    known = {level.name: level for level in snapshot.trees[summary.options.options[option].tree].levels}
+def _sets(
+    gang_status: GangStatus, option: int, snapshot: Snapshot, pods: list[tuple[str, int, int]]
+) -> Iterator[AdmittedSet]:
+    flavors = dict(flavors_of(gang_status, option, snapshot.resources[0]))
+    picked = dict(zip(gang_status.pod_sets, gang_status.options.options[option].picked, strict=True))
+    leaves = {
+        part.name: (part.pod_set.name, part.shape) for part, _ in gang_status.parts if part.pod_set and part.shape
+    }
+    listed = [each.name for each in gang_status.row.pod_sets]
+    known = {level.name: level for level in snapshot.trees[gang_status.options.options[option].tree].levels}
     for name in sorted(leaves, key=lambda each: (listed.index(each) if each in listed else len(listed), each)):
-        crew, shape = leaves[name]
-        nodes = [node for pod_set, _, node in pods if pod_set == name]
-        wanted = next((offer.levels for offer in picked[crew] if offer and offer.levels), ())
+        pod_set, shape = leaves[name]
+        nodes = [node for own_set, _, node in pods if own_set == name]
+        wanted = next((offer.levels for offer in picked[pod_set] if offer and offer.levels), ())
         levels = [known[key] for key in wanted if key in known]
         yield AdmittedSet(
             name=name,
             count=len(nodes),
             requests=shape.requests,
-            flavors=flavors[crew],
+            flavors=flavors[pod_set],
             levels=tuple(level.name for level in levels),
             paths=tuple(tuple(level.values[level.codes[node]] for level in levels) for node in nodes) if levels else (),
         )

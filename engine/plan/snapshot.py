@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..cache.cache import State
+from ..cache.cache import Cache
 from ..nodes.tree import Tree
 from ..queues.quota import Column
 from ..storage.arrays import Array, Arrays
@@ -35,13 +35,13 @@ class Snapshot:
     bindings: Placed
     nominations: Placed
     evictions: pa.Table
-    #: For each row of the `gangs` table, its record's index. `outcomes` and `summaries` go with it.
+    #: For each row of the `gangs` table, its record's index. `outcomes` and `gang_statuses` go with it.
     gangs: Array
     page: Page
     trees: tuple[Tree, ...]
     #: These lists only ever grow.
     resources: list[str]
-    cells: list[tuple[Id, Column]]
+    quota_nodes: list[tuple[Id, Column]]
     now: float
 
     @cached_property
@@ -53,7 +53,7 @@ class Snapshot:
         return self._found[0]
 
     @property
-    def summaries(self) -> Array:
+    def gang_statuses(self) -> Array:
         return self._found[1]
 
 
@@ -63,11 +63,11 @@ def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
     return [gathered(texts.namespace, pods), names, gathered(texts.uid, pods), gathered(texts.gang, pods)]
 
 
-def _placed(state: State, pods: Array) -> Placed:
-    arrays = state.arrays
+def _placed(cache: Cache, pods: Array) -> Placed:
+    arrays = cache.arrays
     if not len(pods):
         return Placed(_NO_BINDINGS, pods, pods, pods)
-    found = state.kernel.describe(pods)
+    found = cache.kernel.describe(pods)
     nodes = found["node"]
     columns = [
         *_pod_columns(arrays, pods),
@@ -84,7 +84,7 @@ def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
     if not len(evictions):
         return _NO_EVICTIONS
     preemptors, rows = np.unique(evictions["preemptor"], return_inverse=True)
-    names = np.array([arrays.summaries[gang].row.name if gang >= 0 else None for gang in preemptors], object)
+    names = np.array([arrays.gang_statuses[gang].row.name if gang >= 0 else None for gang in preemptors], object)
     columns = [
         *_pod_columns(arrays, evictions["pod"]),
         gathered(arrays.node_names, evictions["node"]),
@@ -95,7 +95,7 @@ def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
 
 
 def take_snapshot(
-    state: State,
+    cache: Cache,
     gangs: Array,
     bindings: Array,
     nominations: Array,
@@ -103,15 +103,15 @@ def take_snapshot(
     now: float,
     page: Page | None = None,
 ) -> Snapshot:
-    arrays = state.arrays
+    arrays = cache.arrays
     return Snapshot(
-        _placed(state, bindings),
-        _placed(state, nominations),
+        _placed(cache, bindings),
+        _placed(cache, nominations),
         _evictions(arrays, evictions),
         gangs,
         page or whole_page(arrays, gangs),
-        tuple(state.cluster.trees),
-        state.resources.names,
-        state.cells.names,
+        tuple(cache.cluster.trees),
+        cache.resources.names,
+        cache.quota_nodes.names,
         now,
     )

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ..cache.cache import State
+from ..cache.cache import Cache
 from ..model.rows import short_kind
 from ..storage.store import Store
 from . import schemas
@@ -42,10 +42,10 @@ class Warnings:
     def __init__(self, notices: frozenset[Line] = frozenset(), version: int = 0, others: tuple[Line, ...] = ()) -> None:
         self._notices, self._version, self._others = notices, version, others
 
-    def updated(self, store: Store, state: State) -> "Warnings":
+    def updated(self, store: Store, cache: Cache) -> "Warnings":
         others = (
-            *(_unexported(kind) for kind, gangs in state.loader.missing.items() if gangs),
-            *((row.kind, "", row.name, message) for row, message in state.cluster.tiers.warnings),
+            *(_unexported(kind) for kind, gangs in cache.loader.missing.items() if gangs),
+            *((row.kind, "", row.name, message) for row, message in cache.cluster.tiers.warnings),
         )
         if (store.notices_version, others) == (self._version, self._others):
             return self

@@ -15,7 +15,7 @@ from ..model.rows import (
     short_kind,
 )
 from ..model.selectors import matches, selector_of
-from ..model.status import Verdict, first_verdict, verdict_of
+from ..model.status import Status, first_status, status_of
 from ..storage.forking import Mutable
 from ..storage.store import Id, Store, kind_in, name_in
 from .tree import Branch, QueueTree
@@ -50,7 +50,7 @@ class Admission(NamedTuple):
     groups: tuple[Group, ...] = ()
     nodes: tuple[Selector, ...] | None = None
     preferences: tuple[NodePreference, ...] = ()
-    verdict: Verdict | None = None
+    status: Status | None = None
     #: Kinds that are missing from the input altogether, and that it does without.
     missing: tuple[str, ...] = ()
 
@@ -80,22 +80,22 @@ class Admissions(Mutable):
         target = route.queue if route else reference
         branch = self.tree.find(namespace, target)
         if branch is None and self._is_unexported(target):
-            verdict = verdict_of(route.problem) if route else None
-            return Admission(name=name_in(target), verdict=verdict, missing=(kind_in(target),))
+            status = status_of(route.problem) if route else None
+            return Admission(name=name_in(target), status=status, missing=(kind_in(target),))
         if branch is None:
-            absent = Verdict("Invalid", f"{short_kind(kind_in(target))} {name_in(target)} does not exist")
-            return Admission(name=name_in(target), verdict=(route and verdict_of(route.problem)) or absent)
+            absent = Status("Invalid", f"{short_kind(kind_in(target))} {name_in(target)} does not exist")
+            return Admission(name=name_in(target), status=(route and status_of(route.problem)) or absent)
         missing: list[str] = []
-        verdicts = [
-            branch.verdict,
-            verdict_of(route.problem) if route else None,
+        statuses = [
+            branch.status,
+            status_of(route.problem) if route else None,
             self._refusal(branch, namespace, missing),
         ]
         queue = branch.row
         groups = tuple(
             Group(
                 frozenset(group.resources),
-                tuple(self._offer(branch, each, verdicts, missing) for each in group.flavors),
+                tuple(self._offer(branch, each, statuses, missing) for each in group.flavors),
             )
             for group in queue.resource_groups
         )
@@ -110,14 +110,14 @@ class Admissions(Mutable):
             groups,
             nodes,
             queue.node_preferences,
-            first_verdict(verdicts),
+            first_status(statuses),
             tuple(sorted(set(missing))),
         )
 
-    def _refusal(self, branch: Branch, namespace: str, missing: list[str]) -> Verdict | None:
+    def _refusal(self, branch: Branch, namespace: str, missing: list[str]) -> Status | None:
         if not branch.row.takes_gangs or branch.children:
             hint = "; name one of its children" if branch.id[1] == DEFAULT_QUEUE else ""
-            return Verdict("Invalid", f"{branch.title} is not a leaf queue, so it takes no gangs{hint}")
+            return Status("Invalid", f"{branch.title} is not a leaf queue, so it takes no gangs{hint}")
         selector = branch.row.namespace_selector
         if selector is not None and matches(selector, namespace_labels(self._store, namespace)):
             return None
@@ -126,9 +126,9 @@ class Admissions(Mutable):
             hint = ", whose labels are not in the input"
         else:
             hint = ""
-        return Verdict("Invalid", f"{branch.title}: its namespaceSelector does not match namespace {namespace}{hint}")
+        return Status("Invalid", f"{branch.title}: its namespaceSelector does not match namespace {namespace}{hint}")
 
-    def _offer(self, branch: Branch, reference: str, verdicts: list[Verdict | None], missing: list[str]) -> Offer:
+    def _offer(self, branch: Branch, reference: str, statuses: list[Status | None], missing: list[str]) -> Offer:
         checks = tuple(name for name, flavor in branch.row.checks if flavor in ("", reference))
         flavor = self._store.find(Flavor, "", reference)
         topology = self._store.find(Topology, "", flavor.topology) if flavor and flavor.topology else None
@@ -137,9 +137,9 @@ class Admissions(Mutable):
             missing.append(kind_in(absent))
         elif absent:
             message = f"{branch.title}: {short_kind(kind_in(absent))} {name_in(absent)} does not exist"
-            verdicts.append(Verdict("Invalid", message))
+            statuses.append(Status("Invalid", message))
         if flavor is None:
             return Offer(reference, checks=checks)
-        verdicts += [verdict_of(flavor.problem), verdict_of(topology.problem) if topology else None]
+        statuses += [status_of(flavor.problem), status_of(topology.problem) if topology else None]
         levels = topology.levels if topology else None
         return Offer(reference, selector_of(flavor.node_labels), flavor.taints, flavor.tolerations, levels, checks)

@@ -30,7 +30,7 @@ _POLICIES = {
 @dataclass(slots=True)
 class _Figures:
     quota: int = 0
-    keep: int = 0
+    local_quota: int = 0
     borrow: int = 0
     deserved: int = -1
     guarantee: int = 0
@@ -40,7 +40,7 @@ class _Figures:
     used: int = 0
 
 
-class Cells(Mutable):
+class QuotaNodes(Mutable):
     def __init__(self, arrays: Arrays, resources: Resources, config: Config) -> None:
         self.stale = True
         #: By cell.
@@ -66,18 +66,18 @@ class Cells(Mutable):
             self.stale = True
         return index
 
-    def cell(self, identity: Id, column: Column) -> int:
+    def quota_node(self, identity: Id, column: Column) -> int:
         queue = self.queue(identity)
         if (index := self.of_queue[identity].get(column)) is None:
             number = self._columns.setdefault(column, len(self._columns))
             record = (0, 0, 0, -1, 0, 0, 0, 0, 0.0, -1, queue, self._resources.index(column[1]), number)
-            index = self.of_queue[identity][column] = self._arrays.cells.add(record)
+            index = self.of_queue[identity][column] = self._arrays.quota_nodes.add(record)
             self.names.append((identity, column))
             self.stale = True
         return index
 
     def charge(self, identity: Id, amounts: list[tuple[Column, int]]) -> int:
-        needs = tuple((min(amount, LARGEST), self.cell(identity, column)) for column, amount in amounts if amount)
+        needs = tuple((min(amount, LARGEST), self.quota_node(identity, column)) for column, amount in amounts if amount)
         if (index := self._charges.get(needs)) is None:
             index = self._charges[needs] = self._arrays.charges.add(
                 (self._arrays.needs.extend(list(needs)), len(needs))
@@ -112,15 +112,15 @@ class Cells(Mutable):
         """Give each cell one above it, and work out the lending figures and the use that parents see."""
         figures: dict[int, _Figures] = {}
         parents: dict[int, int] = {}
-        own = self._arrays.cells.rows["own"].tolist()
+        own = self._arrays.quota_nodes.rows["own"].tolist()
         for branch in reversed(tree.order):
             self.queue(branch.id)
             stated = {(quota.flavor, quota.resource): quota for quota in branch.row.quotas}
             for column in stated:
-                self.cell(branch.id, column)
-            for column, cell in self.of_queue[branch.id].items():
-                mine = figures.setdefault(cell, _Figures())
-                mine.used += own[cell] if cell < len(own) else 0
+                self.quota_node(branch.id, column)
+            for column, quota_node in self.of_queue[branch.id].items():
+                mine = figures.setdefault(quota_node, _Figures())
+                mine.used += own[quota_node] if quota_node < len(own) else 0
                 if branch.row.model == "shares":
                     mine.quota = UNLIMITED
                 elif column in stated or not branch.row.takes_gangs:
@@ -128,30 +128,30 @@ class Cells(Mutable):
                 else:
                     continue  # nothing may be borrowed of what a queue has no quota for
                 if branch.parent:
-                    parents[cell] = self.cell(branch.parent.id, column)
-                    above = figures.setdefault(parents[cell], _Figures())
-                    above.quota = min(UNLIMITED, above.quota + mine.quota - mine.keep)
-                    above.used += max(0, mine.used - mine.keep)
+                    parents[quota_node] = self.quota_node(branch.parent.id, column)
+                    above = figures.setdefault(parents[quota_node], _Figures())
+                    above.quota = min(UNLIMITED, above.quota + mine.quota - mine.local_quota)
+                    above.used += max(0, mine.used - mine.local_quota)
         for branch in tree.order:
             if branch.row.model == "lending":
                 self._weigh(branch, figures, parents)
-        rows = self._arrays.cells.rows
-        rows["parent"], rows["used"], rows["keep"] = -1, rows["own"], 0
-        cells = list(figures)
-        rows["parent"][cells] = [parents.get(cell, -1) for cell in cells]
-        for name in ("quota", "keep", "borrow", "deserved", "guarantee", "baseline", "scale", "used"):
-            rows[name][cells] = [getattr(each, name) for each in figures.values()]
+        rows = self._arrays.quota_nodes.rows
+        rows["parent"], rows["used"], rows["local_quota"] = -1, rows["own"], 0
+        quota_nodes = list(figures)
+        rows["parent"][quota_nodes] = [parents.get(quota_node, -1) for quota_node in quota_nodes]
+        for name in ("quota", "local_quota", "borrow", "deserved", "guarantee", "baseline", "scale", "used"):
+            rows[name][quota_nodes] = [getattr(each, name) for each in figures.values()]
 
     def _weigh(self, branch: Branch, figures: dict[int, _Figures], parents: dict[int, int]) -> None:
         """A share is what a queue borrows, over what its parent could lend of that resource, over its weight."""
         lendable: Counter[str] = Counter()
-        for (_, resource), cell in self.of_queue[branch.parent.id].items() if branch.parent else ():
-            lendable[resource] += figures[cell].most
-        for (_, resource), cell in self.of_queue[branch.id].items():
-            mine = figures[cell]
+        for (_, resource), quota_node in self.of_queue[branch.parent.id].items() if branch.parent else ():
+            lendable[resource] += figures[quota_node].most
+        for (_, resource), quota_node in self.of_queue[branch.id].items():
+            mine = figures[quota_node]
             mine.most = mine.deserved = mine.baseline = mine.quota
-            if cell in parents:
-                mine.most = min(mine.keep + figures[parents[cell]].most, mine.quota + mine.borrow)
+            if quota_node in parents:
+                mine.most = min(mine.local_quota + figures[parents[quota_node]].most, mine.quota + mine.borrow)
                 mine.scale = 1 / max(1, lendable[resource]) / (branch.row.weight or 1e-100)
 
     def _divide(self, shares: list[Branch], tree: QueueTree) -> bool:
@@ -159,13 +159,13 @@ class Cells(Mutable):
         rows = {branch.id: row for row, branch in enumerate(shares)}
         stated = np.full((3, len(shares), len(names)), UNSET, np.int64)
         demand = np.zeros(stated.shape[1:], np.int64)
-        cells = np.full(demand.shape, -1)
+        quota_nodes = np.full(demand.shape, -1)
         for row, branch in enumerate(shares):
             for quota in branch.row.quotas:
                 figures = branch.figures(quota)
                 stated[:, row, names.index(quota.resource)] = [UNSET if each is None else each for each in figures]
-            for (_, resource), cell in self.of_queue[branch.id].items():
-                cells[row, names.index(resource)] = cell
+            for (_, resource), quota_node in self.of_queue[branch.id].items():
+                quota_nodes[row, names.index(resource)] = quota_node
                 demand[row, names.index(resource)] = min(UNLIMITED, self._demand.get(branch.id, Counter())[resource])
         units = np.array([self.unit(name) for name in names], np.int64)
         by_capacity = np.array([_by_capacity(branch, tree) for branch in shares])
@@ -180,40 +180,42 @@ class Cells(Mutable):
             by_capacity=by_capacity,
         )
         deserved = np.where(by_capacity[:, None] & (stated[1] < 0) & (stated[2] < 0), -1, deserved)
-        used = cells >= 0
+        used = quota_nodes >= 0
         scaled = (
             np.where(each > UNLIMITED // units, UNLIMITED, np.maximum(each * units, -1))
             for each in (limit, deserved, stated[2])
         )
-        return self._write_shares(cells[used], *(each[used] for each in scaled))
+        return self._write_shares(quota_nodes[used], *(each[used] for each in scaled))
 
     def _totals(self, names: list[str]) -> Array:
         arrays = self._arrays
         amounts = arrays.allocatable[[self._resources.index(name) for name in names]] * arrays.masks[records.EVERY_NODE]
         return np.where(amounts.sum(axis=1, dtype=np.float64) < UNLIMITED, amounts.sum(axis=1), UNLIMITED)
 
-    def _write_shares(self, cells: Array, limit: Array, deserved: Array, guarantee: Array) -> bool:
-        rows = self._arrays.cells.rows
-        changed = bool((limit > rows["quota"][cells]).any())
-        self._arrays.header["clock"] += bool((deserved != rows["deserved"][cells]).any())
-        rows["quota"][cells], rows["deserved"][cells], rows["guarantee"][cells] = (
+    def _write_shares(self, quota_nodes: Array, limit: Array, deserved: Array, guarantee: Array) -> bool:
+        rows = self._arrays.quota_nodes.rows
+        changed = bool((limit > rows["quota"][quota_nodes]).any())
+        self._arrays.header["clock"] += bool((deserved != rows["deserved"][quota_nodes]).any())
+        rows["quota"][quota_nodes], rows["deserved"][quota_nodes], rows["guarantee"][quota_nodes] = (
             limit,
             deserved,
             np.maximum(guarantee, 0),
         )
-        rows["scale"][cells] = (deserved > 0) / np.maximum(deserved, 1)
+        rows["scale"][quota_nodes] = (deserved > 0) / np.maximum(deserved, 1)
         return changed
 
     def _write_queues(self, tree: QueueTree) -> None:
         for identity, index in self._queues.items():
-            cells = self.of_queue[identity]
-            listed = self._arrays.list_of(tuple(cells[column] for column in sorted(cells, key=lambda each: each[1])))
+            quota_nodes = self.of_queue[identity]
+            listed = self._arrays.list_of(
+                tuple(quota_nodes[column] for column in sorted(quota_nodes, key=lambda each: each[1]))
+            )
             branch = tree.branches.get(identity)
             self._arrays.queues.rows[index] = (
                 self._record(branch, tree, listed) if branch else (0.0, -1, listed, *(0,) * 10)
             )
 
-    def _record(self, branch: Branch, tree: QueueTree, cells: int) -> tuple[float, ...]:
+    def _record(self, branch: Branch, tree: QueueTree, quota_nodes: int) -> tuple[float, ...]:
         row, settings, shares = branch.row, tree.settings, branch.row.model == "shares"
         ordering = records.BY_FAIR_SHARE if self._config.fair_sharing else records.BY_BORROWING
         is_alone = all(len(each.children) == 1 for each in branch.ancestors())
@@ -221,7 +223,7 @@ class Cells(Mutable):
         return (
             float(shares and _by_capacity(branch, tree) and not has_share),
             self._queues[branch.parent.id] if branch.parent else -1,
-            cells,
+            quota_nodes,
             records.BY_HEAD if is_alone else records.BY_USE if shares else ordering,
             row.priority,
             row.strict,
@@ -237,7 +239,7 @@ class Cells(Mutable):
 
 def _add_own_quota(figures: _Figures, quota: Quota, unit: int) -> None:
     figures.quota = min(UNLIMITED, figures.quota + unit * quota.nominal)
-    figures.keep = 0 if quota.lending_limit is None else max(0, figures.quota - unit * quota.lending_limit)
+    figures.local_quota = 0 if quota.lending_limit is None else max(0, figures.quota - unit * quota.lending_limit)
     figures.borrow = UNLIMITED if quota.borrowing_limit is None else min(UNLIMITED, unit * quota.borrowing_limit)
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec.structs import asdict
 
 from ..model.rows import DEFAULT_QUEUE, Queue, Quota, Settings, short_kind
-from ..model.status import Verdict, first_verdict, verdict_of
+from ..model.status import Status, first_status, status_of
 from ..storage.store import Id, Store, id_of, kind_in, name_in
 
 MAX_DEPTH = 64
@@ -24,7 +24,7 @@ class Branch:
     parent: "Branch | None" = None
     children: list["Branch"] = field(default_factory=list)
     depth: int = 0
-    verdict: Verdict | None = None
+    status: Status | None = None
 
     @property
     def title(self) -> str:
@@ -38,7 +38,7 @@ class Branch:
             above = (each for branch in self.ancestors() for each in branch.row.quotas)
             most = [each.deserved for each in above if each.resource == quota.resource and each.deserved is not None]
             deserved = None if deserved is None else min([deserved, *most])
-            guarantee = 0 if self.verdict else min([guarantee, *most])
+            guarantee = 0 if self.status else min([guarantee, *most])
         return quota.capability, deserved, guarantee or None
 
     def ancestors(self) -> Iterator["Branch"]:
@@ -85,9 +85,9 @@ class QueueTree:
         if parent is None and row.model == "lending":
             parent = self.branches[("", row.parent)] = _unstated(row.parent, row)
         if parent is None or parent.row.model != row.model:
-            branch.verdict = Verdict("Invalid", f"{branch.title}: its parent {name_in(row.parent)} does not exist")
+            branch.status = Status("Invalid", f"{branch.title}: its parent {name_in(row.parent)} does not exist")
         elif row.namespace and not parent.row.namespace and not {"*", row.namespace} & set(parent.row.tenants):
-            branch.verdict = Verdict("Invalid", f"{branch.title}: {parent.title} does not allow its namespace")
+            branch.status = Status("Invalid", f"{branch.title}: {parent.title} does not allow its namespace")
         else:
             branch.parent = parent
 
@@ -100,34 +100,34 @@ class QueueTree:
             elif len(set(line)) > MAX_DEPTH:
                 faults[branch] = f"it lies more than {MAX_DEPTH} levels deep, or in a cycle"
         for branch, fault in faults.items():
-            branch.parent, branch.verdict = None, Verdict("Invalid", f"{branch.title}: {fault}")
+            branch.parent, branch.status = None, Status("Invalid", f"{branch.title}: {fault}")
 
     def _descend(self, branch: Branch) -> Iterator[Branch]:
-        inherited = branch.parent.verdict if branch.parent else None
+        inherited = branch.parent.status if branch.parent else None
         branch.depth = branch.parent.depth + 1 if branch.parent else 0
-        branch.verdict = first_verdict((branch.verdict, verdict_of(branch.row.problem), _impossible(branch), inherited))
+        branch.status = first_status((branch.status, status_of(branch.row.problem), _impossible(branch), inherited))
         yield branch
         for child in branch.children:
             yield from self._descend(child)
 
 
-def _impossible(branch: Branch) -> Verdict | None:
+def _impossible(branch: Branch) -> Status | None:
     """Limits that contradict those of other queues."""
     row, parent = branch.row, branch.parent
     if parent and _is_tenant_root(branch):
         first = next(each for each in parent.children if each.row.namespace == row.namespace)
         if first is not branch:
-            return Verdict(
+            return Status(
                 "Invalid", f"{branch.title}: {first.title} is already its namespace's queue in {parent.title}"
             )
     if resource := _overpromised(branch, [each for each in branch.children if not _is_tenant_root(each)]):
-        return Verdict("Invalid", f"{branch.title}: its children are guaranteed more {resource} than it may use")
+        return Status("Invalid", f"{branch.title}: its children are guaranteed more {resource} than it may use")
     # A tenant's own figures must not spoil the queue that it shares with others.
     if parent and _is_tenant_root(branch):
         guaranteed = {quota.resource for quota in row.quotas if quota.guarantee}
         if resource := _overpromised(parent, parent.children, guaranteed):
             fault = f"it and its siblings are guaranteed more {resource} than {parent.title} may use"
-            return Verdict("Invalid", f"{branch.title}: {fault}")
+            return Status("Invalid", f"{branch.title}: {fault}")
     return None
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from ..cache.cache import State
+from ..cache.cache import Cache
 from ..model.rows import Gang, Pod, Row, Shape
 from ..storage.arrays import Array
 from ..storage.forking import Mutable
@@ -32,29 +32,29 @@ class ScorerLink(Mutable):
         if len(self._seen) > _MOST_SHAPES:
             self._seen = Counter(dict(self._seen.most_common(_MOST_SHAPES // 2)))
 
-    def attach(self, state: State) -> tuple[Array, ...]:
+    def attach(self, cache: Cache) -> tuple[Array, ...]:
         """Returns the arrays that the caller has to keep alive until the cycle is over."""
-        arrays, nodes = state.arrays, state.cluster.nodes
+        arrays, nodes = cache.arrays, cache.cluster.nodes
         column, card_free = nodes.label(MODEL_LABEL), arrays.card_free
-        if self._epoch is not state.nodes_epoch:
-            self._epoch, self._data = state.nodes_epoch, None
-        allocatable, smallest = arrays.allocatable[:, : len(nodes)], state.references.smallest_card.ask(None, set())
-        survey = Survey(allocatable, column.codes, column.values, self._seen, state.resources.names[0], smallest)
+        if self._epoch is not cache.nodes_epoch:
+            self._epoch, self._data = cache.nodes_epoch, None
+        allocatable, smallest = arrays.allocatable[:, : len(nodes)], cache.references.smallest_card.ask(None, set())
+        survey = Survey(allocatable, column.codes, column.values, self._seen, cache.resources.names[0], smallest)
         self._data = self._scorer.prepare(survey, self._data)
-        now = self._sight(state, card_free)
+        now = self._sight(cache, card_free)
         if now.shape != self._before.shape:
             self._versions = np.full(now.shape[1], self._versions.max(initial=0) + 1, np.int32)
         else:
             self._versions += (now != self._before).any(axis=0)
         kept = (self._data, card_free, np.append(column.codes, np.int32(-1)), self._versions)
-        state.kernel.use_scorer(self._scorer.address, *kept)
+        cache.kernel.use_scorer(self._scorer.address, *kept)
         return kept
 
-    def detach(self, state: State, kept: tuple[Array, ...]) -> None:
-        state.kernel.use_scorer(0, None, None, None, None)
-        self._before = self._sight(state, kept[1])
+    def detach(self, cache: Cache, kept: tuple[Array, ...]) -> None:
+        cache.kernel.use_scorer(0, None, None, None, None)
+        self._before = self._sight(cache, kept[1])
 
     @staticmethod
-    def _sight(state: State, card_free: Array) -> Array:
+    def _sight(cache: Cache, card_free: Array) -> Array:
         """All that a scorer can tell about each node."""
-        return np.concatenate((state.arrays.free[:3], card_free.T))
+        return np.concatenate((cache.arrays.free[:3], card_free.T))

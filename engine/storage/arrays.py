@@ -98,7 +98,7 @@ class Arrays(Mutable):
         self.card_filters = np.zeros((1, _FIRST_SIZE), np.uint64)
         self.card_groups = np.zeros((records.LINK_KEYS, _FIRST_SIZE, 1), np.uint64)
         self.asks = Table(self, records.ASK_DTYPE)
-        self.mask_relief = Table(self, np.int64)
+        self.mask_freed_at = Table(self, np.int64)
         self.key_is_node = Table(self, np.int32)
         self.lists = Table(self, np.int32)
         self.needs = Table(self, records.NEED_DTYPE)
@@ -112,14 +112,14 @@ class Arrays(Mutable):
         self.fits = Table(self, records.FIT_DTYPE)
         self.options = Table(self, records.OPTION_DTYPE)
         self.gangs = Table(self, records.GANG_DTYPE)
-        self.cells = Table(self, records.CELL_DTYPE)
+        self.quota_nodes = Table(self, records.QUOTA_NODE_DTYPE)
         self.queues = Table(self, records.QUEUE_DTYPE)
         self.budgets = Table(self, records.BUDGET_DTYPE)
         self.holdings = np.zeros(_FIRST_SIZE, records.HOLDING_DTYPE)
         self.outcomes = np.zeros(_FIRST_SIZE, records.OUTCOME_DTYPE)
-        self.refusals = np.zeros(_FIRST_SIZE, records.REFUSAL_DTYPE)
+        self.unschedulable = np.zeros(_FIRST_SIZE, records.UNSCHEDULABLE_DTYPE)
         #: The engine's own account of each gang record.
-        self.summaries = np.full(_FIRST_SIZE, None)
+        self.gang_statuses = np.full(_FIRST_SIZE, None)
         self.texts = PodTexts()
         self._lists: dict[tuple[int, ...], int] = {}
 
@@ -136,8 +136,8 @@ class Arrays(Mutable):
             self.texts.grow(size)
             self.holdings = grown(self.holdings, size)
         elif table is self.gangs:
-            self.outcomes, self.refusals = grown(self.outcomes, size), grown(self.refusals, size)
-            self.summaries = grown(self.summaries, size, fill=None)
+            self.outcomes, self.unschedulable = grown(self.outcomes, size), grown(self.unschedulable, size)
+            self.gang_statuses = grown(self.gang_statuses, size, fill=None)
 
     def make_room_for_nodes(self, count: int) -> None:
         if count > len(self.first_pod):
@@ -179,6 +179,6 @@ class Arrays(Mutable):
 
     def weight(self) -> int:
         """Roughly the records that are never reused. The engine starts afresh when this has doubled."""
-        kept = (self.lists, self.needs, self.tags, self.rules, self.fits, self.cells, self.budgets, self.queues)
+        kept = (self.lists, self.needs, self.tags, self.rules, self.fits, self.quota_nodes, self.budgets, self.queues)
         vacant = self.pods.vacant + self.parts.vacant + self.marks.vacant
-        return sum(table.size for table in kept) + vacant // 8 + self.mask_relief.size * len(self.first_pod) // 256
+        return sum(table.size for table in kept) + vacant // 8 + self.mask_freed_at.size * len(self.first_pod) // 256

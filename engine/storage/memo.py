@@ -10,24 +10,24 @@ from .store import Id
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
 
-#: The tickets of the answers that one gang depends on.
-Asked = set[int]
-#: The gangs that depend on each ticket.
-Askers = dict[int, set[Id]]
+#: The ids of the answers that one gang depends on.
+Dependencies = set[int]
+#: The gangs that depend on each dependency.
+Dependents = dict[int, set[Id]]
 
-_TICKETS = count()
+_DEPENDENCY_IDS = count()
 
 
-class Lookup(Mutable, Generic[Question, Answer]):
-    def __init__(self, resolve: Callable[[Question], Answer], askers: Askers) -> None:
+class Memo(Mutable, Generic[Question, Answer]):
+    def __init__(self, resolve: Callable[[Question], Answer], dependents: Dependents) -> None:
         self._resolve = resolve
-        self._askers = askers
+        self._dependents = dependents
         self._entries: dict[Question, tuple[Answer, int]] = {}
 
-    def ask(self, question: Question, asked: Asked) -> Answer:
+    def ask(self, question: Question, asked: Dependencies) -> Answer:
         if (entry := self._entries.get(question)) is None:
-            entry = self._entries[question] = (self._resolve(question), next(_TICKETS))
-            self._askers[entry[1]] = set()
+            entry = self._entries[question] = (self._resolve(question), next(_DEPENDENCY_IDS))
+            self._dependents[entry[1]] = set()
         asked.add(entry[1])
         return entry[0]
 
@@ -35,9 +35,9 @@ class Lookup(Mutable, Generic[Question, Answer]):
         """Ask every question again. Returns the gangs whose answer changed."""
         affected: set[Id] = set()
         for question in list(self._entries if only is None else only & self._entries.keys()):
-            answer, ticket = self._entries[question]
-            if not self._askers[ticket] or self._resolve(question) != answer:
-                affected |= self._askers.pop(ticket)
+            answer, dependency = self._entries[question]
+            if not self._dependents[dependency] or self._resolve(question) != answer:
+                affected |= self._dependents.pop(dependency)
                 del self._entries[question]
         return affected
 

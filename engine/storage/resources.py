@@ -42,9 +42,13 @@ class Resources(Mutable):
         arrays, amounts = self._arrays, dict(needs)
         gpus, cpu, memory = (amounts.get(index, 0) for index in (records.GPU, records.CPU, records.MEMORY))
         others = tuple(need for need in needs if need[0] not in (records.CPU, records.MEMORY))
-        family = self._intern(others, ask, thousandths) if thousandths and others != needs else arrays.requests.size
+        gpu_only_request = (
+            self._intern(others, ask, thousandths) if thousandths and others != needs else arrays.requests.size
+        )
         first = arrays.needs.extend([(amount, index) for index, amount in needs])
-        request = arrays.requests.add((gpus, cpu, memory, min(thousandths, LARGEST), ask, first, len(needs), family))
+        request = arrays.requests.add(
+            (gpus, cpu, memory, min(thousandths, LARGEST), ask, first, len(needs), gpu_only_request)
+        )
         self._requests[needs, ask, thousandths] = request
         return request
 

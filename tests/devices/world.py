@@ -271,7 +271,7 @@ class World:
         original.schedule()
 
     def rebuild(self):
-        """As the engine does once it has gathered clutter."""
+        """As the engine does once it has gathered garbage."""
         engine = self.scheduler._engine
         engine.rebuild()
 

@@ -102,10 +102,10 @@ def test_with_true_estimates_a_reserved_start_is_never_later_than_first_promised
 
     def plan_and_note(self, now):
         plan(self, now)
-        arrays = self._driver._engine.state.arrays
+        arrays = self._driver._engine.cache.arrays
         for gang in self._driver._listed.tolist():
             if (start := arrays.outcomes["expected_start"][gang]) >= 0:
-                promised.setdefault(self.runs[int(arrays.summaries[gang].row.name)].job.name, start)
+                promised.setdefault(self.runs[int(arrays.gang_statuses[gang].row.name)].job.name, start)
 
     monkeypatch.setattr(Replay, "_plan", plan_and_note)
     sizes = [1, 1, 2, 4, 8, 8, 16, 32]

@@ -3,16 +3,17 @@
 from libc.stdlib cimport qsort
 
 from .eligibility cimport is_exposed
-from .ledger cimport lift, put_back
+from .ledger cimport remove_pod, restore_pod
 from .parts cimport main_leaf
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
-from .state cimport NONE_FITS, below, carries, fit_of, lacking, node_of
+from .state cimport NONE_FITS, carries, fit_of, lacking
+from .tree cimport below, node_of
 from .views cimport pods_on_node
 
 cdef double USELESS = 1e30
 
 cdef enum:
-    RUN_IS_LISTED = 64  # a flag on the first pod of a step or group, only while units are merged
+    RUN_IS_LISTED = 64  # a flag on the first pod of a step or leaf, only while groups are merged
 
 
 cdef inline int64_t gpus_of(State* s, int32_t pod) noexcept nogil:
@@ -32,7 +33,7 @@ cdef int32_t fewest_members(State* s, int32_t index) noexcept nogil:
     return max(part.minimum, total if part.min_parts >= children else part.min_parts * smallest)
 
 
-cdef inline bint is_spare_group(State* s, Part* root, Part* leaf) noexcept nogil:
+cdef inline bint is_spare_leaf(State* s, Part* root, Part* leaf) noexcept nogil:
     return leaf != root and not leaf.forced and leaf.have <= min(leaf.minimum, root.spare)
 
 
@@ -52,7 +53,7 @@ cdef void appraise(State* s, Gang* gang) noexcept nogil:
         return
     for part in range(gang.root + 1, root.end):
         s.parts[part].spare = s.parts[part].have
-        if not is_spare_group(s, root, &s.parts[part]):
+        if not is_spare_leaf(s, root, &s.parts[part]):
             s.parts[part].spare -= s.parts[part].minimum
 
 
@@ -60,7 +61,7 @@ cdef bint is_wanted(State* s, int32_t pod) noexcept nogil:
     """Whether the gang has affinity to the pod."""
     cdef int32_t part, i
     cdef Rule* rule
-    for part in range(s.root, s.parts[s.root].end):
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
         for i in range(fit_of(s, part).rules):
             rule = &s.rules[fit_of(s, part).first_rule + i]
             if rule.kind == NEED and not rule.own and carries(s, pod, rule.tag):
@@ -68,11 +69,11 @@ cdef bint is_wanted(State* s, int32_t pod) noexcept nogil:
     return False
 
 
-cdef inline bint all_exposed(State* s, Unit* unit) noexcept nogil:
-    cdef Range pods = pods_around(s, unit)
+cdef inline bint all_exposed(State* s, VictimGroup* group) noexcept nogil:
+    cdef Range pods = pods_around(s, group)
     cdef int32_t pod
     for pod in range(pods.first, pods.end):
-        if pod != unit.pod and in_unit(s, unit, pod) and not is_exposed(s, pod):
+        if pod != group.pod and in_group(s, group, pod) and not is_exposed(s, pod):
             return False
     return True
 
@@ -81,12 +82,14 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_prior
     cdef int32_t leaf, pod
     cdef Pod* record
     for leaf in range(leaves.first, leaves.end):
-        pod = s.first_pod[node_of(s.tree, leaf)]
+        pod = s.first_pod[node_of(s.turn.tree, leaf)]
         while pod >= 0:
             record = &s.pods[pod]
             if record.priority < below_priority and record.state != LEAVING and is_exposed(s, pod):
                 if not record.marks or not is_wanted(s, pod):
-                    s.units[size] = Unit(0, gpus_of(s, pod), record.started, pod, leaf, record.priority, 0, 0, 0, 0)
+                    s.preemption.groups[size] = VictimGroup(
+                        0, gpus_of(s, pod), record.started, pod, leaf, record.priority, 0, 0, 0, 0
+                    )
                     size += 1
             pod = record.next
     return size
@@ -94,101 +97,103 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_prior
 
 cdef void price_pods(State* s, int32_t size) noexcept nogil:
     """Spread what a gang loses when it breaks over those of its pods that are listed."""
-    cdef Unit* unit
+    cdef VictimGroup* group
     cdef Gang* gang
     cdef Part* leaf
     cdef int32_t i
     for i in range(size):
-        s.node_costs[s.pods[s.units[i].pod].node] = 0
-        if s.pods[s.units[i].pod].gang >= 0:
-            gang = &s.gangs[s.pods[s.units[i].pod].gang]
+        s.preemption.node_costs[s.pods[s.preemption.groups[i].pod].node] = 0
+        if s.pods[s.preemption.groups[i].pod].gang >= 0:
+            gang = &s.gangs[s.pods[s.preemption.groups[i].pod].gang]
             if gang.breaks == 0:
                 appraise(s, gang)
             gang.breaks += 1
     for i in range(size):
-        unit = &s.units[i]
-        if s.pods[unit.pod].gang >= 0:
-            gang = &s.gangs[s.pods[unit.pod].gang]
-            unit.whole = ITS_GANG if gang.traits & EVICTED_WHOLE or s.pods[unit.pod].state == NOMINATED else 0
-            if s.pods[unit.pod].state == NOMINATED:
-                unit.cost = 0
-            elif unit.whole or min(s.parts[gang.root].spare, s.parts[s.pods[unit.pod].part].spare) <= 0:
-                unit.cost = <double>gang.worth / gang.breaks
+        group = &s.preemption.groups[i]
+        if s.pods[group.pod].gang >= 0:
+            gang = &s.gangs[s.pods[group.pod].gang]
+            group.whole = ITS_GANG if gang.traits & EVICTED_WHOLE or s.pods[group.pod].state == NOMINATED else 0
+            if s.pods[group.pod].state == NOMINATED:
+                group.cost = 0
+            elif group.whole or min(s.parts[gang.root].spare, s.parts[s.pods[group.pod].part].spare) <= 0:
+                group.cost = <double>gang.worth / gang.breaks
             else:
-                unit.surplus = not gang.traits & INDEPENDENT
-                leaf = &s.parts[s.pods[unit.pod].part]
-                if is_spare_group(s, &s.parts[gang.root], leaf):
-                    unit.whole = ITS_GROUP
+                group.surplus = not gang.traits & INDEPENDENT
+                leaf = &s.parts[s.pods[group.pod].part]
+                if is_spare_leaf(s, &s.parts[gang.root], leaf):
+                    group.whole = ITS_LEAF
                 elif leaf.step > 1:
-                    unit.whole = ITS_STEP
-        s.node_costs[s.pods[unit.pod].node] += unit.cost + (0.9 if unit.surplus else 1)
+                    group.whole = ITS_STEP
+        s.preemption.node_costs[s.pods[group.pod].node] += group.cost + (0.9 if group.surplus else 1)
 
 
 cdef void rate_pods(State* s, int32_t size, Range inside) noexcept nogil:
-    cdef int32_t leaf = main_leaf(s, s.root), need = max(1, lacking(s, leaf)), i, node = -1
+    cdef int32_t leaf = main_leaf(s, s.turn.root), need = max(1, lacking(s, leaf)), i, node = -1
     cdef Fit* fit = fit_of(s, leaf)
     cdef double ratio = 0, after
     for i in range(size):
-        if s.pods[s.units[i].pod].node != node:
-            node, ratio = s.pods[s.units[i].pod].node, USELESS
-            if inside.first <= s.units[i].position < inside.end and s.masks[fit.mask * s.stride + node]:
-                after = pods_on_node(s, s.potential, fit.request, node, need)
+        if s.pods[s.preemption.groups[i].pod].node != node:
+            node, ratio = s.pods[s.preemption.groups[i].pod].node, USELESS
+            if inside.first <= s.preemption.groups[i].position < inside.end and s.masks[fit.mask * s.stride + node]:
+                after = pods_on_node(s, s.preemption.potential, fit.request, node, need)
                 if after:
-                    ratio = s.node_costs[node] / max(0.5, after - pods_on_node(s, s.free, fit.request, node, need))
-        s.units[i].ratio = ratio
+                    ratio = s.preemption.node_costs[node] / max(
+                        0.5, after - pods_on_node(s, s.free, fit.request, node, need)
+                    )
+        s.preemption.groups[i].ratio = ratio
 
 
-cdef inline bint claim_gang(State* s, Unit* unit) noexcept nogil:
-    """False if another unit already stands for the gang."""
-    cdef Gang* gang = &s.gangs[s.pods[unit.pod].gang]
-    cdef int32_t seen = 2 if s.pods[unit.pod].state == NOMINATED else 1
+cdef inline bint claim_gang(State* s, VictimGroup* group) noexcept nogil:
+    """False if another group already stands for the gang."""
+    cdef Gang* gang = &s.gangs[s.pods[group.pod].gang]
+    cdef int32_t seen = 2 if s.pods[group.pod].state == NOMINATED else 1
     if gang.lost & seen:
         return False
     gang.lost |= seen
-    unit.cost = gang.worth if seen == 1 else 0
+    group.cost = gang.worth if seen == 1 else 0
     return True
 
 
-cdef inline bint claim_run(State* s, Unit* unit) noexcept nogil:
-    """False if another unit already stands for the step or group."""
-    cdef Range pods = pods_around(s, unit)
+cdef inline bint claim_run(State* s, VictimGroup* group) noexcept nogil:
+    """False if another group already stands for the step or leaf."""
+    cdef Range pods = pods_around(s, group)
     if s.pods[pods.first].flags & RUN_IS_LISTED:
         return False
     s.pods[pods.first].flags |= RUN_IS_LISTED
-    unit.cost *= pods.end - pods.first
+    group.cost *= pods.end - pods.first
     return True
 
 
-cdef int32_t merge_units(State* s, int32_t size) noexcept nogil:
-    """Keep one unit for each gang, group or step that goes as a whole."""
+cdef int32_t merge_groups(State* s, int32_t size) noexcept nogil:
+    """Keep one group for each gang, leaf or step that goes as a whole."""
     cdef int32_t i, kept = 0
-    cdef Unit* unit
+    cdef VictimGroup* group
     for i in range(size):
-        if s.pods[s.units[i].pod].gang >= 0:
-            s.gangs[s.pods[s.units[i].pod].gang].breaks = 0
+        if s.pods[s.preemption.groups[i].pod].gang >= 0:
+            s.gangs[s.pods[s.preemption.groups[i].pod].gang].breaks = 0
     for i in range(size):
-        unit = &s.units[i]
-        if unit.whole:
-            if not (claim_gang(s, unit) if unit.whole == ITS_GANG else claim_run(s, unit)):
+        group = &s.preemption.groups[i]
+        if group.whole:
+            if not (claim_gang(s, group) if group.whole == ITS_GANG else claim_run(s, group)):
                 continue
-            if not all_exposed(s, unit):
-                unit.guarded = -1
-        s.units[kept] = unit[0]
+            if not all_exposed(s, group):
+                group.guarded = -1
+        s.preemption.groups[kept] = group[0]
         kept += 1
     size, kept = kept, 0
     for i in range(size):
-        if s.units[i].whole == ITS_GANG:
-            s.gangs[s.pods[s.units[i].pod].gang].lost = 0
-        elif s.units[i].whole:
-            s.pods[pods_around(s, &s.units[i]).first].flags &= ~RUN_IS_LISTED
-        s.units[kept] = s.units[i]
-        kept += s.units[i].guarded == 0
+        if s.preemption.groups[i].whole == ITS_GANG:
+            s.gangs[s.pods[s.preemption.groups[i].pod].gang].lost = 0
+        elif s.preemption.groups[i].whole:
+            s.pods[pods_around(s, &s.preemption.groups[i]).first].flags &= ~RUN_IS_LISTED
+        s.preemption.groups[kept] = s.preemption.groups[i]
+        kept += s.preemption.groups[i].guarded == 0
     return kept
 
 
 cdef int by_ratio(const void* left, const void* right) noexcept nogil:
-    cdef const Unit* a = <const Unit*>left
-    cdef const Unit* b = <const Unit*>right
+    cdef const VictimGroup* a = <const VictimGroup*>left
+    cdef const VictimGroup* b = <const VictimGroup*>right
     if a.ratio != b.ratio:
         return -1 if a.ratio < b.ratio else 1
     if a.position != b.position:
@@ -203,8 +208,8 @@ cdef int by_ratio(const void* left, const void* right) noexcept nogil:
 
 
 cdef int by_class(const void* left, const void* right) noexcept nogil:
-    cdef const Unit* a = <const Unit*>left
-    cdef const Unit* b = <const Unit*>right
+    cdef const VictimGroup* a = <const VictimGroup*>left
+    cdef const VictimGroup* b = <const VictimGroup*>right
     if a.guarded != b.guarded:
         return a.guarded - b.guarded
     if a.priority != b.priority:
@@ -212,68 +217,68 @@ cdef int by_class(const void* left, const void* right) noexcept nogil:
     return by_ratio(left, right)
 
 
-cdef void sort_units(Unit* units, int32_t size, bint by_priority) noexcept nogil:
+cdef void sort_groups(VictimGroup* groups, int32_t size, bint by_priority) noexcept nogil:
     """The first is the first to go."""
     if by_priority:
-        qsort(units, size, sizeof(Unit), by_class)
+        qsort(groups, size, sizeof(VictimGroup), by_class)
     else:
-        qsort(units, size, sizeof(Unit), by_ratio)
+        qsort(groups, size, sizeof(VictimGroup), by_ratio)
 
 
 cdef bint mark_guarded(State* s, int32_t size) noexcept nogil:
-    """Budgets are spent on the cheapest units; the units after those would break one."""
+    """Budgets are spent on the cheapest groups; the groups after those would break one."""
     cdef Cost cost = Cost(0, 0, 0, 0, 0)
     cdef bint found = False
     cdef int32_t i
     for i in range(size):
-        s.units[i].guarded = spend_budgets(s, &cost, &s.units[i], 1)
-        found |= s.units[i].guarded
+        s.preemption.groups[i].guarded = spend_budgets(s, &cost, &s.preemption.groups[i], 1)
+        found |= s.preemption.groups[i].guarded
     for i in range(size):
-        spend_budgets(s, &cost, &s.units[i], -1)
+        spend_budgets(s, &cost, &s.preemption.groups[i], -1)
     return found
 
 
-cdef int32_t collect_units(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil:
-    """List in `s.units` what could be evicted for the sake of a domain, cheapest first."""
-    cdef Range inside = below(s.tree, domain, s.tree.depth), leaves = below(s.tree, 0, s.tree.depth)
+cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil:
+    """List in `s.preemption.groups` what could be evicted for the sake of a domain, cheapest first."""
+    cdef Range inside = below(s.turn.tree, domain, s.turn.tree.depth), leaves = below(s.turn.tree, 0, s.turn.tree.depth)
     cdef int32_t size = list_pods(s, inside, 0, below_priority)
     if everywhere:
         size = list_pods(s, Range(leaves.first, inside.first), size, below_priority)
         size = list_pods(s, Range(inside.end, leaves.end), size, below_priority)
     price_pods(s, size)
     rate_pods(s, size, inside)
-    size = merge_units(s, size)
-    sort_units(s.units, size, True)
+    size = merge_groups(s, size)
+    sort_groups(s.preemption.groups, size, True)
     if mark_guarded(s, size):
-        sort_units(s.units, size, True)
+        sort_groups(s.preemption.groups, size, True)
     return size
 
 
-cdef void lift_unit(State* s, Unit* unit) noexcept nogil:
-    cdef Range pods = pods_around(s, unit)
+cdef void remove_group(State* s, VictimGroup* group) noexcept nogil:
+    cdef Range pods = pods_around(s, group)
     cdef int32_t pod
     for pod in range(pods.first, pods.end):
-        if in_unit(s, unit, pod):
-            lift(s, pod)
+        if in_group(s, group, pod):
+            remove_pod(s, pod)
 
 
-cdef void put_back_unit(State* s, Unit* unit) noexcept nogil:
-    cdef Range pods = pods_around(s, unit)
+cdef void restore_group(State* s, VictimGroup* group) noexcept nogil:
+    cdef Range pods = pods_around(s, group)
     cdef int32_t pod
     for pod in range(pods.first, pods.end):
-        if in_unit(s, unit, pod):
-            put_back(s, pod)
+        if in_group(s, group, pod):
+            restore_pod(s, pod)
 
 
-cdef bint spend_budgets(State* s, Cost* cost, Unit* unit, int32_t sign) noexcept nogil:
-    """Count the unit's pods against their budgets, or take that back. True if one of those is then broken."""
-    cdef Range pods = pods_around(s, unit)
+cdef bint spend_budgets(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexcept nogil:
+    """Count the group's pods against their budgets, or take that back. True if one of those is then broken."""
+    cdef Range pods = pods_around(s, group)
     cdef bint broken = False
     cdef int32_t pod, i
     cdef int32_t* listed
     cdef Budget* budget
     for pod in range(pods.first, pods.end):
-        if s.pods[pod].budgets < 0 or not in_unit(s, unit, pod) or real_state(s, pod) == NOMINATED:
+        if s.pods[pod].budgets < 0 or not in_group(s, group, pod) or real_state(s, pod) == NOMINATED:
             continue
         listed = &s.lists[s.pods[pod].budgets]
         for i in range(1, listed[0] + 1):
@@ -304,17 +309,17 @@ cdef inline void lose_member(State* s, Cost* cost, int32_t pod, int32_t sign) no
     cost.gpus += gang.worth if gang.breaks else gang.lost
 
 
-cdef void pay_for(State* s, Cost* cost, Unit* unit, int32_t sign) noexcept nogil:
-    """Add a unit to the cost, or take the last one off. The caller looks after `cost.priority`."""
-    cdef Range pods = pods_around(s, unit)
+cdef void pay_for(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexcept nogil:
+    """Add a group to the cost, or take the last one off. The caller looks after `cost.priority`."""
+    cdef Range pods = pods_around(s, group)
     cdef int32_t i, pod
-    if real_state(s, unit.pod) == NOMINATED:
+    if real_state(s, group.pod) == NOMINATED:
         cost.essential += sign
         return
-    spend_budgets(s, cost, unit, sign)
+    spend_budgets(s, cost, group, sign)
     for i in range(pods.end - pods.first):
         pod = pods.first + i if sign > 0 else pods.end - 1 - i
-        if not in_unit(s, unit, pod):
+        if not in_group(s, group, pod):
             continue
         cost.pods += sign
         if s.pods[pod].gang >= 0:

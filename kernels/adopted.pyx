@@ -3,7 +3,7 @@
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
-from .ledger cimport note_upheaval, set_pod
+from .ledger cimport invalidate_all, set_pod
 from .records cimport ASSUMED, NOMINATED, PLACEHOLDER, UNANNOUNCED, WAITING, Pod, Request
 from .state cimport fit_of
 
@@ -26,22 +26,22 @@ cdef bint fits_its_node(State* s, Pod* pod) noexcept nogil:
     return s.masks[fit_of(s, pod.part).mask * s.stride + pod.node]
 
 
-cdef bint heirs_have_room(State* s) noexcept nogil:
+cdef bint adopted_pods_have_room(State* s) noexcept nogil:
     """A placeholder's node may have filled up or closed before the pod that inherits it is bound."""
     cdef int32_t pod
-    for pod in range(s.parts[s.root].first_pod, s.parts[s.root].end_pod):
+    for pod in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
         if s.pods[pod].state == ASSUMED and s.pods[pod].flags & UNANNOUNCED and not fits_its_node(s, &s.pods[pod]):
             return False
     return True
 
 
-cdef void disinherit(State* s) noexcept nogil:
+cdef void release_placeholders(State* s) noexcept nogil:
     """Give up all the room that no real pod has been told of, so that the gang is planned again as a whole."""
     cdef int32_t pod
-    for pod in range(s.parts[s.root].first_pod, s.parts[s.root].end_pod):
+    for pod in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
         if s.pods[pod].state == ASSUMED and s.pods[pod].flags & (UNANNOUNCED | PLACEHOLDER):
             s.pods[pod].flags &= ~UNANNOUNCED
             s.pods[pod].started = NAN
             set_pod(s, pod, -1, WAITING)
-    s.gangs[s.gang].unannounced = 0
-    note_upheaval(s)
+    s.gangs[s.turn.gang].unannounced = 0
+    invalidate_all(s)

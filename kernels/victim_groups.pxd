@@ -1,0 +1,54 @@
+from libc.stdint cimport int32_t, int64_t
+
+from .preemption_state cimport Cost, VictimGroup
+from .records cimport BOUND, NOMINATED, REMOVED, Part
+from .state cimport State
+from .tree cimport Range
+
+cdef enum:
+    # What `VictimGroup.whole` takes along with the group's pod.
+    ITS_GANG = 1
+    ITS_STEP = 2  # the run of ranks that an elastic gang gains or loses at once
+    ITS_LEAF = 3  # a leaf that its gang can do without, but that cannot run short
+
+cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil
+cdef void remove_group(State* s, VictimGroup* group) noexcept nogil
+cdef void restore_group(State* s, VictimGroup* group) noexcept nogil
+cdef void pay_for(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexcept nogil
+cdef void sort_groups(VictimGroup* groups, int32_t size, bint by_priority) noexcept nogil
+
+
+cdef inline Range pods_around(State* s, VictimGroup* group) noexcept nogil:
+    cdef int32_t root, first
+    cdef Part* leaf
+    if not group.whole:
+        return Range(group.pod, group.pod + 1)
+    if group.whole != ITS_GANG:
+        leaf = &s.parts[s.pods[group.pod].part]
+        if group.whole == ITS_LEAF:
+            return Range(leaf.first_pod, leaf.end_pod)
+        first = group.pod - (group.pod - leaf.first_pod) % leaf.step
+        return Range(first, min(first + leaf.step, leaf.end_pod))
+    root = s.gangs[s.pods[group.pod].gang].root
+    return Range(s.parts[root].first_pod, s.parts[root].end_pod)
+
+
+cdef inline int32_t real_state(State* s, int32_t pod) noexcept nogil:
+    return s.pods[pod].state_before if s.pods[pod].state == REMOVED else s.pods[pod].state
+
+
+cdef inline bint in_group(State* s, VictimGroup* group, int32_t pod) noexcept nogil:
+    """A gang's nomination and its running pods are separate groups."""
+    if real_state(s, group.pod) == NOMINATED:
+        return real_state(s, pod) == NOMINATED
+    return BOUND <= real_state(s, pod) < NOMINATED
+
+
+cdef inline bint is_cheaper(Cost* a, Cost* b) noexcept nogil:
+    if a.budgets != b.budgets:
+        return a.budgets < b.budgets
+    if a.priority != b.priority:
+        return a.priority < b.priority
+    if a.gpus != b.gpus:
+        return a.gpus < b.gpus
+    return a.pods < b.pods or (a.pods == b.pods and a.essential < b.essential)
