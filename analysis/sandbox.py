@@ -13,6 +13,7 @@ from ..engine.model.rows import Key, Pod, Row, short_kind, source_key
 from ..engine.plan.snapshot import Snapshot, take_snapshot
 from ..engine.storage.arrays import Array, Arrays
 from ..engine.storage.store import Id, id_of, kind_in
+from ..kernels import node_ops, pod_ops, what_if
 
 
 class Sandbox:
@@ -63,19 +64,16 @@ class Sandbox:
 
     def drop(self, pods: Iterable[int]) -> None:
         """Make pod records vanish without replacements, until their gang is next loaded."""
-        self.arrays.bind(self.cache.kernel)
         for index in pods:
-            self.cache.kernel.drop(index, index + 1, self.arrays.mask_freed_at.size)
+            pod_ops.drop(self.cache.kernel, index, index + 1)
 
     def room(self, request: int, emptied: bool = False) -> Array:
         """How many pods of a request each node holds, going by its resources and cards alone."""
-        self.arrays.bind(self.cache.kernel)
-        return self.cache.kernel.room(request, emptied).astype(np.int64)
+        return what_if.room(self.cache.kernel, request, emptied).astype(np.int64)
 
     def _recount(self) -> None:
         """Records may have been rewritten behind the kernel's back."""
-        self.arrays.bind(self.cache.kernel)
-        self.cache.kernel.nodes_changed()
+        node_ops.nodes_changed(self.cache.kernel)
 
     def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
         self._recount()

@@ -122,7 +122,9 @@ class Engine(Mutable):
         preemptors[victims] = [renumbered.get(old, -1) for old in preemptors[victims].tolist()]
 
     def fork(self) -> "Engine":
-        twin = forked(self, {id(self.cache.kernel): Kernel()})
+        copies: dict[int, object] = {}
+        copies[id(self.cache.kernel)] = Kernel(forked(self.cache.arrays, copies))
+        twin = forked(self, copies)
         twin.cache.arrays.moved = twin.cache.cluster.trees_changed = True
         twin.cache.sync()
         return twin
@@ -157,12 +159,12 @@ class Engine(Mutable):
 
     def run(self, gangs: Array, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
         """A cycle over these gangs alone."""
-        cache, arrays = self.cache, self.cache.arrays
+        cache = self.cache
         if self._scorer is None:
-            return cache.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
+            return cache.kernel.cycle(gangs, *limits)
         kept = self._scorer.attach(cache)
         try:
-            return cache.kernel.cycle(gangs, arrays.pods.size, arrays.queues.size, *limits)
+            return cache.kernel.cycle(gangs, *limits)
         finally:
             self._scorer.detach(cache, kept)
 

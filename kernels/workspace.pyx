@@ -39,7 +39,8 @@ cdef void* mapped(dict buffers, str name, Py_ssize_t size) except NULL:
 
 
 cdef class Workspace:
-    def __cinit__(self):
+    def __cinit__(self, arrays):
+        self.arrays = arrays
         self.buffers = {}
         self.tree_arrays = []
         self.s.scratch.memo = <SearchMemo*>mapped(self.buffers, "memo", MEMO_SLOTS * sizeof(SearchMemo))
@@ -125,8 +126,17 @@ cdef class Workspace:
         s.order.heaps = <int32_t*>self.scratch("heaps", queues + 2, 4)
         return 0
 
-    def bind(self, arrays):
-        """Call this whenever one of the engine's arrays has moved."""
+    cdef State* state(self) except NULL:
+        """The state, pointing at the arrays as they are now. Every call from Python starts here."""
+        arrays = self.arrays
+        if arrays.moved:
+            self.bind(arrays)
+            arrays.moved = False
+        self.s.pod_count, self.s.queue_count = arrays.pods.size, arrays.queues.size
+        self.s.mask_count = arrays.mask_freed_at.size
+        return &self.s
+
+    cdef int bind(self, arrays) except -1:
         resources, stride = arrays.free.shape
         self.bind_tables(arrays)
         if (resources, stride) != (self.s.resources, self.s.stride):
@@ -135,6 +145,7 @@ cdef class Workspace:
             for i in range(VIEWS):
                 self.s.views.slots[i].used = 0
         self.bind_cycle_scratch(len(arrays.pods.rows), len(arrays.gangs.rows), len(arrays.queues.rows))
+        return 0
 
     def set_trees(self, trees, nodes):
         """Take on trees over this many nodes. All cached counts are dropped."""
@@ -144,7 +155,7 @@ cdef class Workspace:
         cdef int32_t* counts = <int32_t*>self.scratch("views", (VIEWS + 1) * domains, 4)
         cdef uint8_t* briefs = <uint8_t*>self.scratch("briefs", VIEWS * inner, 1)
         self.tree_arrays = list(trees)
-        self.s.nodes = nodes
+        self.state().nodes = nodes
         self.s.trees = <Tree*>self.scratch("trees", len(trees), sizeof(Tree))
         for i, each in enumerate(trees):
             tree = &self.s.trees[i]

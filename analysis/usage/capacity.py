@@ -15,6 +15,7 @@ from ...engine.plan.columns import gathered, numbers
 from ...engine.plan.messages import quantity
 from ...engine.storage.arrays import Array
 from ...engine.storage.resources import LARGEST, with_pod
+from ...kernels import what_if
 from .domains import default_domains
 
 
@@ -73,8 +74,7 @@ def _waiting(cache: Cache) -> Iterator[_Probe]:
 def _on_cards(cache: Cache, probe: _Probe) -> Array:
     """Per node. Amounts alone do not say how many pods a node's cards hold."""
     request = Costs(cache.resources, cache.cluster.cards, cache.references).request(probe.shape, set())
-    cache.arrays.bind(cache.kernel)
-    room = cache.kernel.room(request, False).astype(np.int64)
+    room = what_if.room(cache.kernel, request, False).astype(np.int64)
     return np.where(cache.arrays.masks[probe.mask, : len(room)], room, 0)
 
 

@@ -12,6 +12,7 @@ from ...engine.plan.columns import table_of
 from ...engine.queues.quota import UNLIMITED
 from ...engine.queues.tree import Branch
 from ...engine.storage.store import Id, name_in
+from ...kernels import what_if
 
 
 def _waiting(cache: Cache) -> Counter[Id]:
@@ -77,7 +78,7 @@ def queue_table(cache: Cache) -> pa.Table:
             branch.depth,
         )
         tail = (
-            cache.kernel.share(cache.quota_nodes.queue(branch.id)),
+            what_if.share(cache.kernel, cache.quota_nodes.queue(branch.id)),
             waiting[branch.id],
             status.reason if status else "Open",
         )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...kernels import records
+from ...kernels import node_ops, pod_ops, records
 from ...kernels.core import Kernel
 from ..config import Config
 from ..gangs.costs import Costs
@@ -46,7 +46,7 @@ _WORTH_GROUPING = 16
 class Cache(Mutable):
     def __init__(self, store: Store, config: Config, history: History, partial: bool) -> None:
         self.arrays = arrays = Arrays()
-        self.kernel = Kernel()
+        self.kernel = Kernel(arrays)
         self.resources = Resources(arrays, config.gpu_resource)
         self.cluster = Cluster(arrays, self.resources)
         self.quota_nodes = QuotaNodes(arrays, self.resources, config)
@@ -116,17 +116,16 @@ class Cache(Mutable):
             self.cluster.sync(self.kernel)
         reshaped = bool(names) or ghosts or Domain in changed
         helps = self.quota_nodes.sync(self.queues, reshaped)
-        self.arrays.bind(self.kernel)
         if self.cluster.trees_changed:
             self.kernel.set_trees(self.cluster.trees, len(nodes))
             self.cluster.trees_changed = False
         if reshaped:
-            self.kernel.nodes_changed()
+            node_ops.nodes_changed(self.kernel)
             self.nodes_epoch = object()
         elif helps or Budget in changed:
             self.kernel.wake_all()
         if placements:
-            self.kernel.hold(*np.array(placements, np.int32).T.copy())
+            pod_ops.hold(self.kernel, *np.array(placements, np.int32).T.copy())
 
     def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
         references = self.references

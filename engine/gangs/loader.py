@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ...kernels import records
+from ...kernels import pod_ops, records
 from ...kernels.core import Kernel
 from ..model.rows import Gang, Labels, Pod
 from ..model.selectors import matches
@@ -96,8 +96,7 @@ class Loader(Mutable):
             return
         arrays = self._arrays
         remember(arrays, info, self.assumptions)
-        arrays.bind(self._kernel)
-        self._kernel.drop(info.first_pod, info.first_pod + info.pod_count, arrays.mask_freed_at.size)
+        pod_ops.drop(self._kernel, info.first_pod, info.first_pod + info.pod_count)
         arrays.pods.give_back(info.first_pod, info.pod_count)
         arrays.marks.give_back(info.first_mark, info.mark_count)
         if info.gang_status:

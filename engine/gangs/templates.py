@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...kernels import records
+from ...kernels import pod_ops, records
 from ...kernels.core import Kernel
 from ..model.rows import Gang, Pod
 from ..queues.quota import QuotaNodes
@@ -71,8 +71,7 @@ class Templates(Mutable):
     def copy_resident(self, template: Template, identity: Id, pod: Pod) -> GangInfo:
         arrays = self._arrays
         index = arrays.pods.take()
-        arrays.bind(self._kernel)
-        self._kernel.stamp(b"", b"", template.pods, -1, 0, index, 0.0, started_at(pod, None), run_time_of(pod))
+        pod_ops.stamp(self._kernel, b"", b"", template.pods, -1, 0, index, 0.0, started_at(pod, None), run_time_of(pod))
         texts = arrays.texts
         texts.namespace[index], texts.gang[index], texts.account[index] = pod.namespace, pod.name, -1
         texts.name[index], texts.uid[index], texts.number[index] = pod.name, pod.uid, -1
@@ -88,9 +87,17 @@ class Templates(Mutable):
         index, first_part = arrays.gangs.take(), arrays.parts.take(len(gang_status.parts))
         first_pod = first = arrays.pods.take(model.pod_count)
         created = math.inf if row.created is None else row.created
-        arrays.bind(self._kernel)
-        self._kernel.stamp(
-            template.gang, template.parts, template.pods, index, first_part, first, created, math.nan, run_time_of(row)
+        pod_ops.stamp(
+            self._kernel,
+            template.gang,
+            template.parts,
+            template.pods,
+            index,
+            first_part,
+            first,
+            created,
+            math.nan,
+            run_time_of(row),
         )
         texts, end = arrays.texts, first + model.pod_count
         texts.namespace[first:end], texts.gang[first:end] = row.namespace, row.name

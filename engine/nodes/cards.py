@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels import records
+from ...kernels import node_ops, records
 from ...kernels.core import Kernel
 from ..model.rows import LINKS, MAX_DEVICES, Cards, Device, Selector, Shape
 from ..model.selectors import matches
@@ -106,8 +106,7 @@ class CardTable(Mutable):
         if not len(changed):
             return
         arrays.make_room_for_cards(max([int(counts.max()), *(len(rows[slot].devices) for slot in detailed)]))
-        arrays.bind(kernel)
-        lifted = kernel.vacate(changed[arrays.first_pod[changed] >= 0])
+        lifted = node_ops.vacate(kernel, changed[arrays.first_pod[changed] >= 0])
         for slot in detailed:
             listed[slot] = rows[slot].devices
             if not listed[slot]:
@@ -117,7 +116,7 @@ class CardTable(Mutable):
         arrays.node_cards["healthy"][slots[plain]] = healthy[plain]
         for selector in self._filters:
             self._write_filter(selector, (), slots[plain])
-        kernel.reseat(lifted)
+        node_ops.reseat(kernel, lifted)
 
     def _write_devices(self, devices: tuple[Device, ...], slots: list[int]) -> None:
         arrays = self._arrays

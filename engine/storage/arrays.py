@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...kernels import records
-from ...kernels.core import Kernel
 from .forking import Mutable
 
 Array = NDArray[Any]
@@ -122,12 +121,6 @@ class Arrays(Mutable):
         self.gang_statuses = np.full(_FIRST_SIZE, None)
         self.texts = PodTexts()
         self._lists: dict[tuple[int, ...], int] = {}
-
-    def bind(self, kernel: Kernel) -> None:
-        """Call this before any call into the kernel."""
-        if self.moved:
-            kernel.bind(self)
-            self.moved = False
 
     def grew(self, table: Table) -> None:
         self.moved = True

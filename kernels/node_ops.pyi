@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .core import Kernel
+
+def vacate(kernel: Kernel, nodes: NDArray[Any]) -> list[int]: ...
+def reseat(kernel: Kernel, pods: list[int]) -> None: ...
+def nodes_changed(kernel: Kernel) -> None: ...
