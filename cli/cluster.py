@@ -11,7 +11,7 @@ from . import options
 from .output import report
 
 if TYPE_CHECKING:
-    from ..services.live.credentials import Credentials
+    from ..services.live.apiserver.credentials import Credentials
 
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
 def load_credentials(args: argparse.Namespace) -> "Credentials":
     if missing := [name for name in ("kubernetes", "aiohttp", "prometheus_client") if find_spec(name) is None]:
         raise InputError(f"this command needs {', '.join(missing)}: pip install '.[live]'")
-    from ..services.live.credentials import Credentials
+    from ..services.live.apiserver.credentials import Credentials
 
     return Credentials(args.kubeconfig, args.context)
 
@@ -33,7 +33,7 @@ def read_cluster(args: argparse.Namespace) -> bytes:
     credentials = load_credentials(args)
     import asyncio
 
-    from ..services.live.snapshot import snapshot
+    from ..services.live.snapshot.snapshot import snapshot
 
     return asyncio.run(snapshot(credentials, report))
 

@@ -5,10 +5,10 @@ import binascii
 
 from ...engine.errors import InputError
 from . import logs
-from .client import APPLY, ApiError, Client, decode
-from .discovery import Resource
-from .objects import Part
-from .planner import Planner
+from .apiserver.client import APPLY, ApiError, Client, decode
+from .apiserver.discovery import Resource
+from .apiserver.objects import Part
+from .decisions import Planner
 
 _CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from ...engine.config import Config
 from . import logs
-from .client import Client, WriteBarred, connect
-from .credentials import Credentials
-from .leader import Elector
+from .apiserver.client import Client, WriteBarred, connect
+from .apiserver.credentials import Credentials
+from .decisions import Planner
+from .leader_election import Elector
+from .loop import Term
 from .metrics import Metrics, serving
 from .options import Options
-from .planner import Planner
-from .term import Term
 
 
 def event_loop() -> asyncio.AbstractEventLoop:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import gangpack
 import pytest
-from gangpack.services.live.credentials import Credentials
+from gangpack.services.live.apiserver.credentials import Credentials
 from gangpack.services.live.options import Options
 from gangpack.services.live.service import Service, event_loop
 

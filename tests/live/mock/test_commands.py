@@ -9,9 +9,9 @@ import pytest
 import yaml
 from gangpack.adapters.registry import KINDS
 from gangpack.cli import main
-from gangpack.services.live import client
-from gangpack.services.live.discovery import ONLY_NAME
-from gangpack.services.live.redact import redact
+from gangpack.services.live.apiserver import client
+from gangpack.services.live.apiserver.discovery import ONLY_NAME
+from gangpack.services.live.snapshot.redact import redact
 
 from ...reference import build
 from ..api import until

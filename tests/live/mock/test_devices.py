@@ -1,7 +1,7 @@
 """Allocations that fail, and the annotations that go with a binding."""
 
 import pytest
-from gangpack.services.live.claims import Unusable, container_requests
+from gangpack.services.live.actions.claims import Unusable, container_requests
 
 from ...reference import build
 from ..api import CLAIMS, PODS, until

@@ -4,8 +4,8 @@ import asyncio
 import subprocess
 
 import pytest
-from gangpack.services.live.client import connect
-from gangpack.services.live.credentials import Credentials
+from gangpack.services.live.apiserver.client import connect
+from gangpack.services.live.apiserver.credentials import Credentials
 from kubernetes.config import incluster_config
 
 from ..api import PODS, Api, Refused

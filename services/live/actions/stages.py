@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ...engine.model.rows import Key
-from .mirror import Mirror
-from .planner import Eviction, Placement
+from ....engine.model.rows import Key
+from ..cache.cache import Mirror
+from ..decisions import Eviction, Placement
 
 
 class Stages:

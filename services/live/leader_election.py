@@ -11,10 +11,10 @@ from typing import Any
 from msgspec import Raw, Struct, field, structs
 
 from . import logs
-from .client import ApiError, Client, decode
-from .discovery import Resource
-from .objects import Identity, Part, timestamp
-from .watches import Watch
+from .apiserver.client import ApiError, Client, decode
+from .apiserver.discovery import Resource
+from .apiserver.objects import Identity, Part, timestamp
+from .apiserver.reflector import Watch
 
 
 class _Terms(Part):

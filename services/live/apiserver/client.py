@@ -10,8 +10,8 @@ from typing import TypeVar
 import aiohttp
 import msgspec
 
-from ...engine.errors import InputError
-from . import logs
+from ....engine.errors import InputError
+from .. import logs
 from .credentials import Credentials
 
 JSON = "application/json"

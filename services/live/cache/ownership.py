@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Container, Iterator
 
-from ...adapters.registry import KINDS
-from ...engine.model.rows import Key, Pod
-from .objects import Details
+from ....adapters.registry import KINDS
+from ....engine.model.rows import Key, Pod
+from ..apiserver.objects import Details
 
 #: The kinds that may rule the objects that they control, by API version and kind.
 _CONTROLLERS = {

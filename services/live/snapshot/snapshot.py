@@ -5,13 +5,13 @@ from contextlib import aclosing
 
 import msgspec
 
-from ...engine.errors import InputError
-from .client import ApiError, Client, connect
-from .credentials import Credentials
-from .discovery import Resource, discover
-from .options import Options
+from ....engine.errors import InputError
+from ..apiserver.client import ApiError, Client, connect
+from ..apiserver.credentials import Credentials
+from ..apiserver.discovery import Resource, discover
+from ..apiserver.reflector import pages
+from ..options import Options
 from .redact import redact
-from .watches import pages
 
 
 async def snapshot(credentials: Credentials, warn: Callable[[str], None]) -> bytes:

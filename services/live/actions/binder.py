@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec import Struct, structs
 
-from ...engine.model.rows import NODE_NAME, Key, Pod, Requirement, Row
-from . import logs
+from ....engine.model.rows import NODE_NAME, Key, Pod, Requirement, Row
+from .. import logs
+from ..apiserver.client import ATTEMPTS, ApiError, Client, decode
+from ..apiserver.discovery import PODS
+from ..apiserver.objects import Details
+from ..cache.cache import Mirror
+from ..cache.policy import held
+from ..decisions import Placement, Planner, forget
+from ..metrics import Metrics
+from ..options import Options
 from .claims import Unusable
-from .client import ATTEMPTS, ApiError, Client, decode
 from .devices import Devices
-from .discovery import PODS
-from .metrics import Metrics
-from .mirror import Mirror
-from .objects import Details
-from .options import Options
-from .planner import Placement, Planner, forget
-from .policy import held
 
 #: A refused pod rests this long, so that the watch can bring the cause before it is planned again. Each further refusal
 #: doubles the rest, so a pod that no node takes leaves its gang under its minimum for long enough to be released.

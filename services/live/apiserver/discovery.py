@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from ...adapters.registry import KINDS
+from ....adapters.registry import KINDS
 from .client import ApiError, Client, decode
 from .objects import Part
 

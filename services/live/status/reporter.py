@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...engine.config import Config
-from ...engine.model.rows import Gang, Key, Pod, short_kind
-from . import logs
+from ....engine.config import Config
+from ....engine.model.rows import Gang, Key, Pod, short_kind
+from .. import logs
+from ..cache.cache import Mirror
+from ..cache.policy import Policy
+from ..decisions import Placement, Plan
+from ..metrics import Metrics
 from .conditions import GROUP_KINDS, VOLCANO_GROUP, Conditions
 from .events import Events
-from .metrics import Metrics
-from .mirror import Mirror
-from .planner import Placement, Plan
-from .policy import Policy
 
 Verdict = dict[str, Any]
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...adapters.devices.catalog import class_key
-from ...adapters.devices.claims import CLAIM
-from ...engine.model.rows import DeviceId, Key
-from .client import ATTEMPTS, MERGE, PROTOBUF, ApiError, Client, decode
-from .discovery import PODS, Resource
-from .mirror import Mirror
-from .planner import Placement
-from .protobuf import with_finalizer
+from ....adapters.devices.catalog import class_key
+from ....adapters.devices.claims import CLAIM
+from ....engine.model.rows import DeviceId, Key
+from ..apiserver.client import ATTEMPTS, MERGE, PROTOBUF, ApiError, Client, decode
+from ..apiserver.discovery import PODS, Resource
+from ..apiserver.protobuf import with_finalizer
+from ..cache.cache import Mirror
+from ..decisions import Placement
 
 Json = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from msgspec import Raw, Struct, field
 
-from . import logs
+from .. import logs
 from .client import NO_REPLY, ApiError, Client, Status, decode
 from .discovery import Resource
 from .objects import Head, Identity, Part

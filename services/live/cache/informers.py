@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
-from ...adapters.devices.claims import CLAIM
-from . import logs
-from .client import ApiError, Client
-from .discovery import Resource, discover
-from .options import Options
-from .watches import Sink, Watch
+from ....adapters.devices.claims import CLAIM
+from .. import logs
+from ..apiserver.client import ApiError, Client
+from ..apiserver.discovery import Resource, discover
+from ..apiserver.reflector import Sink, Watch
+from ..options import Options
 
 
 class Informers:

@@ -7,22 +7,22 @@ from contextlib import aclosing
 
 from msgspec import structs
 
-from ...adapters.document import Document
-from ...adapters.registry import rows_of
-from ...engine.config import Config
-from ...engine.model.rows import Budget, Gang, Key, Pod, Row
-from ...engine.model.selectors import matches
-from . import logs
-from .client import ATTEMPTS, ApiError, Client
-from .discovery import PODS, Resource
-from .events import Events
+from ....adapters.document import Document
+from ....adapters.registry import rows_of
+from ....engine.config import Config
+from ....engine.model.rows import Budget, Gang, Key, Pod, Row
+from ....engine.model.selectors import matches
+from .. import logs
+from ..apiserver.client import ATTEMPTS, ApiError, Client
+from ..apiserver.discovery import PODS, Resource
+from ..apiserver.reflector import pages
+from ..cache.cache import Mirror
+from ..cache.policy import JOB
+from ..decisions import Eviction, Placement, Planner, forget
+from ..metrics import Metrics
+from ..options import Options
+from ..status.events import Events
 from .jobs import Jobs
-from .metrics import Metrics
-from .mirror import Mirror
-from .options import Options
-from .planner import Eviction, Placement, Planner, forget
-from .policy import JOB
-from .watches import pages
 
 
 class _Spared(Exception):

@@ -8,23 +8,23 @@ from msgspec import structs
 
 from ...engine.config import Config
 from . import logs
-from .binder import Binder
-from .client import Client
-from .conditions import Conditions
-from .devices import Devices
-from .events import Events
-from .evictor import Evictor
+from .actions.binder import Binder
+from .actions.devices import Devices
+from .actions.evictor import Evictor
+from .actions.jobs import Jobs
+from .actions.stages import Stages
+from .apiserver.client import Client
+from .cache.cache import Mirror
+from .cache.informers import Informers
+from .cache.policy import Policy
+from .decisions import Placement, Plan, Planner, evictions, placements
 from .history import HistoryStore
-from .informers import Informers
-from .jobs import Jobs
 from .metrics import Metrics
-from .mirror import Mirror
 from .options import Options
-from .outbox import Outbox
-from .planner import Placement, Plan, Planner, evictions, placements
-from .policy import Policy
-from .reporter import Reporter
-from .stages import Stages
+from .status.conditions import Conditions
+from .status.events import Events
+from .status.outbox import Outbox
+from .status.reporter import Reporter
 
 #: Timeouts and reservations need a cycle now and then even if nothing changes.
 _IDLE_INTERVAL = 1.0

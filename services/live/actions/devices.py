@@ -8,18 +8,18 @@ from itertools import islice
 
 from msgspec import Struct, structs
 
-from ...adapters.devices import marks, mechanisms, vgpu
-from ...adapters.devices.claims import CLAIM
-from ...adapters.devices.supply import extended_class
-from ...engine.config import Config
-from ...engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
-from . import logs
+from ....adapters.devices import marks, mechanisms, vgpu
+from ....adapters.devices.claims import CLAIM
+from ....adapters.devices.supply import extended_class
+from ....engine.config import Config
+from ....engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
+from .. import logs
+from ..apiserver.client import ApiError, Client
+from ..cache.cache import OWN_ALLOCATION, Mirror
+from ..cache.policy import held
+from ..decisions import Placement
+from ..options import Options
 from .claims import Claims, Share, Unusable
-from .client import ApiError, Client
-from .mirror import OWN_ALLOCATION, Mirror
-from .options import Options
-from .planner import Placement
-from .policy import held
 
 _POLL_INTERVAL = 0.05
 

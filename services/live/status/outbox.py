@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 
-from . import logs
-from .client import ApiError
+from .. import logs
+from ..apiserver.client import ApiError
 
 Write = Callable[[], Awaitable[object]]
 

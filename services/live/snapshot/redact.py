@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...adapters.devices.pods import ANNOTATIONS as ABOUT_CARDS
+from ....adapters.devices.pods import ANNOTATIONS as ABOUT_CARDS
 
 _CONTAINER_LISTS = ("containers", "initContainers", "containerStatuses", "initContainerStatuses")
 _CONTAINER_FIELDS = ("name", "resources", "ports", "restartPolicy", "allocatedResources")

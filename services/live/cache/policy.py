@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from ...adapters.kueue.marks import WORKLOAD
-from ...engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Toleration
-from . import logs
-from .objects import Details
-from .options import Options
+from ....adapters.kueue.marks import WORKLOAD
+from ....engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Toleration
+from .. import logs
+from ..apiserver.objects import Details
+from ..options import Options
 
 JOB = "Job.batch"
 _JOB_CONTROLLER = "kubernetes.io/job-controller"

@@ -6,11 +6,11 @@ from functools import partial
 
 from msgspec import Struct
 
-from ...engine.model.rows import Key
-from .client import MERGE, ApiError, Client, decode
-from .discovery import Resource
-from .mirror import Entry, Mirror
-from .objects import timestamp
+from ....engine.model.rows import Key
+from ..apiserver.client import MERGE, ApiError, Client, decode
+from ..apiserver.discovery import Resource
+from ..apiserver.objects import timestamp
+from ..cache.cache import Entry, Mirror
 from .outbox import Outbox
 
 _EVENTS = Resource("", "v1", "Event", "events")

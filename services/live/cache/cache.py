@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import DecodeError, Raw, Struct, json, structs
 
-from ...adapters.devices.catalog import Catalog
-from ...adapters.devices.slices import GROUP as DEVICE_GROUP
-from ...adapters.document import Document
-from ...adapters.registry import rows_of
-from ...engine.config import Config
-from ...engine.errors import InputError
-from ...engine.model.batch import Batch
-from ...engine.model.rows import (
+from ....adapters.devices.catalog import Catalog
+from ....adapters.devices.slices import GROUP as DEVICE_GROUP
+from ....adapters.document import Document
+from ....adapters.registry import rows_of
+from ....engine.config import Config
+from ....engine.errors import InputError
+from ....engine.model.batch import Batch
+from ....engine.model.rows import (
     Claim,
     DeviceClass,
     DeviceSlice,
@@ -26,11 +26,11 @@ from ...engine.model.rows import (
     short_kind,
     source_key,
 )
-from . import logs
-from .discovery import Resource
-from .objects import Details, Identity
+from .. import logs
+from ..apiserver.discovery import Resource
+from ..apiserver.objects import Details, Identity
+from ..decisions import Planner
 from .ownership import Ownership
-from .planner import Planner
 from .policy import Policy, held
 
 Override = Callable[[Row], Row]

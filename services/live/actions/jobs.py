@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, field, structs
 
-from ...engine.model.rows import Gang, Key, Row
-from . import logs
+from ....engine.model.rows import Gang, Key, Row
+from .. import logs
+from ..apiserver.client import MERGE, ApiError, Client
+from ..cache.cache import Entry, Mirror
+from ..cache.policy import JOB, Policy, held
+from ..decisions import Placement, Planner, forget
+from ..options import Options
+from ..status.events import Events
 from .binder import Binder
-from .client import MERGE, ApiError, Client
-from .events import Events
-from .mirror import Entry, Mirror
-from .options import Options
-from .planner import Placement, Planner, forget
-from .policy import JOB, Policy, held
 
 
 class _Start(Struct):

@@ -11,7 +11,7 @@ from kubernetes.client import Configuration
 from kubernetes.config import incluster_config, kube_config
 from msgspec import Struct, structs
 
-from ...engine.errors import InputError
+from ....engine.errors import InputError
 
 
 class Access(Struct, frozen=True):

@@ -4,11 +4,11 @@ import time
 from functools import partial
 from typing import Any
 
-from ...engine.model.rows import Key
-from .client import MERGE, STRATEGIC, ApiError, Client
+from ....engine.model.rows import Key
+from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
+from ..apiserver.objects import Details, timestamp
+from ..cache.cache import Entry, Mirror
 from .events import MESSAGE_LIMIT
-from .mirror import Entry, Mirror
-from .objects import Details, timestamp
 from .outbox import Outbox
 
 VOLCANO_GROUP = "PodGroup.scheduling.volcano.sh"

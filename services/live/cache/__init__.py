@@ -1,0 +1,1 @@
+"""Follows the cluster, and keeps the Scheduler up to date with it."""

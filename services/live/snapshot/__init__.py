@@ -1,0 +1,1 @@
+"""Saves a cluster's scheduling objects for offline use."""

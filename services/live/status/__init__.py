@@ -1,0 +1,1 @@
+"""Tells users why gangs wait, through conditions, Events, metrics and logs."""
