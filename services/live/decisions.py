@@ -42,7 +42,7 @@ class Placement(Struct, gc=False):
     rank: int
     node: str
     gpus: list[int]
-    #: The mirror's clock when the node was chosen.
+    #: The cache's clock when the node was chosen.
     planned: int = 0
 
     @property
@@ -72,9 +72,9 @@ def evictions(table: Any) -> list[Eviction]:
     return [Eviction(*row) for row in _rows(table, Eviction.__struct_fields__)]
 
 
-def forget(planner: Planner, rows: Iterable[Placement | Eviction]) -> None:
+def forget(scheduler: Planner, rows: Iterable[Placement | Eviction]) -> None:
     if names := [{"namespace": row.namespace, "pod": row.pod, "gang": row.gang} for row in rows]:
-        planner.forget(names)
+        scheduler.forget(names)
 
 
 def _rows(table: Any, columns: Iterable[str]) -> Iterable[tuple[Any, ...]]:

@@ -18,8 +18,8 @@ class _ConfigMap(Part):
 
 
 class HistoryStore:
-    def __init__(self, client: Client, planner: Planner, namespace: str, name: str) -> None:
-        self._client, self._planner, self._name = client, planner, name
+    def __init__(self, client: Client, scheduler: Planner, namespace: str, name: str) -> None:
+        self._client, self._scheduler, self._name = client, scheduler, name
         self._path = _CONFIG_MAPS.path(namespace, name)
         self._stored: dict[str, str] = {}
         self._saved = b""
@@ -39,21 +39,21 @@ class HistoryStore:
                     await error.back_off(failures)
         if "history" in self._stored:
             try:
-                self._planner.restore_history(base64.b64decode(self._stored["history"]))
+                self._scheduler.restore_history(base64.b64decode(self._stored["history"]))
             except (InputError, binascii.Error) as error:
                 logs.warning("starting a new history; the old one is kept under the key `unreadable`", error=error)
                 self._stored["unreadable"] = self._stored["history"]
-        self._saved = self._planner.history()
+        self._saved = self._scheduler.history()
 
     async def save(self) -> None:
-        if not self.loaded or (history := self._planner.history()) == self._saved:
+        if not self.loaded or (history := self._scheduler.history()) == self._saved:
             return
         self._stored["history"] = base64.b64encode(history).decode()
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self._name}, "binaryData": self._stored}
         try:
             # Server-side apply creates by name, which lets a role allow just this name.
             query = {"fieldManager": "gangpack", "force": "true"}
-            await self._client.insist("PATCH", self._path, body, query=query, content_type=APPLY)
+            await self._client.send_retrying("PATCH", self._path, body, query=query, content_type=APPLY)
             self._saved = history
         except ApiError as error:
             logs.warning("could not save the history", configmap=self._path, error=error)

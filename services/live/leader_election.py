@@ -14,10 +14,10 @@ from . import logs
 from .apiserver.client import ApiError, Client, decode
 from .apiserver.discovery import Resource
 from .apiserver.objects import Identity, Part, timestamp
-from .apiserver.reflector import Watch
+from .apiserver.reflector import Reflector
 
 
-class _Terms(Part):
+class _LeaseSpec(Part):
     holder_identity: str | None = None
     lease_duration_seconds: int | None = None
     acquire_time: str | None = None
@@ -27,10 +27,10 @@ class _Terms(Part):
 
 class _Lease(Struct):
     metadata: dict[str, Any]
-    spec: _Terms = field(default_factory=_Terms)
+    spec: _LeaseSpec = field(default_factory=_LeaseSpec)
 
 
-class Elector:
+class LeaderElector:
     def __init__(self, client: Client, namespace: str, name: str, duration: float) -> None:
         self._client = client.guarded_by(lambda: True)
         self._resource = Resource("coordination.k8s.io", "v1", "Lease", "leases", name, namespace)
@@ -57,7 +57,7 @@ class Elector:
 
     async def hold(self) -> None:
         """Renews the lease, and returns as soon as it is lost."""
-        watch = Watch(self._client, self._resource, self, 1, lambda: None)
+        watch = Reflector(self._client, self._resource, self, 1, lambda: None)
         async with asyncio.TaskGroup() as tasks:
             work = tasks.create_task(watch.run()), tasks.create_task(self._renew())
             while self.leading():
@@ -84,7 +84,7 @@ class Elector:
     def remove(self, resource: Resource, identity: Identity) -> None:
         self._deposed.set()
 
-    def keep_only(self, resource: Resource, names: set[tuple[str, str]]) -> None:
+    def retain(self, resource: Resource, names: set[tuple[str, str]]) -> None:
         if not names:
             self._deposed.set()
 
@@ -101,16 +101,16 @@ class Elector:
             if not is_known:
                 await self._read()
             self.in_touch = True
-            terms = self._lease.spec
+            spec = self._lease.spec
             now = timestamp("microseconds")
-            if terms.holder_identity != self.identity:
+            if spec.holder_identity != self.identity:
                 if renewing:
                     self._deposed.set()
                     return False
-                if terms.holder_identity and time.monotonic() - self._changed < (terms.lease_duration_seconds or 0):
+                if spec.holder_identity and time.monotonic() - self._changed < (spec.lease_duration_seconds or 0):
                     return False
-                terms = _Terms(self.identity, acquire_time=now, lease_transitions=(terms.lease_transitions or 0) + 1)
-            await self._write(structs.replace(terms, renew_time=now, lease_duration_seconds=math.ceil(self._duration)))
+                spec = _LeaseSpec(self.identity, acquire_time=now, lease_transitions=(spec.lease_transitions or 0) + 1)
+            await self._write(structs.replace(spec, renew_time=now, lease_duration_seconds=math.ceil(self._duration)))
         except ApiError as error:
             if error.status != 409:
                 self.in_touch = False
@@ -128,14 +128,14 @@ class Elector:
         except ApiError as error:
             if error.status != 404:
                 raise
-            # Whoever held a deleted Lease may not have heard yet, so its terms still run out first.
+            # Whoever held a deleted Lease may not have heard yet, so its spec still run out first.
             lease = _Lease({"name": self._resource.name}, self._lease.spec)
         if lease.spec != self._lease.spec:
             self._changed = time.monotonic()
         self._lease = lease
 
-    async def _write(self, terms: _Terms) -> None:
+    async def _write(self, spec: _LeaseSpec) -> None:
         """A PUT also creates a Lease, which lets a role allow just this name."""
         body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self._lease.metadata}
-        reply = await self._client.send("PUT", self._path, body | {"spec": terms}, patience=self._duration / 3)
+        reply = await self._client.send("PUT", self._path, body | {"spec": spec}, patience=self._duration / 3)
         self._lease, self._wrote = decode(reply, _Lease), True

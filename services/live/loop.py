@@ -14,7 +14,7 @@ from .actions.evictor import Evictor
 from .actions.jobs import Jobs
 from .actions.stages import Stages
 from .apiserver.client import Client
-from .cache.cache import Mirror
+from .cache.cache import InformerCache
 from .cache.informers import Informers
 from .cache.policy import Policy
 from .decisions import Placement, Plan, Planner, evictions, placements
@@ -32,23 +32,23 @@ _IDLE_INTERVAL = 1.0
 _REPORT_SHARE = 20
 
 
-class Term:
-    def __init__(self, client: Client, planner: Planner, config: Config, options: Options, metrics: Metrics) -> None:
-        self._planner, self._options, self._metrics = planner, options, metrics
+class SchedulingLoop:
+    def __init__(self, client: Client, scheduler: Planner, config: Config, options: Options, metrics: Metrics) -> None:
+        self._scheduler, self._options, self._metrics = scheduler, options, metrics
         self._changed = asyncio.Event()
         name, notify = config.scheduler_names[0], self._changed.set
         policy = Policy(config.scheduler_names, options)
-        self._mirror = mirror = Mirror(planner, config, policy, notify)
-        self._informers = Informers(client, mirror, options, notify)
-        self._history = HistoryStore(client, planner, options.namespace, f"{name}-history")
+        self._cache = cache = InformerCache(scheduler, config, policy, notify)
+        self._informers = Informers(client, cache, options, notify)
+        self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
-        events = Events(client, mirror, self._outbox, name)
-        self._reporter = Reporter(mirror, policy, Conditions(client, mirror, self._outbox), events, config, metrics)
-        self._devices = Devices(client, mirror, config, options)
-        self._binder = Binder(client, planner, mirror, self._devices, options, metrics, self._reporter.bound, notify)
-        self._jobs = Jobs(client, planner, mirror, policy, self._binder, events, options)
-        self._stages = Stages(mirror, self._jobs.starts)
-        self._evictor = Evictor(client, planner, mirror, self._jobs, events, config, options, metrics)
+        events = Events(client, cache, self._outbox, name)
+        self._reporter = Reporter(cache, policy, Conditions(client, cache, self._outbox), events, config, metrics)
+        self._devices = Devices(client, cache, config, options)
+        self._binder = Binder(client, scheduler, cache, self._devices, options, metrics, self._reporter.bound, notify)
+        self._jobs = Jobs(client, scheduler, cache, policy, self._binder, events, options)
+        self._stages = Stages(cache, self._jobs.starts)
+        self._evictor = Evictor(client, scheduler, cache, self._jobs, events, config, options, metrics)
         self._next_report = 0.0
 
     def not_ready(self) -> str | None:
@@ -108,15 +108,15 @@ class Term:
             self._changed.clear()
             began = time.monotonic()
             self._devices.settle()
-            self._mirror.flush()
+            self._cache.flush()
             if self.not_ready():
                 continue
             if not synced:
                 synced = True
-                logs.info("synced", objects=len(self._mirror.entries))
-            plan = self._planner.schedule(now=time.time())
+                logs.info("synced", objects=len(self._cache.entries))
+            plan = self._scheduler.schedule(now=time.time())
             self._metrics.cycle.observe(time.monotonic() - began)
-            nominations = placements(plan.nominations, self._mirror.clock)
+            nominations = placements(plan.nominations, self._cache.clock)
             self._carry_out(plan, nominations)
             # The bindings leave, and more changes gather.
             await asyncio.sleep(max(self._options.batch_interval, min(time.monotonic() - began, _IDLE_INTERVAL)))
@@ -124,7 +124,7 @@ class Term:
                 self._report(plan, nominations)
 
     def _carry_out(self, plan: Plan, nominations: list[Placement]) -> None:
-        bindings, victims = placements(plan.bindings, self._mirror.clock), evictions(plan.evictions)
+        bindings, victims = placements(plan.bindings, self._cache.clock), evictions(plan.evictions)
         if self._options.dry_run:
             for binding in bindings:
                 logs.info("would bind", namespace=binding.namespace, pod=binding.pod, node=binding.node)

@@ -8,11 +8,11 @@ from typing import Any
 
 from ...engine.config import Config
 from . import logs
-from .apiserver.client import Client, WriteBarred, connect
+from .apiserver.client import Client, WriteForbidden, connect
 from .apiserver.credentials import Credentials
 from .decisions import Planner
-from .leader_election import Elector
-from .loop import Term
+from .leader_election import LeaderElector
+from .loop import SchedulingLoop
 from .metrics import Metrics, serving
 from .options import Options
 
@@ -27,16 +27,16 @@ def event_loop() -> asyncio.AbstractEventLoop:
 
 
 class Service:
-    def __init__(self, make_planner: Callable[[], Planner], config: Config, options: Options) -> None:
-        self._make_planner, self._config, self._options = make_planner, config, options
+    def __init__(self, make_scheduler: Callable[[], Planner], config: Config, options: Options) -> None:
+        self._make_scheduler, self._config, self._options = make_scheduler, config, options
         self.metrics = Metrics()
-        self._term: Term | None = None
-        self._elector: Elector | None = None
+        self._loop: SchedulingLoop | None = None
+        self._elector: LeaderElector | None = None
 
     def not_ready(self) -> str | None:
         """A standby is ready, or a rolling update could never replace the leader."""
-        if self._term is not None:
-            return self._term.not_ready()
+        if self._loop is not None:
+            return self._loop.not_ready()
         return None if self._elector and self._elector.in_touch else "waiting for the lease to be readable"
 
     async def run(self, credentials: Credentials, stop: asyncio.Event) -> None:
@@ -51,18 +51,18 @@ class Service:
             else:
                 # With connections of its own, a renewal never waits for a handshake behind a burst of bindings.
                 aside = await stack.enter_async_context(connect(credentials))
-                self._elector = Elector(aside, options.namespace, names[0], options.lease_duration)
+                self._elector = LeaderElector(aside, options.namespace, names[0], options.lease_duration)
                 await self._compete(client, self._elector, stop)
         logs.info("stopped")
 
-    async def _compete(self, client: Client, elector: Elector, stop: asyncio.Event) -> None:
+    async def _compete(self, client: Client, elector: LeaderElector, stop: asyncio.Event) -> None:
         while not stop.is_set():
             await _race(elector.acquire(), stop.wait())
             if not elector.leading():
                 continue
             logs.info("leading", identity=elector.identity)
             self.metrics.leader.set(1)
-            with suppress(WriteBarred):
+            with suppress(WriteForbidden):
                 await _race(elector.hold(), self._serve(client.guarded_by(elector.leading), stop))
             self.metrics.stand_down()
             if stop.is_set():
@@ -72,15 +72,15 @@ class Service:
                 gc.collect()  # The old copy of the cluster is full of cycles, and the next would come on top of it.
 
     async def _serve(self, client: Client, stop: asyncio.Event) -> None:
-        self._term = Term(client, self._make_planner(), self._config, self._options, self.metrics)
+        self._loop = SchedulingLoop(client, self._make_scheduler(), self._config, self._options, self.metrics)
         try:
-            await self._term.run(stop)
+            await self._loop.run(stop)
         except ExceptionGroup as failures:
-            if failures.split(WriteBarred)[1] is not None:
+            if failures.split(WriteForbidden)[1] is not None:
                 raise
-            raise WriteBarred from None
+            raise WriteForbidden from None
         finally:
-            self._term = None
+            self._loop = None
 
 
 async def _race(*work: Coroutine[Any, Any, object]) -> None:

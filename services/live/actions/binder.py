@@ -1,4 +1,4 @@
-"""Binds pods concurrently, gang after gang, and gives back to the planner whatever could not be bound."""
+"""Binds pods concurrently, gang after gang, and gives back to the scheduler whatever could not be bound."""
 
 import asyncio
 from collections import defaultdict
@@ -11,7 +11,7 @@ from .. import logs
 from ..apiserver.client import ATTEMPTS, ApiError, Client, decode
 from ..apiserver.discovery import PODS
 from ..apiserver.objects import Details
-from ..cache.cache import Mirror
+from ..cache.cache import InformerCache
 from ..cache.policy import held
 from ..decisions import Placement, Planner, forget
 from ..metrics import Metrics
@@ -21,7 +21,7 @@ from .devices import Devices
 
 #: A refused pod rests this long, so that the watch can bring the cause before it is planned again. Each further refusal
 #: doubles the rest, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
-_FIRST_REST = 0.5
+_INITIAL_BACKOFF = 0.5
 
 
 class _Gang(Struct):
@@ -36,15 +36,15 @@ class Binder:
     def __init__(
         self,
         client: Client,
-        planner: Planner,
-        mirror: Mirror,
+        scheduler: Planner,
+        cache: InformerCache,
         devices: Devices,
         options: Options,
         metrics: Metrics,
         on_bound: Callable[[list[Placement], float | None], None],
         notify: Callable[[], object],
     ) -> None:
-        self._client, self._planner, self._mirror, self._devices = client, planner, mirror, devices
+        self._client, self._scheduler, self._cache, self._devices = client, scheduler, cache, devices
         self._options, self._metrics, self._on_bound, self._notify = options, metrics, on_bound, notify
         self._queue: asyncio.Queue[tuple[_Gang, Placement]] = asyncio.Queue()
         #: Gangs with claims, which join the queue once all are allocated.
@@ -97,7 +97,7 @@ class Binder:
             except (ApiError, Unusable) as error:
                 given_up = True
                 self._metrics.bindings.labels("refused").inc()
-                self._rest(member, error)
+                self._back_off(member, error)
 
         members = list(filter(self._devices.needs_claims, gang.members))
         for step in (self._devices.claims_made, self._devices.allocate):
@@ -105,7 +105,7 @@ class Binder:
                 for member in members:
                     tasks.create_task(attempt(step, member))
         if given_up:
-            self._give_back(gang.members)
+            self._unreserve(gang.members)
         else:
             self._enqueue(gang)
         self._unallocated.task_done()
@@ -116,12 +116,12 @@ class Binder:
             if not gang.begun:
                 gang.begun = True
                 if self._closing or any(map(self._stale, gang.members)):
-                    self._give_back(gang.members)
+                    self._unreserve(gang.members)
             result = await self._bind(placement)
             self._metrics.bindings.labels(result).inc()
             if result != "bound":
                 gang.whole = False
-                self._give_back([placement])
+                self._unreserve([placement])
             elif self.pending.get(placement.key) is placement:
                 del self.pending[placement.key]
             gang.unfinished -= 1
@@ -132,18 +132,18 @@ class Binder:
     def _stale(self, placement: Placement) -> bool:
         return (
             self.pending.get(key := placement.key) is not placement
-            or key not in self._mirror.waiting
-            or not self._mirror.has(key, placement.uid)
-            or self._mirror.disturbed(placement.node, placement.planned)
+            or key not in self._cache.waiting
+            or not self._cache.has(key, placement.uid)
+            or self._cache.node_changed(placement.node, placement.planned)
         )
 
-    def _give_back(self, placements: list[Placement]) -> None:
+    def _unreserve(self, placements: list[Placement]) -> None:
         newest = [placement for placement in placements if self.pending.get(placement.key) is placement]
         for placement in newest:
             del self.pending[placement.key]
-        forget(self._planner, newest)
+        forget(self._scheduler, newest)
         for placement in placements:
-            self._devices.take_back(placement)
+            self._devices.unreserve(placement)
         self._notify()
 
     async def _bind(self, placement: Placement) -> str:
@@ -168,9 +168,9 @@ class Binder:
                 if (error.uncertain or error.status == 409) and await self._read_back(placement):
                     return "bound"
                 if not error.transient or failures == ATTEMPTS:
-                    self._rest(placement, error)
+                    self._back_off(placement, error)
                     return "refused"
-        pod = self._mirror.pod(placement.key)
+        pod = self._cache.pod(placement.key)
         return "bound" if pod and pod.uid == placement.uid and pod.node == placement.node else "stale"
 
     async def _read_back(self, placement: Placement) -> bool:
@@ -186,10 +186,10 @@ class Binder:
                 await error.back_off(attempts)
                 attempts += 1
 
-    def _rest(self, placement: Placement, error: ApiError | Unusable) -> None:
+    def _back_off(self, placement: Placement, error: ApiError | Unusable) -> None:
         key, node, cause = placement.key, placement.node, str(error)
         logs.warning("binding refused", namespace=key.namespace, pod=key.name, node=node, error=cause)
-        if not self._mirror.has(key, placement.uid):
+        if not self._cache.has(key, placement.uid):
             return
 
         def elsewhere(row: Row) -> Row:
@@ -198,12 +198,12 @@ class Binder:
             selector = (*row.shape.selector, Requirement(NODE_NAME, "NotIn", (node,)))
             return structs.replace(row, shape=structs.replace(row.shape, selector=selector))
 
-        def resting(row: Row) -> Row:
+        def backing_off(row: Row) -> Row:
             waits = type(row) is Pod and row.node is None
             return held(row, f"binding pod {key.name} to {node} was refused: {cause}") if waits else row
 
-        entry = self._mirror.entries[key]
-        self._mirror.override(key, "rest", resting, _FIRST_REST * 2**entry.refusals)
+        entry = self._cache.entries[key]
+        self._cache.override(key, "backoff", backing_off, _INITIAL_BACKOFF * 2**entry.refusals)
         entry.refusals += 1
         if isinstance(error, ApiError) and error.status not in (404, 409):
-            self._mirror.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)
+            self._cache.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)

@@ -11,7 +11,7 @@ from ....engine.model.rows import DeviceId, Key
 from ..apiserver.client import ATTEMPTS, MERGE, PROTOBUF, ApiError, Client, decode
 from ..apiserver.discovery import PODS, Resource
 from ..apiserver.protobuf import with_finalizer
-from ..cache.cache import Mirror
+from ..cache.cache import InformerCache
 from ..decisions import Placement
 
 Json = dict[str, Any]
@@ -24,7 +24,7 @@ class Unusable(Exception):
     """A claim is not as it was when the pod was planned."""
 
 
-class Share(Struct, frozen=True):
+class Allocation(Struct, frozen=True):
     """A claim, and the devices that it is to get."""
 
     name: str
@@ -38,44 +38,44 @@ class _Object(Struct):
 
 
 class Claims:
-    def __init__(self, client: Client, mirror: Mirror) -> None:
-        self._client, self._mirror = client, mirror
+    def __init__(self, client: Client, cache: InformerCache) -> None:
+        self._client, self._cache = client, cache
 
     @property
     def _resource(self) -> Resource:
-        return self._mirror.served[CLAIM]
+        return self._cache.served[CLAIM]
 
-    async def allocate(self, pod: Placement, share: Share) -> None:
+    async def allocate(self, pod: Placement, wanted: Allocation) -> None:
         """The finalizer comes first, or deleting the claim would free devices that are in use."""
 
         def protected(claim: _Object) -> Json | None:
             if claim.metadata.get("deletionTimestamp"):
-                raise Unusable(f"ResourceClaim {share.name} is being deleted")
+                raise Unusable(f"ResourceClaim {wanted.name} is being deleted")
             finalizers = claim.metadata.get("finalizers", [])
             return None if _FINALIZER in finalizers else {"metadata": {"finalizers": [*finalizers, _FINALIZER]}}
 
         def allocated(claim: _Object) -> Json | None:
             consumers, status = claim.status.get("reservedFor", []), Json()
             if not claim.status.get("allocation"):
-                status["allocation"] = self._allocation(claim, share, pod.node)
-            elif _devices(claim) != set(share.devices):
-                raise Unusable(f"ResourceClaim {share.name} has been allocated other devices")
+                status["allocation"] = self._allocation(claim, wanted, pod.node)
+            elif _devices(claim) != set(wanted.devices):
+                raise Unusable(f"ResourceClaim {wanted.name} has been allocated other devices")
             if all(each["uid"] != pod.uid for each in consumers):
                 if any(each["name"] != pod.pod for each in consumers):
-                    raise Unusable(f"ResourceClaim {share.name} has been reserved for another pod")
+                    raise Unusable(f"ResourceClaim {wanted.name} has been reserved for another pod")
                 status["reservedFor"] = [*consumers, {"resource": "pods", "name": pod.pod, "uid": pod.uid}]
             return {"status": status} if status else None
 
         try:
-            await self._update(pod.namespace, share.name, protected, allocated)
+            await self._update(pod.namespace, wanted.name, protected, allocated)
         except ApiError as error:
             if error.status != 422 or "immutable" not in str(error):
                 raise
             # A patch rewrites the spacing of opaque parameters, and the server then refuses it for changing the spec.
-            path = self._resource.path(pod.namespace, share.name)
-            encoded = await self._client.insist("GET", path, content_type=PROTOBUF)
-            await self._client.insist("PUT", path, with_finalizer(encoded, _FINALIZER), content_type=PROTOBUF)
-            await self._update(pod.namespace, share.name, protected, allocated)
+            path = self._resource.path(pod.namespace, wanted.name)
+            encoded = await self._client.send_retrying("GET", path, content_type=PROTOBUF)
+            await self._client.send_retrying("PUT", path, with_finalizer(encoded, _FINALIZER), content_type=PROTOBUF)
+            await self._update(pod.namespace, wanted.name, protected, allocated)
 
     async def deallocate(self, namespace: str, name: str, pod_uid: str | None) -> None:
         """Only a claim that is reserved for this pod alone. Kubernetes' claim controller removes the finalizer."""
@@ -93,7 +93,7 @@ class Claims:
 
     async def is_bound(self, pod: Key, uid: str | None) -> bool:
         try:
-            found = decode(await self._client.insist("GET", PODS.path(pod.namespace, pod.name)), _Object)
+            found = decode(await self._client.send_retrying("GET", PODS.path(pod.namespace, pod.name)), _Object)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -102,7 +102,7 @@ class Claims:
 
     async def make_extended(self, pod: Placement, name: str, resource: str, device_class: str) -> None:
         """Makes the claim that stands for a pod's request for the GPU resource, and tells the kubelet of it."""
-        found = decode(await self._client.insist("GET", PODS.path(pod.namespace, pod.pod)), _Object)
+        found = decode(await self._client.send_retrying("GET", PODS.path(pod.namespace, pod.pod)), _Object)
         counts, containers = container_requests(found.spec, resource)
         owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.pod, "uid": pod.uid, "controller": True}
         requests = [
@@ -116,7 +116,7 @@ class Claims:
             "spec": {"devices": {"requests": requests}},
         }
         try:
-            await self._client.insist("POST", self._resource.path(pod.namespace), body)
+            await self._client.send_retrying("POST", self._resource.path(pod.namespace), body)
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -130,7 +130,7 @@ class Claims:
     async def name_extended(self, pod: Placement, status: Json | None) -> bool:
         """Whether the pod now names such a claim."""
         body = {"metadata": {"uid": pod.uid}, "status": {"extendedResourceClaimStatus": status}}
-        reply = await self._client.insist(
+        reply = await self._client.send_retrying(
             "PATCH", PODS.path(pod.namespace, pod.pod, "status"), body, content_type=MERGE
         )
         return "extendedResourceClaimStatus" in decode(reply, _Object).status
@@ -138,28 +138,30 @@ class Claims:
     async def _update(self, namespace: str, name: str, *steps: Callable[[_Object], Json | None]) -> None:
         """Each step gives a patch for the newest copy. After a conflict or a lost reply, all look again."""
         for attempt in range(1, ATTEMPTS + 1):
-            claim = decode(await self._client.insist("GET", self._resource.path(namespace, name)), _Object)
+            claim = decode(await self._client.send_retrying("GET", self._resource.path(namespace, name)), _Object)
             try:
                 for step in steps:
                     if patch := step(claim):
                         patch.setdefault("metadata", {})["resourceVersion"] = claim.metadata["resourceVersion"]
                         path = self._resource.path(namespace, name, "status" if "status" in patch else "")
-                        claim = decode(await self._client.insist("PATCH", path, patch, content_type=MERGE), _Object)
+                        claim = decode(
+                            await self._client.send_retrying("PATCH", path, patch, content_type=MERGE), _Object
+                        )
                 return
             except ApiError as error:
                 if error.status != 409 or attempt == ATTEMPTS:
                     raise
 
-    def _allocation(self, claim: _Object, share: Share, node: str) -> Json:
+    def _allocation(self, claim: _Object, wanted: Allocation, node: str) -> Json:
         asked = claim.spec.get("devices", {})
         requests = asked.get("requests", [])
         slots = [each for each in requests for _ in range(each.get("exactly", {}).get("count", 1))]
-        if len(slots) != len(share.devices) or not all("exactly" in each for each in requests):
-            raise Unusable(f"ResourceClaim {share.name} no longer asks for the {len(share.devices)} planned devices")
+        if len(slots) != len(wanted.devices) or not all("exactly" in each for each in requests):
+            raise Unusable(f"ResourceClaim {wanted.name} no longer asks for the {len(wanted.devices)} planned devices")
         results = [
             {"request": request["name"], "driver": device.driver, "pool": device.pool, "device": device.device}
             | ({"tolerations": tolerations} if (tolerations := request["exactly"].get("tolerations")) else {})
-            for request, device in zip(slots, share.devices, strict=True)
+            for request, device in zip(slots, wanted.devices, strict=True)
         ]
         config = [
             {**entry, "source": "FromClass", "requests": [request["name"]]}
@@ -171,7 +173,7 @@ class Claims:
         return {"devices": {"results": results, "config": config}, **({"nodeSelector": here} if results else {})}
 
     def _class_config(self, name: str) -> Sequence[Json]:
-        entry = self._mirror.entries.get(class_key(name))
+        entry = self._cache.entries.get(class_key(name))
         if entry is None or entry.details is None:
             raise Unusable(f"DeviceClass {name} is gone")
         return entry.details.spec.config or ()

@@ -15,11 +15,11 @@ from ....engine.config import Config
 from ....engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
 from .. import logs
 from ..apiserver.client import ApiError, Client
-from ..cache.cache import OWN_ALLOCATION, Mirror
+from ..cache.cache import OWN_ALLOCATION, InformerCache
 from ..cache.policy import held
 from ..decisions import Placement
 from ..options import Options
-from .claims import Claims, Share, Unusable
+from .claims import Claims, Allocation, Unusable
 
 _POLL_INTERVAL = 0.05
 
@@ -28,21 +28,21 @@ class _Grant(Struct):
     """Claims that may have been written for a pod that has not been seen bound."""
 
     uid: str | None
-    shares: Sequence[Share]
+    allocations: Sequence[Allocation]
     #: Null once the claims are being taken back.
     placement: Placement | None
 
 
 class Devices:
-    """The planner must count a device exactly once, whichever of the claim and the pod the watches show first.
+    """The scheduler must count a device exactly once, whichever of the claim and the pod the watches show first.
 
     So while the pod's binding is assumed, its claims look unallocated. Once the binding is given up they look
     allocated, until the server has confirmed that they are not.
     """
 
-    def __init__(self, client: Client, mirror: Mirror, config: Config, options: Options) -> None:
-        self._mirror, self._gpu, self._options = mirror, config.gpu_resource, options
-        self._claims = Claims(client, mirror)
+    def __init__(self, client: Client, cache: InformerCache, config: Config, options: Options) -> None:
+        self._cache, self._gpu, self._options = cache, config.gpu_resource, options
+        self._claims = Claims(client, cache)
         self._grants: dict[Key, _Grant] = {}
         self._returns: asyncio.Queue[Key] = asyncio.Queue()
         self._slots = asyncio.Semaphore(options.connections)
@@ -52,8 +52,8 @@ class Devices:
     def annotations(self, placement: Placement) -> dict[str, str]:
         if not placement.gpus:
             return {}
-        pod, node = self._mirror.waiting[placement.key], self._node(placement.node)
-        if not (pod.shape.cards or node.devices or self._mirror.catalog.gpus(node.name)):
+        pod, node = self._cache.waiting[placement.key], self._node(placement.node)
+        if not (pod.shape.cards or node.devices or self._cache.catalog.gpus(node.name)):
             return {}
         found = {marks.HELD: ",".join(map(str, placement.gpus))}
         if mechanisms.FOR_VGPU in pod.shape.selector:
@@ -61,62 +61,66 @@ class Devices:
         return found
 
     def needs_claims(self, placement: Placement) -> bool:
-        pod = self._mirror.waiting.get(placement.key)
-        if pod is None or not (pod.shape.claims or self._mirror.catalog.objects):
+        pod = self._cache.waiting.get(placement.key)
+        if pod is None or not (pod.shape.claims or self._cache.catalog.objects):
             return False
         return bool(pod.shape.claims) or self._extended_class(pod, placement.node) is not None
 
     async def claims_made(self, placement: Placement, stale: Callable[[], bool]) -> None:
         """A pod is planned from its templates, and a controller makes the claims a moment later."""
         deadline = time.monotonic() + self._options.hold_timeout
-        while not stale() and None in self._own_claims(self._mirror.waiting[placement.key]):
+        while not stale() and None in self._own_claims(self._cache.waiting[placement.key]):
             if time.monotonic() > deadline:
                 raise Unusable(f"its ResourceClaims were not made in {self._options.hold_timeout:g} s")
             await asyncio.sleep(_POLL_INTERVAL)
 
     async def allocate(self, placement: Placement, stale: Callable[[], bool]) -> None:
-        """Whatever comes of it, either the pod must then be bound, or `take_back` be called."""
+        """Whatever comes of it, either the pod must then be bound, or `unreserve` be called."""
         async with self._slots:
             if stale():
                 return
-            key, pod = placement.key, self._mirror.waiting[placement.key]
+            key, pod = placement.key, self._cache.waiting[placement.key]
             if key in self._grants and self._grants[key].uid == placement.uid:
                 raise Unusable("its claims are still allocated for an earlier plan")
             self._drop_grant(key)
             device_class = self._extended_class(pod, placement.node)
-            shares = self._shares(pod, placement, device_class is not None)
-            self._grants[key] = _Grant(placement.uid, shares, placement)
-            for share in shares:
-                self._mirror.override(Key(CLAIM, key.namespace, share.name), OWN_ALLOCATION, self._as_it_is(key, share))
+            allocations = self._allocations(pod, placement, device_class is not None)
+            self._grants[key] = _Grant(placement.uid, allocations, placement)
+            for wanted in allocations:
+                self._cache.override(
+                    Key(CLAIM, key.namespace, wanted.name), OWN_ALLOCATION, self._as_it_is(key, wanted)
+                )
             if device_class is not None:
-                await self._claims.make_extended(placement, shares[-1].name, self._gpu, device_class)
+                await self._claims.make_extended(placement, allocations[-1].name, self._gpu, device_class)
             elif any(use.extended for use in pod.shape.claims):
                 await self._claims.name_extended(placement, None)
-            for share in shares:
-                await self._claims.allocate(placement, share)
+            for wanted in allocations:
+                await self._claims.allocate(placement, wanted)
 
-    def take_back(self, placement: Placement) -> None:
+    def unreserve(self, placement: Placement) -> None:
         if (grant := self._grants.get(placement.key)) and grant.placement is placement:
             self._return(placement.key, grant)
 
     def settle(self) -> None:
         """Shows the claims of pods that no longer wait as they are. Call it before each flush."""
         for key, grant in list(self._grants.items()):
-            if grant.placement is not None and not (key in self._mirror.waiting and self._mirror.has(key, grant.uid)):
+            if grant.placement is not None and not (key in self._cache.waiting and self._cache.has(key, grant.uid)):
                 self._drop_grant(key)
 
     def sweep(self, busy: Container[Key]) -> None:
         """Frees the devices of pods that cannot start on them, as a crash or a failed undo leaves them."""
         now, idle = time.monotonic(), {}
-        for key, pod in self._mirror.waiting.items() if self._mirror.catalog.objects else ():
+        for key, pod in self._cache.waiting.items() if self._cache.catalog.objects else ():
             if not pod.shape.claims or key in busy or key in self._grants:
                 continue
-            claims = (self._mirror.catalog.claim(key.namespace, use.claim) for use in pod.shape.claims if use.claim)
+            claims = (self._cache.catalog.claim(key.namespace, use.claim) for use in pod.shape.claims if use.claim)
             mine = [each for each in claims if each and each.reserved_for == (f"pods/{key.name}",)]
             if mine and now - (since := self._idle.get(key, now)) < self._options.refusal_timeout:
                 idle[key] = since
             elif mine:
-                self._grants[key] = _Grant(pod.uid, [Share(each.name, each.allocation or ()) for each in mine], None)
+                self._grants[key] = _Grant(
+                    pod.uid, [Allocation(each.name, each.allocation or ()) for each in mine], None
+                )
                 self._return(key, self._grants[key])
         self._idle = idle
 
@@ -130,10 +134,10 @@ class Devices:
 
     def _return(self, key: Key, grant: _Grant) -> None:
         grant.placement = None
-        for share in grant.shares:
-            self._mirror.override(Key(CLAIM, key.namespace, share.name), OWN_ALLOCATION, partial(_with, key, share))
-        if self._mirror.has(key, grant.uid):
-            self._mirror.override(key, OWN_ALLOCATION, _returning)
+        for wanted in grant.allocations:
+            self._cache.override(Key(CLAIM, key.namespace, wanted.name), OWN_ALLOCATION, partial(_with, key, wanted))
+        if self._cache.has(key, grant.uid):
+            self._cache.override(key, OWN_ALLOCATION, _returning)
         self._returns.put_nowait(key)
 
     async def _deallocate(self, key: Key) -> None:
@@ -141,8 +145,8 @@ class Devices:
             try:
                 async with self._slots:
                     if not await self._claims.is_bound(key, grant.uid):
-                        for share in grant.shares:
-                            await self._claims.deallocate(key.namespace, share.name, grant.uid)
+                        for wanted in grant.allocations:
+                            await self._claims.deallocate(key.namespace, wanted.name, grant.uid)
             except ApiError as error:
                 logs.warning("could not free a pod's devices", namespace=key.namespace, pod=key.name, error=error)
                 # By then the watch has shown whatever was written, and `sweep` tries again.
@@ -153,12 +157,12 @@ class Devices:
 
     def _drop_grant(self, key: Key) -> None:
         grant = self._grants.pop(key, None)
-        self._mirror.restore(key, OWN_ALLOCATION)
-        for share in grant.shares if grant else ():
-            self._mirror.restore(Key(CLAIM, key.namespace, share.name), OWN_ALLOCATION)
+        self._cache.restore(key, OWN_ALLOCATION)
+        for wanted in grant.allocations if grant else ():
+            self._cache.restore(Key(CLAIM, key.namespace, wanted.name), OWN_ALLOCATION)
 
-    def _as_it_is(self, key: Key, share: Share) -> Callable[[Row], Row]:
-        claim = self._mirror.catalog.claim(key.namespace, share.name)
+    def _as_it_is(self, key: Key, wanted: Allocation) -> Callable[[Row], Row]:
+        claim = self._cache.catalog.claim(key.namespace, wanted.name)
         allocation, consumers = (claim.allocation, claim.reserved_for) if claim else (None, ())
         return lambda row: (
             structs.replace(row, allocation=allocation, reserved_for=consumers) if type(row) is Claim else row
@@ -167,43 +171,47 @@ class Devices:
     def _own_claims(self, pod: Pod) -> list[Claim | None]:
         """Those that its spec names, with null for each that does not exist yet."""
         names = dict.fromkeys(use.claim for use in pod.shape.claims if not use.extended)
-        return [self._mirror.catalog.claim(pod.namespace, name) if name else None for name in names]
+        return [self._cache.catalog.claim(pod.namespace, name) if name else None for name in names]
 
-    def _shares(self, pod: Pod, placement: Placement, extended: bool) -> list[Share]:
+    def _allocations(self, pod: Pod, placement: Placement, extended: bool) -> list[Allocation]:
         """All requests of a pod select the same devices, so they are dealt out in order."""
-        offered = self._mirror.catalog.gpus(placement.node)
+        offered = self._cache.catalog.gpus(placement.node)
         chosen: list[DeviceId] = [offered[index].identity for index in placement.gpus if index < len(offered)]
         claims = [claim for claim in self._own_claims(pod) if claim]
-        shares = [Share(claim.name, claim.allocation) for claim in claims if claim.allocation is not None]
-        taken = {device for share in shares for device in share.devices}
+        allocations = [Allocation(claim.name, claim.allocation) for claim in claims if claim.allocation is not None]
+        taken = {device for wanted in allocations for device in wanted.devices}
         if not taken.issubset(chosen):
             raise Unusable("its claims have been allocated other devices")
         free = (device for device in chosen if device not in taken)
         for claim in claims:
             if claim.allocation is None:
-                shares.append(Share(claim.name, tuple(islice(free, sum(each.count for each in claim.requests)))))
+                allocations.append(
+                    Allocation(claim.name, tuple(islice(free, sum(each.count for each in claim.requests))))
+                )
         if extended:
             named = (use.claim for use in pod.shape.claims if use.extended and use.claim)
-            shares.append(Share(next(named, f"{pod.name[:200].rstrip('.-')}-gpus-{str(pod.uid)[:8]}"), tuple(free)))
-        return shares
+            allocations.append(
+                Allocation(next(named, f"{pod.name[:200].rstrip('.-')}-gpus-{str(pod.uid)[:8]}"), tuple(free))
+            )
+        return allocations
 
     def _extended_class(self, pod: Pod, name: str) -> str | None:
         """The DeviceClass that answers the pod's request for the GPU resource on this node, if one does."""
-        catalog = self._mirror.catalog
+        catalog = self._cache.catalog
         if self._gpu not in dict(pod.shape.requests) or self._gpu in dict(self._node(name).allocatable):
             return None
         found = extended_class(catalog, self._gpu) if catalog.gpus(name) else None
         return found.name if found else None
 
     def _node(self, name: str) -> Node:
-        entry = self._mirror.entries.get(Key("Node", "", name))
+        entry = self._cache.entries.get(Key("Node", "", name))
         return next((row for row in (entry.rows if entry else ()) if type(row) is Node), None) or Node(name=name)
 
 
-def _with(pod: Key, share: Share, row: Row) -> Row:
+def _with(pod: Key, wanted: Allocation, row: Row) -> Row:
     if type(row) is not Claim or row.allocation is not None:
         return row
-    return structs.replace(row, allocation=share.devices, reserved_for=(f"pods/{pod.name}",))
+    return structs.replace(row, allocation=wanted.devices, reserved_for=(f"pods/{pod.name}",))
 
 
 def _returning(row: Row) -> Row:

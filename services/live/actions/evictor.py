@@ -16,7 +16,7 @@ from .. import logs
 from ..apiserver.client import ATTEMPTS, ApiError, Client
 from ..apiserver.discovery import PODS, Resource
 from ..apiserver.reflector import pages
-from ..cache.cache import Mirror
+from ..cache.cache import InformerCache
 from ..cache.policy import JOB
 from ..decisions import Eviction, Placement, Planner, forget
 from ..metrics import Metrics
@@ -25,7 +25,7 @@ from ..status.events import Events
 from .jobs import Jobs
 
 
-class _Spared(Exception):
+class _NotEvictable(Exception):
     """The victims must stay."""
 
 
@@ -33,15 +33,15 @@ class Evictor:
     def __init__(
         self,
         client: Client,
-        planner: Planner,
-        mirror: Mirror,
+        scheduler: Planner,
+        cache: InformerCache,
         jobs: Jobs,
         events: Events,
         config: Config,
         options: Options,
         metrics: Metrics,
     ) -> None:
-        self._client, self._planner, self._mirror, self._jobs = client, planner, mirror, jobs
+        self._client, self._scheduler, self._cache, self._jobs = client, scheduler, cache, jobs
         self._events, self._config, self._options, self._metrics = events, config, options, metrics
         self._queue: asyncio.Queue[list[Eviction]] = asyncio.Queue()
         self._slots = asyncio.Semaphore(options.connections)
@@ -61,39 +61,39 @@ class Evictor:
             victims = await self._queue.get()
             try:
                 await self._carry_out(victims)
-            except (ApiError, _Spared) as error:
-                self._spare(victims, str(error))
+            except (ApiError, _NotEvictable) as error:
+                self._call_off(victims, str(error))
             self._queue.task_done()
 
     async def drained(self) -> None:
         await self._queue.join()
 
     async def _carry_out(self, victims: list[Eviction]) -> None:
-        present = [victim for victim in victims if self._mirror.has(victim.key, victim.uid)]
-        pods = [pod for victim in present if (pod := self._mirror.pod(victim.key)) and pod.state == "active"]
+        present = [victim for victim in victims if self._cache.has(victim.key, victim.uid)]
+        pods = [pod for victim in present if (pod := self._cache.pod(victim.key)) and pod.state == "active"]
         if not self._options.delete_bare_pods and (bare := [pod.name for pod in pods if not pod.controlled]):
-            raise _Spared(f"no controller would recreate pod {bare[0]}, and --delete-bare-pods is not set")
+            raise _NotEvictable(f"no controller would recreate pod {bare[0]}, and --delete-bare-pods is not set")
         await self._check_budgets(pods)
         jobs = self._whole_jobs(victims)
         single = [victim for victim in present if _job(victim) not in jobs]
         if len(victims) > 1:
-            await self._all(self._evict(victim, rehearse=True) for victim in single)
+            await self._all(self._evict(victim, dry_run=True) for victim in single)
         for job in jobs:
             await self._jobs.suspend(job)
             for victim in present:
                 if _job(victim) == job:
                     self._record(victim)
             self._events.emit(job, victims[0].reason, _explanation(victims[0]))
-        await self._all(self._evict(victim, rehearse=False) for victim in single)
+        await self._all(self._evict(victim, dry_run=False) for victim in single)
 
     def _whole_jobs(self, victims: list[Eviction]) -> set[Key]:
         """Jobs that lose every pod go back to their queue, instead of making new pods that would wait."""
         jobs = set(filter(self._jobs.manages, map(_job, victims)))
         doomed = {victim.key for victim in victims}
         namespaces = {job.namespace for job in jobs}
-        for key, pod in self._mirror.running.items() if jobs else ():
+        for key, pod in self._cache.running.items() if jobs else ():
             if key.namespace in namespaces and key not in doomed:
-                jobs.difference_update(self._mirror.lineage(pod))
+                jobs.difference_update(self._cache.ancestry(pod))
         return jobs
 
     async def _check_budgets(self, pods: list[Pod]) -> None:
@@ -105,14 +105,16 @@ class Evictor:
             for body in bodies:
                 for budget in rows_of(Document(resource.api_version, resource.kind, body, "cluster"), self._config):
                     if type(budget) is Budget and (count := _charge(budget, pods)) > budget.allowed:
-                        raise _Spared(f"PodDisruptionBudget {budget.name} allows {budget.allowed} of {count} evictions")
+                        raise _NotEvictable(
+                            f"PodDisruptionBudget {budget.name} allows {budget.allowed} of {count} evictions"
+                        )
 
     async def _all(self, calls: Iterable[Awaitable[None]]) -> None:
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if outcome is not None:
                 raise outcome
 
-    async def _evict(self, victim: Eviction, rehearse: bool) -> None:
+    async def _evict(self, victim: Eviction, dry_run: bool) -> None:
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -123,7 +125,7 @@ class Evictor:
         async with self._slots:
             for attempt in range(1, ATTEMPTS + 1):
                 try:
-                    await self._client.send("POST", path, body, query={"dryRun": "All"} if rehearse else None)
+                    await self._client.send("POST", path, body, query={"dryRun": "All"} if dry_run else None)
                     break
                 except ApiError as error:
                     if error.status == 404 or (error.status == 409 and "UID" in str(error)):
@@ -132,7 +134,7 @@ class Evictor:
                     if not retry or attempt == ATTEMPTS:
                         raise
                     await error.back_off(attempt)
-        if not rehearse:
+        if not dry_run:
             self._record(victim)
             self._events.emit(victim.key, victim.reason, _explanation(victim))
 
@@ -140,16 +142,16 @@ class Evictor:
         self._metrics.evictions.labels(victim.reason).inc()
         logs.info("evicted", **structs.asdict(victim))
 
-    def _spare(self, victims: list[Eviction], cause: str) -> None:
+    def _call_off(self, victims: list[Eviction], cause: str) -> None:
         """Takes the preemptor's nominations back, and keeps the next plans from choosing the same victims."""
         first = victims[0]
         logs.warning("could not evict", namespace=first.namespace, gang=first.gang, reason=first.reason, cause=cause)
         self._events.emit(first.key, "FailedEviction", f"{_explanation(first)}, but {cause}")
-        forget(self._planner, [*victims, *(row for row in self._nominations if row.gang == first.preemptor)])
+        forget(self._scheduler, [*victims, *(row for row in self._nominations if row.gang == first.preemptor)])
         for victim in victims:
             key = victim.key if victim.uid else _job(victim)
-            if key in self._mirror.entries:
-                self._mirror.override(key, "spared", _not_preemptable, self._options.refusal_timeout)
+            if key in self._cache.entries:
+                self._cache.override(key, "not evictable", _not_preemptable, self._options.refusal_timeout)
 
 
 def _job(victim: Eviction) -> Key:

@@ -9,7 +9,7 @@ from msgspec import Struct, field, structs
 from ....engine.model.rows import Gang, Key, Row
 from .. import logs
 from ..apiserver.client import MERGE, ApiError, Client
-from ..cache.cache import Entry, Mirror
+from ..cache.cache import Entry, InformerCache
 from ..cache.policy import JOB, Policy, held
 from ..decisions import Placement, Planner, forget
 from ..options import Options
@@ -30,14 +30,14 @@ class Jobs:
     def __init__(
         self,
         client: Client,
-        planner: Planner,
-        mirror: Mirror,
+        scheduler: Planner,
+        cache: InformerCache,
         policy: Policy,
         binder: Binder,
         events: Events,
         options: Options,
     ) -> None:
-        self._client, self._planner, self._mirror, self._policy = client, planner, mirror, policy
+        self._client, self._scheduler, self._cache, self._policy = client, scheduler, cache, policy
         self._binder, self._events, self._options = binder, events, options
         self._starts: dict[Key, _Start] = {}
         self._changes: asyncio.Queue[tuple[Key, _Start, bool]] = asyncio.Queue()
@@ -52,11 +52,11 @@ class Jobs:
         for placement in bindings:
             key = Key(JOB, placement.namespace, placement.gang)
             start = self._starts.get(key)
-            if start is not None and not self._mirror.has(key, start.job.uid):
+            if start is not None and not self._cache.has(key, start.job.uid):
                 start = None
             if placement.uid is None:
                 (start or self._begin(key)).held[placement.pod_set, placement.rank] = placement
-            elif start is not None and key in self._mirror.lineage(self._mirror.waiting[placement.key]):
+            elif start is not None and key in self._cache.ancestry(self._cache.waiting[placement.key]):
                 hold = start.held.pop((placement.pod_set, placement.rank), None)
                 if hold is not None and hold.node == placement.node:
                     placement.planned = hold.planned
@@ -74,15 +74,15 @@ class Jobs:
         return key in self._starts or self.manages(key)
 
     def manages(self, key: Key) -> bool:
-        gang = self._mirror.gangs.get(key)
-        return key.kind == JOB and gang is not None and self._policy.manages(gang, self._mirror.entries[key].details)
+        gang = self._cache.gangs.get(key)
+        return key.kind == JOB and gang is not None and self._policy.manages(gang, self._cache.entries[key].details)
 
     async def suspend(self, key: Key) -> None:
         """Sends a Job back to its queue. The Job controller deletes its pods, and counts none as failed."""
         if key in self._starts:
             self._end(key, keep=False)
-        if key in self._mirror.entries:
-            await self._set_suspend(key, self._mirror.entries[key], True)
+        if key in self._cache.entries:
+            await self._set_suspend(key, self._cache.entries[key], True)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -90,18 +90,18 @@ class Jobs:
                 tasks.create_task(self._work())
 
     def _begin(self, key: Key) -> _Start:
-        start = self._starts[key] = _Start(self._mirror.entries[key])
+        start = self._starts[key] = _Start(self._cache.entries[key])
         # Only for now: a Job that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
-        self._mirror.override(key, "start", _with_placeholders)
+        self._cache.override(key, "start", _with_placeholders)
         self._changes.put_nowait((key, start, False))
         return start
 
     def _advance(self, key: Key, start: _Start) -> None:
-        gang = self._mirror.gangs.get(key)
-        if gang is None or not self._mirror.has(key, start.job.uid) or gang.finished:
+        gang = self._cache.gangs.get(key)
+        if gang is None or not self._cache.has(key, start.job.uid) or gang.finished:
             self._end(key, keep=False)
             return
-        start.arrived = {pod: found for pod, found in start.arrived.items() if self._mirror.has(pod, found.uid)}
+        start.arrived = {pod: found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid)}
         if not start.held or len(start.arrived) >= sum(pod_set.count for pod_set in gang.pod_sets):
             self._end(key, keep=True)
             self._binder.submit(start.arrived.values(), since=gang.created)
@@ -111,14 +111,14 @@ class Jobs:
 
     def _end(self, key: Key, keep: bool) -> None:
         start = self._starts.pop(key)
-        arrived = () if keep else (found for pod, found in start.arrived.items() if self._mirror.has(pod, found.uid))
-        forget(self._planner, (*start.held.values(), *arrived))
-        self._mirror.restore(key, "start")
+        arrived = () if keep else (found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid))
+        forget(self._scheduler, (*start.held.values(), *arrived))
+        self._cache.restore(key, "start")
 
     def _give_up(self, key: Key, cause: str) -> None:
         self._end(key, keep=False)
         message = f"its nodes were given back, because {cause}"
-        self._mirror.override(key, "rest", lambda row: held(row, message), self._options.refusal_timeout)
+        self._cache.override(key, "backoff", lambda row: held(row, message), self._options.refusal_timeout)
         logs.warning("a Job did not start", namespace=key.namespace, job=key.name, cause=cause)
         self._events.emit(key, "FailedStart", message)
 
@@ -142,7 +142,7 @@ class Jobs:
 
     async def _set_suspend(self, key: Key, job: Entry, suspend: bool) -> None:
         body = {"metadata": {"uid": job.uid}, "spec": {"suspend": suspend}}
-        await self._client.insist("PATCH", job.resource.path(key.namespace, key.name), body, content_type=MERGE)
+        await self._client.send_retrying("PATCH", job.resource.path(key.namespace, key.name), body, content_type=MERGE)
 
 
 def _with_placeholders(row: Row) -> Row:

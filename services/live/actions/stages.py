@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from ....engine.model.rows import Key
-from ..cache.cache import Mirror
+from ..cache.cache import InformerCache
 from ..decisions import Eviction, Placement
 
 
 class Stages:
     """Unlike a queued Job's, their pods are bound as they come, since each stage waits for the one before."""
 
-    def __init__(self, mirror: Mirror, is_queued_job: Callable[[Placement], bool]) -> None:
-        self._mirror, self._is_queued_job = mirror, is_queued_job
+    def __init__(self, cache: InformerCache, is_queued_job: Callable[[Placement], bool]) -> None:
+        self._cache, self._is_queued_job = cache, is_queued_job
         self._held: dict[tuple[str, str, str, int], Placement] = {}
 
     def route(self, bindings: Iterable[Placement], victims: Iterable[Eviction]) -> list[Placement]:
@@ -31,9 +31,9 @@ class Stages:
 
     def holds(self) -> Iterator[Placement]:
         if self._held:
-            names = {key[1:] for key in self._mirror.gangs if self._stands_in(key)}
+            names = {key[1:] for key in self._cache.gangs if self._stands_in(key)}
             self._held = {slot: hold for slot, hold in self._held.items() if slot[:2] in names}
         yield from self._held.values()
 
     def _stands_in(self, key: Key) -> bool:
-        return self._mirror.has_begun(key) and not self._mirror.gangs[key].finished
+        return self._cache.has_begun(key) and not self._cache.gangs[key].finished

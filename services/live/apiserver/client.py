@@ -58,7 +58,7 @@ class ApiError(Exception):
         await asyncio.sleep(delay * random.uniform(1.0, 1.25))
 
 
-class WriteBarred(Exception):
+class WriteForbidden(Exception):
     """This process is not the leader, or only looks."""
 
 
@@ -96,7 +96,7 @@ class Client:
         async with self._open(method, path, body, query, content_type, patience) as response:
             return await response.read()
 
-    async def insist(
+    async def send_retrying(
         self, method: str, path: str, body: object = None, *, query: Query | None = None, content_type: str = JSON
     ) -> bytes:
         """Several attempts, for requests that are safe to repeat."""
@@ -126,7 +126,7 @@ class Client:
         if self._sign_in_due():
             await self._sign_in()
         if method != "GET" and not self.may_write():
-            raise WriteBarred
+            raise WriteForbidden
         access = self._credentials.access
         headers = {"Content-Type": content_type}
         if content_type == PROTOBUF:

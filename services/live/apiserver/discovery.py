@@ -80,7 +80,7 @@ def _root(group: str, version: str) -> str:
 
 async def discover(client: Client, known: Collection[str] = ()) -> list[Resource]:
     """The served kinds that are not yet `known`, each in the version that the server prefers among those we read."""
-    groups = decode(await client.insist("GET", "/apis"), _Groups).groups
+    groups = decode(await client.send_retrying("GET", "/apis"), _Groups).groups
     served = {"": ["v1"]} | {group.name: [entry.version for entry in group.versions] for group in groups}
     candidates = [
         resource
@@ -101,7 +101,7 @@ async def discover(client: Client, known: Collection[str] = ()) -> list[Resource
 
 async def _plurals(client: Client, root: str) -> set[str]:
     try:
-        return {entry.name for entry in decode(await client.insist("GET", root), _Names).resources or ()}
+        return {entry.name for entry in decode(await client.send_retrying("GET", root), _Names).resources or ()}
     except ApiError as error:
         if error.status == 404:
             return set()

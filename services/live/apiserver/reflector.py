@@ -20,12 +20,12 @@ WATCH_SECONDS = 60
 _OBJECTS_PER_TURN = 100
 
 
-class Sink(Protocol):
+class Store(Protocol):
     def put(self, resource: Resource, identity: Identity, body: Raw) -> None: ...
 
     def remove(self, resource: Resource, identity: Identity) -> None: ...
 
-    def keep_only(self, resource: Resource, names: set[tuple[str, str]]) -> None: ...
+    def retain(self, resource: Resource, names: set[tuple[str, str]]) -> None: ...
 
 
 class _Position(Part):
@@ -48,7 +48,7 @@ async def pages(client: Client, resource: Resource, size: int) -> AsyncGenerator
 
     def fetch(token: str) -> asyncio.Task[bytes]:
         query = resource.selection | {"limit": size} | ({"continue": token} if token else {})
-        return asyncio.create_task(client.insist("GET", resource.path(resource.namespace), query=query))
+        return asyncio.create_task(client.send_retrying("GET", resource.path(resource.namespace), query=query))
 
     request = fetch("")
     try:
@@ -63,15 +63,15 @@ async def pages(client: Client, resource: Resource, size: int) -> AsyncGenerator
         request.cancel()
 
 
-class Watch:
+class Reflector:
     def __init__(
-        self, client: Client, resource: Resource, sink: Sink, page_size: int, notify: Callable[[], object]
+        self, client: Client, resource: Resource, store: Store, page_size: int, notify: Callable[[], object]
     ) -> None:
-        self._client, self._resource, self._sink = client, resource, sink
+        self._client, self._resource, self._store = client, resource, store
         self._page_size, self._notify = page_size, notify
         #: Where to resume. Empty means that a list is due.
         self._version = ""
-        #: The sink has seen one whole list.
+        #: The store has seen one whole list.
         self.listed = False
         #: And nothing has gone wrong since the last one.
         self.current = False
@@ -90,7 +90,7 @@ class Watch:
             except ApiError as error:
                 self.current = False
                 if error.status == 404 and self._resource.group:
-                    self._sink.keep_only(self._resource, set())
+                    self._store.retain(self._resource, set())
                     return
                 failures = 1 if time.monotonic() - began > WATCH_SECONDS / 2 else failures + 1
                 # After an outage the server may have been restored, and a watch from its future would stay silent.
@@ -100,7 +100,7 @@ class Watch:
                 await error.back_off(failures - 1)
 
     async def _list(self) -> None:
-        resource, put = self._resource, self._sink.put
+        resource, put = self._resource, self._store.put
         names = set()
         async with aclosing(pages(self._client, resource, self._page_size)) as listing:
             async for page in listing:
@@ -111,7 +111,7 @@ class Watch:
                         names.add((identity.namespace, identity.name))
                         put(resource, identity, body)
                 self._notify()
-        self._sink.keep_only(resource, names)
+        self._store.retain(resource, names)
         self._version = page.metadata.resource_version
         self.listed = self.current = True
         self._notify()
@@ -141,9 +141,9 @@ class Watch:
         if identity := self._identify(change.object):
             self._version = identity.resource_version
             if change.type == "DELETED":
-                self._sink.remove(self._resource, identity)
+                self._store.remove(self._resource, identity)
             elif change.type != "BOOKMARK":
-                self._sink.put(self._resource, identity, change.object)
+                self._store.put(self._resource, identity, change.object)
 
     def _identify(self, body: Raw) -> Identity | None:
         try:

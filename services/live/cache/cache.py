@@ -1,4 +1,4 @@
-"""The cluster as last seen, as rows. It passes each change on to the planner."""
+"""The cluster as last seen, as rows. It passes each change on to the scheduler."""
 
 import asyncio
 from collections import defaultdict
@@ -48,15 +48,15 @@ class Entry(Struct, gc=False):
     rows: Sequence[Row]
     #: Kept for workloads, groups, device classes and our own waiting pods.
     details: Details | None = None
-    #: The rows that the planner has.
+    #: The rows that the scheduler has.
     applied: Sequence[Row] = ()
     #: How often the server has refused to bind it.
     refusals: int = 0
 
 
-class Mirror:
-    def __init__(self, planner: Planner, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
-        self._planner, self._config, self._policy, self._notify = planner, config, policy, notify
+class InformerCache:
+    def __init__(self, scheduler: Planner, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
+        self._scheduler, self._config, self._policy, self._notify = scheduler, config, policy, notify
         self.entries: dict[Key, Entry] = {}
         #: The version in which each kind was listed.
         self.served: dict[str, Resource] = {}
@@ -70,7 +70,7 @@ class Mirror:
         self.catalog = Catalog()
         #: Counts changes.
         self.clock = 0
-        self._disturbed: dict[str, int] = {}
+        self._node_changed_at: dict[str, int] = {}
         self._ownership = Ownership(self.entries)
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
         self._dirty: set[Key] = set()
@@ -105,14 +105,14 @@ class Mirror:
         if key in self.entries:
             self._drop(key)
 
-    def keep_only(self, resource: Resource, names: set[tuple[str, str]]) -> None:
+    def retain(self, resource: Resource, names: set[tuple[str, str]]) -> None:
         kind = resource.full_kind
         self.served[kind] = resource
         for key in [key for key in self.entries if key.kind == kind and key[1:] not in names]:
             self._drop(key)
 
     def flush(self) -> None:
-        """Gives the planner what has changed."""
+        """Gives the scheduler what has changed."""
         changed: list[Entry] = []
         adjust, begun = self._policy.adjust, self.has_begun
         self._dirty.update(self._ownership.adopted())
@@ -132,7 +132,7 @@ class Mirror:
             entry.applied = rows
         self._dirty = set()
         if self._gone:
-            self._planner.delete(Batch.from_rows(self._gone))
+            self._scheduler.delete(Batch.from_rows(self._gone))
             self._gone = []
         if changed:
             self._apply(changed)
@@ -162,11 +162,11 @@ class Mirror:
         entry = self.entries.get(key)
         return next((row for row in entry.rows if type(row) is Pod), None) if entry else None
 
-    def disturbed(self, node: str, since: int) -> bool:
+    def node_changed(self, node: str, since: int) -> bool:
         """Whether the node has changed, or somebody else has put a pod on it or taken some of its devices."""
-        return self._disturbed.get(node, since + 1) > since
+        return self._node_changed_at.get(node, since + 1) > since
 
-    def lineage(self, row: Pod | Gang) -> Iterator[Key]:
+    def ancestry(self, row: Pod | Gang) -> Iterator[Key]:
         """The row, and every gang that it may be planned as a part of."""
         queue = [Key(row.kind, row.namespace, row.name)]
         for key in queue:
@@ -197,12 +197,12 @@ class Mirror:
                     (self.running if row.node else self.waiting)[key] = row
                 if ours and row.owners:
                     self._count_made(row, entry, 1)
-                if row.node in self._disturbed and (old is None or (not ours and _was_unbound(old))):
-                    self._disturbed[row.node] = self.clock + 1
+                if row.node in self._node_changed_at and (old is None or (not ours and _was_unbound(old))):
+                    self._node_changed_at[row.node] = self.clock + 1
             elif type(row) is Gang:
                 self.gangs[Key(row.kind, row.namespace, row.name)] = row
             elif type(row) is Node and (old is None or old.rows != entry.rows):
-                self._disturbed[row.name] = self.clock + 1
+                self._node_changed_at[row.name] = self.clock + 1
         if entry.resource.group == DEVICE_GROUP:
             self._index_devices(key, entry.rows, old.rows if old else ())
         elif key.kind == "Deployment.apps" and self._policy.observe_deployment(key, entry.details):
@@ -224,8 +224,8 @@ class Mirror:
                 pools.update((each.driver, each.pool) for each in row.allocation or () if each not in had)
         nodes.update(each.node for pool in pools for each in self.catalog.pool(*pool))
         for node in nodes:
-            if node in self._disturbed:
-                self._disturbed[node] = self.clock + 1
+            if node in self._node_changed_at:
+                self._node_changed_at[node] = self.clock + 1
 
     def _is_for_our_pod(self, claim: Claim) -> bool:
         return any(Key("Pod", claim.namespace, each.partition("/")[2]) in self.running for each in claim.reserved_for)
@@ -247,7 +247,7 @@ class Mirror:
         self._unindex(key, entry)
         self._gone += entry.applied
         if key.kind == "Node":
-            del self._disturbed[key.name]  # Its overrides belong to pods, and last as long as those.
+            del self._node_changed_at[key.name]  # Its overrides belong to pods, and last as long as those.
         else:
             self._overrides.pop(key, None)
         if entry.resource.group == DEVICE_GROUP:
@@ -264,7 +264,7 @@ class Mirror:
     def _apply(self, entries: list[Entry]) -> None:
         """`apply` is atomic, so a batch that it refuses is halved until the bad object stands alone."""
         try:
-            self._planner.apply(Batch.from_rows(row for entry in entries for row in entry.applied))
+            self._scheduler.apply(Batch.from_rows(row for entry in entries for row in entry.applied))
         except InputError as error:
             if len(entries) > 1:
                 self._apply(entries[: len(entries) // 2])
@@ -272,7 +272,7 @@ class Mirror:
                 return
             entry, row = entries[0], entries[0].rows[0]
             key = Key(row.kind, row.namespace, getattr(row, "source", None) or row.name)
-            self._planner.delete(Batch.from_rows(entry.applied))
+            self._scheduler.delete(Batch.from_rows(entry.applied))
             entry.applied = ()
             self._note_unreadable(key, row.node if type(row) is Pod else None, error)
             self.flush()
@@ -303,8 +303,8 @@ class Mirror:
         logs.warning("set aside an unreadable object", **key._asdict(), unusable_node=node, error=error)
         if node:
             self.override(Key("Node", "", node), "/".join(key), _not_ready)
-            if node in self._disturbed:
-                self._disturbed[node] = self.clock
+            if node in self._node_changed_at:
+                self._node_changed_at[node] = self.clock
 
 
 def _was_unbound(entry: Entry) -> bool:

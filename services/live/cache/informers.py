@@ -7,35 +7,35 @@ from ....adapters.devices.claims import CLAIM
 from .. import logs
 from ..apiserver.client import ApiError, Client
 from ..apiserver.discovery import Resource, discover
-from ..apiserver.reflector import Sink, Watch
+from ..apiserver.reflector import Store, Reflector
 from ..options import Options
 
 
 class Informers:
-    def __init__(self, client: Client, sink: Sink, options: Options, notify: Callable[[], object]) -> None:
-        self._client, self._sink, self._options, self._notify = client, sink, options, notify
-        self._watches: dict[str, Watch] = {}
+    def __init__(self, client: Client, store: Store, options: Options, notify: Callable[[], object]) -> None:
+        self._client, self._store, self._options, self._notify = client, store, options, notify
+        self._reflectors: dict[str, Reflector] = {}
         self._synced = False
 
     @property
     def current(self) -> bool:
         """Whether it is safe to plan: every kind has been listed once, and whatever takes room is being followed."""
-        self._synced = self._synced or all(watch.listed for watch in self._watches.values())
-        watches = [self._watches.get("Node"), self._watches.get("Pod")]
-        self._synced = self._synced and None not in watches
-        if CLAIM in self._watches:
-            watches.append(self._watches[CLAIM])
-        return self._synced and all(watch and watch.current for watch in watches)
+        self._synced = self._synced or all(reflector.listed for reflector in self._reflectors.values())
+        reflectors = [self._reflectors.get("Node"), self._reflectors.get("Pod")]
+        self._synced = self._synced and None not in reflectors
+        if CLAIM in self._reflectors:
+            reflectors.append(self._reflectors[CLAIM])
+        return self._synced and all(reflector and reflector.current for reflector in reflectors)
 
     def unlisted(self) -> list[str]:
-        return sorted(kind for kind, watch in self._watches.items() if not watch.listed)
+        return sorted(kind for kind, reflector in self._reflectors.items() if not reflector.listed)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             failures = 0
             while True:
                 try:
-                    found = await discover(self._client, self._watches)
+                    found = await discover(self._client, self._reflectors)
                 except ApiError as error:
                     logs.warning("discovery failed", error=error)
                     failures += 1
@@ -43,14 +43,14 @@ class Informers:
                     continue
                 failures = 0
                 for resource in found:
-                    watch = Watch(self._client, resource, self._sink, self._options.page_size, self._notify)
-                    self._watches[resource.full_kind] = watch
-                    tasks.create_task(self._keep(resource, watch))
+                    reflector = Reflector(self._client, resource, self._store, self._options.page_size, self._notify)
+                    self._reflectors[resource.full_kind] = reflector
+                    tasks.create_task(self._keep(resource, reflector))
                 await asyncio.sleep(self._options.discovery_interval)
 
-    async def _keep(self, resource: Resource, watch: Watch) -> None:
-        await watch.run()
-        if watch.listed:
+    async def _keep(self, resource: Resource, reflector: Reflector) -> None:
+        await reflector.run()
+        if reflector.listed:
             logs.info("no longer served", kind=resource.full_kind, version=resource.version)
-        del self._watches[resource.full_kind]
+        del self._reflectors[resource.full_kind]
         self._notify()

@@ -1,4 +1,4 @@
-"""What the mirror keeps about owners: which have begun to make pods, and which it has yet to see."""
+"""What the cache keeps about owners: which have begun to make pods, and which it has yet to see."""
 
 from collections import Counter
 from collections.abc import Container, Iterator

@@ -51,7 +51,7 @@ class Policy:
         """Whether gangpack suspends and resumes it."""
         return self._queued(gang) and details is not None and self._obstacle(gang, details) is None
 
-    def complaint(self, gang: Gang, details: Details | None) -> str | None:
+    def why_unmanaged(self, gang: Gang, details: Details | None) -> str | None:
         """Why a suspended workload waits in a queue that nobody will take it from."""
         if details is None or not details.suspended or not self._queued(gang) or gang.finished:
             return None

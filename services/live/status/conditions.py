@@ -7,7 +7,7 @@ from typing import Any
 from ....engine.model.rows import Key
 from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
 from ..apiserver.objects import Details, timestamp
-from ..cache.cache import Entry, Mirror
+from ..cache.cache import Entry, InformerCache
 from .events import MESSAGE_LIMIT
 from .outbox import Outbox
 
@@ -21,12 +21,12 @@ _CONFLICT_RETRY = 3
 
 
 class Conditions:
-    def __init__(self, client: Client, mirror: Mirror, outbox: Outbox) -> None:
-        self._client, self._mirror, self._outbox = client, mirror, outbox
+    def __init__(self, client: Client, cache: InformerCache, outbox: Outbox) -> None:
+        self._client, self._cache, self._outbox = client, cache, outbox
         self._written: dict[Key, float] = {}
 
     def pod_waits(self, key: Key, reason: str, message: str, nominated: str | None) -> None:
-        entry = self._mirror.entries[key]
+        entry = self._cache.entries[key]
         if entry.details is None or entry.details.spec.scheduling_gates:
             return
         wanted = _condition("PodScheduled", "False", "Unschedulable" if reason in _NEEDS_NODES else reason)
@@ -41,7 +41,7 @@ class Conditions:
 
     def enqueue(self, key: Key) -> None:
         """Volcano's Job controller makes no pods for a group that is still Pending."""
-        entry = self._mirror.entries[key]
+        entry = self._cache.entries[key]
         if entry.details is not None and entry.details.status.phase in ("", "Pending"):
             self._outbox.add(key, partial(self._patch, key, entry, "", {"phase": "Inqueue"}, MERGE))
 
@@ -59,13 +59,13 @@ class Conditions:
         return message != wanted["message"] and key not in self._written
 
     async def _patch_pod(self, key: Key, entry: Entry, status: dict[str, Any]) -> None:
-        if self._mirror.entries.get(key) is entry:
+        if self._cache.entries.get(key) is entry:
             await self._patch(key, entry, "status", status, STRATEGIC)
 
     async def _patch_group(self, key: Key, reason: str | None, message: str) -> None:
         """Its controller writes it too, so after a conflict this starts again from the newest copy."""
         for attempt in range(_CONFLICT_RETRY):
-            entry = self._mirror.entries.get(key)
+            entry = self._cache.entries.get(key)
             if entry is None or entry.details is None:
                 return
             status = self._group_status(key, entry, entry.details, reason, message)
@@ -104,7 +104,7 @@ class Conditions:
         # The version keeps a late report from overwriting a binding.
         body = {"metadata": {"resourceVersion": entry.version}, "status": status}
         path = entry.resource.path(key.namespace, key.name, subresource)
-        await self._client.insist("PATCH", path, body, content_type=content_type)
+        await self._client.send_retrying("PATCH", path, body, content_type=content_type)
         self._written[key] = time.monotonic()
 
 

@@ -10,7 +10,7 @@ from ....engine.model.rows import Key
 from ..apiserver.client import MERGE, ApiError, Client, decode
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import timestamp
-from ..cache.cache import Entry, Mirror
+from ..cache.cache import Entry, InformerCache
 from .outbox import Outbox
 
 _EVENTS = Resource("", "v1", "Event", "events")
@@ -25,13 +25,13 @@ class _Counted(Struct):
 
 
 class Events:
-    def __init__(self, client: Client, mirror: Mirror, outbox: Outbox, component: str) -> None:
-        self._client, self._mirror, self._outbox, self._component = client, mirror, outbox, component
+    def __init__(self, client: Client, cache: InformerCache, outbox: Outbox, component: str) -> None:
+        self._client, self._cache, self._outbox, self._component = client, cache, outbox, component
         self._sent: dict[tuple[str, str], tuple[float, str]] = {}
         self._pruned = time.monotonic()
 
     def emit(self, key: Key, reason: str, message: str, kind: str = "Warning") -> None:
-        if (entry := self._mirror.entries.get(key)) is None:
+        if (entry := self._cache.entries.get(key)) is None:
             return
         now = time.monotonic()
         last = self._sent.get((entry.uid, reason))
@@ -66,7 +66,7 @@ class Events:
             "count": 1,
         }
         try:
-            await self._client.insist("POST", _EVENTS.path(namespace), event)
+            await self._client.send_retrying("POST", _EVENTS.path(namespace), event)
         except ApiError as error:
             if error.status != 409:
                 if error.transient:
@@ -75,5 +75,5 @@ class Events:
             path = _EVENTS.path(namespace, name)
             patch = {"message": message, "lastTimestamp": now}
             # The reply to a patch has the count, which spares the role the right to read Events.
-            count = decode(await self._client.insist("PATCH", path, patch, content_type=MERGE), _Counted).count
-            await self._client.insist("PATCH", path, {"count": count + 1}, content_type=MERGE)
+            count = decode(await self._client.send_retrying("PATCH", path, patch, content_type=MERGE), _Counted).count
+            await self._client.send_retrying("PATCH", path, {"count": count + 1}, content_type=MERGE)
