@@ -8,7 +8,6 @@ import gc
 import re
 import signal
 
-import gangpack
 from msgspec import structs
 
 from ...engine.errors import InputError
@@ -70,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await Service(lambda: gangpack.Scheduler(config), config, options).run(credentials, stop)
+        await Service(config, options).run(credentials, stop)
 
     logs.to_standard_error()
     # Nearly all that is allocated lives on: by default, collections take a quarter of the time to load 50,000 pods.

@@ -5,7 +5,7 @@ import ssl
 from pathlib import Path
 from typing import NamedTuple
 
-from ...engine.errors import InputError
+from gangpack import InputError
 
 TOKEN_VARIABLE = "GANGPACK_TOKEN"
 _SHORTEST_TOKEN = 16

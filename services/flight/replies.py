@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pyarrow as pa
-
-from ...engine.errors import InputError
+from gangpack import InputError
 
 
 class OutOfStep(InputError):

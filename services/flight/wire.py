@@ -5,9 +5,9 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 import pyarrow as pa
+from gangpack import InputError
 from msgspec import Meta
 
-from ...engine.errors import InputError
 from ...engine.plan.columns import numbers
 
 PlanTable = Literal["bindings", "nominations", "evictions", "gangs", "warnings"]

@@ -1,33 +1,13 @@
-"""What the live loop needs of `gangpack.Scheduler`, which this layer may not import."""
+"""The rows of a plan, as objects for the code that carries them out."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any
 
+import pyarrow as pa
+from gangpack import Scheduler
 from msgspec import Struct
 
 from ...engine.model.rows import Key
-
-
-class Plan(Protocol):
-    @property
-    def bindings(self) -> Any: ...
-    @property
-    def nominations(self) -> Any: ...
-    @property
-    def evictions(self) -> Any: ...
-    @property
-    def gangs(self) -> Any: ...
-    @property
-    def warnings(self) -> Any: ...
-
-
-class Planner(Protocol):
-    def apply(self, source: Any, /) -> None: ...
-    def delete(self, source: Any, /) -> None: ...
-    def schedule(self, now: float) -> Plan: ...
-    def forget(self, rows: Any, /) -> None: ...
-    def history(self) -> bytes: ...
-    def restore_history(self, data: bytes, /) -> None: ...
 
 
 class Placement(Struct, gc=False):
@@ -64,18 +44,18 @@ class Eviction(Struct, gc=False):
         return Key("Pod", self.namespace, self.pod)
 
 
-def placements(table: Any, clock: int) -> list[Placement]:
-    return [Placement(*row, planned=clock) for row in _rows(table, Placement.__struct_fields__[:-1])]  # type: ignore[misc]
+def placements(table: pa.Table, clock: int) -> list[Placement]:
+    return [Placement(**row, planned=clock) for row in _rows(table)]
 
 
-def evictions(table: Any) -> list[Eviction]:
-    return [Eviction(*row) for row in _rows(table, Eviction.__struct_fields__)]
+def evictions(table: pa.Table) -> list[Eviction]:
+    return [Eviction(**row) for row in _rows(table)]
 
 
-def forget(scheduler: Planner, rows: Iterable[Placement | Eviction]) -> None:
+def forget(scheduler: Scheduler, rows: Iterable[Placement | Eviction]) -> None:
     if names := [{"namespace": row.namespace, "pod": row.pod, "gang": row.gang} for row in rows]:
         scheduler.forget(names)
 
 
-def _rows(table: Any, columns: Iterable[str]) -> Iterable[tuple[Any, ...]]:
-    return zip(*(table[column].to_pylist() for column in columns), strict=True) if table.num_rows else ()
+def _rows(table: pa.Table) -> list[dict[str, Any]]:
+    return table.to_pylist() if table.num_rows else []

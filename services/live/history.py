@@ -3,12 +3,12 @@
 import base64
 import binascii
 
-from ...engine.errors import InputError
+from gangpack import InputError, Scheduler
+
 from . import logs
 from .apiserver.client import APPLY, ApiError, Client, decode
 from .apiserver.discovery import Resource
 from .apiserver.objects import Part
-from .decisions import Planner
 
 _CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")
 
@@ -18,7 +18,7 @@ class _ConfigMap(Part):
 
 
 class HistoryStore:
-    def __init__(self, client: Client, scheduler: Planner, namespace: str, name: str) -> None:
+    def __init__(self, client: Client, scheduler: Scheduler, namespace: str, name: str) -> None:
         self._client, self._scheduler, self._name = client, scheduler, name
         self._path = _CONFIG_MAPS.path(namespace, name)
         self._stored: dict[str, str] = {}

@@ -4,9 +4,9 @@ import asyncio
 import time
 from contextlib import suppress
 
+from gangpack import Config, Plan, Scheduler
 from msgspec import structs
 
-from ...engine.config import Config
 from . import logs
 from .actions.binder import Binder
 from .actions.devices import Devices
@@ -17,7 +17,7 @@ from .apiserver.client import Client
 from .cache.cache import InformerCache
 from .cache.informers import Informers
 from .cache.policy import Policy
-from .decisions import Placement, Plan, Planner, evictions, placements
+from .decisions import Placement, evictions, placements
 from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
@@ -33,8 +33,9 @@ _REPORT_SHARE = 20
 
 
 class SchedulingLoop:
-    def __init__(self, client: Client, scheduler: Planner, config: Config, options: Options, metrics: Metrics) -> None:
-        self._scheduler, self._options, self._metrics = scheduler, options, metrics
+    def __init__(self, client: Client, config: Config, options: Options, metrics: Metrics) -> None:
+        self._options, self._metrics = options, metrics
+        self._scheduler = scheduler = Scheduler(config)
         self._changed = asyncio.Event()
         name, notify = config.scheduler_names[0], self._changed.set
         policy = Policy(config.scheduler_names, options)

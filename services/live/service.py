@@ -2,15 +2,15 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from ...engine.config import Config
+from gangpack import Config
+
 from . import logs
 from .apiserver.client import Client, WriteForbidden, connect
 from .apiserver.credentials import Credentials
-from .decisions import Planner
 from .leader_election import LeaderElector
 from .loop import SchedulingLoop
 from .metrics import Metrics, serving
@@ -27,8 +27,8 @@ def event_loop() -> asyncio.AbstractEventLoop:
 
 
 class Service:
-    def __init__(self, make_scheduler: Callable[[], Planner], config: Config, options: Options) -> None:
-        self._make_scheduler, self._config, self._options = make_scheduler, config, options
+    def __init__(self, config: Config, options: Options) -> None:
+        self._config, self._options = config, options
         self.metrics = Metrics()
         self._loop: SchedulingLoop | None = None
         self._elector: LeaderElector | None = None
@@ -72,7 +72,7 @@ class Service:
                 gc.collect()  # The old copy of the cluster is full of cycles, and the next would come on top of it.
 
     async def _serve(self, client: Client, stop: asyncio.Event) -> None:
-        self._loop = SchedulingLoop(client, self._make_scheduler(), self._config, self._options, self.metrics)
+        self._loop = SchedulingLoop(client, self._config, self._options, self.metrics)
         try:
             await self._loop.run(stop)
         except ExceptionGroup as failures:

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
+from gangpack import Scheduler
 from msgspec import Struct, structs
 
 from ....engine.model.rows import NODE_NAME, Key, Pod, Requirement, Row
@@ -13,7 +14,7 @@ from ..apiserver.discovery import PODS
 from ..apiserver.objects import Details
 from ..cache.cache import InformerCache
 from ..cache.policy import held
-from ..decisions import Placement, Planner, forget
+from ..decisions import Placement, forget
 from ..metrics import Metrics
 from ..options import Options
 from .claims import Unusable
@@ -36,7 +37,7 @@ class Binder:
     def __init__(
         self,
         client: Client,
-        scheduler: Planner,
+        scheduler: Scheduler,
         cache: InformerCache,
         devices: Devices,
         options: Options,

@@ -6,12 +6,12 @@ from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import islice
 
+from gangpack import Config
 from msgspec import Struct, structs
 
 from ....adapters.devices import marks, mechanisms, vgpu
 from ....adapters.devices.claims import CLAIM
 from ....adapters.devices.supply import extended_class
-from ....engine.config import Config
 from ....engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
 from .. import logs
 from ..apiserver.client import ApiError, Client
@@ -19,7 +19,7 @@ from ..cache.cache import OWN_ALLOCATION, InformerCache
 from ..cache.policy import held
 from ..decisions import Placement
 from ..options import Options
-from .claims import Claims, Allocation, Unusable
+from .claims import Allocation, Claims, Unusable
 
 _POLL_INTERVAL = 0.05
 

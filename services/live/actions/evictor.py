@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import aclosing
 
+from gangpack import Config, Scheduler
 from msgspec import structs
 
 from ....adapters.document import Document
 from ....adapters.registry import rows_of
-from ....engine.config import Config
 from ....engine.model.rows import Budget, Gang, Key, Pod, Row
 from ....engine.model.selectors import matches
 from .. import logs
@@ -18,7 +18,7 @@ from ..apiserver.discovery import PODS, Resource
 from ..apiserver.reflector import pages
 from ..cache.cache import InformerCache
 from ..cache.policy import JOB
-from ..decisions import Eviction, Placement, Planner, forget
+from ..decisions import Eviction, Placement, forget
 from ..metrics import Metrics
 from ..options import Options
 from ..status.events import Events
@@ -33,7 +33,7 @@ class Evictor:
     def __init__(
         self,
         client: Client,
-        scheduler: Planner,
+        scheduler: Scheduler,
         cache: InformerCache,
         jobs: Jobs,
         events: Events,

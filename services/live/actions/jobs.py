@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Iterator
 
+from gangpack import Scheduler
 from msgspec import Struct, field, structs
 
 from ....engine.model.rows import Gang, Key, Row
@@ -11,7 +12,7 @@ from .. import logs
 from ..apiserver.client import MERGE, ApiError, Client
 from ..cache.cache import Entry, InformerCache
 from ..cache.policy import JOB, Policy, held
-from ..decisions import Placement, Planner, forget
+from ..decisions import Placement, forget
 from ..options import Options
 from ..status.events import Events
 from .binder import Binder
@@ -30,7 +31,7 @@ class Jobs:
     def __init__(
         self,
         client: Client,
-        scheduler: Planner,
+        scheduler: Scheduler,
         cache: InformerCache,
         policy: Policy,
         binder: Binder,

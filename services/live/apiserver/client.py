@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import aiohttp
 import msgspec
+from gangpack import InputError
 
-from ....engine.errors import InputError
 from .. import logs
 from .credentials import Credentials
 

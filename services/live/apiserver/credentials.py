@@ -7,11 +7,10 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from gangpack import InputError
 from kubernetes.client import Configuration
 from kubernetes.config import incluster_config, kube_config
 from msgspec import Struct, structs
-
-from ....engine.errors import InputError
 
 
 class Access(Struct, frozen=True):

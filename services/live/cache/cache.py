@@ -4,15 +4,13 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from gangpack import Batch, Config, InputError, Scheduler
 from msgspec import DecodeError, Raw, Struct, json, structs
 
 from ....adapters.devices.catalog import Catalog
 from ....adapters.devices.slices import GROUP as DEVICE_GROUP
 from ....adapters.document import Document
 from ....adapters.registry import rows_of
-from ....engine.config import Config
-from ....engine.errors import InputError
-from ....engine.model.batch import Batch
 from ....engine.model.rows import (
     Claim,
     DeviceClass,
@@ -29,7 +27,6 @@ from ....engine.model.rows import (
 from .. import logs
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import Details, Identity
-from ..decisions import Planner
 from .ownership import Ownership
 from .policy import Policy, held
 
@@ -55,7 +52,7 @@ class Entry(Struct, gc=False):
 
 
 class InformerCache:
-    def __init__(self, scheduler: Planner, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
+    def __init__(self, scheduler: Scheduler, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
         self._scheduler, self._config, self._policy, self._notify = scheduler, config, policy, notify
         self.entries: dict[Key, Entry] = {}
         #: The version in which each kind was listed.

@@ -7,7 +7,7 @@ from ....adapters.devices.claims import CLAIM
 from .. import logs
 from ..apiserver.client import ApiError, Client
 from ..apiserver.discovery import Resource, discover
-from ..apiserver.reflector import Store, Reflector
+from ..apiserver.reflector import Reflector, Store
 from ..options import Options
 
 

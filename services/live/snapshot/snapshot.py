@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 import msgspec
+from gangpack import InputError
 
-from ....engine.errors import InputError
 from ..apiserver.client import ApiError, Client, connect
 from ..apiserver.credentials import Credentials
 from ..apiserver.discovery import Resource, discover

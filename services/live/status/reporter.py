@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ....engine.config import Config
+from gangpack import Config, Plan
+
 from ....engine.model.rows import Gang, Key, Pod, short_kind
 from .. import logs
 from ..cache.cache import InformerCache
 from ..cache.policy import Policy
-from ..decisions import Placement, Plan
+from ..decisions import Placement
 from ..metrics import Metrics
 from .conditions import GROUP_KINDS, VOLCANO_GROUP, Conditions
 from .events import Events

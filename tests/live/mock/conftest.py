@@ -23,7 +23,7 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/gangpack"
 
 class Running:
     def __init__(self, pool, kubeconfig, config, options):
-        self.service = Service(lambda: gangpack.Scheduler(config), config, options)
+        self.service = Service(config, options)
         self._loop = None
         self._done = pool.submit(self._main, Credentials(str(kubeconfig)))
         until(lambda: self._loop)
