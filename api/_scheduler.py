@@ -13,7 +13,7 @@ from gangpack.analysis.usage.capacity import capacity_table
 from gangpack.analysis.usage.gpus import gpu_table
 from gangpack.analysis.usage.queues import queue_table
 from gangpack.engine.config import Config
-from gangpack.engine.engine import Engine, Limits
+from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch
 from gangpack.engine.model.rows import Key, Row, source_key
@@ -78,7 +78,7 @@ class Scheduler:
         """
         time, limit = seconds(now), duration("budget", budget)
         with self._lock as lock:
-            plan = Plan(*self._engine.schedule(time, Limits(limit, lock.interrupted)))
+            plan = Plan(*self._engine.schedule(time, limit))
             try:
                 lock.deliver()
             except BaseException:

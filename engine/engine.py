@@ -1,8 +1,7 @@
 """The engine: rows in, plans out."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -26,16 +25,6 @@ from .storage.store import Id, Store, id_of
 
 #: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
 _GARBAGE = 20_000
-
-
-class Limits(NamedTuple):
-    """What ends a cycle early."""
-
-    seconds: float = math.inf
-    interrupted: Callable[[], bool] = bool
-
-
-UNLIMITED = Limits()
 
 
 class Engine(Mutable):
@@ -129,12 +118,12 @@ class Engine(Mutable):
         twin.cache.sync()
         return twin
 
-    def schedule(self, now: float | None, limits: Limits = UNLIMITED) -> tuple[Snapshot, Warnings]:
-        cache, lists = self.cache, self.cycle(now, limits)
+    def schedule(self, now: float | None, budget: float = math.inf) -> tuple[Snapshot, Warnings]:
+        cache, lists = self.cache, self.cycle(now, budget)
         self._page = next_page(cache.arrays, lists[0], cache.kernel.tried(), self._page)
         return take_snapshot(cache, *lists, self.now, self._page), self.warnings
 
-    def cycle(self, now: float | None, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
+    def cycle(self, now: float | None, budget: float = math.inf) -> tuple[Array, Array, Array, Array]:
         """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""
         cache, arrays = self.cache, self.cache.arrays
         if now is not None and not now <= self.now:
@@ -151,22 +140,33 @@ class Engine(Mutable):
             self.history.half_life = settings.history_half_life or self.config.history_half_life
             self.history.advance(self.now, self._held_by_account() if self._allocated is None else self._allocated)
             waiting = self._by_past_use(waiting)
-        lists = self.run(waiting, limits)
+        lists = self.run(waiting, budget)
         self._torn = self._sliced_victims(lists[3]) if len(lists[3]) else set()
         if by_history:
             self._allocated = self._held_by_account()
         return lists
 
-    def run(self, gangs: Array, limits: Limits = UNLIMITED) -> tuple[Array, Array, Array, Array]:
-        """A cycle over these gangs alone."""
+    def run(self, gangs: Array, budget: float = math.inf) -> tuple[Array, Array, Array, Array]:
+        """A cycle over these gangs alone. If a signal handler raises in it, what it decided is taken back."""
         cache = self.cache
-        if self._scorer is None:
-            return cache.kernel.cycle(gangs, *limits)
-        kept = self._scorer.attach(cache)
+        kept = self._scorer.attach(cache) if self._scorer else None
         try:
-            return cache.kernel.cycle(gangs, *limits)
+            listed, bindings, nominations, evictions, raised = cache.kernel.cycle(gangs, budget)
         finally:
-            self._scorer.detach(cache, kept)
+            if self._scorer and kept is not None:
+                self._scorer.detach(cache, kept)
+        if raised is None:
+            return listed, bindings, nominations, evictions
+        try:
+            self._take_back(take_snapshot(cache, listed, bindings, nominations, evictions, self.now))
+            raise raised
+        finally:
+            del raised  # its traceback holds this frame
+
+    def _take_back(self, snapshot: Snapshot) -> None:
+        tables = (snapshot.bindings.table, snapshot.nominations.table, snapshot.evictions)
+        columns = ([table[name].to_pylist() for name in ("namespace", "pod", "gang")] for table in tables)
+        self.forget([pod for each in columns for pod in zip(*each, strict=True)])
 
     def _sliced_victims(self, evictions: Array) -> set[Id]:
         arrays = self.cache.arrays

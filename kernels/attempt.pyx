@@ -1,5 +1,6 @@
 """One try at bringing the current gang to its targets: greedily, and by exact search where that proves nothing."""
 
+from .deadline cimport should_stop
 from .greedy cimport list_candidates, place_greedily
 from .leaf cimport Scope, enter
 from .ledger cimport undo
@@ -60,7 +61,7 @@ cdef bint search_candidates(State* s, int32_t domain, int64_t steps) noexcept no
     size = list_candidates(s, s.turn.root, domain, required_level(s, s.turn.root), FREE)
     s.scratch.choices_used += size
     for i in range(size):
-        if not placed and steps > 0:
+        if not placed and steps > 0 and not should_stop(s, 1):
             placed = search_domain(s, found[i].domain, -1, &steps)
         elif not placed:
             s.turn.gave_up = True
@@ -69,8 +70,19 @@ cdef bint search_candidates(State* s, int32_t domain, int64_t steps) noexcept no
 
 
 cdef bint attempt(State* s, int32_t domain, int64_t steps) noexcept nogil:
-    """Reach the targets inside a domain, or change nothing. Sets `s.turn.gave_up` if a failure proves nothing."""
-    return place_greedily(s, domain) or (not greedy_is_exact(s) and search_candidates(s, domain, steps))
+    """Reach the targets inside a domain, or change nothing. Sets `s.turn.gave_up` if a failure proves nothing.
+
+    Once the cycle is out of time, every attempt fails.
+    """
+    cdef int32_t mark = s.turn.undo_size
+    cdef bint placed = place_greedily(s, domain) or (
+        not s.order.out_of_time and not greedy_is_exact(s) and search_candidates(s, domain, steps)
+    )
+    if s.order.out_of_time:
+        undo(s, mark)
+        s.turn.gave_up = True
+        return False
+    return placed
 
 
 cdef int32_t improvable_domain(State* s) noexcept nogil:

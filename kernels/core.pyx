@@ -6,16 +6,14 @@ from libc.stdint cimport int32_t
 import numpy as np
 
 from .cards cimport count_bits
-from .cycle cimport Report, begin_cycle, continue_cycle, end_cycle, seconds
+from .cycle cimport Report, run_cycle
+from .deadline cimport set_deadline
 from .ledger cimport invalidate_all
 from .records cimport Binding, Eviction, Outcome, Pod
 from .state cimport Scorer, State
 from .workspace cimport Workspace, address
 
 from .records import BINDING_DTYPE, EVICTION_DTYPE
-
-# How long a cycle runs before it asks whether it has been interrupted.
-cdef double PAUSE_EVERY = 0.05
 
 
 cdef object copy_out(void* start, Py_ssize_t size, Py_ssize_t item_size, dtype):
@@ -68,13 +66,13 @@ cdef class Kernel(Workspace):
         """The gangs whose outcomes the last cycle wrote."""
         return copy_out(self.s.order.tried, self.s.order.tried_count, 4, np.int32)
 
-    def cycle(self, waiting, double budget=INFINITY, interrupted=bool):
+    def cycle(self, waiting, double budget=INFINITY):
         """Give each waiting gang its turn. Returns the gangs, bindings, nominations and evictions of the plan.
 
-        It ends early after `budget` seconds, or once `interrupted()` is true.
+        It ends early after `budget` seconds, or once a signal handler raises. A fifth value is that exception, or None.
         """
         cdef State* s = self.state()
-        cdef double deadline = seconds() + budget
+        cdef list raised = []
         cdef Report report = Report(
             <int32_t*>self.scratch("listed", 2 * len(waiting), 4),
             <int32_t*>self.scratch("bindings", s.pod_count + s.pod_count // 2, 4),
@@ -82,16 +80,13 @@ cdef class Kernel(Workspace):
             0, 0, 0,
         )
         s.order.waiting, s.order.waiting_count = <int32_t*>address(waiting), len(waiting)
+        set_deadline(s, budget, <void*>raised)
         with nogil:
-            begin_cycle(s, &report)
-            while continue_cycle(s, min(deadline, seconds() + PAUSE_EVERY)) and seconds() < deadline:
-                with gil:
-                    if interrupted():
-                        break
-            end_cycle(s, &report)
+            run_cycle(s, &report)
         return (
             copy_out(report.gangs, report.gang_count, 4, np.int32),
             copy_out(report.bindings, report.binding_count, 4, np.int32),
             copy_out(report.nominations, report.nomination_count, 4, np.int32),
             copy_out(s.preemption.evictions, s.preemption.eviction_count, sizeof(Eviction), EVICTION_DTYPE),
+            raised[0] if raised else None,
         )

@@ -11,7 +11,4 @@ cdef struct Report:
     int32_t binding_count
     int32_t nomination_count
 
-cdef void begin_cycle(State* s, Report* report) noexcept nogil
-cdef bint continue_cycle(State* s, double until) noexcept nogil
-cdef void end_cycle(State* s, Report* report) noexcept nogil
-cdef double seconds() noexcept nogil
+cdef void run_cycle(State* s, Report* report) noexcept nogil

@@ -1,9 +1,9 @@
-"""One scheduling cycle: line the waiting gangs up, give each its turn, and report. It can pause between turns."""
+"""One scheduling cycle: line the waiting gangs up, give each its turn, and report."""
 
 from libc.math cimport INFINITY, NAN, isnan
 from libc.string cimport memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from .deadline cimport poll
 from .leaf cimport order_ranks
 from .ledger cimport invalidate_all, note_change, restate, set_pod
 from .order cimport build_order, clear_cursors, cursor_of, enlist, enqueue, has_turns, next_turn
@@ -123,17 +123,10 @@ cdef void free_evicted_placeholders(State* s) noexcept nogil:
             invalidate_all(s)
 
 
-cdef double seconds() noexcept nogil:
-    """The clock that a time budget runs on. No decision but when to pause reads it."""
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec + now.tv_nsec * 1e-9
-
-
 cdef void begin_cycle(State* s, Report* report) noexcept nogil:
     s.header.cycle += 1
     memset(s.order.equivalence_cache, 0, sizeof(s.order.equivalence_cache))
-    s.turn.placing, s.preemption.prospects.gang, s.order.out_of_time = ASSUMED, -1, False
+    s.turn.placing, s.preemption.prospects.gang = ASSUMED, -1
     s.turn.relaxed = s.turn.undo_size = s.scratch.choices_used = s.views.totals_kept = s.views.totals_made = 0
     s.order.tried_count = s.preemption.eviction_count = s.preemption.reserver_count = s.preemption.leaving_count = 0
     s.order.only_queue = line_up(s, report)
@@ -141,21 +134,17 @@ cdef void begin_cycle(State* s, Report* report) noexcept nogil:
         build_order(s)
 
 
-cdef bint continue_cycle(State* s, double until) noexcept nogil:
-    """Take turns until a time, but at least one that does real work. False once none is left."""
+cdef void take_turns(State* s) noexcept nogil:
+    """Once time is out, the remaining turns only record that. At least one turn does real work before."""
     while has_turns(s):
         s.order.worked = False
         next_turn(s)
-        if s.order.worked and seconds() >= until:
-            break
-    return has_turns(s)
+        if s.order.worked:
+            poll(s, False)
 
 
 cdef void end_cycle(State* s, Report* report) noexcept nogil:
     cdef int32_t i
-    s.order.out_of_time = True
-    while has_turns(s):
-        next_turn(s)
     s.views.totals_kept = 0
     for i in range(s.order.tried_count):
         if not s.unschedulable[s.order.tried[i]].clock:
@@ -163,3 +152,9 @@ cdef void end_cycle(State* s, Report* report) noexcept nogil:
     free_evicted_placeholders(s)
     if report.binding_count or report.nomination_count:
         note_change(s)  # pods placed now can be evicted from the next cycle on
+
+
+cdef void run_cycle(State* s, Report* report) noexcept nogil:
+    begin_cycle(s, report)
+    take_turns(s)
+    end_cycle(s, report)

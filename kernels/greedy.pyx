@@ -2,6 +2,7 @@
 
 from .choice cimport describe, is_tighter, tightest
 from .cover cimport Wish, counted_level, spread_cost
+from .deadline cimport should_stop
 from .leaf cimport Scope, enter, place_pods
 from .ledger cimport undo
 from .parts cimport is_satisfied, main_leaf, pods_needed
@@ -99,7 +100,7 @@ cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noe
     if size:
         rate_candidates(s, part, scope, found, size)
     s.scratch.choices_used += size
-    while left and not placed:
+    while left and not placed and not should_stop(s, left):
         best = 0
         for i in range(1, left):
             if is_tighter(&found[i], &found[best]):
@@ -121,7 +122,7 @@ cdef bint add_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept n
     if fit_of(s, leaf).slices and not s.turn.relaxed & NO_LEVELS:
         return False  # only the exact search can keep both
     for _pod in range(need):
-        if not place_pods(s, leaf, scope, 1):
+        if should_stop(s, s.nodes) or not place_pods(s, leaf, scope, 1):
             return False
     return True
 
@@ -172,6 +173,8 @@ cdef bint place(State* s, int32_t part, Scope scope) noexcept nogil:
     cdef int32_t level, widest
     if is_satisfied(s, part):
         return True
+    if should_stop(s, s.nodes):
+        return False
     scope = enter(s, part, scope)
     if scope.domain < 0:
         return False

@@ -7,6 +7,7 @@ the same counts have the same future. A memo of those turns the search into a dy
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
 
+from .deadline cimport should_stop
 from .leaf cimport Scope, enter
 from .ledger cimport remove_pod, restore_pod, take, undo
 from .parts cimport is_needed, is_satisfied
@@ -36,6 +37,14 @@ cdef struct Search:
     bint any_will_do
     int32_t mark
     int64_t steps
+
+
+cdef inline bint spend(State* s, Search* search, int64_t steps) noexcept nogil:
+    """Count some work. False once the search has none left to do."""
+    search.steps -= steps
+    if should_stop(s, steps * search.width):
+        search.steps = -1
+    return search.steps >= 0
 
 
 cdef inline int32_t stop_of(Search* search, int32_t at, int32_t level) noexcept nogil:
@@ -153,8 +162,7 @@ cdef bint has_valid_order(State* s, Search* search) noexcept nogil:
         before = left
         for i in range(search.mark, s.turn.undo_size):
             pod = s.turn.undo_log[i].pod
-            if s.pods[pod].state == REMOVED:
-                search.steps -= 1 + s.nodes // 32
+            if s.pods[pod].state == REMOVED and spend(s, search, 1 + s.nodes // 32):
                 if rules_permit(s, fit_of(s, s.pods[pod].part), s.pods[pod].node, False):
                     restore_pod(s, pod)
                     left -= 1
@@ -214,8 +222,7 @@ cdef bint at_leaf(State* s, Search* search, int32_t at, int32_t column, double c
     cdef uint64_t trace
     if column == search.width:
         return at_node(s, search, at + 1, cost, traces)
-    search.steps -= 1
-    if search.steps < 0:
+    if not spend(s, search, 1):
         return True
     leaf = part = search.leaves[column]
     pods = take_most(s, search, at, column)
@@ -340,6 +347,8 @@ cdef bint search_domain(State* s, int32_t domain, double worst, int64_t* steps) 
     at_node(s, &search, 0, 0, 0)
     steps[0] = search.steps - search.size
     s.turn.gave_up |= search.steps < 0
+    if s.order.out_of_time:
+        return False
     for i in range(search.best_size):
         take(s, search.best[2 * i], search.best[2 * i + 1], 1)
     return search.best_size >= 0

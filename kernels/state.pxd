@@ -10,7 +10,7 @@ from .records cimport (
     Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
 from .tree cimport Tree
-from .turn_state cimport NO_LEVELS, Scratch, Turn
+from .turn_state cimport NO_LEVELS, Deadline, Scratch, Turn
 from .view_state cimport Views
 
 cdef extern from *:
@@ -81,6 +81,7 @@ cdef struct State:
     Scoring scoring
     Views views
     Order order
+    Deadline deadline
     Turn turn
     Scratch scratch
     Preemption preemption

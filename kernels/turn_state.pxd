@@ -46,6 +46,13 @@ cdef struct SearchMemo:
     uint64_t key
     double cost
 
+# When a cycle has to stop. See deadline.pyx.
+cdef struct Deadline:
+    double time
+    double next_signal_check
+    int64_t steps  # since the clock was last read
+    void* raised
+
 cdef struct Turn:
     int32_t gang
     int32_t root  # its first part
