@@ -20,8 +20,9 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--context", metavar="NAME", help="a context of the kubeconfig")
 
 
-def load_credentials(args: argparse.Namespace) -> "Credentials":
-    if missing := [name for name in ("kubernetes", "aiohttp", "prometheus_client") if find_spec(name) is None]:
+def load_credentials(args: argparse.Namespace, *other_modules: str) -> "Credentials":
+    """First checks that the `live` extra is installed, with any other modules of it that the command needs."""
+    if missing := [name for name in ("kubernetes", "aiohttp", *other_modules) if find_spec(name) is None]:
         raise InputError(f"this command needs {', '.join(missing)}: pip install '.[live]'")
     from ..services.live.apiserver.credentials import Credentials
 

@@ -59,11 +59,13 @@ def run(args: argparse.Namespace) -> int:
         admission=args.admission,
         lease_duration=args.lease_duration,
     )
-    credentials = load_credentials(args)
+    credentials = load_credentials(args, "prometheus_client", "uvloop")
     import asyncio
 
-    from ...services.live import logs
-    from ...services.live.service import Service, event_loop
+    import uvloop
+
+    from ...services.live.service import Service
+    from ..logs import log_to_standard_error
 
     async def serve() -> None:
         stop = asyncio.Event()
@@ -71,11 +73,10 @@ def run(args: argparse.Namespace) -> int:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await Service(config, options).run(credentials, stop)
 
-    logs.to_standard_error()
+    log_to_standard_error()
     # Nearly all that is allocated lives on: by default, collections take a quarter of the time to load 50,000 pods.
     gc.set_threshold(100_000)
-    with asyncio.Runner(loop_factory=event_loop) as runner:
-        runner.run(serve())
+    uvloop.run(serve())  # With uvloop's TLS, a binding costs about a fifth less CPU.
     return 0
 
 

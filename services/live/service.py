@@ -17,15 +17,6 @@ from .metrics import Metrics, serving
 from .options import Options
 
 
-def event_loop() -> asyncio.AbstractEventLoop:
-    """With uvloop's TLS, a binding costs about a fifth less CPU."""
-    try:
-        import uvloop
-    except ImportError:
-        return asyncio.new_event_loop()
-    return uvloop.new_event_loop()
-
-
 class Service:
     def __init__(self, config: Config, options: Options) -> None:
         self._config, self._options = config, options

@@ -25,8 +25,9 @@ def free_ports(count):
         return [held.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
-def write_kubeconfig(path, server, user, authority=None):
+def write_kubeconfig(path, server, user, authority=None, proxy=None):
     cluster = {"server": server} | ({"certificate-authority": str(authority)} if authority else {})
+    cluster |= {"proxy-url": proxy} if proxy else {}
     config = {
         "apiVersion": "v1",
         "kind": "Config",

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Call(NamedTuple):
     query: dict
     body: dict | None
     token: str
+    headers: Mapping
 
     @property
     def binds(self):
@@ -62,7 +64,7 @@ class Proxy(Server):
         data = await request.read()
         token = request.headers.get("Authorization", "").rpartition(" ")[2]
         body = json.loads(data) if data.startswith(b"{") else None
-        call = Call(request.method, request.path, dict(request.query), body, token)
+        call = Call(request.method, request.path, dict(request.query), body, token, request.headers)
         self.calls.append(call)
         outcome = self.fault(call)
         if asyncio.iscoroutine(outcome):

@@ -128,13 +128,11 @@ class Client:
         if method != "GET" and not self.may_write():
             raise WriteForbidden
         access = self._credentials.access
-        headers = {"Content-Type": content_type}
+        headers = [("Content-Type", content_type), *access.authorization, *access.impersonation]
         if content_type == PROTOBUF:
-            headers["Accept"] = PROTOBUF
+            headers.append(("Accept", PROTOBUF))
         elif body is not None:
             body = msgspec.json.encode(body)
-        if access.authorization:
-            headers["Authorization"] = access.authorization
         try:
             async with self._session.request(
                 method,

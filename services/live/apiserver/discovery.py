@@ -1,7 +1,6 @@
 """Which of the kinds that gangpack reads a cluster serves, and under which paths."""
 
 import asyncio
-import re
 from collections.abc import Collection
 from urllib.parse import quote
 
@@ -13,7 +12,6 @@ from .objects import Part
 
 #: Kinds of which only one name matters. Asking for no other keeps unrelated data out of reach.
 ONLY_NAME = {"ConfigMap": "volcano-scheduler-configmap"}
-_PLAIN = re.compile(r"[-.a-z0-9]+")
 
 
 class Resource(Struct, frozen=True):
@@ -39,10 +37,10 @@ class Resource(Struct, frozen=True):
         return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        scope = f"/namespaces/{_escaped(namespace)}" if namespace else ""
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         path = f"{_root(self.group, self.version)}{scope}/{self.plural}"
         if name:
-            path += f"/{_escaped(name)}"
+            path += f"/{quote(name, safe='')}"
         return f"{path}/{subresource}" if subresource else path
 
 
@@ -68,10 +66,6 @@ class _Name(Part):
 
 class _Names(Part):
     resources: list[_Name] | None = None
-
-
-def _escaped(name: str) -> str:
-    return name if _PLAIN.fullmatch(name) else quote(name, safe="")
 
 
 def _root(group: str, version: str) -> str:

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 import gangpack
 import pytest
+import uvloop
 from gangpack.services.live.apiserver.credentials import Credentials
 from gangpack.services.live.options import Options
-from gangpack.services.live.service import Service, event_loop
+from gangpack.services.live.service import Service
 
 from ..api import Api, until
 from ..checker import overfull
@@ -29,8 +30,7 @@ class Running:
         until(lambda: self._loop)
 
     def _main(self, credentials):
-        with asyncio.Runner(loop_factory=event_loop) as runner:
-            runner.run(self._run(credentials))
+        uvloop.run(self._run(credentials))
 
     async def _run(self, credentials):
         self._stop, self._loop = asyncio.Event(), asyncio.get_running_loop()

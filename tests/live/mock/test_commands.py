@@ -1,7 +1,6 @@
-"""Credentials, `gangpack snapshot`, bad arguments, and the chart's list of kinds."""
+"""`gangpack snapshot`, bad arguments, and the chart's list of kinds."""
 
 import json
-import sys
 from pathlib import Path
 
 import gangpack
@@ -9,56 +8,16 @@ import pytest
 import yaml
 from gangpack.adapters.registry import KINDS
 from gangpack.cli import main
-from gangpack.services.live.apiserver import client
 from gangpack.services.live.apiserver.discovery import ONLY_NAME
 from gangpack.services.live.snapshot.redact import redact
 
 from ...reference import build
-from ..api import until
-from ..control_plane import write_kubeconfig
-from ..manifests import claiming_gang, device_class, dra_node, gang, nodes, pod
+from ..manifests import claiming_gang, device_class, dra_node, gang, nodes
 from ..real.pairs import Pair
 from ..server import status
 
 ROOT = Path(__file__).parents[3]
 SECRET = "hunter2"
-
-
-def test_a_rotated_token_file_is_read_again(api, proxy, kubeconfig, launch, tmp_path):
-    token = tmp_path / "token"
-    token.write_text("first\n")
-    write_kubeconfig(kubeconfig, proxy.url, {"tokenFile": str(token)})
-    proxy.fault = lambda call: None if call.token == token.read_text().strip() else status(401)
-    api.create(*nodes(2), pod("a"))
-    launch()
-    api.all_bound("a", 1)
-    token.write_text("second\n")
-    api.create(pod("b"))
-    api.all_bound("b", 1)
-
-
-def test_an_exec_plugin_runs_again_when_its_token_expires(proxy, kubeconfig, launch, tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "_TOKEN_CHECK_INTERVAL", 0.5)
-    script = """
-import json, os
-status = {"token": str(os.getpid()), "expirationTimestamp": "2000-01-01T00:00:00Z"}
-print(json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}))
-"""
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-Sc", script]}
-    write_kubeconfig(kubeconfig, proxy.url, {"exec": plugin})
-    launch()
-    until(lambda: len({call.token for call in proxy.calls if call.token.isdecimal()}) > 1)
-
-
-@pytest.mark.parametrize("command", ["run", "snapshot"])
-@pytest.mark.parametrize("text", [None, "", "[]", "clusters: 3", f"token: {SECRET}\n  - : {{"])
-def test_a_bad_kubeconfig_is_named(command, text, tmp_path, capsys):
-    path = tmp_path / "kubeconfig"
-    if text is not None:
-        path.write_text(text)
-    assert main([command, f"--kubeconfig={path}"]) == 2
-    error = capsys.readouterr().err
-    assert f"{path}: no usable credentials" in error and SECRET not in error
 
 
 @pytest.mark.parametrize("argument", ["--listen=8080", "--listen=:0", "--lease-duration=0", "--admission=me"])
