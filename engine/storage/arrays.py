@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ...kernels import records
 from .forking import Mutable
+from .runs import Interned, Runs
 
 Array = NDArray[Any]
 _FIRST_SIZE = 16
@@ -28,30 +29,23 @@ def field_positions(dtype: np.dtype[np.void], *wanted: str) -> tuple[int, ...]:
     return tuple(map(dtype.names.index, wanted))
 
 
-class Table(Mutable):
-    """Records that are handed out in runs. A run that is given back serves the next request of its length."""
+class Table(Runs):
+    """Owns an array of records, which are handed out in runs."""
 
     def __init__(self, arrays: "Arrays", dtype: DTypeLike) -> None:
+        super().__init__()
         self.rows: Array = np.zeros(_FIRST_SIZE, dtype)
-        self.size = 0
-        self.vacant = 0
         self._arrays = arrays
-        self._runs: dict[int, list[int]] = {}
+        self._blank = dict.fromkeys(self.rows.dtype.names or (), 0)
 
-    def take(self, count: int = 1) -> int:
-        if self.vacant and (runs := self._runs.get(count)):
-            self.vacant -= count
-            return runs.pop()
-        first, self.size = self.size, self.size + count
+    def _make_room(self) -> None:
         if self.size > len(self.rows):
             self.rows = grown(self.rows, 2 * self.size)
             self._arrays.grew(self)
-        return first
 
-    def give_back(self, first: int, count: int = 1) -> None:
-        if count:
-            self._runs.setdefault(count, []).append(first)
-            self.vacant += count
+    def record(self, **fields: object) -> tuple[Any, ...]:
+        """A record to assign to `rows`. Fields that are not given are 0."""
+        return tuple((self._blank | fields).values())
 
     def add(self, record: object) -> int:
         index = self.take()
@@ -120,7 +114,7 @@ class Arrays(Mutable):
         #: The engine's own account of each gang record.
         self.gang_statuses = np.full(_FIRST_SIZE, None)
         self.texts = PodTexts()
-        self._lists: dict[tuple[int, ...], int] = {}
+        self.known_lists: Interned[tuple[int, ...]] = Interned(self.lists)
 
     def grew(self, table: Table) -> None:
         self.moved = True
@@ -166,8 +160,9 @@ class Arrays(Mutable):
 
     def list_of(self, items: tuple[int, ...]) -> int:
         """Where `lists` holds the items, behind their count."""
-        if (first := self._lists.get(items)) is None:
-            first = self._lists[items] = self.lists.extend([len(items), *items])
+        if (first := self.known_lists.first.get(items)) is None:
+            first = self.known_lists.add(items, len(items) + 1)
+            self.lists.rows[first : first + len(items) + 1] = (len(items), *items)
         return first
 
     def weight(self) -> int:
