@@ -129,15 +129,15 @@ class Cache(Mutable):
 
     def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
         references = self.references
-        affected = references.nodes.refresh(nodes) | self._promised_lost_nodes(nodes)
+        dropped = references.nodes.refresh(nodes)
         self.loader.templates.clear()
         if changed & {Queue, Settings}:
             references.admissions.tree = QueueTree(self._store)
             self.quota_nodes.stale = True
         if changed & _QUEUEING:
-            affected |= references.queues.refresh()
+            dropped |= references.queues.refresh()
         if nodes or changed & {Domain, Topology}:
-            affected |= references.levels.refresh() | references.tiers.refresh() | references.smallest_card.refresh()
+            dropped |= references.levels.refresh() | references.tiers.refresh() | references.smallest_card.refresh()
         if nodes or changed & (_QUEUEING | {Domain}):
             self._options.forget()
         for table, lookup in (
@@ -147,8 +147,8 @@ class Cache(Mutable):
             (Namespace, references.namespaces),
         ):
             if table in changed:
-                affected |= lookup.refresh()
-        for root in affected:
+                dropped |= lookup.refresh()
+        for root in references.dependents.of(dropped) | self._promised_lost_nodes(nodes):
             self.loader.unload(root)
 
     def _promised_lost_nodes(self, names: set[str]) -> set[Id]:

@@ -115,8 +115,7 @@ class Loader(Mutable):
             self._root_of_gang[identity] = root
         for pod in info.pods:
             self._root_of_pod[id_of(pod)] = root
-        for dependency in info.asked:
-            dependents[dependency].add(root)
+        dependents.add(root, info.asked)
         for template in info.templates:
             self._users.setdefault(template, set()).add(root)
         if info.missing:
@@ -134,8 +133,7 @@ class Loader(Mutable):
         for identity in map(id_of, info.pods):
             del self._root_of_pod[identity]
             self._dirty_pods[identity] = None
-        for dependency in filter(dependents.__contains__, info.asked):
-            dependents[dependency].discard(root)
+        dependents.remove(root, info.asked)
         for template in info.templates:
             self._users[template].discard(root)
         if info.missing:

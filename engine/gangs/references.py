@@ -47,7 +47,7 @@ class References(Mutable):
     def __init__(self, store: Store, arrays: Arrays, cluster: Cluster, config: Config, partial: bool) -> None:
         self.admissions = Admissions(store, partial)
         self.finder = LevelFinder(cluster, store, config.levels)
-        self.dependents: Dependents = {}
+        self.dependents: Dependents[int, Id] = Dependents()
         self.queues = Memo(self.admissions.resolve, self.dependents)
         self.levels = Memo(self.finder.resolve, self.dependents)
         self.priorities = Memo(self._priority, self.dependents)
