@@ -13,7 +13,8 @@ from ..engine.model.rows import Key, Pod, Row, short_kind, source_key
 from ..engine.plan.snapshot import Snapshot, take_snapshot
 from ..engine.storage.arrays import Array, Arrays
 from ..engine.storage.store import Id, id_of, kind_in
-from ..kernels import node_ops, pod_ops, what_if
+from ..kernels import what_if
+from ..kernels.core import Kernel
 
 
 class Sandbox:
@@ -31,13 +32,19 @@ class Sandbox:
         return self.engine.cache
 
     @property
+    def kernel(self) -> Kernel:
+        return self.engine.cache.kernel
+
+    @property
     def arrays(self) -> Arrays:
         return self.engine.cache.arrays
 
     @property
     def pods(self) -> Array:
-        """The pod records."""
-        return self.arrays.pods.rows[: self.arrays.pods.size]
+        """The pod records, to read. Only `what_if` may change them."""
+        pods = self.arrays.pods.rows[: self.arrays.pods.size]
+        pods.flags.writeable = False
+        return pods
 
     def info(self, root: Id) -> GangInfo:
         return self.cache.loader.loaded[root]
@@ -64,43 +71,27 @@ class Sandbox:
 
     def drop(self, pods: Iterable[int]) -> None:
         """Make pod records vanish without replacements, until their gang is next loaded."""
-        for index in pods:
-            pod_ops.drop(self.cache.kernel, index, index + 1)
+        what_if.drop_pods(self.kernel, np.fromiter(pods, np.int32))
 
     def room(self, request: int, emptied: bool = False) -> Array:
         """How many pods of a request each node holds, going by its resources and cards alone."""
-        return what_if.room(self.cache.kernel, request, emptied).astype(np.int64)
-
-    def _recount(self) -> None:
-        """Records may have been rewritten behind the kernel's back."""
-        node_ops.nodes_changed(self.cache.kernel)
+        return what_if.room(self.kernel, request, emptied).astype(np.int64)
 
     def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
-        self._recount()
+        what_if.start_over(self.kernel, self.engine.now)
         return self.engine.cycle(None)
 
     def cycle(self, gangs: Sequence[int] | Array) -> Snapshot:
         """A cycle for these gang records alone."""
-        self._recount()
-        self.arrays.header["now"] = self.engine.now
+        what_if.start_over(self.kernel, self.engine.now)
         return take_snapshot(self.cache, *self.engine.run(np.array(gangs, np.int32)), self.engine.now)
 
     def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
         """The same, but no queue is strict, and nothing is reserved or released."""
-        header, queues = self.arrays.header[0], self.arrays.queues.rows
-        settings, strict = header.copy(), queues["strict"].copy()
-        header["repair_timeout"], header["preemption"], header["reservations"] = np.inf, preempt, False
-        queues["strict"] = False
+        settings = what_if.relax_policy(self.kernel, preempt)
         snapshot = self.cycle(gangs)
-        for name in ("repair_timeout", "preemption", "reservations"):
-            header[name] = settings[name]
-        queues["strict"] = strict
+        what_if.restore_policy(self.kernel, settings)
         return snapshot
-
-    def keep_option(self, index: int, option: int) -> None:
-        """Leave a gang record only one of its choices of flavors."""
-        gang = self.arrays.gangs.rows[index]
-        gang["first_option"], gang["options"], gang["option"] = gang["first_option"] + option, 1, 0
 
     def find(self, name: str) -> Id:
         """The gang that `[NAMESPACE/]NAME` stands for: its own name, or that of one of its objects or pods."""

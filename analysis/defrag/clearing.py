@@ -4,7 +4,7 @@ import numpy as np
 
 from ...engine.plan.words import counted
 from ...engine.storage.store import Id, name_in
-from ...kernels import records
+from ...kernels import records, what_if
 from ..sandbox import Sandbox
 from .emptying import Proposal
 from .moving import Movables, moved, relocate
@@ -54,22 +54,15 @@ def _victims(box: Sandbox, root: Id, option: int, allowed: np.ndarray) -> list[i
     """Whom the gang would evict if it outranked the allowed pods, and only those."""
     trial = box.copy()
     index = trial.info(root).index
-    trial.keep_option(index, option)
+    what_if.keep_option(trial.kernel, index, option)
     if trial.turn([index]).outcomes["reason"].tolist() == [records.QUOTA]:
         return []  # moved pods keep their quota
     return victims_among(trial, index, np.where(allowed, 0, -1))
 
 
-def victims_among(trial: Sandbox, index: int, ranks: np.ndarray) -> list[int]:
-    """Let a gang with one option evict the pods whose rank is not negative, lowest rank first."""
-    arrays, top = trial.arrays, int(ranks.max(initial=0)) + 1
-    trial.pods["priority"] = np.where(ranks < 0, top, ranks)
-    arrays.holdings["priority"][: len(ranks)] = np.where(
-        trial.pods["state"] == records.LEAVING, -1, trial.pods["priority"]
-    )
-    gang = arrays.gangs.rows[index]
-    gang["priority"], gang["queue"], gang["traits"] = top, -1, gang["traits"] | records.MAY_PREEMPT
-    arrays.header["lowest_priority"], arrays.header["minimum_run_time"] = 0, 0
+def victims_among(trial: Sandbox, index: int, priorities: np.ndarray) -> list[int]:
+    """Let a gang with one option evict the pods whose given priority is not negative, the lowest first."""
+    what_if.override_priorities(trial.kernel, index, priorities.astype(np.int32))
     before = trial.pods["state"].copy()
     trial.turn([index], preempt=True)
     after = trial.pods["state"]

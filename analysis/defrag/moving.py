@@ -13,12 +13,11 @@ from ...engine.gangs.structure import Part
 from ...engine.model.rows import Pod
 from ...engine.storage.arrays import Array
 from ...engine.storage.store import Id, id_of
-from ...kernels import records
+from ...kernels import records, what_if
 from ..sandbox import Sandbox, records_of
 
 #: Pods by their identity.
 Pods = dict[Id, Pod]
-_FULL = 2**53
 
 
 class Movables:
@@ -125,17 +124,15 @@ def relocate(box: Sandbox, pods: Pods, *, first: Id | None = None, closed: Array
     ready = [each for each in families.values() if _confine(box, each, pods, flavors.get(each.id, {}))]
     sizes = box.arrays.requests.rows[["gpus", "cpu", "memory"]]
     ready.sort(key=lambda each: sizes[box.pods["request"][each.first_pod]].item(), reverse=True)
-    blockade = 0 if closed is None else closed * _FULL
-    room = box.arrays.free[records.PODS, : len(box.cache.cluster.nodes)]
-    room -= blockade
+    marked = np.zeros(0, np.uint8) if closed is None else closed.view(np.uint8)
+    what_if.close_nodes(box.kernel, marked)
     box.turn([each.index for each in ready])
-    room += blockade
-    targets, gangs = {}, box.arrays.gangs.rows
+    what_if.reopen_nodes(box.kernel, marked)
+    targets = {}
     for info in ready:
         assert info.gang_status
-        gang = gangs[info.index]
-        gang["option"] += gang["first_option"] - info.gang_status.options.first
-        gang["first_option"], gang["options"] = info.gang_status.options.first, len(info.gang_status.options.options)
+        options = info.gang_status.options
+        what_if.restore_options(box.kernel, info.index, options.first, len(options.options))
         for index, _, member in records_of(info):
             if member.pod and id_of(member.pod) in pods and box.pods["state"][index] == records.ASSUMED:
                 targets[id_of(member.pod)] = box.arrays.node_names[box.pods["node"][index]]
@@ -177,7 +174,7 @@ def _confine(box: Sandbox, info: GangInfo, pods: Pods, flavors: dict[str, Picked
             for pair in zip(picked, flavors.get(name, picked), strict=True)
         )
         if all(new is None or new == old for new, old in pairs):
-            box.keep_option(info.index, number)
+            what_if.keep_option(box.kernel, info.index, number)
             box.drop(
                 index
                 for index, _, member in records_of(info)

@@ -12,7 +12,7 @@ from ...engine.model.rows import HOSTNAME, Domain, Locality, Row, Shape
 from ...engine.plan.messages import level_title
 from ...engine.plan.words import counted, some
 from ...engine.storage.store import Id, name_in
-from ...kernels import records
+from ...kernels import records, what_if
 from ..defrag.clearing import make_room, victims_among
 from ..defrag.moving import Movables, moved
 from ..partition import Partition
@@ -153,16 +153,17 @@ def _pods_ending(case: Case) -> list[Remedy]:
     box, info = case.box, case.box.info(case.root)
     assert info.gang_status
     states = box.pods["state"]
-    ranks = np.select([states == records.BOUND, (states > records.BOUND) & (states < records.RESERVED)], [0, 1], -1)
+    priorities = np.select(
+        [states == records.BOUND, (states > records.BOUND) & (states < records.RESERVED)], [0, 1], -1
+    )
     leaving = np.flatnonzero(states == records.LEAVING).tolist()
     gpus, found = box.arrays.requests.rows["gpus"][box.pods["request"]], []
     for option in range(min(_MOST_FLAVORS, len(info.gang_status.options.options))):
         trial = box.copy()
         trial.drop(leaving)
-        trial.pods["flags"] &= ~records.PROTECTED
-        trial.pods["budgets"] = -1
-        trial.keep_option(info.index, option)
-        if (victims := victims_among(trial, info.index, ranks)) or leaving:
+        what_if.lift_protections(trial.kernel)
+        what_if.keep_option(trial.kernel, info.index, option)
+        if (victims := victims_among(trial, info.index, priorities)) or leaving:
             found.append(victims)
     found.sort(key=lambda victims: (int(gpus[victims].sum()), len(victims)))
     # It need not wait for those that it may evict.

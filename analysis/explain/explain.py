@@ -17,8 +17,8 @@ from ...engine.plan.columns import table_of
 from ...engine.plan.gang_rows import gang_table
 from ...engine.plan.snapshot import Snapshot, take_snapshot
 from ...engine.storage.store import Id, id_of, name_in
-from ...kernels import records
-from ..sandbox import Sandbox, records_of
+from ...kernels import records, what_if
+from ..sandbox import Sandbox
 from .changes import FINDERS, Case
 from .closest import closest_domains
 from .edits import Remedy, edited
@@ -111,8 +111,7 @@ def _passing(base: Sandbox, snapshot: Snapshot, place: int, root: Id) -> list[Re
     name = f"{holder[0]}/{name_in(holder[1])}"
 
     def withdraw(box: Sandbox) -> None:
-        box.drop(index for index, _, _ in records_of(box.info(holder)))
-        box.arrays.gangs.rows["promised"][box.info(holder).index] = 0
+        what_if.withdraw(box.kernel, box.info(holder).index)
 
     return [Remedy("queue", f"withdraw {name}, for which the room is reserved", withdraw, (name,))]
 

@@ -25,7 +25,7 @@ from ...engine.model.status import Status
 from ...engine.plan.gang_rows import gang_table
 from ...engine.plan.snapshot import Snapshot
 from ...engine.storage.store import Id
-from ...kernels import records
+from ...kernels import records, what_if
 from ..sandbox import Sandbox
 from . import edits
 from .edits import Remedy, edited
@@ -138,11 +138,6 @@ def _tolerant(shape: Shape) -> Shape:
     return replace(shape, tolerations=(Toleration(),))
 
 
-def _empty(box: Sandbox) -> None:
-    """Pods stay, for the sake of rules between them, but take no room."""
-    box.arrays.free[:] = box.arrays.allocatable
-
-
 def _vacate(root: Id, box: Sandbox) -> None:
     """Shared cards are free only once their pods have gone."""
     pods = box.pods
@@ -163,7 +158,7 @@ def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:
             yield Remedy("rule", "", anywhere)
             yield edits.without_queue(root)
         case records.CAPACITY | records.FRAGMENTATION:
-            yield Remedy("empty", "", _empty)
+            yield Remedy("empty", "", lambda trial: what_if.ignore_usage(trial.kernel))
             yield Remedy("empty", "", partial(_vacate, root))
         case records.POD_RULES:
             alone = edits.of_shapes(
