@@ -19,7 +19,7 @@ class ExpectedPod(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     gpus: Annotated[float, Meta(ge=0, le=2**20)] = 0.0
     cpu_milli: _Amount = 0
     memory_mib: _Amount = 0
-    #: The GPU models that it may use. Empty is any.
+    #: The values of the node label `nvidia.com/gpu.product` that it may use. Empty is any.
     models: tuple[str, ...] = ()
     #: How often it comes, relative to the others.
     weight: Annotated[float, Meta(ge=1e-12, le=1e18)] = 1.0
@@ -32,40 +32,48 @@ class ExpectedPod(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: The format of a config file.
     version: Literal[1] = 1
-    #: Node labels, widest first, for gangs whose flavor names no topology. Empty looks for well-known cloud labels.
+    #: Up to 16 node labels, widest first, that form the topology for gangs whose flavor names none. If it is empty,
+    #: gangpack looks for well-known cloud labels.
     levels: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
     #: The resource that counts as a GPU.
     gpu_resource: str = "nvidia.com/gpu"
-    #: Plan only pods with one of these scheduler names. Empty plans all.
+    #: Plan only pods with one of these `schedulerName` values, or all if it is empty. Bound pods hold capacity whatever
+    #: their scheduler. `--scheduler-name` replaces this list.
     scheduler_names: tuple[str, ...] = ()
-    #: Decides when a Job is a gang.
+    #: With "1.36", gangpack treats an Indexed Job whose completions equal its parallelism as a gang. Kubernetes 1.36
+    #: does so only with the alpha feature gate `WorkloadWithJob`, which is off by default. With any other value, the
+    #: Job has to ask to be a gang. Quote the value in YAML.
     kubernetes_version: Annotated[str, Meta(pattern=r"^1\.\d+$")] = "1.36"
-    #: Steps that the search for one gang of several shapes may take.
+    #: The steps that the search for one gang may take. Past them, the gang waits as `SearchLimit`.
     search_limit: Annotated[int, Meta(ge=0, le=2**40)] = 2_000_000
-    #: Order `lending` queues, and let them preempt, by weighted share.
+    #: Order Kueue's queues, and let them preempt each other, by weighted share.
     fair_sharing: bool = False
-    #: Order the gangs of a queue by their namespace's past use.
+    #: Within a queue, put the namespaces that have used less first.
     history: bool = False
+    #: How long past use takes to count half as much.
     history_half_life: Annotated[float, Meta(gt=0)] = 4 * 3600.0
-    #: Skip a refused gang until something happens that could help it.
+    #: Skip an unschedulable gang until something happens that could help it. Decisions are the same either way.
     cache: bool = True
     #: Try a skipped gang again after this long, whatever happened.
     cache_watchdog: Seconds = 300.0
+    #: Allow evictions for other gangs. Priorities and queue policies still decide who may evict whom.
     preemption: bool = True
-    #: Pods that started more recently are not evicted.
+    #: Pods that started more recently than this are not evicted.
     minimum_run_time: Seconds = 0.0
-    #: How long a gang waits before it reserves nodes, by `queue/NAME` or `priority-class/NAME`.
+    #: How long a gang waits before it reserves nodes, by `queue/NAME` or `priority-class/NAME`. Gangs that match no key
+    #: never reserve.
     reserve_after: dict[str, Seconds] = {}
     #: Release a gang that has run under its minimum for this long. Null never does.
     repair_timeout: Seconds | None = 600.0
 
-    #: Treat a gang's preferred level as required until it has waited this long.
+    #: Treat a gang's preferred level as required for this long after its creation, unless no domain of that level could
+    #: ever hold it. Meanwhile it waits as `Topology`.
     hold_preferred: Seconds = 0.0
-    #: Nodes whose place in the topology is in doubt. Gangs with a required level stay off them.
+    #: Nodes whose place in the topology is in doubt. Pods with a required level or slice stay off them.
     suspect_nodes: tuple[str, ...] = ()
-    #: What chooses among the nodes that fit: `pack`, `spread`, `fragmentation`, or `module:function`.
+    #: What chooses among the nodes that fit: `pack`, `spread`, `fragmentation`, or your own as `module:function`.
     scorer: str = "pack"
-    #: The pods that the scorer should expect. Empty learns them from those applied so far.
+    #: The pods that the scorer should expect. If it is empty, the scorer learns them from those applied so far.
     scorer_mix: tuple[ExpectedPod, ...] = ()
 
     def checked(self) -> "Config":

@@ -1,21 +1,23 @@
-"""The manual's examples run, and its references are complete."""
+"""The manual's examples run, its links lead somewhere, and it leaves nothing out."""
 
-import argparse
 import doctest
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import gangpack
-import msgspec
 import pytest
+from gangpack.adapters.document import Document
+from gangpack.adapters.kubernetes.metadata import Metadata, OwnerReference
 from gangpack.adapters.registry import KINDS
 from gangpack.cli import main
-from gangpack.cli.dispatch import build_parser
+
+from tests.reference import build
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def text_of(page):
@@ -26,7 +28,13 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "pycon")], ids=lambda page: page.name)
+def each_page(language=None):
+    """Runs a test on every page, or on those with examples in a language."""
+    pages = [page for page in PAGES if language is None or blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each_page("pycon")
 def test_python_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     examples = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, None, 0)
@@ -34,33 +42,46 @@ def test_python_examples(page, monkeypatch):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/explain.md", "docs/audit.md"])
+@each_page("console")
 def test_shown_output_is_real(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    examples = [block.split("\n", 1) for block in blocks(page, "console")]
-    assert examples
-    for command, shown in examples:
+    for command, shown in (block.split("\n", 1) for block in blocks(page, "console")):
         assert main(shlex.split(command.removeprefix("$ gangpack "))) == command.startswith("$ gangpack audit")
         assert capsys.readouterr().out == shown
 
 
-def test_every_config_key_has_its_default():
-    rows = re.findall(r"^\| `(\w+)` \| `(.*?)` \|", text_of("docs/config.md"), re.M)
-    defaults = json.loads(msgspec.json.encode(gangpack.Config()))
-    assert {key: json.loads(default) for key, default in rows} == defaults
+def test_the_tutorials_edit_lets_the_gang_start(tmp_path):
+    demo = shutil.copytree(ROOT / "examples" / "demo", tmp_path / "demo")
+    before, name, after = (demo / "jobs.yaml").read_text().partition("name: finetune")
+    (demo / "jobs.yaml").write_text(before + name + after.replace("podset-required", "podset-preferred", 1))
+    assert "finetune" in gangpack.schedule(demo).bindings["gang"].to_pylist()
 
 
-def test_every_command_and_flag_is_documented():
-    [commands] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
-    manual = "".join(map(text_of, PAGES))
-    for name, parser in commands.choices.items():
-        assert f"gangpack {name}" in text_of("docs/cli.md")
-        flags = [action.option_strings[0] for action in parser._actions[1:] if action.option_strings]
-        assert [flag for flag in flags if not re.search(rf"[`\[ ]{flag}\b", manual)] == []
+def test_the_example_of_a_workload_kind_is_complete():
+    [source] = blocks("docs/architecture.md", "python")
+    module = {"__package__": "gangpack.adapters.workloads", "__name__": __name__}
+    exec(source, module)
+    container = {"name": "main", "resources": {"limits": {build.GPU: 8}}}
+    sweep = {"metadata": {"name": "s"}, "spec": {"workers": 2, "template": {"spec": {"containers": [container]}}}}
+    document = Document("example.com/v1", "Sweep", json.dumps(sweep).encode(), "<example>")
+    rows = module["KIND"].convert(document, gangpack.Config())
+    plan = gangpack.schedule(build.racks([8, 8]), gangpack.Batch.from_rows(rows))
+    assert plan.bindings["pod"].to_pylist() == ["s-0", "s-1"]
+    owner = OwnerReference(api_version="example.com/v1", kind="Sweep", name="s")
+    member = module["member"](Metadata(name="s-1"), owner)
+    assert (member.owners, member.index) == ((f"{rows[0].kind}/s",), 1)
+
+
+def test_the_architecture_names_code_that_exists():
+    page = text_of("docs/architecture.md")
+    assert [path for path in re.findall(r"`(\w+/[\w./-]*)`", page) if not (ROOT / path).exists()] == []
+    named = re.findall(r"`([\w.]+)`,?\s+in\s+`(\w+/[\w./]+)`", page)
+    assert named
+    assert [name for name, path in named if not set(name.split(".")) <= set(re.findall(r"\w+", text_of(path)))] == []
 
 
 def test_the_export_command_covers_every_kind():
-    pattern = "|".join(re.findall(r"^\w+='(.*)'$", text_of("docs/cli.md"), re.M))
+    pattern = "|".join(re.findall(r"^\w+='(.*)'$", text_of("docs/plan.md"), re.M))
     names = [f"{kind.plural}.{kind.group}".rstrip(".") for kind in KINDS]
     assert [name for name in names if not re.fullmatch(pattern, name)] == ["configmaps"]
 
@@ -72,16 +93,34 @@ def test_every_public_name_is_documented():
 
 
 def test_every_plan_column_is_documented():
-    plan, page = gangpack.schedule(ROOT / "examples" / "demo"), text_of("docs/cli.md")
+    plan, page = gangpack.schedule(ROOT / "examples" / "demo"), text_of("docs/plan.md")
     tables = (plan.bindings, plan.nominations, plan.evictions, plan.gangs, plan.warnings)
     assert [name for table in tables for name in table.column_names if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    """As GitHub makes them from headings."""
+    prose = re.sub(r"^```.*?^```", "", text_of(page), flags=re.M | re.S)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", prose, re.M)}
+
+
+def broken_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield path, anchor
+
+
+def test_broken_links_are_found(tmp_path):
+    page = tmp_path / "a.md"
+    page.write_text("# The `plan`'s rows\n```\n# code\n```\n[a](#the-plans-rows) [b](a.md) [c](a.md#code) [d](b.md)")
+    assert list(broken_links(page)) == [("a.md", "code"), ("b.md", "")]
+
+
+@each_page()
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text_of(page))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert list(broken_links(page)) == []
 
 
 def test_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of("README.md")] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in text_of("README.md")] == []

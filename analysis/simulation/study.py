@@ -30,11 +30,16 @@ class EvenCluster(Section, frozen=True):
 
 
 class Generator(Section, frozen=True):
-    """The jobs to use when there is no trace."""
+    """The jobs to use when there is no trace.
+
+    They have Poisson arrivals, log-normal durations with a median of an hour, and sizes from 1 GPU up to 1,024 or a
+    quarter of the cluster. About one in five has over 8 GPUs.
+    """
 
     jobs: Annotated[int, Meta(ge=1, le=10_000_000)] = 5000
     #: The work that arrives, as a share of what the cluster can do.
     load: Annotated[float, Meta(ge=0.001, le=100)] = 0.85
+    #: Used unless quotas or the cluster's queues name the tenants.
     tenants: Annotated[int, Meta(ge=1, le=10_000)] = 4
     #: The share of gangs over one node that can run at a quarter of their size.
     elastic: Share = 0.0
@@ -47,11 +52,11 @@ class Jobs(Section, frozen=True):
 
     #: The most GPUs in one pod. Null is a whole node.
     gpus_per_pod: Count | None = None
-    #: The share of its duration that a job spends in all-reduce when it is packed as tightly as can be.
+    #: The share of its duration that a job spends in all-reduce, on its tightest placement.
     communication: Share = 0.2
-    #: An estimate is the duration times a uniform draw between 1 and this. Null makes none up.
+    #: An estimate is the duration times a uniform draw between 1 and this. Null gives no estimates.
     estimate_factor: Annotated[float, Meta(ge=1, le=1000)] | None = 2.0
-    #: Seconds of work between checkpoints. 0 loses nothing when a job is stopped.
+    #: Seconds of work between checkpoints. With 0, a job that is stopped loses nothing.
     checkpoint: Seconds = 0.0
     #: Seconds that a job holds its GPUs, without progress, each time that it starts again.
     restart: Seconds = 0.0
@@ -76,6 +81,8 @@ class Network(Section, frozen=True):
 
 
 class Failures(Section, frozen=True):
+    """A failure requeues every job on its node. Failures are drawn until the last job would end if none waited."""
+
     #: The mean time between failures of one node.
     interval: Positive
     repair: Seconds = 3600.0
@@ -84,7 +91,7 @@ class Failures(Section, frozen=True):
 class Policy(Section, frozen=True):
     """One way to run the cluster."""
 
-    #: What gangs ask of `level`. `blind` also hides the topology from the engine.
+    #: What gangs ask of `level`. `blind` fills nodes tightly, but sees no topology and ignores the trace's levels.
     locality: Literal["blind", "prefer", "require"] = "prefer"
     #: A gang that no domain of this level could hold asks for the narrowest level that can.
     level: str = "host"
@@ -95,12 +102,13 @@ class Policy(Section, frozen=True):
     #: How long a gang of at least `reserve_gpus` waits before it reserves nodes. Null never does.
     reserve_after: Seconds | None = None
     reserve_gpus: Count = 1
+    #: Engine settings, such as `hold_preferred` or `fair_sharing`.
     config: Config = field(default_factory=Config)
 
 
 class Sweep(Section, frozen=True):
     communication: Annotated[tuple[Share, ...], Meta(min_length=1)] = (0.0, 0.1, 0.2, 0.4, 0.6, 0.8)
-    #: Empty is every level.
+    #: The levels to require. Empty is every level.
     levels: tuple[str, ...] = ()
 
 
@@ -116,14 +124,16 @@ POLICIES = {
 class Study(Section, frozen=True):
     #: The format of a study file.
     version: Literal[1] = 1
+    #: The same seed and input give the same tables.
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     cluster: EvenCluster = EvenCluster()
-    #: Each tenant's weight. The cluster's GPUs are divided in these proportions. Empty puts all in one queue.
+    #: Each tenant's weight. It gets a queue with that share of the GPUs, and may borrow the rest. Empty puts all jobs
+    #: in one queue, named `default`.
     quotas: dict[str, Annotated[float, Meta(ge=0, le=1e18)]] = {}
     generator: Generator = Generator()
     jobs: Jobs = Jobs()
     network: Network = Network()
     failures: Failures | None = None
-    #: Empty is `best-effort` alone.
+    #: Policies by name, or a list of built-in names. Empty is `best-effort` alone.
     policies: dict[str, Policy] = {}
     sweep: Sweep | None = None

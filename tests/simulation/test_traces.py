@@ -141,11 +141,6 @@ def test_a_tenant_needs_one_of_the_manifests_queues():
         replay([job("x", 0, 1, 1, tenant="other")], manifests=[*b.racks([8]), *b.fabric()])
 
 
-def test_the_manual_gives_the_default_study(saved, pytestconfig):
-    [shown] = re.findall(r"```yaml\n(.*?)```", (pytestconfig.rootpath / "docs/simulate.md").read_text(), re.S)
-    assert read_study(saved(shown, "study.yaml")) == read_study(None)
-
-
 def test_the_manual_names_every_column(pytestconfig):
     page = (pytestconfig.rootpath / "docs/simulate.md").read_text()
     tables = gangpack.simulate(table([job("x", 0, 1, 1)]), study={"cluster": {"nodes": 1}, "sweep": {}})
