@@ -1,14 +1,31 @@
 """The engine's operations on pod records."""
 
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from .cards cimport cards_wanted, count_bits, has_cards_to_itself
 from .ledger cimport note_change, remove_pod, restore_pod, set_pod
-from .records cimport BOUND, LEAVING, NOMINATED, PINNED, UNUSED, WAITING, Part, Pod
+from .records cimport BOUND, LEAVING, NOMINATED, PINNED, UNUSED, WAITING, Gang, Part, Pod
 from .unschedulable cimport note_freed
-from .workspace cimport Workspace
+from .workspace cimport Workspace, address
+
+cdef struct Placement:
+    int32_t pod
+    int32_t node
+    int32_t state
+
+# The columns of the engine's PodTexts.
+cdef struct Texts:
+    PyObject** namespace
+    PyObject** name
+    PyObject** uid
+    PyObject** gang
+    PyObject** pod_set
+    int32_t* number
+    int32_t* rank
+    int32_t* account
 
 
 cdef inline bint upsets_guesses(State* s, Pod* pod) noexcept:
@@ -19,7 +36,7 @@ cdef inline bint upsets_guesses(State* s, Pod* pod) noexcept:
 
 
 cdef guess_cards(State* s, int32_t node):
-    """Seat the running pods whose cards are not known afresh, largest first, so that their order does not show."""
+    """Guess afresh the cards of running pods that name none, largest first, so that their order does not show."""
     cdef int32_t index = s.first_pod[node]
     cdef Pod* pod
     guessed = []
@@ -40,25 +57,98 @@ cdef guess_cards(State* s, int32_t node):
         note_freed(s, node)
 
 
-def hold(Workspace kernel, const int32_t[::1] pods, const int32_t[::1] nodes, const int32_t[::1] states):
-    """Put waiting pods on nodes."""
-    cdef State* s = kernel.state()
+cdef void put_on_nodes(State* s, Placement* placements, Py_ssize_t size) noexcept:
+    """Those whose cards are known go first, so that the others' guesses avoid them."""
     cdef Py_ssize_t i
     cdef int32_t known
     cdef Pod* pod
-    for i in range(pods.shape[0]):
-        pod = &s.pods[pods[i]]
+    for i in range(size):
+        pod = &s.pods[placements[i].pod]
         if pod.cards and not pod.flags & PINNED and count_bits(pod.cards) != cards_wanted(s, pod.request):
             pod.cards = 0
-    # Those whose cards are known go first, so that the others' guesses avoid them.
     for known in range(1, -1, -1):
-        for i in range(pods.shape[0]):
-            if s.pods[pods[i]].state == WAITING and (s.pods[pods[i]].cards != 0) == known:
-                set_pod(s, pods[i], nodes[i], states[i])
-                s.header.lowest_priority = min(s.header.lowest_priority, s.pods[pods[i]].priority)
-    for node in {nodes[i] for i in range(pods.shape[0]) if upsets_guesses(s, &s.pods[pods[i]])}:
-        guess_cards(s, node)
-    note_change(s)
+        for i in range(size):
+            pod = &s.pods[placements[i].pod]
+            if pod.state == WAITING and (pod.cards != 0) == known:
+                set_pod(s, placements[i].pod, placements[i].node, placements[i].state)
+                s.header.lowest_priority = min(s.header.lowest_priority, pod.priority)
+
+
+cdef int write_records(State* s, run, int32_t size) except -1:
+    """Write a run's pod records and marks, as waiting."""
+    cdef Pod record
+    cdef int32_t first = run.first, mark = run.first_mark, pod
+    template = run.template
+    cdef tuple tags = template.tags
+    memset(&record, 0, sizeof(Pod))
+    record.node = record.next = record.previous = -1
+    record.request, record.priority, record.budgets = template.request, template.priority, template.budgets
+    record.state, record.flags, record.marks = WAITING, <int32_t>template.flags | <int32_t>run.flags, len(tags)
+    record.gang, record.part, record.charge, record.preemptor = run.gang, run.part, run.charge, run.preemptor
+    record.started, record.run_time, record.cards = run.started, run.run_time, run.cards
+    for pod in range(first, first + size):
+        record.first_mark = mark
+        s.pods[pod] = record
+        for tag in tags:
+            s.marks[mark].tag, s.marks[mark].pod = tag, pod
+            mark += 1
+    return 0
+
+
+cdef inline void fill(PyObject** column, int32_t first, int32_t size, value) noexcept:
+    cdef int32_t at
+    for at in range(first, first + size):
+        Py_INCREF(value)
+        Py_XDECREF(column[at])
+        column[at] = <PyObject*>value
+
+
+cdef int write_texts(Texts* texts, run, int32_t size) except -1:
+    cdef int32_t first = run.first, i
+    template, ranks, name, first_index = run.template, run.ranks, run.name, run.first_index
+    cdef int32_t account = template.account, first_rank = ranks[0], offset = first_index or 0
+    cdef bint is_range = size == 1 or type(ranks) is range
+    fill(texts.namespace, first, size, template.namespace)
+    fill(texts.pod_set, first, size, template.pod_set)
+    fill(texts.gang, first, size, run.gang_name)
+    fill(texts.uid, first, size, run.uid)
+    if type(name) is list:
+        for i in range(size):
+            fill(texts.name, first + i, 1, name[i])
+    else:
+        fill(texts.name, first, size, name)
+    for i in range(size):
+        texts.rank[first + i] = first_rank + i if is_range else ranks[i]
+        texts.number[first + i] = -1 if first_index is None else texts.rank[first + i] + offset
+        texts.account[first + i] = account
+    return 0
+
+
+def expand(Workspace kernel, list runs, dict slots, texts):
+    """Write the records and texts of runs of pods, and put those that have a node on it. `slots` has every node."""
+    cdef State* s = kernel.state()
+    cdef Texts columns = Texts(
+        namespace=<PyObject**>address(texts.namespace), name=<PyObject**>address(texts.name),
+        uid=<PyObject**>address(texts.uid), gang=<PyObject**>address(texts.gang),
+        pod_set=<PyObject**>address(texts.pod_set), number=<int32_t*>address(texts.number),
+        rank=<int32_t*>address(texts.rank), account=<int32_t*>address(texts.account),
+    )
+    buffer = bytearray(len(runs) * sizeof(Placement) + 1)
+    cdef Placement* placements = <Placement*>address(buffer)
+    cdef Py_ssize_t placed = 0, i
+    cdef int32_t size
+    for run in runs:
+        size, node = len(run.ranks), run.node
+        write_records(s, run, size)
+        write_texts(&columns, run, size)
+        if node:
+            placements[placed] = Placement(pod=run.first, node=slots[node], state=run.state)
+            placed += 1
+    if placed:
+        put_on_nodes(s, placements, placed)
+        for node in {placements[i].node for i in range(placed) if upsets_guesses(s, &s.pods[placements[i].pod])}:
+            guess_cards(s, node)
+        note_change(s)
 
 
 def drop(Workspace kernel, int32_t first, int32_t end):
@@ -71,26 +161,24 @@ def drop(Workspace kernel, int32_t first, int32_t end):
         set_pod(s, pod, -1, UNUSED)
 
 
-def stamp(Workspace kernel, bytes gang, bytes parts, bytes pods, int32_t index, int32_t first_part,
-          int32_t first_pod, double created, double started, double run_time):
-    """Write copies of another gang's records, or of a lone pod's if there is no gang, at new places."""
+def copy_gang(
+    Workspace kernel, bytes gang, bytes parts, int32_t index, int32_t first_part, int32_t first_pod, double created,
+    double run_time,
+):
+    """Write another gang's record and parts at new places."""
     cdef State* s = kernel.state()
-    cdef int32_t part_shift = 0, pod_shift, at
+    cdef Gang* record = &s.gangs[index]
     cdef Part* part
-    memcpy(&s.pods[first_pod], <char*>pods, len(pods))
-    if gang:
-        memcpy(&s.gangs[index], <char*>gang, len(gang))
-        memcpy(&s.parts[first_part], <char*>parts, len(parts))
-        part_shift, pod_shift = first_part - s.gangs[index].root, first_pod - s.parts[first_part].first_pod
-        s.gangs[index].root, s.gangs[index].created, s.gangs[index].run_time = first_part, created, run_time
-        s.gangs[index].waiting_since = NAN if isinf(created) else created
-        for at in range(first_part, first_part + len(parts) // sizeof(Part)):
-            part = &s.parts[at]
-            part.parent += part_shift if at != first_part else 0
-            part.end += part_shift
-            part.first_pod += pod_shift
-            part.end_pod += pod_shift
-            part.cursor += pod_shift
-    for at in range(first_pod, first_pod + len(pods) // sizeof(Pod)):
-        s.pods[at].gang, s.pods[at].started, s.pods[at].run_time = index, started, run_time
-        s.pods[at].part += part_shift
+    cdef int32_t at
+    memcpy(record, <char*>gang, len(gang))
+    memcpy(&s.parts[first_part], <char*>parts, len(parts))
+    cdef int32_t part_shift = first_part - record.root, pod_shift = first_pod - s.parts[first_part].first_pod
+    record.root, record.created, record.run_time = first_part, created, run_time
+    record.waiting_since = NAN if isinf(created) else created
+    for at in range(first_part, first_part + len(parts) // sizeof(Part)):
+        part = &s.parts[at]
+        part.parent += part_shift if at != first_part else 0
+        part.end += part_shift
+        part.first_pod += pod_shift
+        part.end_pod += pod_shift
+        part.cursor += pod_shift

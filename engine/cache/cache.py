@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from ...kernels import node_ops, pod_ops, records
+from ...kernels import node_ops, records
 from ...kernels.core import Kernel
 from ..config import Config
+from ..gangs.budgets import Budgets
 from ..gangs.costs import Costs
+from ..gangs.labels import LabelIndex
 from ..gangs.loader import Loader
 from ..gangs.options import OptionWriter
+from ..gangs.pods import PodWriter
 from ..gangs.references import References
 from ..gangs.spec import Sources
 from ..gangs.tags import Tags
@@ -59,9 +62,10 @@ class Cache(Mutable):
         self._options = OptionWriter(
             arrays, self.cluster, self.resources, costs, self.quota_nodes, self.references, config.suspect_nodes
         )
-        self._writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self._options, history)
-        sources = Sources(config, self.references, Tags(arrays))
-        self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, sources, self._writer)
+        pods = PodWriter(arrays, self.kernel, self.cluster.nodes, costs, self.quota_nodes, history)
+        writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self._options, pods)
+        self.sources = Sources(config, self.references, Tags(arrays), Budgets(arrays), LabelIndex())
+        self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, self.sources, writer, pods)
         self._changed: set[type[Row]] = set()
         header = arrays.header[0]
         header["now"], header["watchdog"], header["minimum_run_time"] = (
@@ -95,8 +99,8 @@ class Cache(Mutable):
             self.cluster.nodes.remove(row.name)
         else:
             self._changed.add(type(row))
-            if type(row) is Budget and present:
-                self.references.put_budget(row)
+            if type(row) is Budget:
+                self.sources.budgets.notice(row, present)
 
     def sync(self) -> None:
         """Bring every record up to date with what has been noticed."""
@@ -109,9 +113,6 @@ class Cache(Mutable):
         if names or changed:
             self._unload_affected(changed, names)
         self.loader.load()
-        # Pods may be bound to nodes that are not known yet.
-        placements = [(pod, nodes.slot(each.node or ""), each.state) for pod, each in self._writer.placements]
-        self._writer.placements.clear()
         if ghosts := bool(nodes.changed):
             self.cluster.sync(self.kernel)
         reshaped = bool(names) or ghosts or Domain in changed
@@ -124,8 +125,7 @@ class Cache(Mutable):
             self.nodes_epoch = object()
         elif helps or Budget in changed:
             self.kernel.wake_all()
-        if placements:
-            pod_ops.hold(self.kernel, *np.array(placements, np.int32).T.copy())
+        self.loader.write_pods()
 
     def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
         references = self.references
@@ -143,7 +143,6 @@ class Cache(Mutable):
         for table, lookup in (
             (PriorityClass, references.priorities),
             (Volume, references.mounts),
-            (Budget, references.guards),
             (Namespace, references.namespaces),
         ):
             if table in changed:

@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..model.rows import Shape
 from ..storage.forking import Mutable
@@ -9,12 +12,24 @@ from ..storage.store import Id
 
 #: For each pod set, a flavor's reference per resource group.
 Flavors = dict[str, tuple[str, ...]]
-#: For each pod on a node: its uid, that node, its cards, and whether those are more than a guess. Rows seldom say.
-Seats = dict[Id, tuple[str | None, str, int, bool]]
 
 
-@dataclass(slots=True)
-class AssumedPod:
+class PodCards(NamedTuple):
+    """The cards that a pod held on its node. Rows seldom say."""
+
+    uid: str | None
+    node: str
+    cards: int
+    #: They are more than a guess.
+    is_known: bool
+
+
+HeldCards = dict[Id, PodCards]
+
+
+class AssumedPod(Struct, frozen=True, gc=False):
+    """A pod or placeholder that a cycle has placed, nominated or evicted."""
+
     node: str
     state: int
     shape: Shape
@@ -43,9 +58,11 @@ class GangState:
 
 @dataclass
 class Assumptions(Mutable):
+    """Owns what cycles decided about gangs that are unloaded, until their records are written again."""
+
     pods: dict[Id, AssumedPod] = field(default_factory=dict)
     gangs: dict[Id, GangState] = field(default_factory=dict)
-    seats: Seats = field(default_factory=dict)
+    cards: HeldCards = field(default_factory=dict)
 
 
 def covers(held: Shape, wanted: Shape) -> bool:

@@ -1,11 +1,12 @@
 """What the engine keeps about a gang whose records are written. None of it changes until the gang is loaded again."""
 
+from collections.abc import Sequence, Set
+
 from msgspec import Struct
 
 from ..model.rows import Amounts, Gang, Labels, Pod
 from ..model.status import Status
 from ..queues.admission import Admission
-from ..storage.memo import Dependencies
 from ..storage.store import Id
 from .assumptions import Flavors
 from .members import Member
@@ -36,18 +37,21 @@ class GangStatus(Struct, frozen=True, gc=False):
 
 
 class GangInfo(Struct, gc=False):
+    """A gang's rows, and where its records lie."""
+
     id: Id
-    gangs: list[Id]
-    pods: list[Pod]
-    asked: Dependencies
+    gangs: Sequence[Id]
+    pods: Sequence[Pod]
+    #: The answers of References that it was compiled from.
+    asked: Set[int]
     #: The labels of its pods and of itself, which new terms are tested against.
-    labels: list[Labels]
+    labels: Sequence[Labels]
     first_pod: int = 0
     pod_count: int = 0
     first_mark: int = 0
     mark_count: int = 0
     #: Each run of pod records, with its pod set.
-    members: list[tuple[str, Member]] = []
+    members: Sequence[tuple[str, Member]] = ()
     #: -1 for a lone running pod outside any queue, which needs no gang record.
     index: int = -1
     first_part: int = 0

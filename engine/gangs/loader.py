@@ -2,35 +2,53 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ...kernels import pod_ops, records
 from ...kernels.core import Kernel
-from ..model.rows import Gang, Labels, Pod
+from ..model.rows import Gang, Labels, Pod, Selector, Shape
 from ..model.selectors import matches
 from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
-from ..storage.store import Id, Store, id_of, implied_id
+from ..storage.store import Id, Store, id_of, implied_id, link
 from .assumptions import Assumptions
 from .info import GangInfo
-from .members import Member, PodSetMembers
 from .objects import GangObjects, Joiner
+from .pods import PodWriter
 from .read_back import remember
 from .spec import GangSpec, Sources
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
-from .templates import Templates, template_key
+from .templates import Templates
 from .waiting import Waiting
 from .writer import Writer
 
+#: Gangs of one row, by their id.
+_Singles = dict[Id, Gang | Pod]
+#: For each other gang: its rows joined, the ids of its gang rows, and its pods.
+_Joined = dict[Id, tuple[GangObjects, list[Id], list[Pod]]]
+
 
 class Loader(Mutable):
+    """Owns the loaded gangs, and knows which rows each was made from and which are dirty.
+
+    A change unloads the gangs that it touches. `load` then compiles them again, and `write_pods` finishes that.
+    """
+
     def __init__(
-        self, store: Store, arrays: Arrays, kernel: Kernel, quota_nodes: QuotaNodes, sources: Sources, writer: Writer
+        self,
+        store: Store,
+        arrays: Arrays,
+        kernel: Kernel,
+        quota_nodes: QuotaNodes,
+        sources: Sources,
+        writer: Writer,
+        pods: PodWriter,
     ) -> None:
         self.loaded: dict[Id, GangInfo] = {}
         self.waiting = Waiting()
         self.assumptions = Assumptions()
-        self.templates = Templates(arrays, kernel, quota_nodes, writer)
+        self.templates = Templates(arrays, kernel, quota_nodes, sources, pods)
         #: How many waiting gangs do without each kind that the input lacks.
         self.missing: Counter[str] = Counter()
         self._store = store
@@ -39,12 +57,12 @@ class Loader(Mutable):
         self._quota_nodes = quota_nodes
         self._sources = sources
         self._writer = writer
+        self._pods = pods
         self._root_of_gang: dict[Id, Id] = {}
         self._root_of_pod: dict[Id, Id] = {}
+        #: For each row that others take their pod sets from, those gangs.
         self._users: dict[Id, set[Id]] = {}
-        #: Gangs by their labels, kept only once a term has had to be matched against loaded gangs.
-        self._by_label: dict[tuple[str, str], set[Id]] | None = None
-        self._kinds: set[str] = set()
+        self._kinds = {"Pod"}
         # Ordered, so that records lie in the order of their input, which is mostly that of their turns.
         self._dirty_gangs: dict[Id, None] = {}
         self._dirty_pods: dict[Id, None] = {}
@@ -91,11 +109,11 @@ class Loader(Mutable):
 
     def unload(self, root: Id) -> None:
         """Take a gang's records out, keeping what it holds for the next `load`."""
-        info = self.loaded.pop(root, None)
-        if info is None:
+        if (info := self.loaded.get(root)) is None:
             return
         arrays = self._arrays
         remember(arrays, info, self.assumptions)
+        del self.loaded[root]
         pod_ops.drop(self._kernel, info.first_pod, info.first_pod + info.pod_count)
         arrays.pods.give_back(info.first_pod, info.pod_count)
         arrays.marks.give_back(info.first_mark, info.mark_count)
@@ -114,14 +132,13 @@ class Loader(Mutable):
         for identity in info.gangs:
             self._root_of_gang[identity] = root
         for pod in info.pods:
-            self._root_of_pod[id_of(pod)] = root
+            self._root_of_pod[root if info.index < 0 else id_of(pod)] = root
         dependents.add(root, info.asked)
         for template in info.templates:
-            self._users.setdefault(template, set()).add(root)
+            link(self._users, template, root, True)
         if info.missing:
             self.missing.update(info.missing)
-        if self._by_label is not None:
-            self._list_labels(info, self._by_label, True)
+        self._sources.labels.put(root, info.labels, True)
 
     def _unindex(self, info: GangInfo) -> None:
         root, dependents = info.id, self._sources.references.dependents
@@ -135,40 +152,43 @@ class Loader(Mutable):
             self._dirty_pods[identity] = None
         dependents.remove(root, info.asked)
         for template in info.templates:
-            self._users[template].discard(root)
+            link(self._users, template, root, False)
         if info.missing:
             self.missing.subtract(info.missing)
-        if self._by_label is not None:
-            self._list_labels(info, self._by_label, False)
-
-    @staticmethod
-    def _list_labels(info: GangInfo, index: dict[tuple[str, str], set[Id]], present: bool) -> None:
-        for pair in {pair for labels in info.labels for pair in labels.items()}:
-            if present:
-                index.setdefault(pair, set()).add(info.id)
-            elif index[pair] == {info.id}:
-                del index[pair]
-            else:
-                index[pair].remove(info.id)
+        self._sources.labels.put(root, info.labels, False)
 
     def load(self) -> None:
-        """Load every gang that has been unloaded or is new."""
-        singles: dict[Id, Gang | Pod] = {}
-        joined = self._join(singles)
-        while affected := self._matched_by(self._sources.tags.register(_matchers(joined.values()))):
-            for root in affected:
-                self.unload(root)
+        """Compile every gang that has been unloaded or is new."""
+        singles: _Singles = {}
+        joined: _Joined = {}
+        selectors, pods = self._sources.budgets.sync()
+        self._unload_selected([((namespace,), selector) for namespace, selector in selectors])
+        for pod in pods & self._root_of_pod.keys():
+            self._mark_pod_dirty(pod)
+        while self._dirty_gangs or self._dirty_pods:
             joined |= self._join(singles)
-        for objects, gangs, pods in joined.values():
-            self._index(self._load_one(objects, gangs, pods))
-        self._load_singles(singles)
-        for root, previous in self.assumptions.gangs.items():
-            if previous.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0):
-                self._arrays.gangs.give_back(previous.index)
-        self.assumptions = Assumptions()
+            new = self._sources.tags.register(_matchers(joined, singles))
+            self._unload_selected([
+                (term.namespaces if term.namespace_selector is None else None, term.selector)
+                for matcher in new
+                for term in matcher.terms
+            ])  # fmt: skip
+        for objects, gangs, members in joined.values():
+            self._index(self._load_joined(objects, gangs, members))
+        for identity, row in singles.items():
+            self._index(self._load_single(identity, row))
+        self._pods.add_missing_nodes()
         self.waiting.sync()
 
-    def _join(self, singles: dict[Id, Gang | Pod]) -> dict[Id, tuple[GangObjects, list[Id], list[Pod]]]:
+    def write_pods(self) -> None:
+        """Call this after `load`, once nodes and quota are up to date."""
+        self._pods.write()
+        gangs, self.assumptions = self.assumptions.gangs, Assumptions()
+        for root, previous in gangs.items():
+            if previous.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0):
+                self._arrays.gangs.give_back(previous.index)
+
+    def _join(self, singles: _Singles) -> _Joined:
         store, joiner = self._store, Joiner(self._store)
         members: dict[Id, tuple[list[Id], list[Pod]]] = {}
         while self._dirty_gangs or self._dirty_pods:
@@ -180,120 +200,98 @@ class Loader(Mutable):
                 elif row:
                     members.setdefault(joiner.root_of_gang(identity), ([], []))[0].append(identity)
             for identity in pods:
-                if (pod := store.pods.get(identity)) and self._is_single(identity, pod):
+                if (pod := store.pods.get(identity)) is None:
+                    continue
+                if (root := joiner.root_of_pod(pod, identity)) == identity and not (pod.implied or pod.group):
                     singles[identity] = pod
-                elif pod:
-                    members.setdefault(joiner.root_of_pod(pod), ([], []))[1].append(pod)
+                elif root in members:
+                    members[root][1].append(pod)
+                else:
+                    members[root] = ([], [pod])
             for root in members.keys() & self.loaded.keys():
                 self.unload(root)
         return {root: (joiner.join(root, *members[root]), *members[root]) for root in sorted(members)}
 
-    def _matched_by(self, matchers: list[Matcher]) -> set[Id]:
-        """The loaded gangs that new terms might select."""
-        if not matchers or not self.loaded:
-            return set()
-        if self._by_label is None:
-            self._by_label = {}
-            for info in self.loaded.values():
-                self._list_labels(info, self._by_label, True)
-        found: set[Id] = set()
-        for matcher in matchers:
-            choices = [
-                [self._by_label.get((each.key, value), set()) for value in each.values]
-                for each in matcher.terms[0].selector
-                if each.operator == "In"
-            ]
-            found.update(*min(choices, key=lambda sets: sum(map(len, sets)), default=[set(self.loaded)]))
-        return found
+    def _is_single(self, identity: Id, row: Gang) -> bool:
+        store = self._store
+        if row.owner or row.group or row.template or row.anti_affinity or row.preferences:
+            return False
+        return not (identity in store.pods_naming or identity in store.gangs_naming or identity in store.implying)
 
-    def _load_one(self, objects: GangObjects, gangs: list[Id], pods: list[Pod]) -> GangInfo:
-        spec = GangSpec(objects, self._sources, self.assumptions.gangs.get(objects.id), self.assumptions.seats)
-        info = GangInfo(objects.id, gangs, pods, spec.asked, list(_labels(objects)), templates=objects.templates)
-        assumed = self.assumptions.pods.get(objects.id)
-        # Once a pod is seen bound, only its eviction is worth remembering.
-        if (
-            not gangs
-            and len(pods) == 1
-            and _is_resident(pods[0])
-            and not (assumed and assumed.state == records.LEAVING)
-        ):
-            self._load_resident(spec, info, pods[0])
-        else:
-            spec.gather(self.assumptions)
-            self._writer.write(spec, info)
-            info.flavors = spec.previous.flavors if spec.previous else {}
+    def _unload_selected(self, selectors: list[tuple[tuple[str, ...] | None, Selector]]) -> None:
+        """Terms or budgets have come or gone. Each has a selector, and its namespaces or null for any."""
+        if not selectors:
+            return
+        index = self._sources.labels
+        self.templates.clear()
+        index.watch((selector for _, selector in selectors), self._all_labels())
+        for namespaces, selector in selectors if self.loaded else ():
+            found = index.candidates(selector)
+            if found is None:
+                found = {root for root, labels in self._all_labels(namespaces) if matches(selector, labels)}
+            for root in sorted(found):
+                if namespaces is None or root[0] in namespaces:
+                    self.unload(root)
+
+    def _all_labels(self, namespaces: tuple[str, ...] | None = None) -> Iterator[tuple[Id, Labels]]:
+        for root, info in self.loaded.items():
+            if namespaces is None or root[0] in namespaces:
+                for labels in info.labels:
+                    yield root, labels
+
+    def _load_joined(self, objects: GangObjects, gangs: list[Id], pods: list[Pod]) -> GangInfo:
+        spec = GangSpec(objects, self._sources, self.assumptions.gangs.get(objects.id), self.assumptions.cards)
+        info = GangInfo(objects.id, gangs, pods, spec.asked, _labels(objects), templates=objects.templates)
+        spec.gather(self.assumptions)
+        self._writer.write(spec, info)
+        if spec.previous:
+            info.flavors = spec.previous.flavors
         self._kinds.add(spec.row.kind)
         return info
 
-    def _load_singles(self, singles: dict[Id, Gang | Pod]) -> None:
-        """Gangs of one row, which can often be copied from an earlier one."""
-        templates, assumptions = self.templates, self.assumptions
-        labels_matter = bool(self._sources.tags.matchers) or self._sources.references.has_budgets()
-        for identity, row in singles.items():
-            has_past = identity in assumptions.gangs or identity in assumptions.pods or identity in assumptions.seats
-            key = None if has_past or (labels_matter and self._is_selected(row)) else template_key(row)
-            if key is None or (template := templates.known.get(key)) is None:
-                members: tuple[list[Id], list[Pod]] = ([], [row]) if isinstance(row, Pod) else ([identity], [])
-                info = self._load_one(Joiner(self._store).join(identity, *members), *members)
-                if key is not None:
-                    templates.keep(key, info)
-            elif isinstance(row, Pod) and row.node:
-                info = templates.copy_resident(template, identity, row)
-            else:
-                info = templates.copy_gang(template, identity, row)
-            self._index(info)
-
-    def _is_selected(self, row: Gang | Pod) -> bool:
-        """Whether a term or a disruption budget may tell the row from its likes."""
-        guards = self._sources.references.guards.ask(row.namespace, set())
-        # A lone pod's gang has no labels.
-        others = [{}] if isinstance(row, Pod) else [each.labels for each in row.pod_sets]
-        return any(
-            self._sources.tags.might_select(labels) or any(matches(each.selector, labels) for each in guards)
-            for labels in (row.labels, *others)
-        )
-
-    def _is_single(self, identity: Id, row: Gang | Pod) -> bool:
-        store = self._store
-        if isinstance(row, Pod):
-            if row.group or row.implied or row.state != "active" or has_terms(row.shape):
-                return False
-            return not row.owners or not any((row.namespace, each) in store.gangs for each in row.owners)
-        if row.owner or row.group or row.template or row.anti_affinity or row.preferences:
-            return False
-        is_named = identity in store.pods_naming or identity in store.gangs_naming or identity in store.implying
-        return not is_named and not any(has_terms(each.shape) for each in row.pod_sets)
-
-    def _load_resident(self, spec: GangSpec, info: GangInfo, pod: Pod) -> None:
-        """Most pods of a cluster just hold room, and need only their own record."""
-        if pod.state in ("succeeded", "failed"):
-            return
-        spec.priority = spec.priority_of(pod)
-        state = records.BOUND if pod.state == "active" else records.LEAVING
-        member = Member((0,), pod.shape, pod.labels, pod, pod.node, state)
-        info.first_pod, info.pod_count = self._arrays.pods.take(), 1
-        self._writer.write_pods(spec, info, [(PodSetMembers("main", None, None), member, None, -1)])
+    def _load_single(self, identity: Id, row: Gang | Pod) -> GangInfo:
+        assumptions = self.assumptions
+        if type(row) is Pod and row.node:
+            # Once a pod is seen bound, only its eviction is worth remembering.
+            assumed = assumptions.pods.get(identity)
+            if not (assumed and assumed.state == records.LEAVING):
+                return self.templates.load_bound_pod(identity, row, assumptions.cards)
+        is_new = not (identity in assumptions.gangs or identity in assumptions.pods or identity in assumptions.cards)
+        key = self.templates.key(identity, row) if is_new else None
+        if key and (info := self.templates.copy(key, identity, row)):
+            return info
+        members: tuple[list[Id], list[Pod]] = ([], [row]) if isinstance(row, Pod) else ([identity], [])
+        info = self._load_joined(Joiner(self._store).join(identity, *members), *members)
+        if key:
+            self.templates.keep(key, info)
+        return info
 
 
-def _is_resident(pod: Pod) -> bool:
-    return bool(pod.node) and not pod.group and not pod.implied
-
-
-def _labels(objects: GangObjects) -> Iterator[Labels]:
+def _labels(objects: GangObjects) -> list[Labels]:
+    found = []
     for subgroup in objects.subgroups():
-        yield subgroup.row.labels
-        yield from (each.labels for each in subgroup.row.pod_sets)
-        yield from (pod.labels for pod in subgroup.pods)
+        found += [subgroup.row.labels, *[each.labels for each in subgroup.row.pod_sets]]
+        found += [pod.labels for pod in subgroup.pods]
+    return found
 
 
-def _matchers(joined: Iterable[tuple[GangObjects, list[Id], list[Pod]]]) -> Iterator[Matcher]:
-    for objects, _, pods in joined:
-        row = objects.root.row
-        if row.anti_affinity or row.preferences:
-            yield from matchers_of_gang(row)
-        shapes = [pod.shape for pod in pods] + [
-            each.shape for subgroup in objects.subgroups() for each in subgroup.row.pod_sets
-        ]
-        for shape in shapes:
-            if has_terms(shape):
-                yield from matchers_of_shape(shape)
+def _shapes(rows: Iterable[Gang | Pod]) -> dict[Shape, None]:
+    shapes: dict[Shape, None] = {}
+    for row in rows:
+        if isinstance(row, Pod):
+            shapes[row.shape] = None
+        else:
+            shapes.update({each.shape: None for each in row.pod_sets})
+    return shapes
+
+
+def _matchers(joined: _Joined, singles: _Singles) -> Iterator[Matcher]:
+    rows: list[Gang | Pod] = []
+    for objects, _, pods in joined.values():
+        if objects.root.row.anti_affinity or objects.root.row.preferences:
+            yield from matchers_of_gang(objects.root.row)
+        rows += pods
+        rows += [subgroup.row for subgroup in objects.subgroups()]
+    for shape in _shapes(chain(rows, singles.values())):
+        if has_terms(shape):
+            yield from matchers_of_shape(shape)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count, islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...kernels import records
 from ..model.rows import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
@@ -60,6 +61,22 @@ def _free_ranks(template: PodSet) -> Sequence[int]:
     return [*ranks, *range(start, start + template.count)][: template.count]
 
 
+def _runs(ranks: Sequence[int], alone: set[int]) -> Iterator[tuple[bool, Sequence[int]]]:
+    """The ranks in ranges without gaps. Each of `alone` is a range of its own, and is marked."""
+    first = end = 0
+    for rank in ranks:
+        if rank != end or rank in alone:
+            if first < end:
+                yield False, range(first, end)
+            first = rank
+        end = rank + 1
+        if rank in alone:
+            yield True, (rank,)
+            first = end
+    if first < end:
+        yield False, range(first, end)
+
+
 def _rank_of(pod: Pod, template: PodSet | None) -> int | None:
     if pod.index is None or template is None:
         return pod.index
@@ -68,6 +85,8 @@ def _rank_of(pod: Pod, template: PodSet | None) -> int | None:
 
 
 class Roster:
+    """Sorts one gang's pods into members. It owns the assumed placeholders that no member has taken yet."""
+
     def __init__(
         self,
         assumptions: Assumptions,
@@ -79,7 +98,7 @@ class Roster:
         self._obstacle = obstacle
         self._labels_of = labels_of
         self._assumed = assumptions.pods
-        self._placeholders = previous.placeholders if previous else {}
+        self._placeholders = dict(previous.placeholders) if previous else {}
         self._schedulers = schedulers
 
     def pod_sets(self, subgroup: Subgroup, prefix: str) -> list[PodSetMembers]:
@@ -197,14 +216,11 @@ class Roster:
         ranks = _free_ranks(template)
         if taken:
             ranks = list(islice((rank for rank in ranks if rank not in taken), max(0, template.count - len(taken))))
-        if not taken and not self._placeholders:
-            if ranks:
-                pod_set.members.append(Member(ranks, template.shape, template.labels))
-            return
-        for rank in ranks:
-            pod_set.members.append(Member((rank,), template.shape, template.labels))
-            if assumed := self._placeholders.pop((pod_set.name, rank), None):
-                pod_set.members[-1].hold_room(assumed)
+        held = {rank for name, rank in self._placeholders if name == pod_set.name}
+        for is_held, run in _runs(ranks, held) if taken or held else [(False, ranks)] if ranks else []:
+            pod_set.members.append(Member(run, template.shape, template.labels))
+            if is_held:
+                pod_set.members[-1].hold_room(self._placeholders.pop((pod_set.name, run[0])))
 
     def _adopt_placeholders(self, pod_set: PodSetMembers) -> None:
         """A real pod inherits the placeholder of its rank or, having no index, any that has lost its place."""
@@ -221,8 +237,7 @@ class Roster:
 
 
 def _adopt(member: Member, assumed: AssumedPod) -> None:
-    assumed.unannounced = assumed.state == records.ASSUMED
-    member.hold_room(assumed)
+    member.hold_room(replace(assumed, unannounced=assumed.state == records.ASSUMED))
 
 
 def is_unsure(member: Member) -> bool:
@@ -231,7 +246,7 @@ def is_unsure(member: Member) -> bool:
 
 
 def sites_of(row: Gang, pod_set: PodSetMembers) -> tuple[tuple[Selector, ...], ...]:
-    """The limits that another controller's admission sets on the crew's nodes."""
+    """The limits that another controller's admission sets on the pod set's nodes."""
     if not (row.sites and row.admitted) or any(each.state == records.BOUND for each in pod_set.members):
         return ()
     return tuple(each.any_of for each in row.sites if each.pod_set == pod_set.name)

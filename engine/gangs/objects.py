@@ -1,6 +1,7 @@
 """Joins the rows that make one gang: a workload, its policies and children, and their pods."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -44,11 +45,12 @@ class GangObjects:
 
 
 class Joiner:
-    """Answers hold until the store changes."""
+    """Finds each row's gang. It owns the answers that it has found, which hold until the store changes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._roots: dict[Id, Id] = {}
+        self._homes: dict[tuple[str, str | None, tuple[str, ...]], Id | None] = {}
 
     def _parent(self, identity: Id) -> tuple[Id, bool] | None:
         """The gang that a row belongs to, and whether that is its owner."""
@@ -76,24 +78,26 @@ class Joiner:
         self._roots[identity] = root
         return root
 
-    def _owner_of(self, pod: Pod) -> Id | None:
-        return next(((pod.namespace, each) for each in pod.owners if (pod.namespace, each) in self._store.gangs), None)
+    def _named_home(self, pod: Pod) -> Id | None:
+        """The row, real or not, that a pod's group and owners put it in."""
+        key = (pod.namespace, pod.group, pod.owners)
+        if key in self._homes:
+            return self._homes[key]
+        gangs, namespace = self._store.gangs, pod.namespace
+        home = next(((namespace, each) for each in pod.owners if (namespace, each) in gangs), None)
+        if pod.group:
+            group = (namespace, pod.group)
+            if not home or (self.root_of_gang(home) != self.root_of_gang(group) and self.is_described(group)):
+                home = group
+        self._homes[key] = home
+        return home
 
-    def _home_of(self, pod: Pod) -> Id:
-        """The row, real or not, that a pod belongs to directly."""
-        owner = self._owner_of(pod) if pod.owners else None
-        if not pod.group:
-            return owner or implied_id(pod)
-        group = (pod.namespace, pod.group)
-        if owner and (self.root_of_gang(owner) == self.root_of_gang(group) or not self._is_described(group)):
-            return owner
-        return group
-
-    def _is_described(self, identity: Id) -> bool:
+    def is_described(self, identity: Id) -> bool:
         return identity in self._store.gangs or identity in self._store.implying
 
-    def root_of_pod(self, pod: Pod) -> Id:
-        return self.root_of_gang(self._home_of(pod))
+    def root_of_pod(self, pod: Pod, identity: Id) -> Id:
+        home = self._named_home(pod) or (pod.implied and implied_id(pod))
+        return self.root_of_gang(home) if home else identity
 
     def join(self, root: Id, gangs: list[Id], pods: list[Pod]) -> GangObjects:
         store = self._store
@@ -101,7 +105,7 @@ class Joiner:
             row = store.gangs[root]
             if not row.template and not row.group:
                 return GangObjects(root, Subgroup(row), status_of(row.problem))
-        pods.sort(key=lambda pod: pod.name)
+        pods.sort(key=attrgetter("name"))
         statuses: list[Status | None] = []
         objects = GangObjects(root, Subgroup(self._head(root, pods, statuses)))
         subgroups = {root: objects.root}
@@ -133,9 +137,9 @@ class Joiner:
                 title = f"{short_kind(row.kind)} {row.name}"
                 statuses.append(Status("Unsupported", f"{title} sets a hard topology rule for only a part of the gang"))
         for pod in pods:
-            home = self._home_of(pod)
-            subgroup_of(home).pods.append(pod)
-            if pod.group and objects.root.row.independent and not self._is_described((pod.namespace, pod.group)):
+            subgroup = subgroup_of(self._named_home(pod) or implied_id(pod)) if len(subgroups) > 1 else objects.root
+            subgroup.pods.append(pod)
+            if pod.group and objects.root.row.independent and not self.is_described((pod.namespace, pod.group)):
                 statuses.append(_absent(pod.group))
         if len(subgroups) > 1:
             objects.root.row = _as_strict_as(objects.root.row, [each.row for each in subgroups.values()])
@@ -158,8 +162,8 @@ class Joiner:
         return Gang(kind=kind_in(root[1]), namespace=root[0], name=name_in(root[1]))
 
     def _has_strays(self, identity: Id, root: Id) -> bool:
-        pods = (self._store.pods[each] for each in self._store.pods_naming.get(identity, ()))
-        return any(pod.group and pod.state == "active" and self.root_of_pod(pod) != root for pod in pods)
+        pods = ((self._store.pods[each], each) for each in self._store.pods_naming.get(identity, ()))
+        return any(pod.group and pod.state == "active" and self.root_of_pod(pod, each) != root for pod, each in pods)
 
     def _with_template(self, row: Gang) -> Gang:
         assert row.template

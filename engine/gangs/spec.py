@@ -13,8 +13,10 @@ from ..model.status import Status, first_status, status_of
 from ..queues.admission import NO_QUEUE, Admission
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
-from .assumptions import Assumptions, GangState, Seats
+from .assumptions import Assumptions, GangState, HeldCards
+from .budgets import Budgets
 from .flavors import Picked, Wants, flavors_of_running, resources_of
+from .labels import LabelIndex
 from .members import Member, PodSetMembers, Roster, is_unsure, sites_of
 from .objects import GangObjects, Subgroup
 from .options import Outline, PartSpec
@@ -25,17 +27,23 @@ from .tags import Scope, Tagging, Tags
 
 @dataclass
 class Sources(Mutable):
+    """What gangs are compiled against. It owns nothing itself."""
+
     config: Config
     references: References
     tags: Tags
+    budgets: Budgets
+    labels: LabelIndex
 
 
 @dataclass(slots=True)
 class GangSpec:
+    """Owns one gang's members and parts while it is compiled. `gather`, then `build`."""
+
     objects: GangObjects
     sources: Sources
     previous: GangState | None
-    seats: Seats
+    cards: HeldCards
     asked: Dependencies = field(default_factory=set)
     #: Kinds that it refers to and that the input lacks altogether.
     missing: set[str] = field(default_factory=set)
@@ -48,6 +56,7 @@ class GangSpec:
     #: In preorder, each with its parent's place.
     parts: list[tuple[Part, int]] = field(default_factory=list)
     _pod_sets: dict[int, list[PodSetMembers]] = field(default_factory=dict)
+    _taggings: dict[Hashable, Tagging] = field(default_factory=dict)
 
     @property
     def row(self) -> Gang:
@@ -107,7 +116,7 @@ class GangSpec:
         return priority
 
     def build(self) -> None:
-        """Arrange the members in parts. Call it again if holds have changed."""
+        """Arrange the members in parts. Call it again if members have given up their room."""
         builder = Builder(self.tagging, self.sources.config.gpu_resource)
 
         def build(subgroup: Subgroup, ruled: bool, depth: int) -> Part:
@@ -159,18 +168,25 @@ class GangSpec:
         return choices, tuple(each for mount in mounts for each in mount.exclusive)
 
     def tagging(self, member: Member) -> Tagging:
-        row, references = self.row, self.sources.references
-        claims = self.mounts(member.shape, False)[1] if member.shape.volumes else ()
-        scope = Scope(row.namespace, partial(references.namespaces.ask, row.namespace, self.asked))
-        return self.sources.tags.tagging(
-            member.shape, member.labels, row, claims, scope, member.state != records.LEAVING
-        )
+        row, sources, staying = self.row, self.sources, member.state != records.LEAVING
+        key = (member.shape, sources.labels.selected(member.labels), staying)
+        if (tagging := self._taggings.get(key)) is None:
+            claims = self.mounts(member.shape, False)[1] if member.shape.volumes else ()
+            scope = Scope(row.namespace, partial(sources.references.namespaces.ask, row.namespace, self.asked))
+            tagging = self._taggings[key] = sources.tags.tagging(
+                member.shape, member.labels, row, claims, scope, staying
+            )
+        return tagging
 
-    def budgets(self, member: Member) -> tuple[int, ...]:
-        guards = self.sources.references.guards.ask(self.row.namespace, self.asked)
-        name = member.pod.name if member.pod else None
-        return tuple(
-            each.record for each in guards if name not in each.disrupted and matches(each.selector, member.labels)
+    def flavors_depend_on_node(self, pod_set: PodSetMembers) -> bool:
+        """False only if `flavors_on_node` is the same for all nodes."""
+        given = {each.flavor for each in self.row.assignments if each.pod_set == pod_set.name}
+        if self.previous and not self.row.independent:
+            given.update(self.previous.flavors.get(pod_set.name, ()))
+        return any(
+            len(group.offers) > 1
+            and (self.row.independent or given.isdisjoint(each.reference for each in group.offers))
+            for group in self.admission.groups
         )
 
     def flavors_on_node(self, pod_set: PodSetMembers, node: str) -> Picked:

@@ -37,8 +37,11 @@ class Part:
             return sum(child.size() for child in self.children)
         return _size(self.members)
 
+    def own_size(self) -> int:
+        return 0 if self.children else _size(self.members)
+
     def held(self) -> int:
-        return sum(child.held() for child in self.children) + sum(each.node is not None for each in self.members)
+        return sum(child.held() for child in self.children) + len([each for each in self.members if each.node])
 
     def needed_parts(self) -> int:
         return len(self.children) if self.min_parts is None else self.min_parts
@@ -60,7 +63,7 @@ class Part:
 
 
 def _size(members: list[Member]) -> int:
-    return len(members[0].ranks) if len(members) == 1 else sum(len(member.ranks) for member in members)
+    return len(members[0].ranks) if len(members) == 1 else sum([len(member.ranks) for member in members])
 
 
 def _tenure(member: Member) -> int:

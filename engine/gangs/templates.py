@@ -1,6 +1,7 @@
-"""Most gangs and lone pods differ from an earlier one only in name, age, run time and node. Those copy its records."""
+"""Most gangs and lone pods differ from an earlier one only in name, age, run time and node. Those are compiled once."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,119 +12,158 @@ from ..model.rows import Gang, Pod
 from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
+from ..storage.memo import Dependencies
 from ..storage.store import Id
+from .assumptions import HeldCards
 from .info import GangInfo
-from .members import Member
-from .names import write_names
-from .writer import Writer, run_time_of, started_at
+from .members import Member, PodSetMembers
+from .names import placeholder_names
+from .objects import GangObjects, Subgroup
+from .pods import Members, PodRun, PodTemplate, PodWriter, pod_key, run_of, run_time_of
+from .spec import GangSpec, Sources
 
 _MOST_TEMPLATES = 4096
+#: Stands for the gang of a pod that has none.
+_NO_GANG = Gang(name="")
+_FIRST_RANK = (0,)
 
 
-class Template(NamedTuple):
+class GangTemplate(NamedTuple):
+    """A waiting gang of one row, as it was written."""
+
     info: GangInfo
     gang: bytes
     parts: bytes
-    pods: bytes
-    account: int
-    #: For each member, the name that plans give its pod set.
-    set_names: list[str]
-
-
-def template_key(row: Gang | Pod) -> Gang | Pod:
-    """The row without what a copy may differ in. Labels count only where they are selected, which rules out a copy."""
-    if isinstance(row, Pod):
-        return replace(
-            row, name="", uid=None, labels=None, created=None, started=None, run_time=None, owners=(),
-            node=bool(row.node),
-        )  # fmt: skip
-    pod_sets = tuple([replace(each, labels=None, pod_name=None) for each in row.pod_sets])
-    return replace(row, name="", uid=None, labels=None, created=None, run_time=None, source=None, pod_sets=pod_sets)
+    runs: list[PodRun]
 
 
 class Templates(Mutable):
-    def __init__(self, arrays: Arrays, kernel: Kernel, quota_nodes: QuotaNodes, writer: Writer) -> None:
-        self.known: dict[Gang | Pod, Template] = {}
+    """Owns the compiled forms of lone pods and of gangs of one row. Any of them may be dropped at any time."""
+
+    def __init__(
+        self, arrays: Arrays, kernel: Kernel, quota_nodes: QuotaNodes, sources: Sources, pods: PodWriter
+    ) -> None:
+        self._gangs: dict[Hashable, GangTemplate] = {}
+        self._bound_pods: dict[Hashable, tuple[PodTemplate, Dependencies]] = {}
         self._arrays = arrays
         self._kernel = kernel
         self._quota_nodes = quota_nodes
-        self._writer = writer
+        self._sources = sources
+        self._pods = pods
 
     def clear(self) -> None:
         """Call this when anything that gangs refer to may have changed."""
-        self.known.clear()
+        self._gangs.clear()
+        self._bound_pods.clear()
 
-    def keep(self, key: Gang | Pod, info: GangInfo) -> None:
-        """Call this while the records are as they were written."""
+    def load_bound_pod(self, identity: Id, pod: Pod, cards: HeldCards) -> GangInfo:
+        """Most pods of a cluster are in no gang and just hold room. They need only their own record."""
+        if pod.state in ("succeeded", "failed"):
+            return GangInfo(identity, (), (pod,), frozenset(), (pod.labels,))
+        state = records.BOUND if pod.state == "active" else records.LEAVING
+        member = Member(_FIRST_RANK, pod.shape, pod.labels, pod, pod.node, state)
+        key = (pod.namespace, pod_key(self._sources, member))
+        template, asked = self._bound_pods.get(key) or self._compile_bound_pod(key, identity, pod, member)
+        index, marks = self._arrays.pods.take(), len(template.tags)
+        first_mark = self._arrays.marks.take(marks) if marks else 0
+        run = run_of(template, member, _NO_GANG, cards, index, first_mark, None)
+        run.gang_name = pod.name
+        self._pods.runs.append(run)
+        return GangInfo(identity, (), (pod,), asked, (pod.labels,), index, 1, first_mark, marks, (("main", member),))
+
+    def _compile_bound_pod(
+        self, key: Hashable, identity: Id, pod: Pod, member: Member
+    ) -> tuple[PodTemplate, Dependencies]:
+        objects = GangObjects(identity, Subgroup(replace(_NO_GANG, namespace=pod.namespace)))
+        spec = GangSpec(objects, self._sources, None, {})
+        if pod.priority is None:
+            spec.priority = spec.priority_of(pod)
+        template = self._pods.template(spec, Members(PodSetMembers("main", None, None), [member]), member)
+        self._make_room()
+        self._bound_pods[key] = (template, spec.asked)
+        return template, spec.asked
+
+    def key(self, identity: Id, row: Gang | Pod) -> Hashable:
+        """The row without what a copy may differ in."""
+        selected = self._sources.labels.selected
+        if isinstance(row, Pod):
+            name = row.name if identity in self._sources.budgets.disrupted else ""
+            return replace(
+                row, name=name, uid=None, labels=selected(row.labels), created=None, started=None, run_time=None,
+                owners=(),
+            )  # fmt: skip
+        pod_sets = tuple([replace(each, labels=selected(each.labels), pod_name=None) for each in row.pod_sets])
+        # Subgroups are formed by labels that no selector of a term or budget need name.
+        name = row.name if row.subgroups else ""
+        return replace(
+            row, name=name, uid=None, labels=selected(row.labels), created=None, run_time=None, source=None,
+            pod_sets=pod_sets,
+        )  # fmt: skip
+
+    def keep(self, key: Hashable, info: GangInfo) -> None:
+        """Call this right after the gang has been written."""
         gang_status, arrays = info.gang_status, self._arrays
-        if not info.pod_count or info.mark_count or (gang_status and gang_status.blocked_by):
-            return
-        if len(self.known) >= _MOST_TEMPLATES:
-            self.known.clear()
-        gang = parts = b""
-        if gang_status:
+        if info.pod_count and gang_status and not gang_status.blocked_by:
+            self._make_room()
             gang = arrays.gangs.bytes_of(info.index, 1)
             parts = arrays.parts.bytes_of(info.first_part, len(gang_status.parts))
-        names = [part.name for part, _ in gang_status.parts for _ in part.members] if gang_status else ["main"]
-        pods = arrays.pods.bytes_of(info.first_pod, info.pod_count)
-        self.known[key] = Template(info, gang, parts, pods, int(arrays.texts.account[info.first_pod]), names)
+            self._gangs[key] = GangTemplate(info, gang, parts, self._pods.runs[-len(info.members) :])
 
-    def copy_resident(self, template: Template, identity: Id, pod: Pod) -> GangInfo:
-        arrays = self._arrays
-        index = arrays.pods.take()
-        pod_ops.stamp(self._kernel, b"", b"", template.pods, -1, 0, index, 0.0, started_at(pod, None), run_time_of(pod))
-        texts = arrays.texts
-        texts.namespace[index], texts.gang[index], texts.account[index] = pod.namespace, pod.name, -1
-        texts.name[index], texts.uid[index], texts.number[index] = pod.name, pod.uid, -1
-        member = Member((0,), pod.shape, pod.labels, pod, pod.node, records.BOUND)
-        self._writer.placements.append((index, member))
-        return GangInfo(identity, [], [pod], template.info.asked, [pod.labels], index, 1, members=[("main", member)])
+    def _make_room(self) -> None:
+        if len(self._gangs) + len(self._bound_pods) >= _MOST_TEMPLATES:
+            self.clear()
 
-    def copy_gang(self, template: Template, identity: Id, row: Gang | Pod) -> GangInfo:
+    def copy(self, key: Hashable, identity: Id, row: Gang | Pod) -> GangInfo | None:
+        """Write a gang from its template. Null if there is none yet."""
+        if (template := self._gangs.get(key)) is None:
+            return None
         arrays, model = self._arrays, template.info
-        gang_status = model.gang_status
+        gang_status, order = model.gang_status, model.order
         assert gang_status
-        assert model.order
-        index, first_part = arrays.gangs.take(), arrays.parts.take(len(gang_status.parts))
-        first_pod = first = arrays.pods.take(model.pod_count)
+        assert order
         created = math.inf if row.created is None else row.created
-        pod_ops.stamp(
-            self._kernel,
-            template.gang,
-            template.parts,
-            template.pods,
-            index,
-            first_part,
-            first,
-            created,
-            math.nan,
-            run_time_of(row),
-        )
-        texts, end = arrays.texts, first + model.pod_count
-        texts.namespace[first:end], texts.gang[first:end] = row.namespace, row.name
-        texts.account[first:end] = template.account
-        if isinstance(row, Pod):
-            ((pod_set, member),) = model.members
-            members = [(pod_set, Member(member.ranks, row.shape, row.labels, row))]
-            head, templates, labels = replace(gang_status.row, name=row.name), {}, [row.labels]
-        else:
-            members, head, templates = model.members, row, {each.name: each for each in row.pod_sets}
-            labels = [row.labels, *[each.labels for each in row.pod_sets]]
-        for (pod_set, member), name in zip(members, template.set_names, strict=True):
-            first = write_names(texts, first, member, name, templates.get(pod_set), row.name)
-        gang_status = arrays.gang_statuses[index] = replace(gang_status, id=identity, row=head)
-        if model.demand and gang_status.admission.queue:
-            self._quota_nodes.add_demand(gang_status.admission.queue, model.demand, 1)
-        return replace(
+        head = replace(gang_status.row, name=row.name) if isinstance(row, Pod) else row
+        info = replace(
             model,
             id=identity,
-            gangs=[] if isinstance(row, Pod) else [identity],
-            pods=[row] if isinstance(row, Pod) else [],
-            labels=labels,
-            first_pod=first_pod,
-            members=members,
-            index=index,
-            first_part=first_part,
-            gang_status=gang_status,
-            order=(model.order[0], model.order[1], created, row.name, row.namespace, head.kind),
+            first_pod=arrays.pods.take(model.pod_count),
+            first_mark=arrays.marks.take(model.mark_count) if model.mark_count else 0,
+            index=arrays.gangs.take(),
+            first_part=arrays.parts.take(len(gang_status.parts)),
+            gang_status=replace(gang_status, id=identity, row=head),
+            order=(order[0], order[1], created, row.name, row.namespace, head.kind),
         )
+        if isinstance(row, Pod):
+            info.pods, info.labels = (row,), (row.labels,)
+            info.members = (("main", Member(model.members[0][1].ranks, row.shape, row.labels, row)),)
+        else:
+            info.gangs, info.labels = (identity,), [row.labels, *[each.labels for each in row.pod_sets]]
+        run_time = run_time_of(row)
+        pod_ops.copy_gang(
+            self._kernel, template.gang, template.parts, info.index, info.first_part, info.first_pod, created, run_time
+        )
+        self._copy_runs(template, info, row, run_time)
+        arrays.gang_statuses[info.index] = info.gang_status
+        if model.demand and gang_status.admission.queue:
+            self._quota_nodes.add_demand(gang_status.admission.queue, model.demand, 1)
+        return info
+
+    def _copy_runs(self, template: GangTemplate, info: GangInfo, row: Gang | Pod, run_time: float) -> None:
+        model = template.info
+        for original, (set_name, _) in zip(template.runs, model.members, strict=True):
+            run = replace(
+                original,
+                first=original.first + info.first_pod - model.first_pod,
+                first_mark=original.first_mark + info.first_mark - model.first_mark,
+                part=original.part + info.first_part - model.first_part,
+                gang=info.index,
+                gang_name=row.name,
+                run_time=run_time,
+            )
+            if isinstance(row, Pod):
+                run.name, run.uid = row.name, row.uid
+            else:
+                sets = row.pod_sets
+                pod_set = sets[0] if len(sets) == 1 else next(each for each in sets if each.name == set_name)
+                run.name, run.first_index = placeholder_names(pod_set, run.ranks, row.name)
+            self._pods.runs.append(run)

@@ -3,34 +3,33 @@
 import math
 from collections import Counter
 
-import numpy as np
-
 from ...kernels import records
-from ..model.rows import Amounts, Gang, Pod, Shape
+from ..model.rows import Amounts, Shape
 from ..model.status import Status, first_status
 from ..nodes.cluster import Cluster
-from ..queues.history import History
 from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
 from ..storage.resources import Resources
-from ..storage.store import id_of
 from .assumptions import covers
 from .costs import Costs
 from .flavors import charge_for
 from .info import GangInfo, GangStatus
-from .members import Member, PodSetMembers, is_unsure
-from .names import write_names
+from .members import Member, is_unsure
 from .options import Options, OptionWriter
+from .pods import Members, PodWriter, run_time_of
 from .spec import GangSpec
-from .structure import Part
 
+#: The values of a gang's `blocked`.
+SCHEDULABLE, BLOCKED, NOTHING_TO_PLACE = 0, 1, -1
 _PROMISED = (records.NOMINATED, records.RESERVED)
 #: A gang that another controller has admitted owns its quota already, so it has to be charged before others are let in.
 _ABOVE_ANY_PRIORITY = 2**32
 
 
 class Writer(Mutable):
+    """Writes gang and part records, and has their pods described. It keeps nothing between gangs."""
+
     def __init__(
         self,
         arrays: Arrays,
@@ -39,17 +38,15 @@ class Writer(Mutable):
         costs: Costs,
         quota_nodes: QuotaNodes,
         options: OptionWriter,
-        history: History,
+        pods: PodWriter,
     ) -> None:
-        #: Pod records that have yet to be put on their nodes.
-        self.placements: list[tuple[int, Member]] = []
         self._arrays = arrays
         self._cluster = cluster
         self._resources = resources
         self._costs = costs
         self._quota_nodes = quota_nodes
         self._options = options
-        self._history = history
+        self._pods = pods
 
     def write(self, spec: GangSpec, info: GangInfo) -> None:
         row = spec.row
@@ -82,25 +79,28 @@ class Writer(Mutable):
         short = self._is_short(spec, status, info.succeeded)
         # Pods that only have to be seen bound do not wait, whatever stands in the way of others.
         stuck = waits and (unusable is not None or not size or spec.root.held() < size)
-        blocked = 0 if unbound and not status else 1 if stuck else -1
+        blocked = SCHEDULABLE if unbound and not status else BLOCKED if stuck else NOTHING_TO_PLACE
         self._write_gang(spec, info, options, blocked, short)
         if waits or short:
             standing = spec.priority.value + _ABOVE_ANY_PRIORITY * row.admitted
             info.order = (-standing, not spec.is_under_repair(), spec.created, row.name, row.namespace, row.kind)
         if spec.admission.queue and not spec.admission.lending:
-            info.demand = self._demand(spec, info.members, running_only=status is not None)
+            info.demand = self._demand(spec, info, running_only=status is not None)
             self._quota_nodes.add_demand(spec.admission.queue, info.demand, 1)
 
-    def _demand(self, spec: GangSpec, members: list[tuple[str, Member]], running_only: bool) -> Amounts:
-        total: Counter[str] = Counter()
-        for _, member in members:
+    def _demand(self, spec: GangSpec, info: GangInfo, running_only: bool) -> Amounts:
+        shapes: Counter[Shape] = Counter()
+        for _, member in info.members:
             if member.node or not running_only:
-                for name, amount in self._costs.quota(member.shape, spec.asked):
-                    total[name] += amount * len(member.ranks)
+                shapes[member.shape] += len(member.ranks)
+        total: Counter[str] = Counter()
+        for shape, count in shapes.items():
+            for name, amount in self._costs.quota(shape, spec.asked):
+                total[name] += amount * count
         return tuple(total.items())
 
     def _settle(self, spec: GangSpec) -> tuple[Options, list[str], Status | None]:
-        """Build the parts and options, giving up holds that no longer serve."""
+        """Build the parts and options, giving up assumed room that no longer serves."""
         held = (
             [member for pod_set in spec.pod_sets for member in pod_set.members if member.assumed]
             if spec.previous or spec.objects.root.pods
@@ -168,100 +168,31 @@ class Writer(Mutable):
 
     def _write_parts(self, spec: GangSpec, info: GangInfo) -> None:
         arrays, parts = self._arrays, spec.parts
-        leaving = [(pod_set, member) for pod_set in spec.pod_sets for member in pod_set.leaving]
-        info.pod_count = spec.root.size() + len(leaving)
+        leaving = [Members(pod_set, pod_set.leaving) for pod_set in spec.pod_sets if pod_set.leaving]
+        sizes, ends = [part.own_size() for part, _ in parts], list(range(1, len(parts) + 1))
+        for place in range(len(parts) - 1, 0, -1):
+            parent = parts[place][1]
+            sizes[parent], ends[parent] = sizes[parent] + sizes[place], max(ends[parent], ends[place])
+        info.pod_count = sizes[0] + sum(len(each.members) for each in leaving)
         info.first_pod = pod = arrays.pods.take(info.pod_count)
         info.first_part = first = arrays.parts.take(len(parts))
-        ends = list(range(1, len(parts) + 1))
-        for place in range(len(parts) - 1, 0, -1):
-            ends[parts[place][1]] = max(ends[parts[place][1]], ends[place])
-        entries: list[tuple[PodSetMembers, Member, Part | None, int]] = []
+        leaves = []
         for place, (part, parent) in enumerate(parts):
-            size = part.size()
-            arrays.parts.rows[first + place] = (
-                first + parent if place else -1, first + ends[place], pod, pod + size,
-                part.minimum, part.needed_parts(), part.step, pod, 0, size, 0, 0, 0,
-            )  # fmt: skip
-            if part.pod_set:
-                entries += [(part.pod_set, member, part, first + place) for member in part.members]
-                pod += size
-        self.write_pods(spec, info, entries + [(pod_set, member, None, -1) for pod_set, member in leaving])
-
-    def write_pods(
-        self, spec: GangSpec, info: GangInfo, entries: list[tuple[PodSetMembers, Member, Part | None, int]]
-    ) -> None:
-        arrays, row = self._arrays, spec.row
-        tags = [
-            part.tagging.carried if part and member.state != records.BOUND else spec.tagging(member).carried
-            for _, member, part, _ in entries
-        ]
-        if any(tags):
-            info.mark_count = sum(
-                len(carried) * len(entry[1].ranks) for carried, entry in zip(tags, entries, strict=True)
+            arrays.parts.rows[first + place] = arrays.parts.record(
+                parent=first + parent if place else -1,
+                end=first + ends[place],
+                first_pod=pod,
+                end_pod=pod + sizes[place],
+                minimum=part.minimum,
+                min_parts=part.needed_parts(),
+                step=part.step,
+                cursor=pod,
+                waiting=sizes[place],
             )
-            info.first_mark = arrays.marks.take(info.mark_count)
-        first, mark = info.first_pod, info.first_mark
-        account = -1
-        if spec.admission.queue:
-            account = self._history.account("/".join(filter(None, spec.admission.queue)), row.namespace)
-        texts, end = arrays.texts, first + info.pod_count
-        texts.namespace[first:end], texts.gang[first:end], texts.account[first:end] = row.namespace, row.name, account
-        for (pod_set, member, part, index), carried in zip(entries, tags, strict=True):
-            end = first + len(member.ranks)
-            arrays.pods.rows[first:end] = self._record(spec, info, pod_set, member, index, mark, len(carried))
-            if carried:
-                mark = self._write_marks(first, end, mark, carried)
-            if member.node:
-                self.placements.append((first, member))
-            write_names(texts, first, member, part.name if part else pod_set.name, pod_set.template, row.name)
-            info.members.append((pod_set.name, member))
-            first = end
-
-    def _record(
-        self, spec: GangSpec, info: GangInfo, pod_set: PodSetMembers, member: Member, part: int, mark: int, marks: int
-    ) -> tuple[float, ...]:
-        row, pod, assumed = spec.row, member.pod, member.assumed
-        priority, charge = spec.priority, -1
-        if (
-            pod
-            and not spec.admission.queue
-            and row.disruption != "gang"
-            and (pod.priority is not None or pod.priority_class)
-        ):
-            priority = spec.priority_of(pod)
-        if member.node and spec.admission.queue:
-            amounts = self._costs.quota(member.shape, spec.asked)
-            charge = charge_for(self._quota_nodes, spec.admission, spec.flavors_on_node(pod_set, member.node), amounts)
-        flags = records.PLACEHOLDER if pod is None else records.MOVABLE if pod.controlled else 0
-        has_no_priority = priority.status is not None and (pod is None or pod.priority is None)
-        if has_no_priority or not (row.preemptable and pod_set.preemptable and (pod is None or pod.preemptable)):
-            flags |= records.PROTECTED
-        if assumed and assumed.unannounced:
-            flags |= records.UNANNOUNCED
-        started = assumed.started if assumed else math.nan
-        if pod and pod.node:
-            started = started_at(pod, row.started)
-        limits = (_time_left(row, started), pod.run_time if pod else row.pod_run_time)
-        run_time = min((each for each in limits if each is not None), default=math.inf)
-        budgets, cards = spec.budgets(member), assumed.cards if assumed else 0
-        if pod and pod.node and pod.devices:
-            cards, flags = sum(1 << index for index in set(pod.devices)), flags | records.PINNED
-        elif pod and pod.node and (seat := spec.seats.get(id_of(pod))) and seat[:2] == (pod.uid, pod.node):
-            cards, flags = seat[2], flags | records.PINNED * seat[3]
-        if cards:
-            self._arrays.make_room_for_cards(cards.bit_length())
-        return (
-            -1, self._costs.request(member.shape, spec.asked), priority.value, records.WAITING, flags, 0,
-            info.index, part, charge, mark, marks, self._arrays.list_of(budgets) if budgets else -1,
-            assumed.preemptor if assumed else -1, 0, -1, -1, started, run_time, cards,
-        )  # fmt: skip
-
-    def _write_marks(self, first: int, end: int, mark: int, tags: tuple[int, ...]) -> int:
-        count = (end - first) * len(tags)
-        marks = self._arrays.marks.rows[mark : mark + count].view(np.int32).reshape(end - first, len(tags), -1)
-        marks[:, :, 0], marks[:, :, 1] = tags, np.arange(first, end)[:, None]
-        self._arrays.pods.rows["first_mark"][first:end] = range(mark, mark + count, len(tags))
-        return mark + count
+            if part.pod_set:
+                leaves.append(Members(part.pod_set, part.members, part, first + place))
+                pod += sizes[place]
+        self._pods.add_gang(spec, info, leaves + leaving)
 
     def _write_gang(self, spec: GangSpec, info: GangInfo, options: Options, blocked: int, short: bool) -> None:
         arrays, row, previous, admission = self._arrays, spec.row, spec.previous, spec.admission
@@ -276,7 +207,7 @@ class Writer(Mutable):
             | records.ADMITTED * row.admitted
         )
         floor = floor_charge = -1
-        if row.minimum_resources and not blocked:
+        if row.minimum_resources and blocked == SCHEDULABLE:
             floor = self._resources.request(row.minimum_resources)
             if not admission.lending:
                 floor_charge = charge_for(
@@ -293,15 +224,25 @@ class Writer(Mutable):
         )
         waiting_since = spec.created if spec.created < math.inf else previous.waiting_since if previous else math.nan
         short_since = previous.short_since if previous and previous.short_since != math.inf else math.nan
-        arrays.gangs.rows[info.index] = (
-            info.first_part, options.first, len(options.options), 0,
-            self._quota_nodes.queue(admission.queue) if admission.queue else -1, spec.priority.value, traits, blocked,
-            floor, floor_charge, max((each.state for each in assumed_pods if each.state in _PROMISED), default=0),
-            sum(assumed.unannounced for assumed in assumed_pods), 0, 0, 0, 0, spec.created, run_time, waiting_since,
-            short_since if short else math.inf,
-            min((thresholds[name] for name in names if name in thresholds), default=math.inf),
-            previous.expected_start if previous else math.inf,
-        )  # fmt: skip
+        arrays.gangs.rows[info.index] = arrays.gangs.record(
+            root=info.first_part,
+            first_option=options.first,
+            options=len(options.options),
+            queue=self._quota_nodes.queue(admission.queue) if admission.queue else -1,
+            priority=spec.priority.value,
+            traits=traits,
+            blocked=blocked,
+            floor=floor,
+            floor_charge=floor_charge,
+            promised=max([each.state for each in assumed_pods if each.state in _PROMISED], default=0),
+            unannounced=sum([each.unannounced for each in assumed_pods]),
+            created=spec.created,
+            run_time=run_time,
+            waiting_since=waiting_since,
+            short_since=short_since if short else math.inf,
+            reserve_after=min([thresholds[name] for name in names if name in thresholds], default=math.inf),
+            expected_start=previous.expected_start if previous else math.inf,
+        )
         arrays.gang_statuses[info.index] = info.gang_status
 
 
@@ -326,22 +267,3 @@ def _only_adopted(spec: GangSpec, held: list[Member]) -> bool:
         for member in held
         if is_unsure(member)
     )
-
-
-def run_time_of(row: Gang | Pod) -> float:
-    """The longest that a pod of it would run if it started now."""
-    limit = math.inf if row.run_time is None else row.run_time
-    return limit if isinstance(row, Pod) or row.pod_run_time is None else min(limit, row.pod_run_time)
-
-
-def _time_left(row: Gang, started: float) -> float | None:
-    """A gang's run time counts from its own start, which a pod may have come long after."""
-    if row.run_time is None or row.started is None or not started > row.started:
-        return row.run_time
-    return max(0.0, row.run_time - (started - row.started))
-
-
-def started_at(pod: Pod, gang_started: float | None) -> float:
-    if pod.started is not None:
-        return pod.started
-    return gang_started if gang_started is not None else math.nan if pod.created is None else pod.created

@@ -22,6 +22,9 @@ class BySelector(Mutable, Generic[Item]):
         self._by_pair: dict[_Pair, dict[Item, None]] = {}
         self._others: dict[Item, None] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._by_pair or self._others)
+
     def add(self, selector: Selector, item: Item) -> None:
         if not (demands := _demands(selector)):
             self._others[item] = None

@@ -9,6 +9,7 @@ from .forking import Mutable
 
 #: A namespace and a reference.
 Id = tuple[str, str]
+Target = TypeVar("Target")
 AnyRow = TypeVar("AnyRow", bound=Row)
 
 
@@ -24,16 +25,23 @@ def kind_in(reference: str) -> str:
     return reference.partition("/")[0]
 
 
-def _index(referrers: dict[Id, set[Id]], target: Id, referrer: Id, present: bool) -> None:
-    if present:
-        referrers.setdefault(target, set()).add(referrer)
-    elif (known := referrers.get(target)) is not None:
+def link(referrers: dict[Target, set[Id]], target: Target, referrer: Id, present: bool) -> None:
+    """Add to, or take from, an index that keeps no empty sets."""
+    known = referrers.get(target)
+    if known is None:
+        if present:
+            referrers[target] = {referrer}
+    elif present:
+        known.add(referrer)
+    else:
         known.discard(referrer)
         if not known:
             del referrers[target]
 
 
 class Store(Mutable):
+    """Owns the rows, by the object that each came from. Everything else in the engine is derived from `objects`."""
+
     def __init__(self) -> None:
         self.objects: dict[Key, tuple[Row, ...]] = {}
         self.gangs: dict[Id, Gang] = {}
@@ -56,7 +64,7 @@ class Store(Mutable):
             self.gangs.pop(identity, None)
         for reference in (row.owner, row.group):
             if reference:
-                _index(self.gangs_naming, (row.namespace, reference), identity, present)
+                link(self.gangs_naming, (row.namespace, reference), identity, present)
 
     def index_pod(self, identity: Id, row: Pod, present: bool) -> None:
         if present:
@@ -64,11 +72,11 @@ class Store(Mutable):
         else:
             del self.pods[identity]
         if row.group:
-            _index(self.pods_naming, (row.namespace, row.group), identity, present)
+            link(self.pods_naming, (row.namespace, row.group), identity, present)
         for reference in row.owners:
-            _index(self.pods_naming, (row.namespace, reference), identity, present)
+            link(self.pods_naming, (row.namespace, reference), identity, present)
         if row.implied:
-            _index(self.implying, implied_id(row), identity, present)
+            link(self.implying, implied_id(row), identity, present)
 
     def index_other(self, row: Row, present: bool) -> None:
         if type(row) is Notice:

@@ -1,0 +1,223 @@
+"""Describes a gang's pod records. Like pods share one template, which `pod_ops.expand` turns into records."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ...kernels import pod_ops, records
+from ...kernels.core import Kernel
+from ..model.rows import Gang, Pod, PodSet
+from ..nodes.columns import Nodes
+from ..queues.history import History
+from ..queues.quota import QuotaNodes
+from ..storage.arrays import Arrays
+from ..storage.forking import Mutable
+from ..storage.store import id_of
+from .assumptions import HeldCards
+from .costs import Costs
+from .flavors import charge_for
+from .info import GangInfo
+from .members import Member, PodSetMembers
+from .names import placeholder_names
+from .references import Priority
+from .spec import GangSpec, Sources
+from .structure import Part
+
+
+class PodTemplate(Struct, frozen=True, gc=False):
+    """What the records of like pods have in common."""
+
+    request: int
+    priority: int
+    flags: int
+    tags: tuple[int, ...]
+    #: A place in `lists`, or -1.
+    budgets: int
+    #: Of the usage history, or -1.
+    account: int
+    namespace: str
+    pod_set: str
+
+
+class PodRun(Struct, gc=False):
+    """Neighbouring records of one template: one pod, or a run of placeholders."""
+
+    template: PodTemplate
+    first: int
+    first_mark: int
+    gang_name: str
+    ranks: Sequence[int]
+    gang: int = -1
+    part: int = -1
+    charge: int = -1
+    #: One name for each, or one text that each follows with its rank plus `first_index`, unless that is null.
+    name: str | list[str] = ""
+    first_index: int | None = None
+    uid: str | None = None
+    node: str | None = None
+    state: int = records.WAITING
+    #: Beside the template's.
+    flags: int = 0
+    started: float = math.nan
+    run_time: float = math.inf
+    cards: int = 0
+    preemptor: int = -1
+
+
+class Members(NamedTuple):
+    """The members of a leaf, or without one, those of a pod set that are leaving."""
+
+    pod_set: PodSetMembers
+    members: list[Member]
+    leaf: Part | None = None
+    part: int = -1
+
+
+class PodWriter(Mutable):
+    """Owns the runs of pods that have been described and are not written yet."""
+
+    def __init__(
+        self, arrays: Arrays, kernel: Kernel, nodes: Nodes, costs: Costs, quota_nodes: QuotaNodes, history: History
+    ) -> None:
+        self.runs: list[PodRun] = []
+        self._arrays = arrays
+        self._kernel = kernel
+        self._nodes = nodes
+        self._costs = costs
+        self._quota_nodes = quota_nodes
+        self._history = history
+
+    def add_gang(self, spec: GangSpec, info: GangInfo, groups: list[Members]) -> None:
+        """Describe the records from `info.first_pod` on, and list their members in `info`."""
+        row, first, mark, runs, members = spec.row, info.first_pod, 0, [], []
+        for group in groups:
+            templates: dict[Hashable, PodTemplate] = {}
+            charges: dict[Hashable, int] = {}
+            pod_set, by_node = group.pod_set, spec.flavors_depend_on_node(group.pod_set)
+            for member in group.members:
+                if (template := templates.get(key := pod_key(spec.sources, member))) is None:
+                    template = templates[key] = self.template(spec, group, member)
+                run = run_of(template, member, row, spec.cards, first, mark, pod_set.template)
+                run.gang, run.part = info.index, group.part
+                if member.node and spec.admission.queue:
+                    if (charge := charges.get(key := (member.shape, by_node and member.node))) is None:
+                        charge = charges[key] = self._charge(spec, pod_set, member, member.node)
+                    run.charge = charge
+                first, mark = first + len(run.ranks), mark + len(run.ranks) * len(template.tags)
+                runs.append(run)
+                members.append((pod_set.name, member))
+        info.members = members
+        if mark:
+            info.first_mark, info.mark_count = self._arrays.marks.take(mark), mark
+            for run in runs:
+                run.first_mark += info.first_mark
+        self.runs += runs
+
+    def template(self, spec: GangSpec, group: Members, member: Member) -> PodTemplate:
+        row, pod, queue = spec.row, member.pod, spec.admission.queue
+        priority = spec.priority
+        if pod and has_own_priority(row, queue is not None):
+            if pod.priority is not None:
+                priority = Priority(pod.priority)
+            elif pod.priority_class:
+                priority = spec.priority_of(pod)
+        has_no_priority = priority.status is not None and (pod is None or pod.priority is None)
+        budgets = spec.sources.budgets.guarding(row.namespace, member.labels, id_of(pod) if pod else None)
+        tagging = group.leaf.tagging if group.leaf and member.state != records.BOUND else spec.tagging(member)
+        return PodTemplate(
+            request=self._costs.request(member.shape, spec.asked),
+            priority=priority.value,
+            flags=flags_of(pod, row.preemptable and group.pod_set.preemptable and not has_no_priority),
+            tags=tagging.carried,
+            budgets=self._arrays.list_of(budgets) if budgets else -1,
+            account=self._history.account("/".join(filter(None, queue)), row.namespace) if queue else -1,
+            namespace=row.namespace,
+            pod_set=group.leaf.name if group.leaf else group.pod_set.name,
+        )
+
+    def _charge(self, spec: GangSpec, pod_set: PodSetMembers, member: Member, node: str) -> int:
+        amounts = self._costs.quota(member.shape, spec.asked)
+        return charge_for(self._quota_nodes, spec.admission, spec.flavors_on_node(pod_set, node), amounts)
+
+    def add_missing_nodes(self) -> None:
+        """Pods may be bound to nodes that are not known yet. Those need slots before `write`."""
+        for name in sorted({run.node for run in self.runs if run.node}.difference(self._nodes.slots)):
+            self._nodes.slot(name)
+
+    def write(self) -> None:
+        """Write every run that has been described, and put its pods on their nodes."""
+        if self.runs:
+            runs, self.runs = self.runs, []
+            self._arrays.make_room_for_cards(max([run.cards for run in runs]).bit_length())
+            pod_ops.expand(self._kernel, runs, self._nodes.slots, self._arrays.texts)
+
+
+def pod_key(sources: Sources, member: Member) -> Hashable:
+    """Equal for members that have one template, if they are in one leaf or one namespace's pods without a gang."""
+    pod, selected = member.pod, sources.labels.selected(member.labels)
+    if pod is None:
+        return member.shape, selected
+    name = pod.name if sources.budgets.disrupted and id_of(pod) in sources.budgets.disrupted else None
+    return member.shape, selected, member.state, pod.priority, pod.priority_class, pod.controlled, pod.preemptable, name
+
+
+def has_own_priority(row: Gang, is_queued: bool) -> bool:
+    """Whether a gang's pods are evicted by their own priorities rather than by the gang's."""
+    return not is_queued and row.disruption != "gang"
+
+
+def flags_of(pod: Pod | None, preemptable: bool) -> int:
+    flags = records.PLACEHOLDER if pod is None else records.MOVABLE if pod.controlled else 0
+    return flags if preemptable and (pod is None or pod.preemptable) else flags | records.PROTECTED
+
+
+def run_of(
+    template: PodTemplate, member: Member, row: Gang, cards: HeldCards, first: int, mark: int, pod_set: PodSet | None
+) -> PodRun:
+    """`cards` has the cards that pods held before their gang was unloaded."""
+    pod, assumed = member.pod, member.assumed
+    run = PodRun(template, first, mark, row.name, member.ranks, node=member.node, state=member.state)
+    if assumed:
+        run.started, run.cards, run.preemptor = assumed.started, assumed.cards, assumed.preemptor
+        run.flags = records.UNANNOUNCED * assumed.unannounced
+    if pod is None:
+        assert pod_set
+        run.name, run.first_index = placeholder_names(pod_set, member.ranks, row.name)
+        run.run_time = time_left(row, run.started, row.pod_run_time)
+        return run
+    run.name, run.uid = pod.name, pod.uid
+    if pod.node:
+        run.started = started_at(pod, row.started)
+        if pod.devices:
+            run.cards, run.flags = cards_of(pod), run.flags | records.PINNED
+        elif cards and (held := cards.get(id_of(pod))) and (held.uid, held.node) == (pod.uid, pod.node):
+            run.cards, run.flags = held.cards, run.flags | records.PINNED * held.is_known
+    if row.run_time is not None or pod.run_time is not None:
+        run.run_time = time_left(row, run.started, pod.run_time)
+    return run
+
+
+def cards_of(pod: Pod) -> int:
+    return sum(1 << index for index in set(pod.devices))
+
+
+def run_time_of(row: Gang | Pod) -> float:
+    """The longest that a pod of it would run if it started now."""
+    limit = math.inf if row.run_time is None else row.run_time
+    return limit if isinstance(row, Pod) or row.pod_run_time is None else min(limit, row.pod_run_time)
+
+
+def time_left(row: Gang, started: float, own_limit: float | None) -> float:
+    """How long a pod may run. A gang's run time counts from its own start, which the pod may have come long after."""
+    limit = math.inf if row.run_time is None else row.run_time
+    if row.started is not None and started > row.started:
+        limit = max(0.0, limit - (started - row.started))
+    return limit if own_limit is None else min(limit, own_limit)
+
+
+def started_at(pod: Pod, gang_started: float | None) -> float:
+    if pod.started is not None:
+        return pod.started
+    return gang_started if gang_started is not None else math.nan if pod.created is None else pod.created
