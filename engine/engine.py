@@ -114,9 +114,14 @@ class Engine(Mutable):
         copies: dict[int, object] = {}
         copies[id(self.cache.kernel)] = Kernel(forked(self.cache.arrays, copies))
         twin = forked(self, copies)
-        twin.cache.arrays.moved = twin.cache.cluster.trees_changed = True
-        twin.cache.sync()
+        twin.reset_kernel()
         return twin
+
+    def reset_kernel(self) -> None:
+        """The arrays are a copy, or have been rolled back, so all that the kernel has derived from them is void."""
+        self.cache.kernel.reset()
+        self.cache.cluster.trees_changed = True
+        self.cache.sync()
 
     def schedule(self, now: float | None, budget: float = math.inf) -> tuple[Snapshot, Warnings]:
         cache, lists = self.cache, self.cycle(now, budget)

@@ -2,6 +2,7 @@
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
+from libc.string cimport memset
 
 import mmap
 from contextlib import suppress
@@ -41,6 +42,12 @@ cdef void* mapped(dict buffers, str name, Py_ssize_t size) except NULL:
 cdef class Workspace:
     def __cinit__(self, arrays):
         self.arrays = arrays
+        self.reset()
+
+    def reset(self):
+        """Start as if new, as the arrays may hold anything now. `set_trees` has to follow."""
+        memset(&self.s, 0, sizeof(State))
+        self.arrays.moved = True
         self.buffers = {}
         self.tree_arrays = []
         self.s.scratch.memo = <SearchMemo*>mapped(self.buffers, "memo", MEMO_SLOTS * sizeof(SearchMemo))
