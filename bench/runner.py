@@ -1,13 +1,21 @@
-"""Times one load and the first cycle after it."""
+"""Times one load and the first cycle after it, and on `production` the events that follow."""
 
 import resource
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from time import perf_counter
-from typing import NamedTuple
+from time import perf_counter, process_time
+from typing import NamedTuple, TypeVar
 
 import gangpack
+
+from .export import objects_in
+from .production.events import Events
+from .production.timing import EventTime, Player, time_events
+
+Loaded = TypeVar("Loaded")
 
 
 class Measurement(NamedTuple):
@@ -47,14 +55,27 @@ def cycle(scheduler: gangpack.Scheduler) -> gangpack.Plan:
 
 
 def measure(source: str | Path, config: gangpack.Config | None = None) -> Measurement:
-    started = perf_counter()
-    scheduler = load(source, config)
-    loaded = perf_counter()
+    return _measure(partial(load, source, config), cycle, perf_counter)[0]
+
+
+def measure_production(path: Path, config: gangpack.Config | None = None) -> tuple[Measurement, list[EventTime]]:
+    """The load and first cycle, and then each event, all in CPU time."""
+    first, player, plan = _measure(lambda: Player(load(path, config)), Player.cycle, process_time)
+    player.settle(plan)
+    return first, list(time_events(player, Events(objects_in(path), seed=1)))
+
+
+def _measure(
+    load: Callable[[], Loaded], cycle: Callable[[Loaded], gangpack.Plan], clock: Callable[[], float]
+) -> tuple[Measurement, Loaded, gangpack.Plan]:
+    started = clock()
+    scheduler = load()
+    loaded = clock()
     plan = cycle(scheduler)
-    planned = perf_counter()
+    planned = clock()
     gangs = plan.gangs
-    explained = perf_counter()
-    return Measurement(
+    explained = clock()
+    measurement = Measurement(
         gangs=gangs.num_rows,
         scheduled=gangs["state"].to_pylist().count("Scheduled"),
         pods=plan.bindings.num_rows,
@@ -63,6 +84,7 @@ def measure(source: str | Path, config: gangpack.Config | None = None) -> Measur
         gangs_table_seconds=explained - planned,
         peak_bytes=peak_bytes(resource.RUSAGE_SELF),
     )
+    return measurement, scheduler, plan
 
 
 def peak_bytes(who: int) -> int:

@@ -1,6 +1,5 @@
 """Seeded clusters with waiting gangs."""
 
-import json
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -8,7 +7,9 @@ from typing import NamedTuple
 from gangpack import Config
 
 from . import objects
+from .export import json_pieces
 from .objects import GPU, Demand, Object
+from .production.cluster import production
 
 DEFAULT_NODES = 10_000
 #: Rows of weight, pod counts and GPUs per pod.
@@ -117,13 +118,15 @@ def full(nodes: int, seed: int) -> list[Object]:
 
 
 def as_json(items: Iterable[Object]) -> bytes:
-    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(items)}).encode()
+    return b"".join(json_pieces(items))
 
 
 class Scenario(NamedTuple):
     #: Takes the number of nodes and a seed.
-    build: Callable[[int, int], list[Object]]
+    build: Callable[[int, int], Iterable[Object]]
     config: Config | None = None
+    #: Whether its JSON has the order of keys that kubectl prints.
+    sort_keys: bool = False
 
 
 SCENARIOS = {
@@ -132,4 +135,5 @@ SCENARIOS = {
     "backlog": Scenario(backlog),
     "rules": Scenario(rules),
     "queues": Scenario(queues, Config(fair_sharing=True)),
+    "production": Scenario(production, sort_keys=True),
 }

@@ -100,7 +100,7 @@ def test_defrag_proposes_the_cheaper_move(cli, manifests):
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_bench_scenarios(cli, scenario):
-    result = cli("bench", scenario, "--nodes", 64, "-o", "json").json
+    result = cli("bench", scenario, "--nodes", 60, "-o", "json").json
     assert 0 < result["scheduled"] < result["gangs"]
     assert result["pods_per_second"] == result["pods"] / result["cycle_seconds"]
     assert result["peak_bytes"] > 10e6
