@@ -1,5 +1,7 @@
 """One Kubernetes-style object on its way from a source to a dialect."""
 
+from typing import Any
+
 from msgspec import Raw, Struct
 
 
@@ -10,3 +12,5 @@ class Document(Struct, gc=False):
     body: Raw | bytes
     #: Where it came from, for messages: a file's name, with its line where that is known.
     origin: str
+    #: The body as its dialect decodes it, if finding the object took that already. The dialect may change it.
+    decoded: Any = None

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..engine.config import Config
 from ..engine.model.rows import Problem, Row
+from .context import Context
 from .document import Document
 
-Converter = Callable[[Document, Config], Sequence[Row]]
-Salvager = Callable[[Document, Config, Problem], Sequence[Row]]
+Converter = Callable[[Document, Context], Sequence[Row]]
+Salvager = Callable[[Document, Context, Problem], Sequence[Row]]
 
 
 def qualified(group: str, kind: str) -> str:

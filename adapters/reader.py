@@ -5,58 +5,87 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model.batch import Batch
-from ..engine.model.rows import Key, Row, short_kind, source_key
+from ..engine.model.pins import with_node_named
+from ..engine.model.rows import Key, Notice, Pod, Row, short_kind, source_key
+from .context import Context
+from .document import Document
 from .files import lenient, limits
-from .files.manifests import Manifest
-from .files.naming import Namer, fingerprint
+from .files.manifests import Manifest, Usual
+from .files.naming import Namer
 from .files.sources import load
-from .registry import KINDS, key_of, rows_of
+from .kubernetes.pod_outline import OUTLINE
+from .registry import KINDS, convert, key_of
 
-#: One appearance of an object: its manifest, unless it came in a Batch, and its rows.
-_Copy = tuple[Manifest | None, Sequence[Row]]
+_USUAL = Usual("v1", "Pod", OUTLINE.decode)
+
+
+class _Copy(Struct, gc=False):
+    """One appearance of an object. It does not hold on to the text that it was read from."""
+
+    rows: tuple[Row, ...]
+    origin: str = "<Batch>"
+    version: Any = None
+
+
+class Reader:
+    """Owns a cache of converted templates, so one that is kept reads later objects faster. Threads may share it."""
+
+    def __init__(self, config: Config) -> None:
+        self._context = Context(config)
+
+    def read(self, *sources: object) -> Batch:
+        if len(sources) == 1 and isinstance(sources[0], Batch):
+            sources[0].rows()
+            return sources[0]
+        context = self._context
+        # The collector stops tracking plain tuples of strings, but never a Key.
+        objects: dict[tuple[str, ...], _Copy] = {}
+        repeated: dict[Key, list[_Copy]] = {}
+
+        def add(key: Key, copy: _Copy) -> None:
+            if (first := objects.setdefault(key[:], copy)) is not copy:
+                repeated.setdefault(key, [first]).append(copy)
+
+        def add_manifest(manifest: Manifest) -> None:
+            rows = convert(manifest, context)
+            if key := source_key(rows[0]) if rows else key_of(manifest):
+                add(key, _Copy(tuple(rows), manifest.origin, manifest.version))
+            else:
+                _refuse_misspelling(manifest)
+
+        def add_batch(batch: Batch) -> None:
+            grouped: dict[Key, list[Row]] = {}
+            for row in batch.rows():
+                grouped.setdefault(source_key(row), []).append(row)
+            for key, rows in grouped.items():
+                add(key, _Copy(tuple(rows)))
+
+        problems = _visit(sources, add_manifest, add_batch)
+        for key, copies in repeated.items():
+            try:
+                objects[key] = _newest(key, copies)
+            except InputError as error:
+                problems += error.problems
+        if problems:
+            raise InputError(problems)
+        return Batch.from_rows([row for copy in objects.values() for row in copy.rows])
+
+    def rows_of(self, document: Document) -> Sequence[Row]:
+        """The rows of one named object, whose kind is known."""
+        return convert(document, self._context)
 
 
 def read(*sources: object, config: Config) -> Batch:
-    if len(sources) == 1 and isinstance(sources[0], Batch):
-        sources[0].rows()
-        return sources[0]
-    objects: dict[Key, _Copy] = {}
-    repeated: dict[Key, list[_Copy]] = {}
-
-    def add(key: Key, copy: _Copy) -> None:
-        if (first := objects.setdefault(key, copy)) is not copy:
-            repeated.setdefault(key, [first]).append(copy)
-
-    def add_manifest(manifest: Manifest) -> None:
-        rows = rows_of(manifest, config)
-        if key := source_key(rows[0]) if rows else key_of(manifest):
-            add(key, (manifest, rows))
-        else:
-            _refuse_misspelling(manifest)
-
-    def add_batch(batch: Batch) -> None:
-        grouped: dict[Key, list[Row]] = {}
-        for row in batch.rows():
-            grouped.setdefault(source_key(row), []).append(row)
-        for key, rows in grouped.items():
-            add(key, (None, rows))
-
-    problems = _visit(sources, add_manifest, add_batch)
-    for key, copies in repeated.items():
-        try:
-            objects[key] = _newest(key, copies)
-        except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(problems)
-    return Batch.from_rows([row for _, rows in objects.values() for row in rows])
+    return Reader(config).read(*sources)
 
 
-def read_keys(*sources: object, config: Config) -> list[Key]:
+def read_keys(*sources: object) -> list[Key]:
     """The distinct keys of the objects. Only their kind and metadata need to be readable."""
     keys: list[Key | None] = []
     problems = _visit(
@@ -75,7 +104,7 @@ def _visit(
     """Hands on every object, with a name. Returns the problems."""
     problems: list[str] = []
     namer = Namer()
-    for item in load(sources, problems):
+    for item in load(sources, problems, _USUAL):
         try:
             if isinstance(item, Batch):
                 on_batch(item)
@@ -108,47 +137,43 @@ def _refuse_misspelling(manifest: Manifest) -> None:
             )
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: Any = None
-
-
-class _Versioned(msgspec.Struct):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-
-
-_VERSIONED = msgspec.json.Decoder(_Versioned)
-
-
-def _version(manifest: Manifest | None) -> int | None:
-    text = str(lenient.decode(manifest, _VERSIONED).metadata.resource_version) if manifest else ""
+def _version(copy: _Copy) -> int | None:
+    text = str(copy.version)
     return int(text) if text.isdecimal() and len(text) < 100 else None
 
 
 def _newest(key: Key, copies: list[_Copy]) -> _Copy:
     """Chooses among the copies of one object, in a way that does not depend on their order."""
-    versions = [_version(manifest) for manifest, _ in copies]
+    versions = list(map(_version, copies))
     latest = max((version for version in versions if version is not None), default=None)
     candidates = [copy for copy, version in zip(copies, versions, strict=True) if version in (latest, None)]
-    first, *others = sorted(candidates, key=_origin)
+    first, *others = sorted(candidates, key=lambda copy: copy.origin)
     for other in others:
         if not _same(first, other):
             name = f"{key.namespace}/{key.name}" if key.namespace else key.name
             raise InputError(
-                f"{_origin(other)}: {short_kind(key.kind)} {name}: differs from its copy in {_origin(first)},"
+                f"{other.origin}: {short_kind(key.kind)} {name}: differs from its copy in {first.origin},"
                 " and metadata.resourceVersion does not say which is newer"
             )
     return first
 
 
-def _origin(copy: _Copy) -> str:
-    return copy[0].origin if copy[0] else "<Batch>"
-
-
 def _same(first: _Copy, second: _Copy) -> bool:
-    if len(first[1]) == len(second[1]) and all(row in second[1] for row in first[1]):
+    """Messages name the origin, so the rows of equal objects may differ in that."""
+    if first.rows == second.rows:
         return True
-    # The rows of equal objects differ where a Problem names the origin.
-    try:
-        return first[0] is not None and second[0] is not None and fingerprint(first[0]) == fingerprint(second[0])
-    except (msgspec.DecodeError, RecursionError):
-        return False
+    ours, theirs = _comparable(first), _comparable(second)
+    return len(ours) == len(theirs) and all(row in theirs for row in ours)
+
+
+def _comparable(copy: _Copy) -> list[Row]:
+    rows = [with_node_named(row) if isinstance(row, Pod) else row for row in copy.rows]
+    return [_without(f"{copy.origin}: ", row) for row in rows]
+
+
+def _without(origin: str, row: Row) -> Row:
+    if isinstance(row, Notice):
+        return replace(row, message=row.message.replace(origin, ""))
+    if problem := getattr(row, "problem", None):
+        return replace(row, problem=replace(problem, message=problem.message.replace(origin, "")))
+    return row

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model.rows import Key, Notice, Problem, Row
+from .context import Context
 from .devices import kinds as devices
 from .document import Document
 from .kind import Kind
 from .kubernetes import kinds as kubernetes
-from .kubernetes.metadata import located, readable_metadata
+from .kubernetes.metadata import identified, located, readable_metadata
 from .kueue import kinds as kueue
 from .volcano import kinds as volcano
 from .workloads import kinds as workloads
@@ -40,19 +41,24 @@ def key_of(document: Document) -> Key | None:
     kind = kind_of(document)
     if kind is None:
         return None
-    metadata = readable_metadata(document)
+    metadata = identified(document, document.decoded.metadata) if document.decoded else readable_metadata(document)
     return Key(kind.name, metadata.namespace if kind.namespaced else "", metadata.name)
 
 
 def rows_of(document: Document, config: Config) -> Sequence[Row]:
+    """The rows of one object, for a caller that keeps no Reader."""
+    return convert(document, Context(config))
+
+
+def convert(document: Document, context: Context) -> Sequence[Row]:
     """The object's rows. A bad object gives rows with a Problem, unless planning cannot go on without it."""
     kind = _BY_VERSION.get((document.api_version, document.kind))
     if kind is not None:
-        return _convert(kind, document, config)
+        return _convert(kind, document, context)
     kind = kind_of(document)
     if kind is None:
         return ()
-    rows = _convert(kind, document, config)
+    rows = _convert(kind, document, context)
     if not rows:
         return rows
     metadata = readable_metadata(document)
@@ -63,11 +69,11 @@ def rows_of(document: Document, config: Config) -> Sequence[Row]:
     return [*(row for row in rows if not isinstance(row, Notice)), notice]
 
 
-def _convert(kind: Kind, document: Document, config: Config) -> Sequence[Row]:
+def _convert(kind: Kind, document: Document, context: Context) -> Sequence[Row]:
     try:
-        return kind.convert(document, config)
+        return kind.convert(document, context)
     except InputError as error:
         message = located(document, "; ".join(error.problems), kind.namespaced)
     if kind.salvage is None:
         raise InputError(message)
-    return kind.salvage(document, config, Problem("Invalid", message))
+    return kind.salvage(document, context, Problem("Invalid", message))

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from gangpack.adapters import reader
 from gangpack.adapters.devices.resolver import DeviceResolver
 from gangpack.adapters.files.atomic import write_atomically
+from gangpack.adapters.reader import Reader, read_keys
 from gangpack.analysis.usage.capacity import capacity_table
 from gangpack.analysis.usage.gpus import gpu_table
 from gangpack.analysis.usage.queues import queue_table
@@ -44,6 +44,7 @@ class Scheduler:
 
     def __init__(self, config: Config | None = None, *, partial: bool = False) -> None:
         self._config = _checked(config)
+        self._reader = Reader(self._config)
         self._engine = Engine(self._config, partial)
         self._device_resolver = DeviceResolver(self._config.gpu_resource)
         self._lock = Exclusive()
@@ -54,19 +55,19 @@ class Scheduler:
 
     def apply(self, *sources: object) -> None:
         """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""
-        rows = reader.read(*sources, config=self._config).rows()
+        rows = self._reader.read(*sources).rows()
         with self._lock:
             self._change(rows)
 
     def delete(self, *sources: object) -> None:
         """Delete objects. Only their kind, namespace and name count; unknown ones are ignored."""
-        keys = reader.read_keys(*sources, config=self._config)
+        keys = read_keys(*sources)
         with self._lock:
             self._change(deleted=keys)
 
     def replace(self, *sources: object) -> None:
         """Apply these objects and delete all others."""
-        rows = reader.read(*sources, config=self._config).rows()
+        rows = self._reader.read(*sources).rows()
         with self._lock:
             known = self._engine.store.objects.keys() | self._device_resolver.keys()
             self._change(rows, known.difference(map(source_key, rows)))
@@ -132,7 +133,7 @@ class Scheduler:
         """
         from gangpack.analysis.explain.explain import explain
 
-        rows = [] if given is None else reader.read(given, config=self._config).rows()
+        rows = [] if given is None else self._reader.read(given).rows()
         twin = self.fork()
         twin._change(rows)
         return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
@@ -175,7 +176,7 @@ class Scheduler:
 
 def read(*sources: object, config: Config | None = None) -> Batch:
     """Turn objects into a Batch of Arrow tables."""
-    return reader.read(*sources, config=_checked(config))
+    return Reader(_checked(config)).read(*sources)
 
 
 def schedule(*sources: object, config: Config | None = None, now: Time = None) -> Plan:

@@ -5,9 +5,9 @@ from typing import Any, Final
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_DEVICES, Claim, DeviceId, DeviceMatch, DeviceRequest, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Metadata, Object, Present, describe, identified, located, readable_metadata
@@ -99,17 +99,17 @@ _HELD = msgspec.json.Decoder(_Held)
 _TEMPLATE = msgspec.json.Decoder(_Template)
 
 
-def convert_claim(document: Document, config: Config) -> list[Row]:
+def convert_claim(document: Document, context: Context) -> list[Row]:
     claim = decode(document, _CLAIM)
     return [_row(document, CLAIM, claim.metadata, claim.spec.devices, "spec.devices", _held(claim.status))]
 
 
-def convert_template(document: Document, config: Config) -> list[Row]:
+def convert_template(document: Document, context: Context) -> list[Row]:
     template = decode(document, _TEMPLATE)
     return [_row(document, TEMPLATE, template.metadata, template.spec.spec.devices, "spec.spec.devices", {})]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Row]:
     """A claim still holds its devices, which must be readable."""
     metadata, is_claim = readable_metadata(document), document.kind == "ResourceClaim"
     try:

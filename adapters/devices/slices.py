@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Attribute, DeviceClass, DeviceSlice, DeviceTaint, Notice, Offer, Problem, Row, Taint
+from ..cache import TemplateCache
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
-from ..kubernetes.cache import remember
 from ..kubernetes.metadata import Fields, Object, Present, identified, readable_metadata
 from ..kubernetes.quantity import millis
 from ..kubernetes.selectors import TaintFields
@@ -95,10 +95,9 @@ class _Rule(Object):
 _SLICE = msgspec.json.Decoder(_Slice)
 _CLASS = msgspec.json.Decoder(_Class)
 _RULE = msgspec.json.Decoder(_Rule)
-_attributes: dict[Attribute, Attribute] = {}
 
 
-def convert_slice(document: Document, config: Config) -> list[Row]:
+def convert_slice(document: Document, context: Context) -> list[Row]:
     fields = decode(document, _SLICE)
     name, spec = identified(document, fields.metadata).name, fields.spec
     if not spec.driver or not spec.pool.name:
@@ -112,12 +111,14 @@ def convert_slice(document: Document, config: Config) -> list[Row]:
         generation=spec.pool.generation,
         slices=spec.pool.resource_slice_count,
         node=spec.node_name or None,
-        devices=tuple([_offer(each, spec, f"spec.devices[{place}]") for place, each in enumerate(spec.devices)]),
+        devices=tuple(
+            [_offer(each, spec, f"spec.devices[{place}]", context.cache) for place, each in enumerate(spec.devices)]
+        ),
     )
     return [row]
 
 
-def _offer(device: _Device, spec: _SliceSpec, path: str) -> Offer:
+def _offer(device: _Device, spec: _SliceSpec, path: str, cache: TemplateCache) -> Offer:
     if not device.name:
         raise InputError(f"{path}.name: is missing")
     attributes, capacity = [], []
@@ -125,13 +126,13 @@ def _offer(device: _Device, spec: _SliceSpec, path: str) -> Offer:
         for kind, value in zip(_TYPES, (given.string, given.whole, given.truth, given.version), strict=True):
             if value is not None:
                 text = str(value).lower() if kind == "bool" else str(value)
-                attributes.append(_shared(Attribute(_qualified(name, spec.driver), kind, text)))
+                attributes.append(cache.shared(Attribute(_qualified(name, spec.driver), kind, text)))
     for name, amount in sorted(device.capacity.items()):
         try:
             millis(amount.value)
         except InputError as error:
             raise InputError(f"{path}.capacity[{name}].value: {error}") from None
-        capacity.append(_shared(Attribute(_qualified(name, spec.driver), "quantity", str(amount.value or 0))))
+        capacity.append(cache.shared(Attribute(_qualified(name, spec.driver), "quantity", str(amount.value or 0))))
     return Offer(
         device.name,
         tuple(attributes),
@@ -144,10 +145,6 @@ def _offer(device: _Device, spec: _SliceSpec, path: str) -> Offer:
 
 def _qualified(name: str, driver: str) -> str:
     return name if "/" in name else f"{driver}/{name}"
-
-
-def _shared(attribute: Attribute) -> Attribute:
-    return _attributes.get(attribute) or remember(_attributes, attribute, attribute)
 
 
 def _uncovered(device: _Device, spec: _SliceSpec) -> str | None:
@@ -179,7 +176,7 @@ def expressions(selectors: Iterable[SelectorFields], path: str) -> tuple[str, ..
     return found
 
 
-def convert_class(document: Document, config: Config) -> list[Row]:
+def convert_class(document: Document, context: Context) -> list[Row]:
     fields = decode(document, _CLASS)
     metadata, spec = identified(document, fields.metadata), fields.spec
     row = DeviceClass(
@@ -191,7 +188,7 @@ def convert_class(document: Document, config: Config) -> list[Row]:
     return [row]
 
 
-def convert_rule(document: Document, config: Config) -> list[Row]:
+def convert_rule(document: Document, context: Context) -> list[Row]:
     fields = decode(document, _RULE)
     name, selector, taint = identified(document, fields.metadata).name, fields.spec.device_selector, fields.spec.taint
     if selector is None or taint is None:
@@ -200,16 +197,16 @@ def convert_rule(document: Document, config: Config) -> list[Row]:
     return [DeviceTaint(name=name, driver=driver, pool=pool, device=device, taints=_taints([taint]))]
 
 
-def salvage_slice(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage_slice(document: Document, context: Context, problem: Problem) -> list[Row]:
     message = f"{problem.message}; its devices are not used"
     return [Notice(kind=f"{document.kind}.{GROUP}", name=readable_metadata(document).name, message=message)]
 
 
-def salvage_class(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage_class(document: Document, context: Context, problem: Problem) -> list[Row]:
     return [DeviceClass(name=readable_metadata(document).name, problem=problem)]
 
 
-def salvage_rule(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage_rule(document: Document, context: Context, problem: Problem) -> list[Row]:
     """It may have meant any device."""
     row = DeviceTaint(name=readable_metadata(document).name, taints=(Taint("gangpack.io/unreadable-rule"),))
     return [row, Notice(kind=row.kind, name=row.name, message=f"{problem.message}; it taints every device")]

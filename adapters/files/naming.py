@@ -39,7 +39,7 @@ class Namer:
             return manifest
         names = decode(manifest, _NAMED).metadata
         if names.generate_name and not names.name:
-            content = fingerprint(manifest)
+            content = _fingerprint(manifest)
             self._copies[content] += 1
             suffix = hashlib.sha256(b"%d %b" % (self._copies[content], content)).hexdigest()[:_SUFFIX_LENGTH]
             names.name = names.generate_name[: _LONGEST_NAME - _SUFFIX_LENGTH] + suffix
@@ -47,7 +47,7 @@ class Namer:
         return structs.replace(manifest, body=msgspec.json.encode(value), unnamed=False)
 
 
-def fingerprint(manifest: Manifest) -> bytes:
+def _fingerprint(manifest: Manifest) -> bytes:
     """Equal for two spellings of one object, whatever their key order, quotes, nulls and `managedFields`."""
     value = exact(manifest.body) | {"apiVersion": manifest.api_version, "kind": manifest.kind}
     if isinstance(metadata := value.get("metadata"), dict):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -19,14 +19,18 @@ def is_object(source: object) -> bool:
     return isinstance(source, Mapping) or hasattr(cls, "to_dict") or hasattr(source, "attribute_map")
 
 
-def manifests(source: object, origin: str, problems: list[str]) -> Iterator[Manifest]:
+def manifests(source: object, origin: str, unpacker: Unpacker) -> Iterable[Manifest]:
     try:
         body = _encode(source)
         if b"null" in body:
             _refuse_non_finite(msgspec.to_builtins(source, enc_hook=_plain), "")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{origin}: cannot be written as JSON: {error}") from None
-    return Unpacker(problems, from_python=True).unpack(body, outline(body), origin, _numbered(origin))
+    unpacker = Unpacker(unpacker.problems, unpacker.usual, from_python=True)
+    is_likely = unpacker.usual and type(source) is dict and source.get("kind") == unpacker.usual.kind
+    if is_likely and (manifest := unpacker.as_usual(body, origin)):
+        return (manifest,)
+    return unpacker.unpack(body, outline(body), origin, _numbered(origin))
 
 
 def _numbered(origin: str) -> Locator:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from ...engine.errors import InputError
 from ...engine.model.batch import Batch
 from ..document import Document
-from . import json_text, limits, objects, text
-from .manifests import Manifest, Unpacker, outline
+from . import json_stream, json_text, limits, objects, text
+from .manifests import Manifest, Unpacker, Usual, outline
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _JSON_START = re.compile(rb"\s*[\[{]")
@@ -22,10 +23,11 @@ _JSON_START = re.compile(rb"\s*[\[{]")
 _MAX_FLOW_YAML = 1 << 20
 
 
-def load(sources: Iterable[object], problems: list[str]) -> Iterator[Manifest | Batch]:
+def load(sources: Iterable[object], problems: list[str], usual: Usual | None = None) -> Iterator[Manifest | Batch]:
     """Everything in the sources, in order. What cannot be read is added to `problems`."""
+    unpacker = Unpacker(problems, usual)
     for index, source in enumerate(sources):
-        yield from _guarded(_source(source, str(index + 1), problems, 0), f"<source {index + 1}>", problems)
+        yield from _guarded(_source(source, str(index + 1), unpacker, 0), f"<source {index + 1}>", problems)
 
 
 def _guarded(reading: Iterator[Manifest | Batch], name: str, problems: list[str]) -> Iterator[Manifest | Batch]:
@@ -41,30 +43,30 @@ def _guarded(reading: Iterator[Manifest | Batch], name: str, problems: list[str]
         problems.append(f"{name}: {limits.TOO_DEEP}")
 
 
-def _source(source: object, position: str, problems: list[str], depth: int) -> Iterator[Manifest | Batch]:
-    name = f"<source {position}>"
+def _source(source: object, position: str, unpacker: Unpacker, depth: int) -> Iterator[Manifest | Batch]:
+    name, problems = f"<source {position}>", unpacker.problems
     if type(source) is dict:
-        yield from objects.manifests(source, name, problems)
+        yield from objects.manifests(source, name, unpacker)
     elif isinstance(source, Manifest | Batch):
         yield source
     elif isinstance(source, Document):
-        yield from _guarded(_document(source, problems), source.origin, problems)
+        yield from _guarded(_document(source, unpacker), source.origin, problems)
     elif isinstance(source, str) and source == "-":
-        yield from _guarded(_stream(getattr(sys.stdin, "buffer", sys.stdin), "<stdin>", problems), "<stdin>", problems)
+        yield from _guarded(_stream(getattr(sys.stdin, "buffer", sys.stdin), "<stdin>", unpacker), "<stdin>", problems)
     elif isinstance(source, str | os.PathLike):
         path = os.fsdecode(source)
         if not path or "\n" in path or "\0" in path:
             raise InputError(f"{name}: a string is a path, and {path[:40]!r} is not one; pass a manifest as bytes")
-        yield from _guarded(_path(Path(path), problems), path, problems)
+        yield from _guarded(_path(Path(path), unpacker), path, problems)
     elif isinstance(source, bytes | bytearray | memoryview):
-        yield from _bytes(bytes(source), name, Unpacker(problems))
+        yield from _bytes(bytes(source), name, unpacker)
     elif hasattr(type(source), "__arrow_c_stream__"):
         raise InputError(f"{name}: say which table this is, as in Batch(nodes=table)")
     elif objects.is_object(source):
-        yield from objects.manifests(source, name, problems)
+        yield from objects.manifests(source, name, unpacker)
     elif hasattr(source, "read"):
         name = given if isinstance(given := getattr(source, "name", None), str) else name
-        yield from _guarded(_stream(cast("IO[Any]", source), name, problems), name, problems)
+        yield from _guarded(_stream(cast("IO[Any]", source), name, unpacker), name, problems)
     elif isinstance(source, Iterable):
         if depth >= limits.MAX_DEPTH:
             raise InputError(f"<source>: lists are {limits.TOO_DEEP}")
@@ -72,25 +74,29 @@ def _source(source: object, position: str, problems: list[str], depth: int) -> I
             # `yaml.safe_load_all` gives None for an empty document.
             if item is not None:
                 place = f"{position}[{index}]"
-                yield from _guarded(_source(item, place, problems, depth + 1), f"<source {place}>", problems)
+                yield from _guarded(_source(item, place, unpacker, depth + 1), f"<source {place}>", problems)
     else:
         raise InputError(f"{name}: expected a path, bytes, a file, an object or a Batch, got {type(source).__name__}")
 
 
-def _document(document: Document, problems: list[str]) -> Iterator[Manifest]:
-    body, origin = document.body, document.origin
-    yield from Unpacker(problems).unpack(body, outline(body), origin, None, document.api_version, document.kind)
+def _document(document: Document, unpacker: Unpacker) -> Iterator[Manifest]:
+    body, origin, api_version, kind = document.body, document.origin, document.api_version, document.kind
+    is_likely = unpacker.usual and kind == unpacker.usual.kind
+    if is_likely and (manifest := unpacker.as_usual(body, origin, api_version, kind)):
+        yield manifest
+    else:
+        yield from unpacker.unpack(body, outline(body), origin, None, api_version, kind)
 
 
-def _path(path: Path, problems: list[str]) -> Iterator[Manifest | Batch]:
+def _path(path: Path, unpacker: Unpacker) -> Iterator[Manifest | Batch]:
     if not stat.S_ISDIR(path.stat().st_mode):
-        yield from _file(path, Unpacker(problems))
+        yield from _file(path, unpacker)
         return
     files = list(_walk(path, set()))
     if not files:
         raise InputError(f"{path}: the folder has no {', '.join(_SUFFIXES)} file")
     for file in files:
-        yield from _guarded(_file(file, Unpacker(problems, found=True)), str(file), problems)
+        yield from _guarded(_file(file, replace(unpacker, found=True)), str(file), unpacker.problems)
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -112,26 +118,25 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _file(path: Path, unpacker: Unpacker) -> Iterator[Manifest]:
     with path.open("rb") as stream:
-        size = os.fstat(stream.fileno()).st_size
-        text.check_size(size, str(path))
-        data = stream.read() if size else text.drain(stream, str(path))
-    yield from _bytes(data, str(path), unpacker)
+        text.check_size(os.fstat(stream.fileno()).st_size, str(path))
+        yield from _stream(stream, str(path), unpacker)
 
 
-def _stream(stream: IO[Any] | None, name: str, problems: list[str]) -> Iterator[Manifest]:
+def _stream(stream: IO[Any] | None, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
     if stream is None or getattr(stream, "closed", False):
         raise InputError(f"{name}: is closed")
-    yield from _bytes(text.drain(stream, name), name, Unpacker(problems))
+    rest, gap = yield from json_stream.leading_items(text.blocks(stream, name), name, unpacker)
+    yield from _bytes(rest, name, unpacker, gap)
 
 
-def _bytes(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
+def _bytes(data: bytes, name: str, unpacker: Unpacker, gap: json_text.Gap = json_text.NO_GAP) -> Iterator[Manifest]:
     data = text.to_utf8(data, name)
     if (not data or data.isspace()) and not unpacker.found:
         raise InputError(f"{name}: is empty; did the command that wrote it fail?")
     if not _JSON_START.match(data):
         return _yaml(data, name, unpacker)
     try:
-        return json_text.manifests(data, json_text.split(data, name), name, unpacker)
+        return json_text.manifests(data, json_text.split(data, name, gap), name, unpacker)
     except InputError as error:
         if b"\n---" in data:
             return _yaml(data, name, unpacker)
@@ -150,4 +155,4 @@ def _bytes(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
 def _yaml(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
     from . import yaml_text
 
-    return yaml_text.manifests(data, name, unpacker)
+    return yaml_text.manifests(data, name, replace(unpacker))

@@ -3,20 +3,15 @@
 import codecs
 import gzip
 import io
+import json
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from ...engine.errors import InputError
 from . import limits
 
-_BLOCK = 4 << 20
-# UTF-32's mark starts like UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+BLOCK_BYTES = 1 << 20
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz", b"BZh9": "bzip2"}
 
 
@@ -25,13 +20,24 @@ def check_size(size: int, name: str) -> None:
         raise InputError(f"{name}: larger than the limit of {limits.MAX_BYTES:,} bytes; split it into several files")
 
 
-def drain(stream: IO[Any], name: str) -> bytes:
+def blocks(stream: IO[Any], name: str) -> Iterator[bytes]:
     """All that is left of a binary or text stream."""
+    size = 0
+    while block := stream.read(BLOCK_BYTES):
+        data = block.encode() if isinstance(block, str) else block
+        check_size(size := size + len(data), name)
+        yield data
+
+
+def joined(parts: Iterable[bytes]) -> bytes:
+    """Unlike `bytes.join`, this never holds the text twice."""
     buffer = io.BytesIO()
-    while block := stream.read(_BLOCK):
-        buffer.write(block.encode() if isinstance(block, str) else block)
-        check_size(buffer.tell(), name)
+    buffer.writelines(parts)
     return buffer.getvalue()
+
+
+def drain(stream: IO[Any], name: str) -> bytes:
+    return joined(blocks(stream, name))
 
 
 def to_utf8(data: bytes, name: str) -> bytes:
@@ -40,35 +46,25 @@ def to_utf8(data: bytes, name: str) -> bytes:
         data = _gunzip(data, name)
     if archive := _ARCHIVES.get(data[:4]):
         raise InputError(f"{name}: is compressed with {archive}; unpack it, or use gzip")
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data)
+    # ASCII needs no copy.
     if encoding == "utf-8" and data.isascii():
         return data
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InputError(f"{name}:{line}: not valid {encoding.upper()} text; save the file as UTF-8") from None
-    if encoding != "utf-8":
-        data = text.encode()
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        shown = encoding.removesuffix("-sig").upper()
+        raise InputError(f"{name}:{line}: not valid {shown} text; save the file as UTF-8") from None
     # Files joined with `cat` have a mark at the start of each part.
-    return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # A manifest starts with an ASCII character, whose other half in UTF-16 is zero.
-    if data[:2].count(0) == 1:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
+    return (data if encoding == "utf-8" else text.encode()).replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
 def _gunzip(data: bytes, name: str) -> bytes:
     packed, buffer = io.BytesIO(data), io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=packed) as stream:
-            while block := stream.read(_BLOCK):
+            while block := stream.read(BLOCK_BYTES):
                 buffer.write(block)
                 check_size(buffer.tell(), name)
                 if buffer.tell() > max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * packed.tell()):

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.model.rows import Budget, Notice, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Fields, Object, identified, readable_metadata
@@ -30,7 +30,7 @@ class _Budget(Object):
 _DECODER = msgspec.json.Decoder(_Budget)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     budget = decode(document, _DECODER)
     metadata, spec = identified(document, budget.metadata), budget.spec
     allowed = budget.status.disruptions_allowed
@@ -48,7 +48,7 @@ def convert(document: Document, config: Config) -> list[Row]:
     return [row]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Row]:
     metadata = readable_metadata(document)
     row = Budget(namespace=metadata.namespace, name=metadata.name)
     return [row, _notice(row, f"{problem.message}; any eviction in its namespace counts as breaking it")]

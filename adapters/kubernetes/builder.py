@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
+from ..context import Context
 from ..devices import pods as cards
 from ..devices.marks import MODELS, REQUIRED_LINK
 from ..document import Document
@@ -16,7 +16,6 @@ from ..kueue import marks as kueue
 from ..volcano import marks as volcano
 from . import terms
 from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes
-from .cache import remember
 from .groups import named_group
 from .metadata import Metadata, describe, dig, identified, readable_metadata, text_at, untyped, within
 from .obstacles import first
@@ -29,9 +28,6 @@ DEFAULT_SCHEDULER = "default-scheduler"
 #: Labels that a controller sets to a different value on each pod or replica of one template.
 _VARYING_LABELS = ("-index", "/pod-name", "/job-key", "/job-name", "/group-key", "/subgroup-key", "/partition-id")
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
-
-_Marks = tuple[Locality | None, Wishes | None]
-_known_marks: dict[object, _Marks] = {}
 
 
 def checked_count(value: int, field: str, lowest: int = 0) -> int:
@@ -54,24 +50,21 @@ def runtime_class_notice(name: str) -> str:
     return f"runtimeClassName: pods that do not exist yet are planned without the overhead and node selection of {name}"
 
 
-def _marks(annotations: dict[str, str], count: int | None) -> _Marks:
-    key = (count, *annotations.items())
-    known = _known_marks.get(key)
-    if known is None:
-        wanted = wishes(annotations)
-        locality = kueue.locality(annotations, count)
-        if POD_GROUP in annotations or POD_GROUP_SIZE in annotations:
-            raise InputError(f"{POD_GROUP}: is for bare pods, not for a template")
-        known = remember(_known_marks, key, (wanted.locality(locality) if wanted else locality, wanted))
-    return known
+def _marks(annotations: dict[str, str], count: int | None) -> tuple[Locality | None, Wishes | None]:
+    wanted = wishes(annotations)
+    locality = kueue.locality(annotations, count)
+    if POD_GROUP in annotations or POD_GROUP_SIZE in annotations:
+        raise InputError(f"{POD_GROUP}: is for bare pods, not for a template")
+    return wanted.locality(locality) if wanted else locality, wanted
 
 
 class GangBuilder:
     """Collects a workload's pod sets, with what their templates say about the whole gang."""
 
-    def __init__(self, document: Document, kind: str, metadata: Metadata, config: Config) -> None:
+    def __init__(self, document: Document, kind: str, metadata: Metadata, context: Context) -> None:
         self.document = document
-        self._gpu = config.gpu_resource
+        self.cache = context.cache
+        self._gpu = context.config.gpu_resource
         self.kind = kind
         self.metadata = identified(document, metadata)
         #: The Kueue queue that the workload names.
@@ -105,7 +98,7 @@ class GangBuilder:
     def locality(self, template: PodTemplate, count: int | None, field: str) -> Locality | None:
         """What a template's annotations ask for, for a kind that makes several pod sets from it."""
         try:
-            return _marks(template.metadata.annotations, count)[0]
+            return self.cache.converted(_marks, template.metadata.annotations, count)[0]
         except InputError as error:
             raise InputError(f"{field}.metadata.annotations: {error}") from None
 
@@ -137,7 +130,7 @@ class GangBuilder:
             raise InputError(f"{field}: the gang has more pods than the limit of {MAX_PODS_PER_GANG}")
         labels = template.metadata.labels | labels if labels else template.metadata.labels
         try:
-            reading = read_spec(spec, self.metadata.namespace, labels)
+            reading = read_spec(spec, self.metadata.namespace, labels, self.cache)
         except InputError as error:
             raise within(field, error) from None
         shape, problem = reading.shape, reading.problem
@@ -147,7 +140,7 @@ class GangBuilder:
         try:
             # A slice may be larger than what is left of a set, or than a child's share of it.
             is_whole = not (done or locality or self.metadata.owner_references)
-            asked, wanted = _marks(annotations, count if is_whole else None)
+            asked, wanted = self.cache.converted(_marks, annotations, count if is_whole else None)
             pod_set = PodSet(
                 name=name,
                 shape=shape,
@@ -288,7 +281,7 @@ def _read_template(template: PodTemplate, field: str, row: dict[str, Any]) -> No
             row["locality"] = locality
 
 
-def invalid_gang(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
+def invalid_gang(document: Document, context: Context, problem: Problem) -> Sequence[Gang]:
     """The row of a workload or group that cannot be read. Its pods and children still find it."""
     metadata = readable_metadata(document)
     conditions = dig(untyped(document), "status", "conditions")

@@ -8,6 +8,7 @@ from msgspec import field
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Labels, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kueue import marks as kueue
@@ -74,10 +75,10 @@ def job_labels(name: str) -> dict[str, str]:
     return {"job-name": name, NAME_LABEL: name}
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     job = decode(document, _DECODER)
     spec, status = job.spec, job.status
-    builder = GangBuilder(document, KIND, job.metadata, config)
+    builder = GangBuilder(document, KIND, job.metadata, context)
     metadata = builder.metadata
     size = count = spec.size("spec")
     fields: dict[str, Any] = {}
@@ -88,7 +89,7 @@ def convert(document: Document, config: Config) -> list[Row]:
         fields["finished"] = any_condition(status.conditions, *_ENDINGS)
         fields["started"] = timestamp(status.start_time, "status.startTime")
     minimum = kueue.min_parallelism(metadata.annotations, spec.parallelism) if metadata.annotations else None
-    is_gang = builder.queue is not None or _is_gang_by_shape(spec, config)
+    is_gang = builder.queue is not None or _is_gang_by_shape(spec, context.config)
     if spec.scheduling is not None:
         quorum = _read_scheduling(spec.scheduling, size, builder, fields)
         is_gang = builder.queue is not None or quorum is not None
@@ -211,4 +212,5 @@ def completion_index(pod: Metadata) -> int | None:
 def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
     if controller is None or controller.row_kind() != KIND:
         return None
-    return Membership((controller.reference(),), part_name(pod.labels, pod.annotations), completion_index(pod))
+    part = part_name(pod.labels, pod.annotations)
+    return Membership((controller.reference(),), part, completion_index(pod), ignores_name=True)

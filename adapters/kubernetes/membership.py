@@ -19,6 +19,8 @@ class Membership(Struct, frozen=True, gc=False):
     replica: int = 0
     #: The gang that its labels describe, for when no owner is in the input.
     implied: Gang | None = None
+    #: None of this came from the pod's name, so it holds for every pod with the same labels, annotations and owners.
+    ignores_name: bool = False
 
 
 #: Recognises the pods of one kind, given a pod's metadata and its controller.

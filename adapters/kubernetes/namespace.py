@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.model.rows import Namespace, Notice, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..volcano import marks as volcano
@@ -32,11 +32,11 @@ _NAMESPACE = msgspec.json.Decoder(Object)
 _LIMIT_RANGE = msgspec.json.Decoder(_LimitRange)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     return [_namespace(identified(document, decode(document, _NAMESPACE).metadata))]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Row]:
     row = _namespace(readable_metadata(document))
     return [row, Notice(kind=row.kind, name=row.name, message=problem.message)]
 
@@ -46,7 +46,7 @@ def _namespace(metadata: Metadata) -> Namespace:
     return Namespace(name=metadata.name, labels=labels, redirects=volcano.redirects(metadata.annotations))
 
 
-def convert_limit_range(document: Document, config: Config) -> list[Row]:
+def convert_limit_range(document: Document, context: Context) -> list[Row]:
     limits = decode(document, _LIMIT_RANGE)
     # The API server takes a missing default from the maximum or the minimum.
     resources = {
@@ -62,7 +62,7 @@ def convert_limit_range(document: Document, config: Config) -> list[Row]:
     return [_limit_notice(identified(document, limits.metadata), message)]
 
 
-def salvage_limit_range(document: Document, config: Config, problem: Problem) -> list[Row]:
+def salvage_limit_range(document: Document, context: Context, problem: Problem) -> list[Row]:
     return [_limit_notice(readable_metadata(document), problem.message)]
 
 

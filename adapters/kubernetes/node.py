@@ -3,14 +3,13 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import CORDON, Node, Row, Taint
+from ..context import Context
 from ..devices import marks
 from ..devices import nodes as cards
 from ..document import Document
 from ..files.lenient import decode
-from .cache import fingerprint, remember
 from .metadata import Condition, Fields
 from .quantity import Quantities, amounts
 from .selectors import TaintFields, taints
@@ -52,40 +51,37 @@ class _Fallback(Fields):
 
 _DECODER = msgspec.json.Decoder(_Node)
 _FALLBACK = msgspec.json.Decoder(_Fallback)
-_known_taints: dict[bytes, tuple[Taint, ...]] = {}
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     node = decode(document, _DECODER)
-    metadata, status = node.metadata, node.status
+    metadata, status, cache = node.metadata, node.status, context.cache
     if not metadata.name:
         raise InputError(f"{document.origin}: {document.kind}: metadata.name: is missing")
     if status.allocatable is None:
-        allocatable = amounts(decode(document, _FALLBACK).status.capacity, "status.capacity")
+        allocatable = cache.converted(amounts, decode(document, _FALLBACK).status.capacity, "status.capacity")
     else:
-        allocatable = amounts(status.allocatable, "status.allocatable")
+        allocatable = cache.converted(amounts, status.allocatable, "status.allocatable")
     ready = True
     for condition in status.conditions:
         if condition.type == "Ready":
             ready = condition.holds()
     row = Node(
-        name=metadata.name, labels=metadata.labels, allocatable=allocatable, taints=_taints(node.spec), ready=ready
+        name=cache.shared(metadata.name),
+        labels=cache.with_shared_strings(metadata.labels),
+        allocatable=allocatable,
+        taints=cache.converted(_taints, node.spec),
+        ready=ready,
     )
     if not cards.describes_cards(row.labels, metadata.annotations, status.allocatable or dict(allocatable)):
         return [row]
     annotations, installed = metadata.annotations, 0
     if marks.UNHEALTHY in annotations or not marks.GROUPS.keys().isdisjoint(annotations):
         capacity = amounts(decode(document, _FALLBACK).status.capacity, "status.capacity")
-        installed = dict(capacity).get(config.gpu_resource, 0)
-    return cards.with_cards(row, annotations, installed, config.gpu_resource)
+        installed = dict(capacity).get(context.config.gpu_resource, 0)
+    return cards.with_cards(row, annotations, installed, context.config.gpu_resource)
 
 
 def _taints(spec: _Spec) -> tuple[Taint, ...]:
-    key = fingerprint(spec)
-    known = _known_taints.get(key)
-    if known is None:
-        known = taints(spec.taints, "spec.taints")
-        if spec.unschedulable and _CORDON not in known:
-            known += (_CORDON,)
-        remember(_known_taints, key, known)
-    return known
+    listed = taints(spec.taints, "spec.taints")
+    return (*listed, _CORDON) if spec.unschedulable and _CORDON not in listed else listed

@@ -4,21 +4,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
-from msgspec import field
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model.rows import Gang, Notice, Pod, Problem, Row, Shape
+from ...engine.model.pins import OWN_NODE
+from ...engine.model.rows import NODE_NAME, Gang, Notice, Pod, Problem, Row, Shape
+from ..cache import TemplateCache, fingerprint
+from ..context import Context
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
 from ..kueue import marks as kueue
-from ..volcano import marks as volcano
 from . import annotations as own
+from . import terms
+from .belonging import Belonging
 from .builder import DEFAULT_SCHEDULER, runtime_class_notice, seconds
 from .groups import named_group
-from .membership import Membership, Recognizer
+from .membership import Recognizer
 from .metadata import (
     Fields,
     Metadata,
@@ -33,14 +36,15 @@ from .metadata import (
     untyped,
 )
 from .obstacles import first
+from .pod_outline import OUTLINE, PodOutline
 from .podspec import Container, PodClaim, PodSpec, PodStatus, Resources, SchedulingGroup, WorkloadRef
 from .priority import priority
 from .quantity import Quantities
-from .shape import read_spec, with_made_claims
+from .selectors import Expression, NodeSelector, NodeSelectorTerm
+from .shape import Reading, read_spec, with_made_claims
 
 State = Literal["active", "terminating", "succeeded", "failed"]
 _ENDED: dict[str, State] = {"Succeeded": "succeeded", "Failed": "failed"}
-_NO_WORKLOAD = Membership()
 
 
 class _Pod(Object):
@@ -68,71 +72,73 @@ _DECODER = msgspec.json.Decoder(_Pod)
 _COST = msgspec.json.Decoder(_Cost)
 
 
+class _Template(Struct, frozen=True, gc=False):
+    """What pods with equal specs and statuses have in common."""
+
+    reading: Reading
+    priority: int | None
+    priority_class: str | None
+    run_time: float | None
+
+
+class _Terms(Struct, frozen=True, gc=False):
+    """Stands for a template with rules about other pods, which depend on a pod's namespace and on these labels."""
+
+    label_keys: tuple[str, ...]
+
+
 class PodReader:
     """Reads pods, given the workload kinds whose pods it should recognise, the most specific first."""
 
     def __init__(self, recognizers: Iterable[Recognizer]) -> None:
-        self._recognizers = tuple(recognizers)
+        self._belonging = Belonging(recognizers)
 
-    def convert(self, document: Document, config: Config) -> list[Row]:
-        pod = decode(document, _DECODER)
-        metadata, spec, status = identified(document, pod.metadata), pod.spec, pod.status
-        labels, annotations = metadata.labels, metadata.annotations
-        scheduler = spec.scheduler_name or DEFAULT_SCHEDULER
-        fields: dict[str, Any] = {}
-        if labels or annotations or metadata.owner_references or spec.scheduler_name:
-            fields = self._belonging(metadata, spec, scheduler)
-        elif spec.scheduling_group or spec.workload_ref:
-            fields["group"] = named_group(spec, labels, annotations)
-        node = spec.node_name or None
-        # These differ between pods of one shape.
-        spec.node_name, spec.scheduling_group = "", None
-        has_states = node and (status.container_statuses or status.resources or status.allocated_resources)
-        reading = read_spec(spec, metadata.namespace, labels, status if has_states else None)
+    def convert(self, document: Document, context: Context) -> Sequence[Row]:
+        pod: PodOutline = document.decoded or decode(document, OUTLINE)
+        metadata, spec, status, cache = identified(document, pod.metadata), pod.spec, pod.status, context.cache
+        base = self._belonging.base_row(metadata, spec, cache)
+        node = cache.shared(spec.node_name) if spec.node_name else None
+        start_time = status.start_time
+        template = _template(document, pod, base, cache)
+        reading, annotations = template.reading, metadata.annotations
         shape, problem, notice = reading.shape, reading.problem, None
         state = _state(metadata, status.phase)
-        if status.resource_claim_statuses or status.extended_resource_claim_status:
-            shape = with_made_claims(shape, spec, status)
         if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
-            asked = cards.with_cards(shape, annotations, config.gpu_resource, bound=node is not None)
-            shape, problem, fields["devices"] = asked.shape, first(problem, asked.problem), asked.devices
+            asked = cards.with_cards(shape, annotations, context.config.gpu_resource, bound=node is not None)
+            shape, problem, base = asked.shape, first(problem, asked.problem), replace(base, devices=asked.devices)
         if node is None:
             if problem is not None:
                 problem = Problem(problem.reason, f"{describe(document, metadata)}: {problem.message}")
             if spec.runtime_class_name and metadata.uid is None:
                 notice = f"spec.{runtime_class_notice(spec.runtime_class_name)}"
-        else:
-            if problem is not None and problem.reason == "Invalid":
+        elif problem is not None:
+            if problem.reason == "Invalid":
                 if not spec.containers and state in ("active", "terminating"):
                     raise InputError(problem.message)
                 notice = f"{problem.message}; the pod is bound, so it still holds its capacity"
             problem = None
-        value, priority_class = priority(spec.priority, spec.priority_class_name)
-        row = Pod(
-            namespace=metadata.namespace,
+        row = replace(
+            base,
             name=metadata.name,
             uid=metadata.uid,
-            labels=labels,
             shape=shape,
             node=node,
             state=state,
-            scheduler=scheduler,
-            priority=value,
-            priority_class=priority_class,
+            priority=template.priority,
+            priority_class=template.priority_class,
             may_preempt=spec.preemption_policy != "Never",
             created=metadata.created(),
-            started=timestamp(status.start_time, "status.startTime"),
-            run_time=seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds"),
+            started=timestamp(start_time, "status.startTime"),
+            run_time=template.run_time,
             problem=problem,
-            **fields,
         )
-        return [row] if notice is None or status.phase in _ENDED else [row, _notice(row, notice)]
+        return (row,) if notice is None or status.phase in _ENDED else (row, _notice(row, notice))
 
-    def salvage(self, document: Document, config: Config, problem: Problem) -> Sequence[Row]:
+    def salvage(self, document: Document, context: Context, problem: Problem) -> Sequence[Row]:
         """A waiting pod still holds its group back. A bound one still holds its capacity, which must be readable."""
         metadata, body = readable_metadata(document), untyped(document)
         labels, annotations = metadata.labels, metadata.annotations
-        member = self._membership(metadata)
+        member = self._belonging.membership(metadata, metadata.controller())
         group = named_group(_readable_groups(dig(body, "spec")), labels, annotations)
         implied = None
         if group is None and not member.owners and (group := _implied_group(metadata)):
@@ -163,92 +169,65 @@ class PodReader:
             return [row]
         if not dig(body, "spec", "nodeName") and row.node is None:
             return [replace(row, problem=problem)]
-        held = cards.with_cards(_held_shape(document, metadata), annotations, config.gpu_resource, bound=True)
+        shape = _held_shape(document, metadata, context.cache)
+        held = cards.with_cards(shape, annotations, context.config.gpu_resource, bound=True)
         # What could not be read may have protected it.
         row = replace(row, shape=held.shape, devices=held.devices, preemptable=False)
         return [row, _notice(row, f"{problem.message}; the pod is bound, so it still holds its capacity")]
 
-    def _membership(self, metadata: Metadata) -> Membership:
-        controller, member = metadata.controller(), _NO_WORKLOAD
-        for recognize in self._recognizers:
-            if found := recognize(metadata, controller):
-                member = found
-                break
-        labels, annotations = metadata.labels, metadata.annotations
-        marked = kueue.pod_workload(labels, annotations) if annotations else None
-        # A pod group's Workload finds its pods through the group.
-        if marked is None or kueue.pod_group(labels, annotations):
-            return member
-        return replace(member, owners=(*member.owners, marked[0]), pod_set=member.pod_set or marked[1])
 
-    def _belonging(self, metadata: Metadata, spec: PodSpec, scheduler: str) -> dict[str, Any]:
-        """The row's fields that say which gang the pod is in, and where in it."""
-        labels, annotations = metadata.labels, metadata.annotations
-        member = self._membership(metadata)
-        wanted = own.wishes(annotations)
-        group = named_group(spec, labels, annotations)
-        pod_set, index, locality = member.pod_set, member.index, kueue.locality(annotations)
-        implied = None
-        if group is not None:
-            if group.startswith(volcano.POD_GROUP) and not member.owners:
-                pod_set, index = volcano.role(labels, annotations), volcano.index(labels, annotations)
-        elif wanted and own.POD_GROUP in annotations:
-            implied = _own_group(metadata, wanted, scheduler)
-            group = f"{implied.kind}/{implied.name}"
-        elif joined := kueue.member(metadata.namespace, labels, annotations):
-            implied, locality = joined.implied, joined.locality
-            # Kueue also marks the pods of a StatefulSet as a group, which stands in only while their owner is absent.
-            if not member.owners:
-                group, pod_set, index = joined.group, joined.pod_set, joined.index
-        elif member.implied is not None:
-            implied = member.implied
-        else:
-            implied = kueue.lone_gang(metadata.namespace, metadata.name, labels, annotations)
-            implied = implied or volcano.lone_gang(metadata.namespace, metadata.name, annotations, scheduler)
-        if wanted and own.POD_GROUP not in annotations:
-            locality = wanted.locality(locality)
-        return {
-            "group": group,
-            "owners": member.owners,
-            "implied": implied,
-            "pod_set": pod_set,
-            "index": index,
-            "replica": member.replica,
-            "locality": locality,
-            "preemptable": _is_preemptable(metadata, scheduler) and (wanted is None or wanted.preemptable),
-            "controlled": _is_recreated(metadata),
-        }
+def _template(document: Document, pod: PodOutline, base: Pod, cache: TemplateCache) -> _Template:
+    """Takes out of the outline what differs between the pods of one template, and looks the rest up."""
+    spec, status = pod.spec, pod.status
+    node = spec.node_name
+    is_pinned = spec.affinity is not None and not base.controlled and _unpin(spec)
+    spec.node_name, spec.scheduling_group, status.start_time = "", None, None
+    key = fingerprint((spec, status, bool(node), is_pinned))
+    size = len(key)
+    known: _Template | _Terms | None = cache.get(key, size)
+    if isinstance(known, _Terms):
+        known = cache.get(_with_labels(key, known, base), size)
+    if isinstance(known, _Template):
+        return known
+    whole = decode(document, _DECODER)
+    template = _read_template(whole.spec, whole.status, base, is_pinned, cache)
+    if terms.has_terms(whole.spec):
+        known = cache.put(key, _Terms(tuple(terms.label_keys(whole.spec))), size)
+        return cache.put(_with_labels(key, known, base), template, size)
+    return cache.put(key, template, size)
 
 
-def _is_preemptable(metadata: Metadata, scheduler: str) -> bool:
-    """Deleting a static pod's mirror frees nothing, and Volcano spares its own pods in `kube-system`."""
-    controller = metadata.controller()
-    if controller is not None and controller.kind == "Node":
+def _with_labels(key: bytes, known: _Terms, base: Pod) -> tuple[object, ...]:
+    return (key, base.namespace, *map(base.labels.get, known.label_keys))
+
+
+def _unpin(spec: PodSpec) -> bool:
+    """Removes the required node affinity of a bound pod if all that it does is name the pod's node."""
+    nodes = spec.affinity and spec.affinity.node_affinity
+    if not (nodes and spec.node_name):
         return False
-    is_spared = scheduler == volcano.SCHEDULER and metadata.namespace == "kube-system"
-    return volcano.preemptable(metadata.labels, metadata.annotations) and not is_spared
+    if nodes.required != NodeSelector((NodeSelectorTerm((), (Expression(NODE_NAME, "In", (spec.node_name,)),)),)):
+        return False
+    nodes.required = None
+    return True
 
 
-def _is_recreated(metadata: Metadata) -> bool:
-    """The pods of a DaemonSet, and static pods, come back only on the same node."""
-    controller = metadata.controller()
-    return controller is not None and controller.kind not in ("DaemonSet", "Node")
-
-
-def _own_group(metadata: Metadata, wanted: own.Wishes, scheduler: str) -> Gang:
-    if wanted.size is None:
-        raise InputError(f"{own.POD_GROUP_SIZE}: is missing, but the pod is in a group")
-    if wanted.minimum is not None and wanted.minimum > wanted.size:
-        raise InputError(f"{own.MIN_COUNT}: {wanted.minimum} is more than the group's size of {wanted.size}")
-    gang = Gang(
-        kind=own.POD_GROUP_KIND,
-        namespace=metadata.namespace,
-        name=metadata.annotations[own.POD_GROUP],
-        queue=kueue.queue(metadata.labels) or volcano.queue(metadata.annotations, scheduler),
-        priority_class=kueue.priority_class(metadata.labels),
-        minimum=wanted.size,
+def _read_template(spec: PodSpec, status: PodStatus, base: Pod, is_pinned: bool, cache: TemplateCache) -> _Template:
+    has_states = spec.node_name and (status.container_statuses or status.resources or status.allocated_resources)
+    if is_pinned:
+        _unpin(spec)
+    spec.node_name, spec.scheduling_group = "", None
+    reading = read_spec(spec, base.namespace, base.labels, cache, status if has_states else None)
+    shape = replace(reading.shape, any_of=OWN_NODE) if is_pinned else reading.shape
+    if status.resource_claim_statuses or status.extended_resource_claim_status:
+        shape = with_made_claims(shape, spec, status)
+    value, priority_class = priority(spec.priority, spec.priority_class_name)
+    return _Template(
+        reading=replace(reading, shape=cache.shared(shape)),
+        priority=value,
+        priority_class=priority_class and cache.shared(priority_class),
+        run_time=seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds"),
     )
-    return own.annotated(gang, metadata.annotations)
 
 
 def _implied_group(metadata: Metadata) -> str | None:
@@ -267,7 +246,7 @@ def _state(metadata: Metadata, phase: str) -> State:
     return _ENDED.get(phase) or ("terminating" if metadata.deletion_timestamp else "active")
 
 
-def _held_shape(document: Document, metadata: Metadata) -> Shape:
+def _held_shape(document: Document, metadata: Metadata, cache: TemplateCache) -> Shape:
     """The shape of a bound pod that has a fault: with its rules if they can be read, else its cost alone."""
     try:
         try:
@@ -278,7 +257,7 @@ def _held_shape(document: Document, metadata: Metadata) -> Shape:
             spec, status = PodSpec(**msgspec.structs.asdict(cost.spec)), cost.status
         if not spec.containers:
             raise InputError("spec.containers: is missing or empty")
-        shape = read_spec(spec, metadata.namespace, metadata.labels, status).shape
+        shape = read_spec(spec, metadata.namespace, metadata.labels, cache, status).shape
     except InputError as error:
         raise InputError(located(document, str(error))) from None
     return with_made_claims(shape, spec, status)

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Gang, Notice, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from .builder import GangBuilder, checked_count, invalid_gang
@@ -47,22 +47,22 @@ _GROUP = msgspec.json.Decoder(_Group)
 _WORKLOAD = msgspec.json.Decoder(_Workload)
 
 
-def convert_group(document: Document, config: Config) -> list[Row]:
+def convert_group(document: Document, context: Context) -> list[Row]:
     group = decode(document, _GROUP)
-    return _group(document, config, POD_GROUP, group, _quorum(group.spec.scheduling_policy, "spec.schedulingPolicy"))
+    return _group(document, context, POD_GROUP, group, _quorum(group.spec.scheduling_policy, "spec.schedulingPolicy"))
 
 
-def convert_composite(document: Document, config: Config) -> list[Row]:
+def convert_composite(document: Document, context: Context) -> list[Row]:
     group = decode(document, _GROUP)
     gang = gang_policy(group.spec.scheduling_policy, "spec.schedulingPolicy")
     needed = _required(gang.min_group_count, "spec.schedulingPolicy.gang.minGroupCount") if gang else 1
-    return _group(document, config, COMPOSITE, group, {"minimum_groups": needed})
+    return _group(document, context, COMPOSITE, group, {"minimum_groups": needed})
 
 
-def convert_workload(document: Document, config: Config) -> list[Row]:
+def convert_workload(document: Document, context: Context) -> list[Row]:
     """Only a v1alpha1 Workload holds groups. Later ones hold templates, which each PodGroup repeats in full."""
     workload = decode(document, _WORKLOAD)
-    builder = GangBuilder(document, WORKLOAD, workload.metadata, config)
+    builder = GangBuilder(document, WORKLOAD, workload.metadata, context)
     name = builder.metadata.name
     rows: dict[str, Row] = {}
     for position, part in enumerate(workload.spec.pod_groups):
@@ -96,9 +96,9 @@ def _policy_row(builder: GangBuilder, fields: dict[str, Any]) -> Gang:
     return builder.gang(policy=True, owner=_owner(builder.metadata), **fields)
 
 
-def _group(document: Document, config: Config, kind: str, group: _Group, quorum: dict[str, Any]) -> list[Row]:
+def _group(document: Document, context: Context, kind: str, group: _Group, quorum: dict[str, Any]) -> list[Row]:
     spec = group.spec
-    builder = GangBuilder(document, kind, group.metadata, config)
+    builder = GangBuilder(document, kind, group.metadata, context)
     if spec.resource_claims:
         builder.report("Unsupported", f"spec.{NO_CLAIMS}")
     value, priority_class = priority(spec.priority, spec.priority_class_name)
@@ -114,14 +114,14 @@ def _group(document: Document, config: Config, kind: str, group: _Group, quorum:
     return [_policy_row(builder, fields | quorum)]
 
 
-def salvage_group(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
+def salvage_group(document: Document, context: Context, problem: Problem) -> Sequence[Gang]:
     parent = text_at(untyped(document), "spec", "parentCompositePodGroupName")
-    (row,) = invalid_gang(document, config, problem)
+    (row,) = invalid_gang(document, context, problem)
     return [replace(row, policy=True, group=f"{COMPOSITE}/{parent}" if parent else None)]
 
 
-def salvage_workload(document: Document, config: Config, problem: Problem) -> Sequence[Row]:
-    (row,) = invalid_gang(document, config, problem)
+def salvage_workload(document: Document, context: Context, problem: Problem) -> Sequence[Row]:
+    (row,) = invalid_gang(document, context, problem)
     parts = dig(untyped(document), "spec", "podGroups")
     names = dict.fromkeys(text_at(part, "name") for part in parts) if isinstance(parts, list) else {}
     rows = [replace(row, name=workload_part(row.name, name), source=row.name, policy=True) for name in names]

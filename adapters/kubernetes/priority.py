@@ -2,9 +2,9 @@
 
 import msgspec
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import PriorityClass, Problem
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Object, identified, readable_metadata
@@ -43,7 +43,7 @@ def may_preempt(policy: str, field: str) -> bool:
     return policy != "Never"
 
 
-def convert(document: Document, config: Config) -> list[PriorityClass]:
+def convert(document: Document, context: Context) -> list[PriorityClass]:
     fields = decode(document, _DECODER)
     row = PriorityClass(
         name=identified(document, fields.metadata).name,
@@ -54,5 +54,5 @@ def convert(document: Document, config: Config) -> list[PriorityClass]:
     return [row]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[PriorityClass]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[PriorityClass]:
     return [PriorityClass(name=readable_metadata(document).name, problem=problem)]

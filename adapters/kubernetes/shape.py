@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from ...engine.errors import InputError
 from ...engine.model.rows import NODE_NAME, ClaimUse, NodePreference, Port, Problem, Requirement, Selector, Shape
+from ..cache import TemplateCache, fingerprint
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
 from . import terms
-from .cache import fingerprint, remember
+from .cache import remember
 from .obstacles import obstacle
 from .podspec import PREFERRED, REQUIRED, Affinity, NodeAffinity, PodSpec, PodStatus
 from .priority import may_preempt
@@ -37,19 +38,21 @@ class Reading(Struct, frozen=True, gc=False):
     shares_cards: bool
 
 
-_readings: dict[object, Reading] = {}
 _shapes: dict[Shape, Shape] = {}
 
 
-def read_spec(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodStatus | None = None) -> Reading:
+def read_spec(
+    spec: PodSpec, namespace: str, labels: Mapping[str, str], cache: TemplateCache, status: PodStatus | None = None
+) -> Reading:
     """Raises InputError if the request cannot be read. A spec with a `nodeName` is pinned to that node."""
-    key: object = fingerprint(spec)
+    parts: list[object] = ["spec", spec]
     if (spec.affinity or spec.topology_spread_constraints) and terms.has_terms(spec):
-        key = (key, namespace, *map(labels.get, terms.label_keys(spec)))
+        parts.append([namespace, *map(labels.get, terms.label_keys(spec))])
     if status is not None:
         states = (status.container_statuses, status.init_container_statuses)
-        key = (key, fingerprint((states, status.resources, status.allocated_resources, resize_infeasible(status))))
-    return _readings.get(key) or remember(_readings, key, _read(spec, namespace, labels, status))
+        parts += (states, status.resources, status.allocated_resources, resize_infeasible(status))
+    key = fingerprint(parts)
+    return cache.get(key, len(key)) or cache.put(key, _read(spec, namespace, labels, status, cache), len(key))
 
 
 def interned(shape: Shape) -> Shape:
@@ -62,7 +65,7 @@ def shape_of_spec(spec: Mapping[str, Any], namespace: str = "default") -> Shape:
         body = msgspec.json.encode(spec)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"pod spec: {error}") from None
-    reading = read_spec(decode(Document("v1", "PodSpec", body, "<object>"), _SPEC), namespace, {})
+    reading = read_spec(decode(Document("v1", "PodSpec", body, "<object>"), _SPEC), namespace, {}, TemplateCache())
     if reading.problem and reading.problem.reason != "Held":
         raise InputError(reading.problem.message)
     if reading.shares_cards or reading.shape.claims:
@@ -70,7 +73,9 @@ def shape_of_spec(spec: Mapping[str, Any], namespace: str = "default") -> Shape:
     return reading.shape
 
 
-def _read(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodStatus | None) -> Reading:
+def _read(
+    spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodStatus | None, cache: TemplateCache
+) -> Reading:
     """Reads each rule by itself, so that a bound pod with one bad rule still has the others."""
     requests = pod_request(spec, status)
     affinity = spec.affinity or Affinity()
@@ -85,7 +90,7 @@ def _read(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodS
             errors.append(str(error))
 
     add("selector", _selector, spec)
-    add("tolerations", tolerations, spec.tolerations, "spec.tolerations")
+    add("tolerations", cache.converted, tolerations, spec.tolerations, "spec.tolerations")
     add("ports", _ports, spec)
     add("volumes", _claims, spec)
     add("claims", _device_claims, spec)
@@ -107,7 +112,7 @@ def _read(spec: PodSpec, namespace: str, labels: Mapping[str, str], status: PodS
         errors.append(str(error))
     problem = Problem("Invalid", errors[0]) if errors else obstacle(spec, requests)
     shares_cards = any(resource.startswith(cards.RESOURCES) for resource, _ in requests)
-    return Reading(interned(Shape(requests, **rules)), problem, shares_cards)
+    return Reading(cache.shared(Shape(requests, **rules)), problem, shares_cards)
 
 
 def _device_claims(spec: PodSpec) -> tuple[ClaimUse, ...]:

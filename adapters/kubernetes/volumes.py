@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.model.rows import Labels, Problem, Requirement, Selector, Volume
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Fields, Object, describe, identified, readable_metadata
@@ -54,7 +54,7 @@ _CLAIM = msgspec.json.Decoder(_Claim)
 _VOLUME = msgspec.json.Decoder(_Volume)
 
 
-def convert_claim(document: Document, config: Config) -> list[Volume]:
+def convert_claim(document: Document, context: Context) -> list[Volume]:
     claim = decode(document, _CLAIM)
     metadata, spec = identified(document, claim.metadata), claim.spec
     fault = _claim_fault(claim)
@@ -82,7 +82,7 @@ def _claim_fault(claim: _Claim) -> tuple[Literal["Held", "Unsupported"], str] | 
     return "Unsupported", "spec.volumeName: it is not bound, and gangpack does not choose or provision volumes"
 
 
-def convert_volume(document: Document, config: Config) -> list[Volume]:
+def convert_volume(document: Document, context: Context) -> list[Volume]:
     volume = decode(document, _VOLUME)
     metadata, required = identified(document, volume.metadata), volume.spec.node_affinity.required
     any_of = _zones(metadata.labels)
@@ -109,7 +109,7 @@ def _zones(labels: Labels) -> tuple[Selector, ...] | None:
     return (*options, _NO_ZONE) if options[0] else None
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Volume]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Volume]:
     metadata = readable_metadata(document)
     namespace = metadata.namespace if document.kind == CLAIM else ""
     return [Volume(kind=document.kind, namespace=namespace, name=metadata.name, problem=problem)]

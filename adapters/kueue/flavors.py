@@ -3,9 +3,9 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import HOSTNAME, Flavor, Problem, Topology
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata
@@ -42,7 +42,7 @@ _TOPOLOGY = msgspec.json.Decoder(_Topology)
 _FLAVOR = msgspec.json.Decoder(_Flavor)
 
 
-def convert_topology(document: Document, config: Config) -> list[Topology]:
+def convert_topology(document: Document, context: Context) -> list[Topology]:
     topology = decode(document, _TOPOLOGY)
     levels = tuple(level.node_label for level in topology.spec.levels)
     if not 1 <= len(levels) <= _MAX_LEVELS:
@@ -55,11 +55,11 @@ def convert_topology(document: Document, config: Config) -> list[Topology]:
     return [Topology(name=identified(document, topology.metadata).name, levels=levels)]
 
 
-def salvage_topology(document: Document, config: Config, problem: Problem) -> list[Topology]:
+def salvage_topology(document: Document, context: Context, problem: Problem) -> list[Topology]:
     return [Topology(name=readable_metadata(document).name, problem=problem)]
 
 
-def convert_flavor(document: Document, config: Config) -> list[Flavor]:
+def convert_flavor(document: Document, context: Context) -> list[Flavor]:
     flavor = decode(document, _FLAVOR)
     spec = flavor.spec
     row = Flavor(
@@ -72,5 +72,5 @@ def convert_flavor(document: Document, config: Config) -> list[Flavor]:
     return [row]
 
 
-def salvage_flavor(document: Document, config: Config, problem: Problem) -> list[Flavor]:
+def salvage_flavor(document: Document, context: Context, problem: Problem) -> list[Flavor]:
     return [Flavor(name=readable_metadata(document).name, problem=problem)]

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import PriorityClass, Problem
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Object, identified, readable_metadata
@@ -19,7 +19,7 @@ class _PriorityClass(Object):
 _DECODER = msgspec.json.Decoder(_PriorityClass)
 
 
-def convert(document: Document, config: Config) -> list[PriorityClass]:
+def convert(document: Document, context: Context) -> list[PriorityClass]:
     fields = decode(document, _DECODER)
     if fields.value is None:
         raise InputError("value: is missing; it belongs at the top level, not under spec")
@@ -27,5 +27,5 @@ def convert(document: Document, config: Config) -> list[PriorityClass]:
     return [PriorityClass(kind=PRIORITY_CLASS, name=name, value=int32(fields.value, "value"))]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[PriorityClass]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[PriorityClass]:
     return [PriorityClass(kind=PRIORITY_CLASS, name=readable_metadata(document).name, problem=problem)]

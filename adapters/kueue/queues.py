@@ -6,9 +6,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Problem, Queue, Route, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import qualified
@@ -120,7 +120,7 @@ _CLUSTER_QUEUE = msgspec.json.Decoder(_ClusterQueue)
 _LOCAL_QUEUE = msgspec.json.Decoder(_LocalQueue)
 
 
-def convert_cohort(document: Document, config: Config) -> list[Row]:
+def convert_cohort(document: Document, context: Context) -> list[Row]:
     cohort = decode(document, _COHORT)
     spec = cohort.spec
     groups, quotas = read_groups(spec.resource_groups, is_leaf=False)
@@ -136,7 +136,7 @@ def convert_cohort(document: Document, config: Config) -> list[Row]:
     return with_notices(row, _idle_limits(row))
 
 
-def convert_cluster_queue(document: Document, config: Config) -> list[Row]:
+def convert_cluster_queue(document: Document, context: Context) -> list[Row]:
     queue = decode(document, _CLUSTER_QUEUE)
     spec = queue.spec
     selector, fungibility, preemption = spec.namespace_selector, spec.flavor_fungibility, spec.preemption
@@ -164,7 +164,7 @@ def convert_cluster_queue(document: Document, config: Config) -> list[Row]:
     return with_notices(row, (*_idle_limits(row), *_idle_choices(spec)))
 
 
-def salvage_queue(document: Document, config: Config, problem: Problem) -> list[Queue]:
+def salvage_queue(document: Document, context: Context, problem: Problem) -> list[Queue]:
     """A bad ClusterQueue or Cohort keeps its place in the tree, and gives it no quota."""
     body, kind = untyped(document), qualified(GROUP, document.kind)
     keys = ("parentName", "parent") if kind == COHORT else ("cohortName", "cohort")
@@ -173,7 +173,7 @@ def salvage_queue(document: Document, config: Config, problem: Problem) -> list[
     return [Queue(kind=kind, name=name, parent=parent, takes_gangs=kind != COHORT, problem=problem)]
 
 
-def convert_local_queue(document: Document, config: Config) -> list[Row]:
+def convert_local_queue(document: Document, context: Context) -> list[Row]:
     queue = decode(document, _LOCAL_QUEUE)
     metadata, spec = identified(document, queue.metadata), queue.spec
     if not spec.cluster_queue:
@@ -187,7 +187,7 @@ def convert_local_queue(document: Document, config: Config) -> list[Row]:
     return with_notices(row, () if spec.fair_sharing.read() == 1 else ["spec.fairSharing.weight: has no effect"])
 
 
-def salvage_local_queue(document: Document, config: Config, problem: Problem) -> list[Route]:
+def salvage_local_queue(document: Document, context: Context, problem: Problem) -> list[Route]:
     metadata = readable_metadata(document)
     name = text_at(untyped(document), "spec", "clusterQueue") or "(missing)"
     queue = f"{CLUSTER_QUEUE}/{name}"

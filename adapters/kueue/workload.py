@@ -7,9 +7,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Assignment, Gang, Locality, PodSet, Problem, Row, Site
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.annotations import wishes
@@ -112,10 +112,10 @@ _DECODER = msgspec.json.Decoder(_Workload)
 _ENDED = msgspec.json.Decoder(_Ended)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     workload = decode(document, _DECODER)
     spec, status = workload.spec, workload.status
-    builder = GangBuilder(document, marks.WORKLOAD, workload.metadata, config)
+    builder = GangBuilder(document, marks.WORKLOAD, workload.metadata, context)
     if not spec.pod_sets:
         raise InputError("spec.podSets: is missing or empty")
     fields = _ownership(builder.metadata) | _priority(spec) | _admission(status, builder)
@@ -146,8 +146,8 @@ def convert(document: Document, config: Config) -> list[Row]:
     return builder.rows(gang)
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Gang]:
-    (row,) = invalid_gang(document, config, problem)
+def salvage(document: Document, context: Context, problem: Problem) -> list[Gang]:
+    (row,) = invalid_gang(document, context, problem)
     try:
         finished = any_condition(decode(document, _ENDED).status.conditions, "Finished")
     except InputError:

@@ -3,10 +3,10 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.patterns import first_fault
 from ...engine.model.rows import Domain, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata
@@ -44,7 +44,7 @@ class _HyperNode(Object):
 _DECODER = msgspec.json.Decoder(_HyperNode)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     hypernode = decode(document, _DECODER)
     spec = hypernode.spec
     if spec.tier is None:
@@ -81,7 +81,7 @@ def convert(document: Document, config: Config) -> list[Row]:
     return with_notices(row, notices)
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Domain]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Domain]:
     return [Domain(name=readable_metadata(document).name, problem=problem)]
 
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import LOWEST_TIER, Gang, Locality, PodSet, Problem, Row, Slice
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count
@@ -75,10 +75,10 @@ class _Job(Object):
 _DECODER = msgspec.json.Decoder(_Job)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     job = decode(document, _DECODER)
     spec, phase = job.spec, job.status.state.phase
-    builder = GangBuilder(document, marks.JOB, job.metadata, config)
+    builder = GangBuilder(document, marks.JOB, job.metadata, context)
     if not spec.tasks:
         raise InputError("spec.tasks: is missing or empty")
     for position, task in enumerate(spec.tasks):
@@ -107,9 +107,9 @@ def convert(document: Document, config: Config) -> list[Row]:
     return builder.rows(gang)
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Gang]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Gang]:
     finished = text_at(untyped(document), "status", "state", "phase") in _ENDINGS
-    return [replace(invalid_row(document, config, problem), finished=finished)]
+    return [replace(invalid_row(document, context, problem), finished=finished)]
 
 
 def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:

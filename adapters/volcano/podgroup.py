@@ -6,9 +6,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Amounts, Gang, Problem, Row, Subgroups
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
@@ -62,10 +62,10 @@ def gang_fields(spec: GroupRules, builder: GangBuilder) -> dict[str, Any]:
     return fields
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     group = decode(document, _DECODER)
     spec = group.spec
-    builder = GangBuilder(document, marks.POD_GROUP, group.metadata, config)
+    builder = GangBuilder(document, marks.POD_GROUP, group.metadata, context)
     # Volcano schedules the group's pods for as long as the object exists.
     builder.metadata.deletion_timestamp = None
     resources = {name: value for name, value in spec.min_resources.items() if not name.startswith(_QUOTA_NAMES)}
@@ -80,14 +80,14 @@ def convert(document: Document, config: Config) -> list[Row]:
     return builder.rows(gang)
 
 
-def invalid_row(document: Document, config: Config, problem: Problem) -> Gang:
+def invalid_row(document: Document, context: Context, problem: Problem) -> Gang:
     """A Job or PodGroup that cannot be read. Pods that it already runs still count against its queue."""
-    (row,) = invalid_gang(document, config, problem)
+    (row,) = invalid_gang(document, context, problem)
     return replace(row, queue=row.queue or marks.queue_reference(text_at(untyped(document), "spec", "queue")))
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Gang]:
-    return [replace(invalid_row(document, config, problem), policy=True)]
+def salvage(document: Document, context: Context, problem: Problem) -> list[Gang]:
+    return [replace(invalid_row(document, context, problem), policy=True)]
 
 
 def _role_minimums(spec: _Spec, builder: GangBuilder) -> Amounts:

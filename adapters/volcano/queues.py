@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import NodePreference, Problem, Queue, Quota, Requirement, Row, Selector
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import qualified
@@ -66,7 +66,7 @@ class _Queue(Object):
 _DECODER = msgspec.json.Decoder(_Queue)
 
 
-def convert_queue(document: Document, config: Config) -> list[Row]:
+def convert_queue(document: Document, context: Context) -> list[Row]:
     queue = decode(document, _DECODER)
     metadata, spec = identified(document, queue.metadata), queue.spec
     if not 0 <= spec.weight <= _MAX_WEIGHT:
@@ -93,7 +93,7 @@ def convert_queue(document: Document, config: Config) -> list[Row]:
     return with_notices(row, [*notices, *_unenforced(row)])
 
 
-def convert_namespace_queue(document: Document, config: Config) -> list[Row]:
+def convert_namespace_queue(document: Document, context: Context) -> list[Row]:
     queue = decode(document, _DECODER)
     metadata, parent = identified(document, queue.metadata), queue.spec.parent
     if parent in (f"cluster/{_ROOT}", "cluster/") or "/" in parent.removeprefix("cluster/"):
@@ -113,7 +113,7 @@ def _unenforced(row: Queue) -> list[str]:
     return [f"spec: {name}: has no effect; claims count as the GPU resource, so limit that" for name in names]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Queue]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Queue]:
     """A bad queue keeps its place in the tree, so that what runs under it still counts above it."""
     metadata, parent = readable_metadata(document), text_at(untyped(document), "spec", "parent")
     kind = qualified(GROUP, document.kind)

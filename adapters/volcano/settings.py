@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Notice, Problem, Requirement, Row, Settings
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, identified, readable_metadata
@@ -77,7 +77,7 @@ class _Plugin:
             yield f"{self.name} argument {name}"
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     if not _MENTIONS_KEY.search(memoryview(document.body)):
         return []
     config_map = decode(document, _CONFIG_MAP)
@@ -108,7 +108,7 @@ def convert(document: Document, config: Config) -> list[Row]:
     return with_notices(row, [f"{_KEY}: these have no effect here: {', '.join(idle)}"] if idle else [])
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> list[Notice]:
+def salvage(document: Document, context: Context, problem: Problem) -> list[Notice]:
     metadata = readable_metadata(document)
     message = f"{problem.message}; nothing in it has any effect"
     return [Notice(kind=document.kind, namespace=metadata.namespace, name=metadata.name, message=message)]

@@ -6,8 +6,8 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.model.rows import Gang, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -29,9 +29,9 @@ class _PodGroup(Object):
 _DECODER = msgspec.json.Decoder(_PodGroup)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     group = decode(document, _DECODER)
-    gang = GangBuilder(document, COSCHEDULING, group.metadata, config).gang(
+    gang = GangBuilder(document, COSCHEDULING, group.metadata, context).gang(
         policy=True,
         minimum=checked_count(group.spec.min_member, "spec.minMember"),
         minimum_resources=amounts(group.spec.min_resources, "spec.minResources"),
@@ -39,8 +39,8 @@ def convert(document: Document, config: Config) -> list[Row]:
     return [gang]
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
-    return [replace(row, policy=True) for row in invalid_gang(document, config, problem)]
+def salvage(document: Document, context: Context, problem: Problem) -> Sequence[Gang]:
+    return [replace(row, policy=True) for row in invalid_gang(document, context, problem)]
 
 
 KIND = Kind("scheduling.x-k8s.io", "PodGroup", "podgroups", ("v1alpha1",), True, convert, salvage)

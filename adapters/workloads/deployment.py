@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.model.rows import Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -28,9 +28,9 @@ class _Deployment(Object):
 _DECODER = msgspec.json.Decoder(_Deployment)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     deployment = decode(document, _DECODER)
-    builder = GangBuilder(document, NAME, deployment.metadata, config)
+    builder = GangBuilder(document, NAME, deployment.metadata, context)
     replicas = checked_count(deployment.spec.replicas, "spec.replicas")
     builder.add(
         "main", deployment.spec.template, replicas, "spec.template", pod_name=builder.metadata.name + "-{index}"
@@ -43,7 +43,9 @@ def member(pod: Metadata, controller: OwnerReference | None) -> Membership | Non
     if controller is None or controller.row_kind() != "ReplicaSet.apps":
         return None
     name, _, suffix = controller.name.rpartition("-")
-    return Membership((f"{NAME}/{name}",)) if suffix == pod.labels.get("pod-template-hash") else None
+    if suffix != pod.labels.get("pod-template-hash"):
+        return None
+    return Membership((f"{NAME}/{name}",), ignores_name=True)
 
 
 KIND = Kind("apps", "Deployment", "deployments", ("v1",), True, convert, invalid_gang)

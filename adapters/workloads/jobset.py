@@ -6,9 +6,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Labels, Locality, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -74,10 +74,10 @@ class _JobSet(Object):
 _DECODER = msgspec.json.Decoder(_JobSet)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     jobset = decode(document, _DECODER)
     spec, status = jobset.spec, jobset.status
-    builder = GangBuilder(document, NAME, jobset.metadata, config)
+    builder = GangBuilder(document, NAME, jobset.metadata, context)
     succeeded = {each.name: each.succeeded for each in status.replicated_jobs_status}
     add_jobs(builder, spec, builder.metadata.annotations, succeeded, "spec")
     # A TrainJob suspends its JobSet, and knows itself whether a queue would resume it.

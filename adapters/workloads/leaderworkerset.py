@@ -7,9 +7,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Locality, Problem, Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -74,7 +74,7 @@ class _Part(NamedTuple):
 _DECODER = msgspec.json.Decoder(_LeaderWorkerSet)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     lws = decode(document, _DECODER)
     metadata, replicas, group = lws.metadata, lws.spec.replicas, lws.spec.leader_worker_template
     if not 0 <= replicas <= MAX_REPLICAS:
@@ -86,7 +86,7 @@ def convert(document: Document, config: Config) -> list[Row]:
     gangs = []
     # With no replicas one finished row remains, for its StatefulSet to name as its owner.
     for index in range(max(replicas, 1)):
-        builder = GangBuilder(document, NAME, metadata, config)
+        builder = GangBuilder(document, NAME, metadata, context)
         # Exclusive workers are made only once their leader has a node, whose domain they are told.
         builder.staged = lws.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in metadata.annotations
         if group.volume_claim_templates:
@@ -178,8 +178,8 @@ def _mixes_localities(builder: GangBuilder, parts: list[_Part], part: _Part) -> 
     return any(builder.locality(other.template, None, other.field) for other in others)
 
 
-def salvage(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
-    (row,) = invalid_gang(document, config, problem)
+def salvage(document: Document, context: Context, problem: Problem) -> Sequence[Gang]:
+    (row,) = invalid_gang(document, context, problem)
     replicas = index_of(text_at(untyped(document), "spec", "replicas")) or 1
     count = replicas if replicas <= MAX_REPLICAS else 1
     return [replace(row, name=f"{row.name}-{index}", source=row.name) for index in range(count)]

@@ -3,9 +3,9 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -32,9 +32,9 @@ class _MPIJob(Object):
 _DECODER = msgspec.json.Decoder(_MPIJob)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     job = decode(document, _DECODER)
-    builder = GangBuilder(document, NAME, job.metadata, config)
+    builder = GangBuilder(document, NAME, job.metadata, context)
     builder.staged = job.spec.launcher_creation_policy == "WaitForWorkersReady"
     name = builder.metadata.name
     # v1 belongs to the training operator, which has other defaults.

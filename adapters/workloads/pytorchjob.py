@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.model.rows import Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -36,9 +36,9 @@ class _PyTorchJob(Object):
 _DECODER = msgspec.json.Decoder(_PyTorchJob)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     job = decode(document, _DECODER)
-    builder = GangBuilder(document, NAME, job.metadata, config)
+    builder = GangBuilder(document, NAME, job.metadata, context)
     name, fewest = builder.metadata.name, job.spec.elastic_policy.min_replicas
     for role, spec, at in kubeflow.roles(
         job.spec.pytorch_replica_specs, ("master", "worker"), "spec.pytorchReplicaSpecs"

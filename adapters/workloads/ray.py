@@ -6,9 +6,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -86,17 +86,17 @@ _CLUSTER = msgspec.json.Decoder(_Cluster)
 _JOB = msgspec.json.Decoder(_Job)
 
 
-def convert_cluster(document: Document, config: Config) -> list[Row]:
+def convert_cluster(document: Document, context: Context) -> list[Row]:
     cluster = decode(document, _CLUSTER)
-    builder = GangBuilder(document, CLUSTER, cluster.metadata, config)
+    builder = GangBuilder(document, CLUSTER, cluster.metadata, context)
     _add_cluster(builder, cluster.spec, builder.metadata.name, (), "spec")
     return _rows(builder, cluster.spec)
 
 
-def convert_job(document: Document, config: Config) -> list[Row]:
+def convert_job(document: Document, context: Context) -> list[Row]:
     job = decode(document, _JOB)
     spec, status = job.spec, job.status
-    builder = GangBuilder(document, JOB, job.metadata, config)
+    builder = GangBuilder(document, JOB, job.metadata, context)
     if spec.cluster_selector:
         # It runs on a cluster that exists.
         return [builder.gang(finished=True)]

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import field
 
-from ...engine.config import Config
 from ...engine.model.rows import Row
+from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
@@ -36,10 +36,10 @@ class _StatefulSet(Object):
 _DECODER = msgspec.json.Decoder(_StatefulSet)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     statefulset = decode(document, _DECODER)
     spec = statefulset.spec
-    builder = GangBuilder(document, NAME, statefulset.metadata, config)
+    builder = GangBuilder(document, NAME, statefulset.metadata, context)
     if replica := leaderworkerset.replica_of(builder.metadata):
         # Its pods find their replica by their own labels, so it has nothing to add.
         builder.metadata.annotations = {}

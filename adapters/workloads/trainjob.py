@@ -7,9 +7,9 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import Gang, PodSet, Problem, Row, Shape
+from ..context import Context
 from ..devices.pods import RESOURCES as CARD_RESOURCES
 from ..document import Document
 from ..files.lenient import decode
@@ -21,7 +21,6 @@ from ..kubernetes.job import JOBSET_EXCLUSIVE
 from ..kubernetes.metadata import Condition, Fields, Object, Present, any_condition
 from ..kubernetes.podspec import Resources, TemplateMetadata
 from ..kubernetes.quantity import amounts
-from ..kubernetes.shape import interned
 from . import jobset
 
 _GROUP = "trainer.kubeflow.org"
@@ -93,10 +92,10 @@ _TRAIN_JOB = msgspec.json.Decoder(_TrainJob)
 _RUNTIME = msgspec.json.Decoder(_Runtime)
 
 
-def convert(document: Document, config: Config) -> list[Row]:
+def convert(document: Document, context: Context) -> list[Row]:
     job = decode(document, _TRAIN_JOB)
     spec = job.spec
-    builder = GangBuilder(document, jobset.TRAIN_JOB, job.metadata, config)
+    builder = GangBuilder(document, jobset.TRAIN_JOB, job.metadata, context)
     if own.STEP in builder.metadata.annotations or own.MIN_COUNT in builder.metadata.annotations:
         raise InputError(f"{own.MIN_COUNT}, {own.STEP}: for a TrainJob these belong on its runtime's pod template")
     if spec.suspend:
@@ -132,7 +131,9 @@ def _from_runtime(builder: GangBuilder, spec: _Spec) -> str:
         builder.report("Unsupported", f"spec.trainer.resourcesPerNode: a share of a GPU {_UNTIL_JOBSET}")
     count = 0 if trainer.num_nodes is None else checked_count(trainer.num_nodes, "spec.trainer.numNodes", 1)
     pod_name = f"{builder.metadata.name}-{_NODES}-0-{{index}}"
-    builder.pod_sets.append(PodSet(name=_NODES, shape=interned(Shape(requests)), count=count, pod_name=pod_name))
+    builder.pod_sets.append(
+        PodSet(name=_NODES, shape=builder.cache.shared(Shape(requests)), count=count, pod_name=pod_name)
+    )
     return f"{runtime.kind}.{_GROUP}/{runtime.name}"
 
 
@@ -151,11 +152,11 @@ def _placement_key(patch: Any) -> str | None:
     return None
 
 
-def convert_runtime(document: Document, config: Config) -> list[Row]:
+def convert_runtime(document: Document, context: Context) -> list[Row]:
     """A row that asks for nothing itself."""
     runtime = decode(document, _RUNTIME)
     template, policy = runtime.spec.template, runtime.spec.ml_policy
-    builder = GangBuilder(document, f"{document.kind}.{_GROUP}", runtime.metadata, config)
+    builder = GangBuilder(document, f"{document.kind}.{_GROUP}", runtime.metadata, context)
     is_shared = document.kind == _RUNTIMES[0]
     parts = _with_nodes(builder, list(template.spec.replicated_jobs), policy)
     for part in parts:
@@ -201,8 +202,8 @@ def _with_nodes(
     return [part for part in parts if part.name != "launcher"]
 
 
-def salvage_runtime(document: Document, config: Config, problem: Problem) -> Sequence[Gang]:
-    (row,) = invalid_gang(document, config, problem)
+def salvage_runtime(document: Document, context: Context, problem: Problem) -> Sequence[Gang]:
+    (row,) = invalid_gang(document, context, problem)
     return [replace(row, namespace="" if document.kind == _RUNTIMES[0] else row.namespace, finished=True)]
 
 

@@ -5,7 +5,7 @@ from hashlib import sha1
 from typing import NamedTuple
 
 import pytest
-from gangpack.adapters.reader import read
+from gangpack.adapters.reader import Reader
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.rows import Gang, Locality, Pod, Requirement
@@ -16,10 +16,11 @@ from tests.reference.build import BLOCK, GPU, RACK, owned, spec, template
 JOBSET, LWS, KUBEFLOW = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "training.kubeflow.org/"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 CPU, EIGHT = spec(0, 1), spec(8)
+READER = Reader(Config())
 
 
 def rows(*manifests):
-    return read(*manifests, config=Config()).rows()
+    return READER.read(*manifests).rows()
 
 
 def row(manifest):

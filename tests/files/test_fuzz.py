@@ -10,7 +10,6 @@ import pyarrow as pa
 import pytest
 import yaml
 from gangpack.adapters.reader import read_keys
-from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch
 from gangpack.engine.model.rows import TABLES
@@ -45,7 +44,7 @@ def damaged(value, rng, choices):
 
 def try_reading(source):
     with suppress(InputError):
-        read_keys(source, config=Config())
+        read_keys(source)
     try:
         return rows(source) is not None
     except InputError as error:

@@ -22,7 +22,7 @@ def test_generated_names_are_distinct_in_any_order():
     assert len({row.name for row in expected if row.name.startswith("train-")}) == 3
     for order in permutations(jobs):
         assert rows(order) == expected
-    assert set(read_keys(jobs, config=Config())) == set(map(source_key, expected))
+    assert set(read_keys(jobs)) == set(map(source_key, expected))
 
 
 def test_a_generated_name_ignores_spelling():
@@ -64,7 +64,7 @@ def test_every_bad_object_is_listed():
 def test_keys_need_only_metadata():
     stubs = b"{apiVersion: v1, kind: Node, metadata: {name: 1.10}, status: 3}\n---\n{apiVersion: v1, kind: Secret}"
     batch = read(job(), config=Config())
-    assert read_keys(stubs, batch, job(), config=Config()) == [
+    assert read_keys(stubs, batch, job()) == [
         Key("Node", "", "1.10"),
         Key("Job.batch", "default", "train"),
     ]

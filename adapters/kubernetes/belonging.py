@@ -1,0 +1,122 @@
+"""Which gang a pod is in, and where in it."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ...engine.errors import InputError
+from ...engine.model.rows import Gang, Pod
+from ..cache import TemplateCache, fingerprint
+from ..kueue import marks as kueue
+from ..volcano import marks as volcano
+from . import annotations as own
+from .builder import DEFAULT_SCHEDULER
+from .groups import named_group
+from .membership import Membership, Recognizer
+from .metadata import Metadata, OwnerReference
+from .podspec import PodSpec
+
+_NO_WORKLOAD = Membership(ignores_name=True)
+
+
+class Belonging:
+    """Owns the workload kinds whose pods it recognises, the most specific first."""
+
+    def __init__(self, recognizers: Iterable[Recognizer]) -> None:
+        self._recognizers = tuple(recognizers)
+
+    def base_row(self, metadata: Metadata, spec: PodSpec, cache: TemplateCache) -> Pod:
+        """A row without a name, with the fields that a pod's labels, annotations, owners and group decide."""
+        marks = (metadata.namespace, metadata.labels, metadata.annotations, metadata.owner_references)
+        key = fingerprint((marks, spec.scheduler_name, spec.scheduling_group, spec.workload_ref))
+        row: Pod | None = cache.get(key, len(key))
+        if row is None:
+            controller = metadata.controller()
+            member = self.membership(metadata, controller)
+            row = _base_row(metadata, controller, spec, member, cache)
+            # The gang of a lone pod has the pod's name.
+            if member.ignores_name and (row.implied is None or row.implied.kind != row.kind):
+                cache.put(key, row, len(key))
+        return row
+
+    def membership(self, metadata: Metadata, controller: OwnerReference | None) -> Membership:
+        member = _NO_WORKLOAD
+        for recognize in self._recognizers:
+            if found := recognize(metadata, controller):
+                member = found
+                break
+        labels, annotations = metadata.labels, metadata.annotations
+        marked = kueue.pod_workload(labels, annotations) if annotations else None
+        # A pod group's Workload finds its pods through the group.
+        if marked is None or kueue.pod_group(labels, annotations):
+            return member
+        return replace(member, owners=(*member.owners, marked[0]), pod_set=member.pod_set or marked[1])
+
+
+def _base_row(
+    metadata: Metadata, controller: OwnerReference | None, spec: PodSpec, member: Membership, cache: TemplateCache
+) -> Pod:
+    labels, annotations = metadata.labels, metadata.annotations
+    scheduler = spec.scheduler_name or DEFAULT_SCHEDULER
+    wanted = own.wishes(annotations)
+    group = named_group(spec, labels, annotations)
+    pod_set, index, locality = member.pod_set, member.index, kueue.locality(annotations)
+    implied = None
+    if group is not None:
+        if group.startswith(volcano.POD_GROUP) and not member.owners:
+            pod_set, index = volcano.role(labels, annotations), volcano.index(labels, annotations)
+    elif wanted and own.POD_GROUP in annotations:
+        implied = _own_group(metadata, wanted, scheduler)
+        group = f"{implied.kind}/{implied.name}"
+    elif joined := kueue.member(metadata.namespace, labels, annotations):
+        implied, locality = joined.implied, joined.locality
+        # Kueue also marks the pods of a StatefulSet as a group, which stands in only while their owner is absent.
+        if not member.owners:
+            group, pod_set, index = joined.group, joined.pod_set, joined.index
+    elif member.implied is not None:
+        implied = member.implied
+    else:
+        implied = kueue.lone_gang(metadata.namespace, metadata.name, labels, annotations)
+        implied = implied or volcano.lone_gang(metadata.namespace, metadata.name, annotations, scheduler)
+    if wanted and own.POD_GROUP not in annotations:
+        locality = wanted.locality(locality)
+    return Pod(
+        namespace=cache.shared(metadata.namespace),
+        name="",
+        labels=cache.labels(labels),
+        group=group,
+        owners=cache.shared(member.owners),
+        implied=implied,
+        pod_set=pod_set,
+        index=index,
+        replica=member.replica,
+        locality=locality and cache.shared(locality),
+        scheduler=cache.shared(scheduler),
+        preemptable=_is_preemptable(metadata, controller, scheduler) and (wanted is None or wanted.preemptable),
+        # The pods of a DaemonSet, and static pods, come back only on the same node.
+        controlled=controller is not None and controller.kind not in ("DaemonSet", "Node"),
+    )
+
+
+def _is_preemptable(metadata: Metadata, controller: OwnerReference | None, scheduler: str) -> bool:
+    """Deleting a static pod's mirror frees nothing, and Volcano spares its own pods in `kube-system`."""
+    if controller is not None and controller.kind == "Node":
+        return False
+    is_spared = scheduler == volcano.SCHEDULER and metadata.namespace == "kube-system"
+    return volcano.preemptable(metadata.labels, metadata.annotations) and not is_spared
+
+
+def _own_group(metadata: Metadata, wanted: own.Wishes, scheduler: str) -> Gang:
+    if wanted.size is None:
+        raise InputError(f"{own.POD_GROUP_SIZE}: is missing, but the pod is in a group")
+    if wanted.minimum is not None and wanted.minimum > wanted.size:
+        raise InputError(f"{own.MIN_COUNT}: {wanted.minimum} is more than the group's size of {wanted.size}")
+    gang = Gang(
+        kind=own.POD_GROUP_KIND,
+        namespace=metadata.namespace,
+        name=metadata.annotations[own.POD_GROUP],
+        queue=kueue.queue(metadata.labels) or volcano.queue(metadata.annotations, scheduler),
+        priority_class=kueue.priority_class(metadata.labels),
+        minimum=wanted.size,
+    )
+    return own.annotated(gang, metadata.annotations)

@@ -1,0 +1,21 @@
+"""A DaemonSet's pods differ only in the node affinity that names each pod's own node.
+
+So that they share one Shape, the row of such a bound pod has `OWN_NODE` there, and only tables spell the name out.
+"""
+
+from msgspec.structs import replace
+
+from .rows import NODE_NAME, Pod, Requirement, Selector
+
+#: A Shape's `any_of`. No input can say this, and it matches no node: there is nowhere else for the pod to go.
+OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "In", ()),),)
+
+
+def pin(node: str) -> tuple[Selector, ...]:
+    return ((Requirement(NODE_NAME, "In", (node,)),),)
+
+
+def with_node_named(pod: Pod) -> Pod:
+    if pod.node is None or pod.shape.any_of != OWN_NODE:
+        return pod
+    return replace(pod, shape=replace(pod.shape, any_of=pin(pod.node)))
