@@ -25,7 +25,10 @@ class _Done(NamedTuple):
 
 
 class Replies:
-    """Not safe for threads. Both limits drop the client that has been silent longest first."""
+    """Owns each client's last sequence number and reply. Not safe for threads.
+
+    Both limits drop the client that has been silent longest first.
+    """
 
     def __init__(self, most_clients: int = 10_000, most_bytes: int = 256 << 20) -> None:
         self._most_clients, self._most_bytes = most_clients, most_bytes

@@ -34,7 +34,7 @@ class _TokenCheck(flight.ServerMiddlewareFactory):  # type: ignore[misc]
 
 
 class Server(flight.FlightServerBase):  # type: ignore[misc]
-    """It listens from the moment that it is made."""
+    """Owns a Scheduler and the clients' last replies. It listens from the moment that it is made."""
 
     def __init__(self, scheduler: gangpack.Scheduler, access: Access) -> None:
         self._scheduler = scheduler

@@ -8,6 +8,8 @@ import pyarrow as pa
 from gangpack import InputError
 from msgspec import Meta
 
+from ...engine.plan.columns import numbers
+
 PlanTable = Literal["bindings", "nominations", "evictions", "gangs", "warnings"]
 PLAN_TABLES: tuple[PlanTable, ...] = get_args(PlanTable)
 MANIFESTS = "manifests"
@@ -50,7 +52,7 @@ def packed(tables: dict[str, pa.Table]) -> pa.Table:
     columns = {}
     for name, table in tables.items():
         rows = pa.StructArray.from_arrays([each.combine_chunks() for each in table.columns], fields=list(table.schema))
-        columns[name] = pa.ListArray.from_arrays(pa.array([0, len(rows)], pa.int32()), rows)
+        columns[name] = pa.ListArray.from_arrays(numbers([0, len(rows)], pa.int32()), rows)
     return pa.table(columns)
 
 

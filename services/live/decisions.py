@@ -22,7 +22,7 @@ class Placement(Struct, gc=False):
     rank: int
     node: str
     gpus: list[int]
-    #: The cache's clock when the node was chosen.
+    #: The clock of `NodeChanges` when the node was chosen.
     planned: int = 0
 
     @property
@@ -44,12 +44,12 @@ class Eviction(Struct, gc=False):
         return Key("Pod", self.namespace, self.pod)
 
 
-def placements(table: pa.Table, clock: int) -> list[Placement]:
-    return [Placement(**row, planned=clock) for row in _rows(table)]
+def placements(table: pa.Table, clock: int = 0) -> list[Placement]:
+    return [Placement(**row, planned=clock) for row in _rows(table, Placement)]
 
 
 def evictions(table: pa.Table) -> list[Eviction]:
-    return [Eviction(**row) for row in _rows(table)]
+    return [Eviction(**row) for row in _rows(table, Eviction)]
 
 
 def forget(scheduler: Scheduler, rows: Iterable[Placement | Eviction]) -> None:
@@ -57,5 +57,7 @@ def forget(scheduler: Scheduler, rows: Iterable[Placement | Eviction]) -> None:
         scheduler.forget(names)
 
 
-def _rows(table: pa.Table) -> list[dict[str, Any]]:
-    return table.to_pylist() if table.num_rows else []
+def _rows(table: pa.Table, row: type[Struct]) -> list[dict[str, Any]]:
+    if not table.num_rows:
+        return []
+    return list(table.select([name for name in table.column_names if name in row.__struct_fields__]).to_pylist())

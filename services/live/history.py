@@ -18,6 +18,8 @@ class _ConfigMap(Part):
 
 
 class HistoryStore:
+    """Owns the ConfigMap, and knows what was last saved in it."""
+
     def __init__(self, client: Client, scheduler: Scheduler, namespace: str, name: str) -> None:
         self._client, self._scheduler, self._name = client, scheduler, name
         self._path = _CONFIG_MAPS.path(namespace, name)

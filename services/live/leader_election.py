@@ -31,6 +31,8 @@ class _Lease(Struct):
 
 
 class LeaderElector:
+    """Owns the Lease as last seen, and the time until which this process may lead. It is the Store of its own watch."""
+
     def __init__(self, client: Client, namespace: str, name: str, duration: float) -> None:
         self._client = client.guarded_by(lambda: True)
         self._resource = Resource("coordination.k8s.io", "v1", "Lease", "leases", name, namespace)
@@ -128,7 +130,7 @@ class LeaderElector:
         except ApiError as error:
             if error.status != 404:
                 raise
-            # Whoever held a deleted Lease may not have heard yet, so its spec still run out first.
+            # Whoever held a deleted Lease may not have heard yet, so its time still runs out first.
             lease = _Lease({"name": self._resource.name}, self._lease.spec)
         if lease.spec != self._lease.spec:
             self._changed = time.monotonic()

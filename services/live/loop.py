@@ -1,4 +1,4 @@
-"""One spell as the leader. It starts from nothing but what the API server shows, as it would after a crash."""
+"""The scheduling loop: flush the cache, run a cycle, act on the plan, report."""
 
 import asyncio
 import time
@@ -17,11 +17,10 @@ from .apiserver.client import Client
 from .cache.cache import InformerCache
 from .cache.informers import Informers
 from .cache.policy import Policy
-from .decisions import Placement, evictions, placements
+from .decisions import evictions, placements
 from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
-from .status.conditions import Conditions
 from .status.events import Events
 from .status.outbox import Outbox
 from .status.reporter import Reporter
@@ -33,6 +32,11 @@ _REPORT_SHARE = 20
 
 
 class SchedulingLoop:
+    """Owns the Scheduler and all the state around it, for as long as this process leads.
+
+    It starts from nothing but what the API server shows, as it would after a crash.
+    """
+
     def __init__(self, client: Client, config: Config, options: Options, metrics: Metrics) -> None:
         self._options, self._metrics = options, metrics
         self._scheduler = scheduler = Scheduler(config)
@@ -44,7 +48,7 @@ class SchedulingLoop:
         self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, cache, self._outbox, name)
-        self._reporter = Reporter(cache, policy, Conditions(client, cache, self._outbox), events, config, metrics)
+        self._reporter = Reporter(client, cache, policy, self._outbox, events, config, metrics)
         self._devices = Devices(client, cache, config, options)
         self._binder = Binder(client, scheduler, cache, self._devices, options, metrics, self._reporter.bound, notify)
         self._jobs = Jobs(client, scheduler, cache, policy, self._binder, events, options)
@@ -107,25 +111,26 @@ class SchedulingLoop:
                 async with asyncio.timeout(min(_IDLE_INTERVAL, self._options.report_interval)):
                     await self._changed.wait()
             self._changed.clear()
-            began = time.monotonic()
-            self._devices.settle()
-            self._cache.flush()
-            if self.not_ready():
+            began, ready = time.monotonic(), not self.not_ready()
+            # While lists come in, the scheduler takes a page at a time, as the server prepares the next.
+            if ready or self._cache.backlog >= self._options.page_size:
+                self._devices.settle()
+                self._cache.flush()
+            if not ready:
                 continue
             if not synced:
                 synced = True
                 logs.info("synced", objects=len(self._cache.entries))
             plan = self._scheduler.schedule(now=time.time())
             self._metrics.cycle.observe(time.monotonic() - began)
-            nominations = placements(plan.nominations, self._cache.clock)
-            self._carry_out(plan, nominations)
+            self._carry_out(plan)
             # The bindings leave, and more changes gather.
             await asyncio.sleep(max(self._options.batch_interval, min(time.monotonic() - began, _IDLE_INTERVAL)))
             if plan.evictions.num_rows or time.monotonic() >= self._next_report:
-                self._report(plan, nominations)
+                self._report(plan)
 
-    def _carry_out(self, plan: Plan, nominations: list[Placement]) -> None:
-        bindings, victims = placements(plan.bindings, self._cache.clock), evictions(plan.evictions)
+    def _carry_out(self, plan: Plan) -> None:
+        bindings, victims = placements(plan.bindings, self._cache.node_changes.clock), evictions(plan.evictions)
         if self._options.dry_run:
             for binding in bindings:
                 logs.info("would bind", namespace=binding.namespace, pod=binding.pod, node=binding.node)
@@ -133,10 +138,11 @@ class SchedulingLoop:
                 logs.info("would evict", **structs.asdict(victim))
         else:
             self._jobs.route(self._stages.route(bindings, victims))
-            self._evictor.submit(victims, nominations)
+            self._evictor.submit(victims, plan.nominations)
 
-    def _report(self, plan: Plan, nominations: list[Placement]) -> None:
+    def _report(self, plan: Plan) -> None:
         began = time.monotonic()
+        nominations = placements(plan.nominations)
         holds = [*self._jobs.holds(), *self._stages.holds()]
         busy = self._binder.pending.keys() | {placement.key for placement in holds}
         self._reporter.report(plan, nominations, holds, busy)

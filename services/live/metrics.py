@@ -9,6 +9,8 @@ from prometheus_client import generate_latest as render
 
 
 class Metrics:
+    """Owns a registry of its own, which outlasts a change of leader."""
+
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

@@ -18,6 +18,8 @@ from .options import Options
 
 
 class Service:
+    """Owns the connections, the metrics and the leader election, and a SchedulingLoop while it leads."""
+
     def __init__(self, config: Config, options: Options) -> None:
         self._config, self._options = config, options
         self.metrics = Metrics()

@@ -20,12 +20,14 @@ from ..options import Options
 from .claims import Unusable
 from .devices import Devices
 
-#: A refused pod rests this long, so that the watch can bring the cause before it is planned again. Each further refusal
-#: doubles the rest, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
+#: A refused pod backs off, so that the watch can bring the cause before it is planned again. Each refusal doubles the
+#: time, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
 _INITIAL_BACKOFF = 0.5
 
 
 class _Gang(Struct):
+    """The placements that one plan made for one gang, and how far their binding has come."""
+
     members: list[Placement]
     unfinished: int
     since: float | None
@@ -34,6 +36,8 @@ class _Gang(Struct):
 
 
 class Binder:
+    """Owns the placements between a plan and the server's answer. Each ends bound, or forgotten by the Scheduler."""
+
     def __init__(
         self,
         client: Client,
@@ -135,7 +139,7 @@ class Binder:
             self.pending.get(key := placement.key) is not placement
             or key not in self._cache.waiting
             or not self._cache.has(key, placement.uid)
-            or self._cache.node_changed(placement.node, placement.planned)
+            or self._cache.node_changes.since(placement.node, placement.planned)
         )
 
     def _unreserve(self, placements: list[Placement]) -> None:

@@ -38,6 +38,8 @@ class _Object(Struct):
 
 
 class Claims:
+    """Keeps no state: each call starts from the server's newest copy."""
+
     def __init__(self, client: Client, cache: InformerCache) -> None:
         self._client, self._cache = client, cache
 

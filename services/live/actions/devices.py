@@ -34,8 +34,9 @@ class _Grant(Struct):
 
 
 class Devices:
-    """The scheduler must count a device exactly once, whichever of the claim and the pod the watches show first.
+    """Owns the allocations that this process has begun to write, until their pod is seen bound or they are undone.
 
+    The scheduler must count a device exactly once, whichever of the claim and the pod the watches show first.
     So while the pod's binding is assumed, its claims look unallocated. Once the binding is given up they look
     allocated, until the server has confirmed that they are not.
     """
@@ -110,14 +111,17 @@ class Devices:
     def sweep(self, busy: Container[Key]) -> None:
         """Frees the devices of pods that cannot start on them, as a crash or a failed undo leaves them."""
         now, idle = time.monotonic(), {}
-        for key, pod in self._cache.waiting.items() if self._cache.catalog.objects else ():
-            if not pod.shape.claims or key in busy or key in self._grants:
+        for key in list(self._cache.claimants):
+            if key in busy or key in self._grants:
                 continue
+            pod = self._cache.waiting[key]
             claims = (self._cache.catalog.claim(key.namespace, use.claim) for use in pod.shape.claims if use.claim)
             mine = [each for each in claims if each and each.reserved_for == (f"pods/{key.name}",)]
-            if mine and now - (since := self._idle.get(key, now)) < self._options.refusal_timeout:
+            if not mine:
+                self._cache.claimants.remove(key)
+            elif now - (since := self._idle.get(key, now)) < self._options.refusal_timeout:
                 idle[key] = since
-            elif mine:
+            else:
                 self._grants[key] = _Grant(
                     pod.uid, [Allocation(each.name, each.allocation or ()) for each in mine], None
                 )

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable
 from contextlib import aclosing
 
+import pyarrow as pa
 from gangpack import Config, Scheduler
 from msgspec import structs
 
@@ -17,8 +18,9 @@ from ..apiserver.client import ATTEMPTS, ApiError, Client
 from ..apiserver.discovery import PODS, Resource
 from ..apiserver.reflector import pages
 from ..cache.cache import InformerCache
+from ..cache.ownership import key_of
 from ..cache.policy import JOB
-from ..decisions import Eviction, Placement, forget
+from ..decisions import Eviction, forget, placements
 from ..metrics import Metrics
 from ..options import Options
 from ..status.events import Events
@@ -30,6 +32,8 @@ class _NotEvictable(Exception):
 
 
 class Evictor:
+    """Owns the queue of victims, grouped by preemptor, and the newest plan's nominations, to take back on failure."""
+
     def __init__(
         self,
         client: Client,
@@ -45,9 +49,9 @@ class Evictor:
         self._events, self._config, self._options, self._metrics = events, config, options, metrics
         self._queue: asyncio.Queue[list[Eviction]] = asyncio.Queue()
         self._slots = asyncio.Semaphore(options.connections)
-        self._nominations: Sequence[Placement] = ()
+        self._nominations: pa.Table | None = None
 
-    def submit(self, evictions: Iterable[Eviction], nominations: Sequence[Placement]) -> None:
+    def submit(self, evictions: Iterable[Eviction], nominations: pa.Table) -> None:
         self._nominations = nominations
         causes: defaultdict[object, list[Eviction]] = defaultdict(list)
         for eviction in evictions:
@@ -88,13 +92,13 @@ class Evictor:
 
     def _whole_jobs(self, victims: list[Eviction]) -> set[Key]:
         """Jobs that lose every pod go back to their queue, instead of making new pods that would wait."""
-        jobs = set(filter(self._jobs.manages, map(_job, victims)))
-        doomed = {victim.key for victim in victims}
-        namespaces = {job.namespace for job in jobs}
-        for key, pod in self._cache.running.items() if jobs else ():
-            if key.namespace in namespaces and key not in doomed:
-                jobs.difference_update(self._cache.ancestry(pod))
-        return jobs
+        ownership, doomed = self._cache.ownership, {victim.key for victim in victims}
+
+        def keeps_pods(job: Key) -> bool:
+            pods = ownership.pods_under(job[1:])
+            return any(pod.node and key_of(pod) not in doomed and job in ownership.ancestry(pod) for pod in pods)
+
+        return {job for job in set(map(_job, victims)) if self._jobs.manages(job) and not keeps_pods(job)}
 
     async def _check_budgets(self, pods: list[Pod]) -> None:
         """The server checks each eviction alone, even in a dry run, so the sums are checked here on fresh copies."""
@@ -147,7 +151,9 @@ class Evictor:
         first = victims[0]
         logs.warning("could not evict", namespace=first.namespace, gang=first.gang, reason=first.reason, cause=cause)
         self._events.emit(first.key, "FailedEviction", f"{_explanation(first)}, but {cause}")
-        forget(self._scheduler, [*victims, *(row for row in self._nominations if row.gang == first.preemptor)])
+        forget(
+            self._scheduler, [*victims, *(row for row in placements(self._nominations) if row.gang == first.preemptor)]
+        )
         for victim in victims:
             key = victim.key if victim.uid else _job(victim)
             if key in self._cache.entries:

@@ -19,6 +19,8 @@ from .binder import Binder
 
 
 class _Start(Struct):
+    """An admitted Job: the placeholders that still hold nodes, and the pods that have taken their place."""
+
     job: Entry
     held: dict[tuple[str, int], Placement] = {}
     arrived: dict[Key, Placement] = {}
@@ -28,6 +30,8 @@ class _Start(Struct):
 
 
 class Jobs:
+    """Owns the nodes that are held for each Job, from its admission until all its pods exist."""
+
     def __init__(
         self,
         client: Client,
@@ -57,7 +61,7 @@ class Jobs:
                 start = None
             if placement.uid is None:
                 (start or self._begin(key)).held[placement.pod_set, placement.rank] = placement
-            elif start is not None and key in self._cache.ancestry(self._cache.waiting[placement.key]):
+            elif start is not None and key in self._cache.ownership.ancestry(self._cache.waiting[placement.key]):
                 hold = start.held.pop((placement.pod_set, placement.rank), None)
                 if hold is not None and hold.node == placement.node:
                     placement.planned = hold.planned
@@ -75,7 +79,7 @@ class Jobs:
         return key in self._starts or self.manages(key)
 
     def manages(self, key: Key) -> bool:
-        gang = self._cache.gangs.get(key)
+        gang = self._cache.ownership.gangs.get(key)
         return key.kind == JOB and gang is not None and self._policy.manages(gang, self._cache.entries[key].details)
 
     async def suspend(self, key: Key) -> None:
@@ -98,7 +102,7 @@ class Jobs:
         return start
 
     def _advance(self, key: Key, start: _Start) -> None:
-        gang = self._cache.gangs.get(key)
+        gang = self._cache.ownership.gangs.get(key)
         if gang is None or not self._cache.has(key, start.job.uid) or gang.finished:
             self._end(key, keep=False)
             return

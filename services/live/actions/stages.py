@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ....engine.model.rows import Key
 from ..cache.cache import InformerCache
+from ..cache.ownership import Name
 from ..decisions import Eviction, Placement
 
 
 class Stages:
-    """Unlike a queued Job's, their pods are bound as they come, since each stage waits for the one before."""
+    """Owns the placeholders of staged gangs. Their pods are bound as they come, since each stage waits for the last."""
 
     def __init__(self, cache: InformerCache, is_queued_job: Callable[[Placement], bool]) -> None:
         self._cache, self._is_queued_job = cache, is_queued_job
@@ -31,9 +31,11 @@ class Stages:
 
     def holds(self) -> Iterator[Placement]:
         if self._held:
-            names = {key[1:] for key in self._cache.gangs if self._stands_in(key)}
+            names = set(filter(self._is_starting, {slot[:2] for slot in self._held}))
             self._held = {slot: hold for slot, hold in self._held.items() if slot[:2] in names}
         yield from self._held.values()
 
-    def _stands_in(self, key: Key) -> bool:
-        return self._cache.has_begun(key) and not self._cache.gangs[key].finished
+    def _is_starting(self, name: Name) -> bool:
+        ownership = self._cache.ownership
+        gangs = (key for key in ownership.gangs_under(name) if key[1:] == name)
+        return any(ownership.has_begun(key) and not ownership.gangs[key].finished for key in gangs)

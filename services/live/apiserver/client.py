@@ -63,6 +63,8 @@ class WriteForbidden(Exception):
 
 
 class Client:
+    """Owns the right to write, and the decision to renew the credentials. The connections belong to `connect`."""
+
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
         self._credentials = credentials
         self._session = session

@@ -21,6 +21,8 @@ _OBJECTS_PER_TURN = 100
 
 
 class Store(Protocol):
+    """Where a Reflector puts objects. After a whole list, `retain` drops those that it did not name."""
+
     def put(self, resource: Resource, identity: Identity, body: Raw) -> None: ...
 
     def remove(self, resource: Resource, identity: Identity) -> None: ...
@@ -64,6 +66,8 @@ async def pages(client: Client, resource: Resource, size: int) -> AsyncGenerator
 
 
 class Reflector:
+    """Owns one kind's list and watch, and the resource version to resume from. It passes the objects to a Store."""
+
     def __init__(
         self, client: Client, resource: Resource, store: Store, page_size: int, notify: Callable[[], object]
     ) -> None:

@@ -1,7 +1,7 @@
 """The cluster as last seen, as rows. It passes each change on to the scheduler."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from gangpack import Batch, Config, InputError, Scheduler
@@ -27,7 +27,8 @@ from ....engine.model.rows import (
 from .. import logs
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import Details, Identity
-from .ownership import Ownership
+from .node_changes import NodeChanges
+from .ownership import Orphans, Ownership
 from .policy import Policy, held
 
 Override = Callable[[Row], Row]
@@ -39,36 +40,43 @@ _DETAILS = json.Decoder(Details)
 
 
 class Entry(Struct, gc=False):
+    """One object, as the API server last showed it."""
+
     resource: Resource
     uid: str
     version: str
-    rows: Sequence[Row]
+    rows: tuple[Row, ...]
     #: Kept for workloads, groups, device classes and our own waiting pods.
     details: Details | None = None
     #: The rows that the scheduler has.
-    applied: Sequence[Row] = ()
+    applied: tuple[Row, ...] = ()
     #: How often the server has refused to bind it.
     refusals: int = 0
 
 
 class InformerCache:
+    """Owns every watched object's rows, the indexes over them, and the overrides that actions lay on top.
+
+    Reflectors write it. `flush` is the only way by which objects reach the Scheduler.
+    """
+
     def __init__(self, scheduler: Scheduler, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
         self._scheduler, self._config, self._policy, self._notify = scheduler, config, policy, notify
         self.entries: dict[Key, Entry] = {}
         #: The version in which each kind was listed.
         self.served: dict[str, Resource] = {}
-        self.gangs: dict[Key, Gang] = {}
-        #: The active pods that name this scheduler.
+        self.ownership = Ownership()
+        self.node_changes = NodeChanges()
+        #: The active, unbound pods that name this scheduler.
         self.waiting: dict[Key, Pod] = {}
-        self.running: dict[Key, Pod] = {}
+        #: Those of them that claims may be reserved for. Whoever finds that none is may take a pod out.
+        self.claimants: set[Key] = set()
         #: Objects that could not be read, each with the node that is out of use because of it.
         self.unreadable: dict[Key, str | None] = {}
         #: Slices, device classes and claims.
         self.catalog = Catalog()
-        #: Counts changes.
-        self.clock = 0
-        self._node_changed_at: dict[str, int] = {}
-        self._ownership = Ownership(self.entries)
+        self._orphans = Orphans(self.entries)
+        self._sizes: Counter[str] = Counter()
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
         self._dirty: set[Key] = set()
         self._gone: list[Row] = []
@@ -76,23 +84,30 @@ class InformerCache:
     def put(self, resource: Resource, identity: Identity, body: Raw) -> None:
         key = Key(resource.full_kind, identity.namespace, identity.name)
         old = self.entries.get(key)
-        if old is not None:
-            if old.uid != identity.uid:
-                self._drop(key)
-                old = None
-            elif old.version == identity.resource_version:
-                return
-            else:
-                self._unindex(key, old)
+        if old is not None and old.uid != identity.uid:
+            self._drop(key)
+            old = None
+        if old is not None and old.version == identity.resource_version:
+            return
+        failure = None
         try:
-            rows = rows_of(Document(resource.api_version, resource.kind, body, "cluster"), self._config)
-            entry = Entry(resource, identity.uid, identity.resource_version, rows)
-            if self._needs_details(key, rows):
-                entry.details = _DETAILS.decode(body)
+            rows = tuple(rows_of(Document(resource.api_version, resource.kind, body, "cluster"), self._config))
+            details = _DETAILS.decode(body) if self._needs_details(key, rows) else None
         except Exception as error:  # Even a fault in a dialect must cost only this object.
-            entry = self._set_aside(key, resource, identity, body, error)
-        if old is not None:
+            failure = error
+            rows, details = _stand_in(key, identity, body, error)
+        entry = Entry(resource, identity.uid, identity.resource_version, rows, details)
+        if old is None:
+            self._sizes[key.kind] += 1
+            self._dirty.update(self._orphans.of(key))
+        elif rows == old.rows and not (details or old.details or failure or key in self.unreadable):
+            old.version = entry.version  # Most changes, such as heartbeats, end here and start no cycle.
+            return
+        else:
+            self._unindex(key, old)
             entry.applied, entry.refusals = old.applied, old.refusals
+        if failure:
+            self._note_unreadable(key, rows, failure)
         self.entries[key] = entry
         self._index(key, entry, old)
         self._touch(key)
@@ -105,28 +120,29 @@ class InformerCache:
     def retain(self, resource: Resource, names: set[tuple[str, str]]) -> None:
         kind = resource.full_kind
         self.served[kind] = resource
-        for key in [key for key in self.entries if key.kind == kind and key[1:] not in names]:
-            self._drop(key)
+        if self._sizes[kind] > len(names):
+            for key in [key for key in self.entries if key.kind == kind and key[1:] not in names]:
+                self._drop(key)
+
+    @property
+    def backlog(self) -> int:
+        """How many objects the next `flush` will look at."""
+        return len(self._dirty)
 
     def flush(self) -> None:
         """Gives the scheduler what has changed."""
         changed: list[Entry] = []
-        adjust, begun = self._policy.adjust, self.has_begun
-        self._dirty.update(self._ownership.adopted())
-        for key in self._dirty & self.entries.keys():
-            entry = self.entries[key]
-            rows = [adjust(row, entry.details, begun) for row in entry.rows]
-            if entry.details and (controller := self._ownership.unseen_controller(key, entry.details)):
-                message = f"its controller, {short_kind(controller.kind)} {controller.name}, has not been seen"
-                rows = [held(row, message) for row in rows]
-            if key in self._overrides:
-                for override in self._overrides[key].values():
-                    rows = [override(row) for row in rows]
+        for key in self._dirty:
+            if (entry := self.entries.get(key)) is None:
+                continue
+            rows = self._adjusted(key, entry)
             if not rows:
                 self._gone += entry.applied
             elif rows != entry.applied:
                 changed.append(entry)
-            entry.applied = rows
+            else:
+                continue
+            entry.applied = entry.rows if rows == entry.rows else rows
         self._dirty = set()
         if self._gone:
             self._scheduler.delete(Batch.from_rows(self._gone))
@@ -152,33 +168,20 @@ class InformerCache:
     def has(self, key: Key, uid: str | None) -> bool:
         return key in self.entries and self.entries[key].uid == uid
 
-    def has_begun(self, gang: Key) -> bool:
-        return self._ownership.has_begun(gang)
-
     def pod(self, key: Key) -> Pod | None:
         entry = self.entries.get(key)
         return next((row for row in entry.rows if type(row) is Pod), None) if entry else None
 
-    def node_changed(self, node: str, since: int) -> bool:
-        """Whether the node has changed, or somebody else has put a pod on it or taken some of its devices."""
-        return self._node_changed_at.get(node, since + 1) > since
-
-    def ancestry(self, row: Pod | Gang) -> Iterator[Key]:
-        """The row, and every gang that it may be planned as a part of."""
-        queue = [Key(row.kind, row.namespace, row.name)]
-        for key in queue:
-            yield key
-            found = row if key is queue[0] else self.gangs.get(key)
-            references: Sequence[str | None] = ()
-            if isinstance(found, Pod):
-                implied = f"{found.implied.kind}/{found.implied.name}" if found.implied else None
-                references = (found.group, *found.owners, implied)
-            elif found is not None:
-                references = (found.group, found.owner)
-            for reference in filter(None, references):
-                kind, _, name = reference.partition("/")
-                if (parent := Key(kind, row.namespace, name)) not in queue:
-                    queue.append(parent)
+    def _adjusted(self, key: Key, entry: Entry) -> tuple[Row, ...]:
+        """The object's rows as the scheduler is to see them."""
+        rows = [self._policy.adjust(row, entry.details, self.ownership.has_begun) for row in entry.rows]
+        if entry.details and (controller := self._orphans.unseen_controller(key, entry.details)):
+            message = f"its controller, {short_kind(controller.kind)} {controller.name}, has not been seen"
+            rows = [held(row, message) for row in rows]
+        if key in self._overrides:
+            for override in self._overrides[key].values():
+                rows = [override(row) for row in rows]
+        return tuple(rows)
 
     def _needs_details(self, key: Key, rows: Sequence[Row]) -> bool:
         for row in rows:
@@ -190,24 +193,38 @@ class InformerCache:
         for row in entry.rows:
             if type(row) is Pod:
                 ours = row.scheduler in self._policy.names
-                if ours and row.state == "active":
-                    (self.running if row.node else self.waiting)[key] = row
-                if ours and row.owners:
-                    self._count_made(row, entry, 1)
-                if row.node in self._node_changed_at and (old is None or (not ours and _was_unbound(old))):
-                    self._node_changed_at[row.node] = self.clock + 1
+                if ours:
+                    self._index_our_pod(key, row, entry)
+                if old is None or (not ours and _was_unbound(old)):
+                    self.node_changes.note(row.node)
             elif type(row) is Gang:
-                self.gangs[Key(row.kind, row.namespace, row.name)] = row
+                self.ownership.add(row)
+            elif type(row) is Claim:
+                self.claimants.update(pod for pod in _consumers(row) if pod in self.waiting)
             elif type(row) is Node and (old is None or old.rows != entry.rows):
-                self._node_changed_at[row.name] = self.clock + 1
+                self.node_changes.add(row.name)
         if entry.resource.group == DEVICE_GROUP:
             self._index_devices(key, entry.rows, old.rows if old else ())
-        elif key.kind == "Deployment.apps" and self._policy.observe_deployment(key, entry.details):
+        elif key.kind == "Deployment.apps":
+            self._observe_deployment(key, entry.details)
+
+    def _index_our_pod(self, key: Key, pod: Pod, entry: Entry) -> None:
+        self._count_made(pod, entry, 1)
+        if pod.state == "active":
+            self.ownership.add(pod)
+            if pod.node is None:
+                self.waiting[key] = pod
+                if pod.shape.claims:
+                    self.claimants.add(key)
+
+    def _observe_deployment(self, key: Key, details: Details | None) -> None:
+        if self._policy.observe_deployment(key, details):
             self._dirty.update(self.entries)
+            self.ownership.changed.update(gang[1:] for gang in self.ownership.gangs)
 
     def _count_made(self, pod: Pod, entry: Entry, change: int) -> None:
-        for owner in self._ownership.count(pod, entry.details, change):
-            if gang := self.gangs.get(owner):
+        for owner in self.ownership.count(pod, entry.details, change):
+            if gang := self.ownership.gangs.get(owner):
                 self._dirty.add(source_key(gang))
 
     def _index_devices(self, key: Key, rows: Sequence[Row], old: Sequence[Row]) -> None:
@@ -221,40 +238,40 @@ class InformerCache:
                 pools.update((each.driver, each.pool) for each in row.allocation or () if each not in had)
         nodes.update(each.node for pool in pools for each in self.catalog.pool(*pool))
         for node in nodes:
-            if node in self._node_changed_at:
-                self._node_changed_at[node] = self.clock + 1
+            self.node_changes.note(node)
 
     def _is_for_our_pod(self, claim: Claim) -> bool:
-        return any(Key("Pod", claim.namespace, each.partition("/")[2]) in self.running for each in claim.reserved_for)
+        return any(pod in self.ownership.pods and pod not in self.waiting for pod in _consumers(claim))
 
     def _unindex(self, key: Key, entry: Entry) -> None:
         self.waiting.pop(key, None)
-        self.running.pop(key, None)
-        self._ownership.forget(key)
+        self.claimants.discard(key)
+        self._orphans.forget(key)
         for row in entry.rows:
             if type(row) is Gang:
-                self.gangs.pop(Key(row.kind, row.namespace, row.name), None)
-            elif type(row) is Pod and row.owners and row.scheduler in self._policy.names:
+                self.ownership.remove(row)
+            elif type(row) is Pod and row.scheduler in self._policy.names:
+                self.ownership.remove(row)
                 self._count_made(row, entry, -1)
         if node := self.unreadable.pop(key, None):
             self.restore(Key("Node", "", node), "/".join(key))
 
     def _drop(self, key: Key) -> None:
         entry = self.entries.pop(key)
+        self._sizes[key.kind] -= 1
         self._unindex(key, entry)
         self._gone += entry.applied
         if key.kind == "Node":
-            del self._node_changed_at[key.name]  # Its overrides belong to pods, and last as long as those.
+            self.node_changes.remove(key.name)  # Its overrides belong to pods, and last as long as those.
         else:
             self._overrides.pop(key, None)
         if entry.resource.group == DEVICE_GROUP:
             self._index_devices(key, (), entry.rows)
-        if key.kind == "Deployment.apps" and self._policy.observe_deployment(key, None):
-            self._dirty.update(self.entries)
+        elif key.kind == "Deployment.apps":
+            self._observe_deployment(key, None)
         self._touch(key)
 
     def _touch(self, key: Key) -> None:
-        self.clock += 1
         self._dirty.add(key)
         self._notify()
 
@@ -267,41 +284,43 @@ class InformerCache:
                 self._apply(entries[: len(entries) // 2])
                 self._apply(entries[len(entries) // 2 :])
                 return
-            entry, row = entries[0], entries[0].rows[0]
-            key = Key(row.kind, row.namespace, getattr(row, "source", None) or row.name)
+            [entry] = entries
             self._scheduler.delete(Batch.from_rows(entry.applied))
             entry.applied = ()
-            self._note_unreadable(key, row.node if type(row) is Pod else None, error)
+            self._note_unreadable(source_key(entry.rows[0]), entry.rows, error)
             self.flush()
 
-    def _set_aside(self, key: Key, resource: Resource, identity: Identity, body: Raw, error: Exception) -> Entry:
-        """A stand-in that takes no work, and on whose node nothing is placed."""
-        try:
-            details = _DETAILS.decode(body)
-        except DecodeError:
-            details = None
-        labels = (details and details.metadata.labels) or {}
-        node, rows = None, list[Row]()
-        if key.kind == "Node":
-            rows = [Node(name=key.name, labels=labels, ready=False)]
-        elif key.kind == "Pod" and details and details.status.phase not in ("Succeeded", "Failed"):
-            node = details.spec.node_name
-            pod = Pod(namespace=key.namespace, name=key.name, uid=identity.uid, labels=labels, node=node)
-            problem = Problem("Invalid", str(error))
-            rows = [structs.replace(pod, scheduler=details.spec.scheduler_name, problem=problem, preemptable=False)]
-        elif key.kind != "Pod" and key.namespace:
-            # If it is a workload or group, this stops its pods from being planned one by one.
-            rows = [Gang(kind=key.kind, namespace=key.namespace, name=key.name, problem=Problem("Invalid", str(error)))]
-        self._note_unreadable(key, node, error)
-        return Entry(resource, identity.uid, identity.resource_version, rows, details)
-
-    def _note_unreadable(self, key: Key, node: str | None, error: Exception) -> None:
-        self.unreadable[key] = node
+    def _note_unreadable(self, key: Key, rows: Sequence[Row], error: Exception) -> None:
+        """Nothing is placed beside a pod whose requests are unknown."""
+        self.unreadable[key] = node = next((row.node for row in rows if type(row) is Pod), None)
         logs.warning("set aside an unreadable object", **key._asdict(), unusable_node=node, error=error)
         if node:
             self.override(Key("Node", "", node), "/".join(key), _not_ready)
-            if node in self._node_changed_at:
-                self._node_changed_at[node] = self.clock
+            self.node_changes.note(node)
+
+
+def _stand_in(key: Key, identity: Identity, body: Raw, error: Exception) -> tuple[tuple[Row, ...], Details | None]:
+    """For an object that cannot be read: rows that take no work."""
+    try:
+        details = _DETAILS.decode(body)
+    except DecodeError:
+        details = None
+    labels, problem = (details and details.metadata.labels) or {}, Problem("Invalid", str(error))
+    if key.kind == "Node":
+        return (Node(name=key.name, labels=labels, ready=False),), details
+    if key.kind == "Pod" and details and details.status.phase not in ("Succeeded", "Failed"):
+        pod = Pod(namespace=key.namespace, name=key.name, uid=identity.uid, labels=labels, node=details.spec.node_name)
+        return (
+            structs.replace(pod, scheduler=details.spec.scheduler_name, problem=problem, preemptable=False),
+        ), details
+    if key.kind != "Pod" and key.namespace:
+        # If it is a workload or group, this stops its pods from being planned one by one.
+        return (Gang(kind=key.kind, namespace=key.namespace, name=key.name, problem=problem),), details
+    return (), details
+
+
+def _consumers(claim: Claim) -> Iterator[Key]:
+    return (Key("Pod", claim.namespace, each.partition("/")[2]) for each in claim.reserved_for)
 
 
 def _was_unbound(entry: Entry) -> bool:

@@ -12,6 +12,8 @@ from ..options import Options
 
 
 class Informers:
+    """Owns one Reflector for each served kind."""
+
     def __init__(self, client: Client, store: Store, options: Options, notify: Callable[[], object]) -> None:
         self._client, self._store, self._options, self._notify = client, store, options, notify
         self._reflectors: dict[str, Reflector] = {}

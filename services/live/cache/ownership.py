@@ -1,11 +1,16 @@
-"""What the cache keeps about owners: which have begun to make pods, and which it has yet to see."""
+"""Which pods and gangs belong to which, so that a change to one finds the others without a scan."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
+from typing import TypeVar
 
 from ....adapters.registry import KINDS
-from ....engine.model.rows import Key, Pod
+from ....engine.model.rows import Gang, Key, Pod
 from ..apiserver.objects import Details
+
+#: A namespace and a name. Plans name gangs without their API group, so look-ups leave the kind to the caller.
+Name = tuple[str, str]
+_Group = TypeVar("_Group")
 
 #: The kinds that may rule the objects that they control, by API version and kind.
 _CONTROLLERS = {
@@ -16,24 +21,76 @@ _CONTROLLERS = {
 }
 
 
+def key_of(row: Pod | Gang) -> Key:
+    return Key(row.kind, row.namespace, row.name)
+
+
 class Ownership:
-    def __init__(self, seen: Container[Key]) -> None:
-        self._seen = seen
+    """Owns the index of all gangs, and of the active pods that name this scheduler."""
+
+    def __init__(self) -> None:
+        self.gangs: dict[Key, Gang] = {}
+        self.pods: dict[Key, Pod] = {}
+        #: Each row under its `_names`.
+        self._pods_under: dict[Name, set[Key]] = {}
+        self._gangs_under: dict[Name, set[Key]] = {}
         #: For each owner, its pods that wait for this scheduler alone, run or have succeeded.
         self._made: Counter[Key] = Counter()
-        self._orphans: dict[Key, Key] = {}
+        #: The `_names` of the rows that came, changed or went. The reporter empties it.
+        self.changed: set[Name] = set()
+
+    def add(self, row: Pod | Gang) -> None:
+        key = key_of(row)
+        if isinstance(row, Pod):
+            self.pods[key], index = row, self._pods_under
+        else:
+            self.gangs[key], index = row, self._gangs_under
+        for name in _names(row):
+            self.changed.add(name)
+            index.setdefault(name, set()).add(key)
+
+    def remove(self, row: Pod | Gang) -> None:
+        key = key_of(row)
+        rows, index = (self.pods, self._pods_under) if isinstance(row, Pod) else (self.gangs, self._gangs_under)
+        if rows.pop(key, None) is not None:
+            for name in _names(row):
+                self.changed.add(name)
+                _discard(index, name, key)
+
+    def ancestry(self, row: Pod | Gang) -> Iterator[Key]:
+        """The row, and every gang that it may be planned as a part of, nearest first."""
+        queue = [key_of(row)]
+        for key in queue:
+            yield key
+            if found := row if key is queue[0] else self.gangs.get(key):
+                queue += (parent for parent in _parents(found) if parent not in queue)
+
+    def gangs_under(self, name: Name) -> Collection[Key]:
+        """The gangs of this name, and their descendants."""
+        found = list(self._gangs_under.get(name, ()))
+        known = set(found)
+        for key in found:
+            children = self._gangs_under.get(key[1:], known) - known
+            found += children
+            known |= children
+        return known
+
+    def pods_under(self, name: Name) -> list[Pod]:
+        """The waiting pod of this name, and the pods of `gangs_under`."""
+        names = {name, *(key[1:] for key in self.gangs_under(name))}
+        return [self.pods[key] for key in {key for each in names for key in self._pods_under.get(each, ())}]
 
     def has_begun(self, gang: Key) -> bool:
+        """Whether it has made a pod that nothing but this scheduler holds back."""
         return gang in self._made
 
     def count(self, pod: Pod, details: Details | None, change: int) -> list[Key]:
-        """Counts a pod in or out. Returns the owners whose first or last it is."""
+        """Counts a pod in or out for `has_begun`. Returns the owners whose first or last it is."""
         if pod.state not in ("active", "succeeded") or (details and details.spec.scheduling_gates):
             return []
         changed = []
         for reference in pod.owners:
-            kind, _, name = reference.partition("/")
-            owner = Key(kind, pod.namespace, name)
+            owner = _referred(reference, pod.namespace)
             self._made[owner] += change
             if self._made[owner] == max(change, 0):
                 changed.append(owner)
@@ -41,18 +98,55 @@ class Ownership:
                 del self._made[owner]
         return changed
 
+
+class Orphans:
+    """Owns the record of objects that came before their controller, as watches do not keep pace with each other."""
+
+    def __init__(self, seen: Container[Key]) -> None:
+        self._seen = seen
+        self._controllers: dict[Key, Key] = {}
+        self._by_controller: dict[Key, set[Key]] = {}
+
     def unseen_controller(self, key: Key, details: Details) -> Key | None:
-        """Watches do not keep pace with each other, and without its Job a pod would be planned as a gang of one."""
+        """Without its Job, a pod would be planned as a gang of one."""
         self.forget(key)
         for owner in details.metadata.owner_references or ():
             kind = _CONTROLLERS.get((owner.api_version, owner.kind)) if owner.controller else None
             if kind and (controller := Key(kind, key.namespace, owner.name)) not in self._seen:
-                self._orphans[key] = controller
-        return self._orphans.get(key)
+                self._controllers[key] = controller
+                self._by_controller.setdefault(controller, set()).add(key)
+                return controller
+        return None
 
-    def adopted(self) -> Iterator[Key]:
-        """The objects whose controller has since been seen."""
-        return (key for key, controller in self._orphans.items() if controller in self._seen)
+    def of(self, controller: Key) -> Collection[Key]:
+        return self._by_controller.get(controller, ())
 
     def forget(self, key: Key) -> None:
-        self._orphans.pop(key, None)
+        if controller := self._controllers.pop(key, None):
+            _discard(self._by_controller, controller, key)
+
+
+def _parents(row: Pod | Gang) -> list[Key]:
+    references = (row.group, *row.owners) if isinstance(row, Pod) else (row.group, row.owner)
+    parents = [_referred(reference, row.namespace) for reference in references if reference]
+    if isinstance(row, Pod) and row.implied:
+        parents.append(Key(row.implied.kind, row.namespace, row.implied.name))
+    return parents
+
+
+def _names(row: Pod | Gang) -> list[Name]:
+    """Its parents', and its own unless it is a bound pod, which cannot be a gang that waits."""
+    names = [parent[1:] for parent in _parents(row)]
+    return names if isinstance(row, Pod) and row.node else [*names, (row.namespace, row.name)]
+
+
+def _referred(reference: str, namespace: str) -> Key:
+    kind, _, name = reference.partition("/")
+    return Key(kind, namespace, name)
+
+
+def _discard(index: dict[_Group, set[Key]], group: _Group, key: Key) -> None:
+    if group in index:
+        index[group].discard(key)
+        if not index[group]:
+            del index[group]

@@ -26,6 +26,8 @@ def in_kueue(gang: Gang) -> bool:
 
 
 class Policy:
+    """Owns the record of Kueue's Deployments, which decides who admits queued work."""
+
     def __init__(self, scheduler_names: Sequence[str], options: Options) -> None:
         self.names = frozenset(scheduler_names)
         self._options = options

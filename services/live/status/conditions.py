@@ -1,6 +1,7 @@
 """Writes the status of pods and groups, where it differs from what the cluster shows."""
 
 import time
+from collections import OrderedDict
 from functools import partial
 from typing import Any
 
@@ -8,22 +9,22 @@ from ....engine.model.rows import Key
 from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
 from ..apiserver.objects import Details, timestamp
 from ..cache.cache import Entry, InformerCache
-from .events import MESSAGE_LIMIT
+from .events import MESSAGE_LIMIT, REWORD_INTERVAL
 from .outbox import Outbox
 
 VOLCANO_GROUP = "PodGroup.scheduling.volcano.sh"
 GROUP_KINDS = (VOLCANO_GROUP, "PodGroup.scheduling.k8s.io", "CompositePodGroup.scheduling.k8s.io")
 #: Autoscalers add nodes for pods that are `Unschedulable`, so only reasons that more nodes could cure say that.
 _NEEDS_NODES = ("Capacity", "Fragmentation", "Constraints", "Topology", "SearchLimit", "Preempting")
-#: The numbers in a message change all the time, so a new message alone is written at most this often.
-_REWORD_INTERVAL = 60.0
 _CONFLICT_RETRY = 3
 
 
 class Conditions:
+    """Owns the times of its recent writes, oldest first, which hold back a write that would only reword one."""
+
     def __init__(self, client: Client, cache: InformerCache, outbox: Outbox) -> None:
         self._client, self._cache, self._outbox = client, cache, outbox
-        self._written: dict[Key, float] = {}
+        self._written: OrderedDict[Key, float] = OrderedDict()
 
     def pod_waits(self, key: Key, reason: str, message: str, nominated: str | None) -> None:
         entry = self._cache.entries[key]
@@ -33,21 +34,22 @@ class Conditions:
         wanted["message"] = f"{reason}: {message}"[:MESSAGE_LIMIT]
         if self._differs(key, entry.details, wanted) or (entry.details.status.nominated_node_name or None) != nominated:
             status = {"conditions": [_stamped(entry.details, wanted)], "nominatedNodeName": nominated}
-            self._outbox.add(key, partial(self._patch_pod, key, entry, status))
+            self._outbox.add(key, "status", partial(self._patch_pod, key, entry, status))
 
     def group(self, key: Key, reason: str | None, message: str) -> None:
         """With no reason, the group is scheduled."""
-        self._outbox.add(key, partial(self._patch_group, key, reason, message[:MESSAGE_LIMIT]))
+        self._outbox.add(key, "status", partial(self._patch_group, key, reason, message[:MESSAGE_LIMIT]))
 
     def enqueue(self, key: Key) -> None:
         """Volcano's Job controller makes no pods for a group that is still Pending."""
         entry = self._cache.entries[key]
         if entry.details is not None and entry.details.status.phase in ("", "Pending"):
-            self._outbox.add(key, partial(self._patch, key, entry, "", {"phase": "Inqueue"}, MERGE))
+            self._outbox.add(key, "status", partial(self._patch, key, entry, "", {"phase": "Inqueue"}, MERGE))
 
     def prune(self) -> None:
-        now = time.monotonic()
-        self._written = {key: when for key, when in self._written.items() if now - when < _REWORD_INTERVAL}
+        limit = time.monotonic() - REWORD_INTERVAL
+        while self._written and next(iter(self._written.values())) < limit:
+            self._written.popitem(last=False)
 
     def _differs(self, key: Key, details: Details, wanted: dict[str, Any]) -> bool:
         found = details.condition(wanted["type"])
@@ -106,6 +108,7 @@ class Conditions:
         path = entry.resource.path(key.namespace, key.name, subresource)
         await self._client.send_retrying("PATCH", path, body, content_type=content_type)
         self._written[key] = time.monotonic()
+        self._written.move_to_end(key)
 
 
 def _condition(kind: str, status: str, reason: str) -> dict[str, Any]:

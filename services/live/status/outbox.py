@@ -2,11 +2,13 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from ....engine.model.rows import Key
 from .. import logs
 from ..apiserver.client import ApiError
+from ..cache.ownership import Name
 
 Write = Callable[[], Awaitable[object]]
 
@@ -17,20 +19,25 @@ _LONGEST_WAIT = 0.5
 
 
 class Outbox:
+    """Owns the writes that have not left, at most one per object and topic."""
+
     def __init__(self, discard: bool) -> None:
         self._discard = discard
-        self._writes: OrderedDict[Hashable, Write] = OrderedDict()
+        self._writes: OrderedDict[tuple[Key, str], Write] = OrderedDict()
         self._turns: asyncio.Queue[None] = asyncio.Queue()
+        #: The names of the objects whose write failed or found no room. The reporter empties it.
+        self.failed: set[Name] = set()
 
-    def add(self, key: Hashable, write: Write) -> None:
+    def add(self, key: Key, topic: str, write: Write) -> None:
         if self._discard:
             return
-        if key not in self._writes:
+        if (key, topic) not in self._writes:
             if len(self._writes) < _CAPACITY:
                 self._turns.put_nowait(None)
             else:
-                self._writes.popitem(last=False)
-        self._writes[key] = write
+                (dropped, _), _ = self._writes.popitem(last=False)
+                self.failed.add(dropped[1:])
+        self._writes[key, topic] = write
 
     async def run(self, quiet: Callable[[], Awaitable[None]]) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -46,11 +53,12 @@ class Outbox:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LONGEST_WAIT):
                     await quiet()
-            key, write = self._writes.popitem(last=False)
+            (key, _), write = self._writes.popitem(last=False)
             try:
                 await write()
             except ApiError as error:
                 # The object has gone or changed, and the next report starts from what it has become.
                 if error.status not in (404, 409):
                     logs.warning("could not report", about=key, error=error)
+                    self.failed.add(key[1:])
             self._turns.task_done()

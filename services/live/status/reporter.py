@@ -1,43 +1,61 @@
 """Turns plans into conditions, Events, metrics and log lines."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
+import pyarrow as pa
 from gangpack import Config, Plan
 
 from ....engine.model.rows import Gang, Key, Pod, short_kind
 from .. import logs
+from ..apiserver.client import Client
 from ..cache.cache import InformerCache
+from ..cache.ownership import Name, key_of
 from ..cache.policy import Policy
 from ..decisions import Placement
 from ..metrics import Metrics
 from .conditions import GROUP_KINDS, VOLCANO_GROUP, Conditions
-from .events import Events
-
-Verdict = dict[str, Any]
-
-_COLUMNS = ["kind", "namespace", "name", "state", "reason", "message", "running", "minimum"]
+from .events import REWORD_INTERVAL, Events
+from .outbox import Outbox
+from .statuses import Status, Statuses
 
 
 class Reporter:
+    """Owns what was last reported of each gang.
+
+    A report visits only the gangs whose status, objects or nominations have changed. A new message alone is no such
+    change: it waits for the resync, which visits each waiting gang once in `REWORD_INTERVAL`.
+    """
+
     def __init__(
         self,
+        client: Client,
         cache: InformerCache,
         policy: Policy,
-        conditions: Conditions,
+        outbox: Outbox,
         events: Events,
         config: Config,
         metrics: Metrics,
     ) -> None:
-        self._cache, self._policy, self._conditions, self._events = cache, policy, conditions, events
+        self._cache, self._ownership, self._policy = cache, cache.ownership, policy
+        self._outbox, self._events, self._conditions = outbox, events, Conditions(client, cache, outbox)
         self._gpu, self._metrics = config.gpu_resource, metrics
-        self._reasons: dict[Key, str] = {}
-        self._warnings: set[tuple[str, str, str, str]] = set()
-        self._counted: set[str] = set()
+        self._statuses = Statuses()
+        #: The names that need a resync, oldest first, with the time of their last visit.
+        self._visited: OrderedDict[Name, float] = OrderedDict()
+        #: Why this scheduler's gangs wait, by name and kind, and how many wait for each reason.
+        self._reasons: dict[Name, dict[str, str]] = {}
+        self._counts: Counter[str] = Counter()
+        #: The GPUs of gangs that run under their minimum.
+        self._stranded: dict[Name, int] = {}
+        #: The pods that are about to be bound, and those that wait for victims, with their nodes.
+        self._busy: set[Key] = set()
+        self._nominated: dict[Key, str] = {}
         #: The uids of pods that are bound, though the watch has not shown it yet. A name may be used again.
         self._just_bound: dict[Key, str | None] = {}
+        self._warnings: pa.Table | None = None
 
     def bound(self, members: list[Placement], since: float | None) -> None:
         pods = [pod for placement in members if (pod := self._cache.pod(placement.key))]
@@ -50,117 +68,140 @@ class Reporter:
         logs.info("bound", namespace=first.namespace, gang=first.gang, pods=len(members), nodes=len(nodes))
         if created := [moment for moment in (since, *(pod.created for pod in pods)) if moment is not None]:
             self._metrics.admission.observe(max(time.time() - min(created), 0.0))
-        related = dict.fromkeys(key for pod in pods for key in self._cache.ancestry(pod))
+        related = dict.fromkeys(key for pod in pods for key in self._ownership.ancestry(pod))
         named = (key for key in related if key.name == first.gang and key in self._cache.entries)
         self._events.emit(next(named, first.key), "Scheduled", message, "Normal")
         for key in related:
             if key.kind in GROUP_KINDS:
                 self._conditions.group(key, None, message)
 
-    def report(self, plan: Plan, nominations: Sequence[Placement], holds: Iterable[Placement], busy: set[Key]) -> None:
+    def report(self, plan: Plan, nominations: Sequence[Placement], holds: Sequence[Placement], busy: set[Key]) -> None:
         """`busy` are the pods that are about to be bound."""
-        verdicts = {
-            Key(short_kind(row["kind"]), row["namespace"], row["name"]): row
-            for row in plan.gangs.select(_COLUMNS).to_pylist()
-            if row["reason"] or row["state"] == "Preempting"
-        }
-        for verdict in verdicts.values():
-            if verdict["state"] == "Preempting":
-                verdict["reason"], verdict["message"] = "Preempting", verdict["message"] or "its victims are ending"
+        self._conditions.prune()
+        names = self._statuses.update(plan.gangs) | self._changed_pods(nominations, busy) | self._due()
+        for pending in (self._ownership.changed, self._outbox.failed):
+            names |= pending
+            pending.clear()
+        rows: list[Pod | Gang] = [pod for name in names if (pod := self._cache.waiting.get(Key("Pod", *name)))]
+        for key in {key for name in names for key in self._ownership.gangs_under(name)}:
+            rows.append(self._ownership.gangs[key])
+            self._report_workload(key, self._ownership.gangs[key])
+        names.update(status.gang[1:] for row in rows if (status := self._status_of(row)))
+        for name in names:
+            self._report_gangs(name)
+        self._report_input(plan.warnings)
+        self._measure(nominations, holds)
+
+    def _changed_pods(self, nominations: Sequence[Placement], busy: set[Key]) -> set[Name]:
         waiting = self._cache.waiting
         self._just_bound = {
             key: uid for key, uid in self._just_bound.items() if key in waiting and waiting[key].uid == uid
         }
-        self._conditions.prune()
-        ours = self._report_pods(verdicts, nominations, busy | self._just_bound.keys())
-        ours |= self._report_workloads(verdicts)
-        self._log(plan, {key: verdicts[key] for key in ours})
-        self._measure([verdicts[key] for key in ours], verdicts, nominations, holds)
+        busy, nominated = busy | self._just_bound.keys(), {each.key: each.node for each in nominations}
+        changed = (busy ^ self._busy).union(key for key, _ in nominated.items() ^ self._nominated.items())
+        self._busy, self._nominated = busy, nominated
+        return {key[1:] for key in changed}
 
-    def _gang_of(self, row: Pod | Gang, verdicts: dict[Key, Verdict]) -> Key | None:
-        """The name that the plan knows the row's gang by."""
-        keys = (Key(short_kind(key.kind), *key[1:]) for key in self._cache.ancestry(row))
-        return next((key for key in keys if key in verdicts), None)
+    def _due(self) -> set[Name]:
+        limit = time.monotonic() - REWORD_INTERVAL
+        names = set(takewhile(lambda name: self._visited[name] < limit, self._visited))
+        for name in names:
+            del self._visited[name]
+        return names
 
-    def _report_pods(self, verdicts: dict[Key, Verdict], nominations: Sequence[Placement], busy: set[Key]) -> set[Key]:
-        nominated = {placement.key: placement.node for placement in nominations}
-        first: dict[Key, Key] = {}
-        parents: dict[Key, Key] = {}
-        for key, pod in self._cache.waiting.items():
-            if key in busy or (gang := self._gang_of(pod, verdicts)) is None:
-                continue
-            verdict = verdicts[gang]
-            self._conditions.pod_waits(key, verdict["reason"], verdict["message"], nominated.get(key))
-            first[gang] = min(first.get(gang, key), key)
-            parents.update((parent, gang) for parent in self._cache.ancestry(pod) if parent != key)
-        for gang, key in first.items():
-            self._events.emit(key, verdicts[gang]["reason"], verdicts[gang]["message"])
-        for key, gang in parents.items():
-            self._tell(key, gang, verdicts[gang])
-        return set(first)
+    def _resync_later(self, name: Name) -> None:
+        self._visited[name] = time.monotonic()
+        self._visited.move_to_end(name)
 
-    def _report_workloads(self, verdicts: dict[Key, Verdict]) -> set[Key]:
-        """Those that may have no pods yet."""
-        ours = set()
-        for key, row in self._cache.gangs.items():
-            entry = self._cache.entries.get(key)
-            why_unmanaged = self._policy.why_unmanaged(row, entry.details if entry else None)
-            if why_unmanaged and not self._has_owner(row):
-                self._events.emit(key, "NotManaged", f"gangpack will not resume it: {why_unmanaged}")
-            elif self._is_ours(row):
-                if gang := self._gang_of(row, verdicts):
-                    ours.add(gang)
-                    self._tell(key, gang, verdicts[gang])
-                elif key.kind == VOLCANO_GROUP and not any(map(self._cache.has_begun, self._cache.ancestry(row))):
-                    self._conditions.enqueue(key)
-        return ours
+    def _status_of(self, row: Pod | Gang) -> Status | None:
+        return self._statuses.nearest(self._ownership.ancestry(row))
 
-    def _has_owner(self, row: Gang) -> bool:
-        _, *parents = map(self._cache.gangs.get, self._cache.ancestry(row))
-        return any(parent and not parent.policy for parent in parents)
+    def _report_workload(self, key: Key, row: Gang) -> None:
+        """What needs saying of one that no plan lists."""
+        if cause := self._unmanaged(row):
+            self._events.emit(key, "NotManaged", f"gangpack will not resume it: {cause}")
+            self._resync_later(key[1:])
+        elif key.kind == VOLCANO_GROUP and self._is_ours(row) and not self._status_of(row):
+            begun = any(map(self._ownership.has_begun, self._ownership.ancestry(row)))
+            if not begun and key in self._cache.entries:
+                self._conditions.enqueue(key)
+
+    def _report_gangs(self, name: Name) -> None:
+        """Gangs of different kinds may share a name."""
+        before, reasons = self._reasons.pop(name, {}), {}
+        self._stranded.pop(name, None)
+        for status in self._statuses.named(name):
+            self._resync_later(name)
+            pods = [pod for pod in self._ownership.pods_under(name) if self._status_of(pod) is status]
+            if 0 < status.running < status.minimum:
+                self._stranded[name] = self._stranded.get(name, 0) + sum(self._gpus(pod) for pod in pods if pod.node)
+            if self._report_waiting(status, pods):
+                reasons[status.gang.kind] = status.reason
+                if before.get(status.gang.kind) != status.reason:
+                    logs.info("waiting", **status.gang._asdict(), reason=status.reason, detail=status.message)
+        if before or reasons:
+            self._counts.subtract(before.values())
+            self._counts.update(reasons.values())
+        if reasons:
+            self._reasons[name] = reasons
+
+    def _report_waiting(self, status: Status, pods: list[Pod]) -> bool:
+        """Whether the gang has a pod or a workload that waits for this scheduler."""
+        waiting = {key: pod for pod in pods if not pod.node and (key := key_of(pod)) not in self._busy}
+        for key in sorted(waiting):
+            self._conditions.pod_waits(key, status.reason, status.message, self._nominated.get(key))
+        if waiting:
+            self._events.emit(min(waiting), status.reason, status.message)
+        parents = {parent for key, pod in waiting.items() for parent in self._ownership.ancestry(pod) if parent != key}
+        parents.update(self._workloads_of(status))
+        for key in parents:
+            if key.kind in GROUP_KINDS and status.running < status.minimum:
+                self._conditions.group(key, status.reason, status.message)
+            if (short_kind(key.kind), key.name) == (status.gang.kind, status.gang.name):
+                self._events.emit(key, status.reason, status.message)
+        return bool(waiting or parents)
+
+    def _workloads_of(self, status: Status) -> Iterator[Key]:
+        """Those that wait for this scheduler, though they may have no pods yet."""
+        for key in self._ownership.gangs_under(status.gang[1:]):
+            row = self._ownership.gangs[key]
+            if self._is_ours(row) and self._status_of(row) is status and not self._unmanaged(row):
+                yield key
+
+    def _unmanaged(self, row: Gang) -> str | None:
+        """Why nobody will resume it, unless that is said of its owner."""
+        entry = self._cache.entries.get(key_of(row))
+        if cause := self._policy.why_unmanaged(row, entry.details if entry else None):
+            _, *parents = map(self._ownership.gangs.get, self._ownership.ancestry(row))
+            return None if any(parent and not parent.policy for parent in parents) else cause
+        return None
 
     def _is_ours(self, row: Gang) -> bool:
-        family = map(self._cache.gangs.get, self._cache.ancestry(row)) if row.kind == VOLCANO_GROUP else [row]
-        return any(pod_set.scheduler in self._policy.names for gang in family if gang for pod_set in gang.pod_sets)
+        gangs = map(self._ownership.gangs.get, self._ownership.ancestry(row)) if row.kind == VOLCANO_GROUP else [row]
+        return any(pod_set.scheduler in self._policy.names for gang in gangs if gang for pod_set in gang.pod_sets)
 
-    def _tell(self, key: Key, gang: Key, verdict: Verdict) -> None:
-        if key.kind in GROUP_KINDS and verdict["running"] < verdict["minimum"]:
-            self._conditions.group(key, verdict["reason"], verdict["message"])
-        if (short_kind(key.kind), key.name) == (gang.kind, gang.name):
-            self._events.emit(key, verdict["reason"], verdict["message"])
+    def _gpus(self, pod: Pod) -> int:
+        return len(pod.devices) or dict(pod.shape.requests).get(self._gpu, 0)
 
-    def _log(self, plan: Plan, waiting: dict[Key, Verdict]) -> None:
-        for key, verdict in waiting.items():
-            if self._reasons.get(key) != verdict["reason"]:
-                logs.info("waiting", **key._asdict(), reason=verdict["reason"], detail=verdict["message"])
-        self._reasons = {key: verdict["reason"] for key, verdict in waiting.items()}
-        warnings = {(row["kind"], row["namespace"], row["name"], row["message"]) for row in plan.warnings.to_pylist()}
-        for kind, namespace, name, message in warnings - self._warnings:
-            logs.warning("warning", kind=kind, namespace=namespace, name=name, detail=message)
-        self._warnings = warnings
+    def _report_input(self, warnings: pa.Table) -> None:
+        if self._warnings is None or not warnings.equals(self._warnings):
+            known = {tuple(row.values()) for row in self._warnings.to_pylist()} if self._warnings else ()
+            for row in warnings.to_pylist():
+                if tuple(row.values()) not in known:
+                    fields = {name: row[name] for name in ("kind", "namespace", "name")}
+                    logs.warning("warning", **fields, detail=row["message"])
+            self._warnings = warnings
         for key, node in self._cache.unreadable.items():
             effect = f"nothing is placed on {node}" if node else "it is set aside"
             self._events.emit(key, "Unreadable", f"gangpack cannot read this object, so {effect}; its log says why")
 
-    def _measure(
-        self,
-        waiting: list[Verdict],
-        verdicts: dict[Key, Verdict],
-        nominations: Sequence[Placement],
-        holds: Iterable[Placement],
-    ) -> None:
-        counts = Counter(verdict["reason"] for verdict in waiting)
-        self._counted |= counts.keys()
-        for reason in self._counted:
-            self._metrics.waiting.labels(reason).set(counts[reason])
-        short = {key: verdict for key, verdict in verdicts.items() if 0 < verdict["running"] < verdict["minimum"]}
-        namespaces = {key.namespace for key in short}
-        running = self._cache.running.values() if short else ()
-        stranded = (pod for pod in running if pod.namespace in namespaces and self._gang_of(pod, short))
+    def _measure(self, nominations: Sequence[Placement], holds: Sequence[Placement]) -> None:
+        for reason, count in self._counts.items():
+            self._metrics.waiting.labels(reason).set(count)
         idle = {
             "starting": sum(len(placement.gpus) for placement in holds),
             "nominated": sum(len(placement.gpus) for placement in nominations),
-            "under_minimum": sum(len(pod.devices) or dict(pod.shape.requests).get(self._gpu, 0) for pod in stranded),
+            "under_minimum": sum(self._stranded.values()),
         }
         for cause, gpus in idle.items():
             self._metrics.idle.labels(cause).set(gpus)
