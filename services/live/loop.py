@@ -53,7 +53,7 @@ class SchedulingLoop:
         self._binder = Binder(client, scheduler, cache, self._devices, options, metrics, self._reporter.bound, notify)
         self._jobs = Jobs(client, scheduler, cache, policy, self._binder, events, options)
         self._stages = Stages(cache, self._jobs.starts)
-        self._evictor = Evictor(client, scheduler, cache, self._jobs, events, config, options, metrics)
+        self._evictor = Evictor(client, scheduler, cache, self._jobs, events, options, metrics)
         self._next_report = 0.0
 
     def not_ready(self) -> str | None:

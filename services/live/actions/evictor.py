@@ -6,11 +6,9 @@ from collections.abc import Awaitable, Iterable
 from contextlib import aclosing
 
 import pyarrow as pa
-from gangpack import Config, Scheduler
+from gangpack import Scheduler
 from msgspec import structs
 
-from ....adapters.document import Document
-from ....adapters.registry import rows_of
 from ....engine.model.rows import Budget, Gang, Key, Pod, Row
 from ....engine.model.selectors import matches
 from .. import logs
@@ -41,12 +39,11 @@ class Evictor:
         cache: InformerCache,
         jobs: Jobs,
         events: Events,
-        config: Config,
         options: Options,
         metrics: Metrics,
     ) -> None:
         self._client, self._scheduler, self._cache, self._jobs = client, scheduler, cache, jobs
-        self._events, self._config, self._options, self._metrics = events, config, options, metrics
+        self._events, self._options, self._metrics = events, options, metrics
         self._queue: asyncio.Queue[list[Eviction]] = asyncio.Queue()
         self._slots = asyncio.Semaphore(options.connections)
         self._nominations: pa.Table | None = None
@@ -107,7 +104,7 @@ class Evictor:
             async with aclosing(pages(self._client, resource, self._options.page_size)) as listing:
                 bodies = [body async for page in listing for body in page.items or ()]
             for body in bodies:
-                for budget in rows_of(Document(resource.api_version, resource.kind, body, "cluster"), self._config):
+                for budget in self._cache.rows_of(resource, body):
                     if type(budget) is Budget and (count := _charge(budget, pods)) > budget.allowed:
                         raise _NotEvictable(
                             f"PodDisruptionBudget {budget.name} allows {budget.allowed} of {count} evictions"

@@ -10,7 +10,7 @@ from msgspec import DecodeError, Raw, Struct, json, structs
 from ....adapters.devices.catalog import Catalog
 from ....adapters.devices.slices import GROUP as DEVICE_GROUP
 from ....adapters.document import Document
-from ....adapters.registry import rows_of
+from ....adapters.reader import Reader
 from ....engine.model.rows import (
     Claim,
     DeviceClass,
@@ -61,7 +61,8 @@ class InformerCache:
     """
 
     def __init__(self, scheduler: Scheduler, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
-        self._scheduler, self._config, self._policy, self._notify = scheduler, config, policy, notify
+        self._scheduler, self._policy, self._notify = scheduler, policy, notify
+        self._reader = Reader(config)
         self.entries: dict[Key, Entry] = {}
         #: The version in which each kind was listed.
         self.served: dict[str, Resource] = {}
@@ -81,6 +82,9 @@ class InformerCache:
         self._dirty: set[Key] = set()
         self._gone: list[Row] = []
 
+    def rows_of(self, resource: Resource, body: Raw) -> tuple[Row, ...]:
+        return tuple(self._reader.rows_of(Document(resource.api_version, resource.kind, body, "cluster")))
+
     def put(self, resource: Resource, identity: Identity, body: Raw) -> None:
         key = Key(resource.full_kind, identity.namespace, identity.name)
         old = self.entries.get(key)
@@ -91,7 +95,7 @@ class InformerCache:
             return
         failure = None
         try:
-            rows = tuple(rows_of(Document(resource.api_version, resource.kind, body, "cluster"), self._config))
+            rows = self.rows_of(resource, body)
             details = _DETAILS.decode(body) if self._needs_details(key, rows) else None
         except Exception as error:  # Even a fault in a dialect must cost only this object.
             failure = error
