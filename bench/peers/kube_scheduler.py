@@ -8,8 +8,6 @@ Run it from the top of the checkout, after `make test-live` has installed the pr
 import argparse
 import gc
 import json
-import os
-import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -17,46 +15,12 @@ from pathlib import Path
 
 import msgspec
 
-from tests.live.api import PODS, Api, until
+from tests.live.api import until
 from tests.live.checker import overfull
 from tests.live.control_plane import ControlPlane
-from tests.live.process import COMMAND
 from tests.reference import build
 
-
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_megabytes(process):
-    return round(int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
-
-
-def load():
-    return round(os.getloadavg()[0], 1)
-
-
-def bindings(api, count, selector=""):
-    """Opens a watch now, and returns an iterator over the times at which pods are bound."""
-    version = api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"]
-    query = f"watch=true&resourceVersion={version}&fieldSelector=spec.nodeName!={selector}"
-    stream = Api(api.server, api.token, api.tls).open("GET", f"{PODS}?{query}")
-    added = (time.monotonic() for line in stream if line.startswith(b'{"type":"ADDED"'))
-    return (moment for _, moment in zip(range(count), added, strict=False))
-
-
-def start_gangpack(plane):
-    with (plane.root / "gangpack.log").open("ab") as log:
-        plane.processes["gangpack"] = subprocess.Popen(
-            [*COMMAND, "run", f"--kubeconfig={plane.kubeconfig}"], stderr=log
-        )
-    return plane.processes["gangpack"]
-
-
-def stop(plane, name):
-    plane.processes[name].terminate()
-    plane.processes.pop(name).wait()
+from .processes import bindings, cpu_seconds, load, peak_megabytes, start_gangpack, stop
 
 
 def waiting_pod(name, scheduler, gpus):

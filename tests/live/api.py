@@ -48,8 +48,8 @@ def until(condition, seconds=90, interval=0.05):
 
 
 class Api:
-    def __init__(self, server, token="", tls=None):
-        self.server, self.token, self.tls = server, token, tls
+    def __init__(self, server, token="", tls=None, timeout=90):
+        self.server, self.token, self.tls, self.timeout = server, token, tls, timeout
         self.created = []
         self._local = threading.local()
 
@@ -77,9 +77,9 @@ class Api:
         if not hasattr(self._local, "connection"):
             address = urlsplit(self.server).netloc
             self._local.connection = (
-                http.client.HTTPSConnection(address, timeout=90, context=self.tls)
+                http.client.HTTPSConnection(address, timeout=self.timeout, context=self.tls)
                 if self.tls
-                else http.client.HTTPConnection(address, timeout=90)
+                else http.client.HTTPConnection(address, timeout=self.timeout)
             )
         return self._local.connection
 

@@ -111,6 +111,7 @@ class ControlPlane:
                 f"--initial-advertise-peer-urls={peer}",
                 f"--initial-cluster=default={peer}",
                 "--unsafe-no-fsync",
+                f"--quota-backend-bytes={8 << 30}",  # The production benchmark passes the default of 2 GiB.
             ]
         flags = [
             f"--bind-address={HOST}",

@@ -10,6 +10,11 @@ from .control_plane import HOST, free_ports
 COMMAND = [sys.executable, "-P", "-m", "gangpack.cli"]
 
 
+def metric(http, name):
+    lines = http.raw("GET", "/metrics").decode().splitlines()
+    return next((float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"{name} ")), None)
+
+
 class Gangpack:
     def __init__(self, log, kubeconfig, *arguments):
         self.log, address = log, f"{HOST}:{free_ports(1)[0]}"
@@ -34,8 +39,7 @@ class Gangpack:
         return self
 
     def metric(self, name):
-        lines = self.http.raw("GET", "/metrics").decode().splitlines()
-        return next((float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"{name} ")), None)
+        return metric(self.http, name)
 
     def terminate(self):
         self.process.terminate()
