@@ -124,7 +124,7 @@ cdef int write_texts(Texts* texts, run, int32_t size) except -1:
     return 0
 
 
-def expand(Workspace kernel, list runs, dict slots, texts):
+def expand(Workspace kernel, list runs, slots, texts):
     """Write the records and texts of runs of pods, and put those that have a node on it. `slots` has every node."""
     cdef State* s = kernel.state()
     cdef Texts columns = Texts(
