@@ -70,7 +70,7 @@ class Events:
         """A copy of an object, with a new name wherever the old one stood."""
         item = self._pick(role)
         old, new = item["metadata"]["name"], f"{prefix}-{next(self._serial)}"
-        del item["metadata"]["uid"]
+        item["metadata"]["uid"] = f"uid-{new}"
         return msgspec.json.decode(msgspec.json.encode(item).replace(old.encode(), new.encode()), type=Object)
 
     def idle(self) -> Change:
@@ -151,7 +151,8 @@ class Events:
             "annotations": {"gangpack.io/required-topology": BLOCK},
         }
         template["spec"] |= {"priorityClassName": "urgent", "nodeSelector": {NODE_POOL: "h100"}}
-        template["spec"]["containers"][0]["resources"] = {"limits": {GPU: "8", "cpu": "64"}}
+        size = {GPU: "8", "cpu": "64"}
+        template["spec"]["containers"][0]["resources"] = {"requests": size, "limits": size}
         return Change([job])
 
 
