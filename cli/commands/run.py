@@ -71,7 +71,8 @@ def run(args: argparse.Namespace) -> int:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await Service(config, options).run(credentials, stop)
+        # Cancelled tasks keep the old copy of the cluster in cycles, and the next would come on top of it.
+        await Service(config, options, on_lease_lost=gc.collect).run(credentials, stop)
 
     log_to_standard_error()
     # Nearly all that is allocated lives on: by default, collections take a quarter of the time to load 50,000 pods.

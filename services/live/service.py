@@ -1,8 +1,7 @@
 """The live scheduler: stands by, leads while it holds the lease, and stops cleanly."""
 
 import asyncio
-import gc
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -20,8 +19,8 @@ from .options import Options
 class Service:
     """Owns the connections, the metrics and the leader election, and a SchedulingLoop while it leads."""
 
-    def __init__(self, config: Config, options: Options) -> None:
-        self._config, self._options = config, options
+    def __init__(self, config: Config, options: Options, on_lease_lost: Callable[[], object] = lambda: None) -> None:
+        self._config, self._options, self._on_lease_lost = config, options, on_lease_lost
         self.metrics = Metrics()
         self._loop: SchedulingLoop | None = None
         self._elector: LeaderElector | None = None
@@ -62,7 +61,8 @@ class Service:
                 await elector.release()
             else:
                 logs.warning("lost the lease", identity=elector.identity)
-                gc.collect()  # The old copy of the cluster is full of cycles, and the next would come on top of it.
+                # Not at once: the future that woke this task still refers to the cancelled loop.
+                asyncio.get_running_loop().call_soon(self._on_lease_lost)
 
     async def _serve(self, client: Client, stop: asyncio.Event) -> None:
         self._loop = SchedulingLoop(client, self._config, self._options, self.metrics)

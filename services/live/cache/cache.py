@@ -1,6 +1,7 @@
 """The cluster as last seen, as rows. It passes each change on to the scheduler."""
 
 import asyncio
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -159,7 +160,9 @@ class InformerCache:
         self._overrides[key][name] = change
         self._touch(key)
         if seconds is not None:
-            asyncio.get_running_loop().call_later(seconds, self.restore, key, name, change)
+            # The timer may outlive this process's lead, and must not keep the old copy of the cluster.
+            restore = weakref.WeakMethod(self.restore)
+            asyncio.get_running_loop().call_later(seconds, lambda: (alive := restore()) and alive(key, name, change))
 
     def restore(self, key: Key, name: str, change: Override | None = None) -> None:
         overrides = self._overrides.get(key, {})

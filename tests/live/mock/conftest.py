@@ -1,6 +1,7 @@
 """The live scheduler in a thread, against the mock API server, with short timeouts."""
 
 import asyncio
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -24,7 +25,7 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/gangpack"
 
 class Running:
     def __init__(self, pool, kubeconfig, config, options):
-        self.service = Service(config, options)
+        self.service = Service(config, options, on_lease_lost=gc.collect)
         self._loop = None
         self._done = pool.submit(self._main, Credentials(str(kubeconfig)))
         until(lambda: self._loop)

@@ -1,6 +1,10 @@
 """Bindings that fail, leadership, and what is reported."""
 
 import time
+import weakref
+
+from gangpack import Scheduler
+from gangpack.services.live import loop
 
 from ...reference import build
 from .. import manifests
@@ -123,6 +127,17 @@ def test_a_deposed_leader_stops_at_once(api, proxy, launch, said):
     release.set()
     time.sleep(0.3)
     assert len(proxy.bindings()) == 2
+
+
+def test_a_deposed_leader_frees_its_scheduler_though_timers_are_set(api, proxy, launch, monkeypatch):
+    made = []
+    monkeypatch.setattr(loop, "Scheduler", lambda config: made.append(weakref.ref(new := Scheduler(config))) or new)
+    proxy.fault = lambda call: status(403, "denied") if call.binds and "/refused/" in call.path else None
+    api.create(*nodes(2), pod("a"), pod("refused"), *gang("waits", 9))
+    launch(lease_duration=600, refusal_timeout=600)
+    api.waits("refused", "Held")
+    api.patch(LEASE, {"spec": {"holderIdentity": "another"}})
+    until(lambda: made[0]() is None, 10)
 
 
 def test_a_leader_that_cannot_renew_stops_before_its_lease_ends(api, proxy, launch, said):
