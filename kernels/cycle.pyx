@@ -1,60 +1,75 @@
 """One scheduling cycle: line the waiting gangs up, give each its turn, and report."""
 
 from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport INT64_MAX
 from libc.string cimport memset
 
 from .deadline cimport poll
 from .leaf cimport order_ranks
-from .ledger cimport invalidate_all, note_change, restate, set_pod
+from .ledger cimport commit, invalidate_all, note_events, restate, set_pod
 from .order cimport build_order, clear_cursors, cursor_of, enlist, enqueue, has_turns, next_turn
 from .order_state cimport MANY_QUEUES, NO_QUEUE
 from .parts cimport aim_at_minimum, is_satisfied, is_short
 from .preempt cimport evict_pod
 from .records cimport (
-    ANY_CHANGE, ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
+    ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
     Outcome, Part, Pod,
 )
+from .reserve cimport add_reserver
 from .state cimport is_leaf, select_option
-from .unschedulable cimport is_still_unschedulable, was_unschedulable
+from .unschedulable cimport is_still_unschedulable, wakes_within_cycle, was_unschedulable
 
 
 cdef inline int32_t widen(int32_t only, int32_t cursor) noexcept nogil:
     return cursor if only == NO_QUEUE or only == cursor else MANY_QUEUES
 
 
+cdef inline void list_gang(Report* report, int32_t gang) noexcept nogil:
+    report.gangs[report.gang_count] = gang
+    report.gang_count += 1
+
+
+cdef inline bint needs_turn(State* s, Report* report, int32_t index) noexcept nogil:
+    """For a gang without a cached refusal. One that cannot be tried may still need its row in the plan."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Outcome* outcome = &s.outcomes[index]
+    outcome.listed = gang.blocked > 0 or s.parts[gang.root].waiting + gang.promised + gang.unannounced > 0
+    if outcome.listed or is_short(s, gang):
+        enlist(s, index)
+    if outcome.listed and gang.blocked:
+        list_gang(report, index)
+    return outcome.listed and not gang.blocked
+
+
 cdef int32_t line_up(State* s, Report* report) noexcept nogil:
-    """Put each gang in its queue. Returns the only queue with a gang to try, NO_QUEUE or MANY_QUEUES."""
-    cdef int32_t turn, index, cursor, only = NO_QUEUE
+    """Put each gang in its queue. Returns the only queue in which anything can happen, NO_QUEUE or MANY_QUEUES."""
+    cdef int32_t turn, index, cursor, to_try = NO_QUEUE, could_wake = NO_QUEUE
     cdef bint promises = False
     cdef Gang* gang
-    cdef Outcome* outcome
     clear_cursors(s)
     for turn in range(s.order.waiting_count):
         index = s.order.waiting[turn]
         if was_unschedulable(s, index):
             cursor = cursor_of(s, s.unschedulable[index].queue)
-            if s.unschedulable[index].mask == ANY_CHANGE or not is_still_unschedulable(s, index):
-                only = widen(only, cursor)
-        else:
-            gang, outcome = &s.gangs[index], &s.outcomes[index]
-            outcome.listed = gang.blocked > 0 or s.parts[gang.root].waiting + gang.promised + gang.unannounced > 0
-            if not outcome.listed and not is_short(s, gang):
-                continue
-            enlist(s, index)
-            if gang.blocked or not outcome.listed:
-                report.gangs[report.gang_count] = index
-                report.gang_count += outcome.listed
-                continue
+            if not is_still_unschedulable(s, index):
+                to_try = widen(to_try, cursor)
+            elif wakes_within_cycle(&s.unschedulable[index]):
+                could_wake = widen(could_wake, cursor)
+        elif needs_turn(s, report, index):
+            gang = &s.gangs[index]
+            cursor = cursor_of(s, gang.queue)
+            to_try = widen(to_try, cursor)
+            promises |= gang.promised + gang.unannounced != 0
             if gang.promised == RESERVED:
-                s.preemption.reservers[s.preemption.reserver_count] = index
-                s.preemption.reserver_count += 1
-            cursor, promises = cursor_of(s, gang.queue), promises or gang.promised + gang.unannounced != 0
-            only = widen(only, cursor)
+                add_reserver(s, index)
+        else:
+            continue
         enqueue(s, cursor, turn)
-        report.gangs[report.gang_count] = index
-        report.gang_count += 1
+        list_gang(report, index)
     # A promise that is dropped frees room, which can help gangs in any queue.
-    return MANY_QUEUES if promises and s.order.active_queues > 1 else only
+    if promises and s.order.active_queues > 1:
+        return MANY_QUEUES
+    return to_try if to_try == NO_QUEUE or could_wake == NO_QUEUE else widen(to_try, could_wake)
 
 
 cdef void release_if_stuck(State* s, int32_t index) noexcept nogil:
@@ -67,7 +82,9 @@ cdef void release_if_stuck(State* s, int32_t index) noexcept nogil:
         gang.short_since = s.header.now
     elif s.header.now - gang.short_since >= s.header.repair_timeout:
         restate(s, index, RESERVED, WAITING)
-        gang.promised, gang.short_since, s.turn.undo_size = 0, INFINITY, 0
+        commit(s)
+        gang.promised = 0
+        gang.short_since = INFINITY
         for pod in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
             if BOUND <= s.pods[pod].state <= ASSUMED:
                 s.pods[pod].flags &= ~UNANNOUNCED
@@ -82,13 +99,15 @@ cdef void report_gang(State* s, Report* report, int32_t index) noexcept nogil:
     cdef Pod* pod
     if not root.have:
         return
-    gang.unannounced, outcome.nominated = 0, gang.promised == NOMINATED
+    gang.unannounced = 0
+    outcome.nominated = gang.promised == NOMINATED
     select_option(s, index, gang.option)
     if is_short(s, gang) and outcome.reason != OUT_OF_TIME:
         release_if_stuck(s, index)
-    for part in range(gang.root, root.end if gang.touched_in == s.header.cycle else 0):
-        if is_leaf(s, part):
-            order_ranks(s, part)
+    if gang.touched_in == s.header.cycle:
+        for part in range(gang.root, root.end):
+            if is_leaf(s, part):
+                order_ranks(s, part)
     for at in range(root.first_pod, root.end_pod):
         pod = &s.pods[at]
         if not BOUND <= pod.state <= NOMINATED:
@@ -126,9 +145,16 @@ cdef void free_evicted_placeholders(State* s) noexcept nogil:
 cdef void begin_cycle(State* s, Report* report) noexcept nogil:
     s.header.cycle += 1
     memset(s.order.equivalence_cache, 0, sizeof(s.order.equivalence_cache))
-    s.turn.placing, s.preemption.prospects.gang = ASSUMED, -1
-    s.turn.relaxed = s.turn.undo_size = s.scratch.choices_used = s.views.totals_kept = s.views.totals_made = 0
-    s.order.tried_count = s.preemption.eviction_count = s.preemption.reserver_count = s.preemption.leaving_count = 0
+    if s.header.pending_events:
+        note_events(s, s.header.pending_events)
+    s.turn.placing = ASSUMED
+    s.turn.relaxed = s.turn.undo_size = 0
+    s.scratch.choices_used = 0
+    s.views.totals_kept = s.views.totals_made = 0
+    s.order.tried_count = 0
+    s.preemption.eviction_count = s.preemption.reserver_count = 0
+    s.preemption.survey.gang = -1
+    s.preemption.lowest_touched = INT64_MAX
     s.order.only_queue = line_up(s, report)
     if s.order.only_queue == MANY_QUEUES:
         build_order(s)
@@ -150,8 +176,7 @@ cdef void end_cycle(State* s, Report* report) noexcept nogil:
         if not s.unschedulable[s.order.tried[i]].clock:
             report_gang(s, report, s.order.tried[i])
     free_evicted_placeholders(s)
-    if report.binding_count or report.nomination_count:
-        note_change(s)  # pods placed now can be evicted from the next cycle on
+    s.header.pending_events = 0  # what lasts has been noted
 
 
 cdef void run_cycle(State* s, Report* report) noexcept nogil:

@@ -1,24 +1,28 @@
-"""Whom a gang may evict: by priority, by its queue's policies, and by who is over their share."""
+"""The policy on whom a gang may evict: by priority, by its queue's policies, and by who is over their share.
 
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+A pod is a *candidate* if its priority and queue allow its eviction. A candidate in another queue may be taken only
+while that queue borrows, which changes with each victim. The last functions of this file answer the same questions
+for a whole priority or queue. They let the screen skip pods, so they must never say no where the policy says yes.
+"""
 
-from .preemption_state cimport Prospects
+from libc.math cimport INFINITY
+
 from .quota cimport pledge, share_of, use_quota, within_deserved
 from .records cimport (
-    ANY, BY_FAIR_SHARE, GPU, INDEPENDENT, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED,
-    Gang, Need, Part, Pod, Queue, QuotaNode,
+    ANY, BY_FAIR_SHARE, LEAVING, LOWER_OR_NEWER, MAY_PREEMPT, NEVER, NOMINATED, PROTECTED, RESERVED, Gang, Pod, Queue,
+    QuotaNode,
 )
-from .screen cimport too_few_gpus_to_free
 from .state cimport NONE_FITS, fit_of, is_leaf
-from .view_state cimport POTENTIAL
-from .views cimport drop_views
+
+
+cdef inline bint may_preempt(State* s, Gang* gang) noexcept nogil:
+    return s.header.preemption and gang.traits & MAY_PREEMPT
 
 
 cdef bint outranks(State* s, int32_t index, int32_t queue, int32_t priority, double created) noexcept nogil:
     """Whether priority alone lets a gang evict work of this queue, priority and age."""
     cdef Gang* gang = &s.gangs[index]
-    if not s.header.preemption or not gang.traits & MAY_PREEMPT:
+    if not may_preempt(s, gang):
         return False
     if gang.queue < 0:
         return priority < gang.priority
@@ -35,13 +39,25 @@ cdef inline bint is_under(State* s, int32_t queue, int32_t ancestor) noexcept no
     return queue >= 0
 
 
-cdef inline int32_t branch_apart(State* s, int32_t queue, int32_t other) noexcept nogil:
-    """The queue's highest ancestor, or itself, that the other is not under. -1 if they are in different trees."""
+cdef inline int32_t ancestors_of(State* s, int32_t queue) noexcept nogil:
+    cdef int32_t count = 0
     while s.queues[queue].parent >= 0:
-        if is_under(s, other, s.queues[queue].parent):
-            return queue
         queue = s.queues[queue].parent
-    return -1
+        count += 1
+    return count
+
+
+cdef int32_t branch_apart(State* s, int32_t queue, int32_t other) noexcept nogil:
+    """The queue's highest ancestor, or itself, that the other is not under. -1 if they are in different trees."""
+    cdef int32_t branch = queue, deeper_by = ancestors_of(s, queue) - ancestors_of(s, other)
+    while queue != other:
+        if deeper_by >= 0:
+            branch, queue = queue, s.queues[queue].parent
+            deeper_by -= 1
+        else:
+            other = s.queues[other].parent
+            deeper_by += 1
+    return branch if s.queues[branch].parent >= 0 else -1
 
 
 cdef inline bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept nogil:
@@ -53,7 +69,7 @@ cdef inline bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noe
     return branch_apart(s, queue, gang.queue) >= 0
 
 
-cdef bint is_exposed(State* s, int32_t index) noexcept nogil:
+cdef bint is_candidate(State* s, int32_t index) noexcept nogil:
     """Whether the current gang might evict the pod, before looking at how much its queue uses."""
     cdef Pod* pod = &s.pods[index]
     cdef int32_t queue = -1
@@ -62,10 +78,7 @@ cdef bint is_exposed(State* s, int32_t index) noexcept nogil:
         return False
     if pod.state == LEAVING and pod.preemptor == s.turn.gang:
         return True
-    if (
-        pod.gang == s.turn.gang
-        or (pod.priority > s.gangs[s.turn.gang].priority and not s.preemption.prospects.reclaims)
-    ):
+    if pod.gang == s.turn.gang or not might_evict_priority(s, pod.priority):
         return False
     if pod.gang >= 0:
         queue, created = s.gangs[pod.gang].queue, s.gangs[pod.gang].created
@@ -78,10 +91,11 @@ cdef bint is_exposed(State* s, int32_t index) noexcept nogil:
             return False
     if outranks(s, s.turn.gang, queue, pod.priority, created):
         return True
-    return s.preemption.prospects.reclaims and may_reclaim_from(s, queue, pod.priority)
+    return s.preemption.reclaims and may_reclaim_from(s, queue, pod.priority)
 
 
 cdef bint is_contested(State* s, int32_t column) noexcept nogil:
+    """Whether the current gang is charged for this flavor and resource."""
     cdef int32_t part, i, charge
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         charge = fit_of(s, part).charge
@@ -92,8 +106,15 @@ cdef bint is_contested(State* s, int32_t column) noexcept nogil:
     return False
 
 
+cdef inline bint is_over_share(State* s, QuotaNode* quota_node, int32_t branch) noexcept nogil:
+    """Whether each queue from this one up to the branch is over its share of something that the gang wants too."""
+    while quota_node.used > quota_node.deserved and quota_node.queue != branch and quota_node.parent >= 0:
+        quota_node = &s.quota_nodes[quota_node.parent]
+    return quota_node.used > quota_node.deserved and is_contested(s, quota_node.column)
+
+
 cdef bint is_borrowed(State* s, int32_t charge, int32_t branch) noexcept nogil:
-    """Whether a pod's queues, up to the branch, are over their share of something that the gang wants too."""
+    """Whether a pod with this charge runs on borrowed quota, and its queue keeps its guarantee without it."""
     cdef bint over = False
     cdef int32_t i
     cdef QuotaNode* quota_node
@@ -101,11 +122,8 @@ cdef bint is_borrowed(State* s, int32_t charge, int32_t branch) noexcept nogil:
         quota_node = &s.quota_nodes[s.needs[i].index]
         if quota_node.guarantee and quota_node.used - s.needs[i].amount < quota_node.guarantee:
             return False
-        if quota_node.deserved < 0 and states_a_share(s, charge):
-            continue
-        while quota_node.used > quota_node.deserved and quota_node.queue != branch:
-            quota_node = &s.quota_nodes[quota_node.parent]
-        over |= quota_node.used > quota_node.deserved and is_contested(s, quota_node.column)
+        if quota_node.deserved >= 0 or not states_a_share(s, charge):
+            over |= is_over_share(s, quota_node, branch)
     return over
 
 
@@ -117,14 +135,12 @@ cdef inline bint states_a_share(State* s, int32_t charge) noexcept nogil:
     return False
 
 
-cdef bint is_entitled(State* s, int32_t branch) noexcept nogil:
-    """Whether some queue from the gang's own up to the branch holds it without borrowing. Call it under a pledge."""
+cdef int32_t entitled_queue(State* s, int32_t branch) noexcept nogil:
+    """The first queue from the gang's own up to the branch that holds it without borrowing, or -1. Pledge first."""
     cdef int32_t queue = s.gangs[s.turn.gang].queue
-    while not within_deserved(s, queue):
-        if queue == branch or s.queues[queue].parent < 0:
-            return False
-        queue = s.queues[queue].parent
-    return True
+    while queue >= 0 and not within_deserved(s, queue):
+        queue = -1 if queue == branch else s.queues[queue].parent
+    return queue
 
 
 cdef void charge_reservations(State* s, int32_t branch, int32_t sign) noexcept nogil:
@@ -163,7 +179,7 @@ cdef bint has_better_claim(State* s, Pod* pod, int32_t ours, int32_t theirs) noe
     if pod.charge < 0 or not is_borrowed(s, pod.charge, theirs):
         return False
     pledge(s, 1)
-    allowed = is_entitled(s, ours)
+    allowed = entitled_queue(s, ours) >= 0
     if not allowed and s.queues[ours].ordering == BY_FAIR_SHARE:
         # Strictly lower, so that the victim's queue cannot use the same rule to strike back.
         allowed = share_of(s, ours) < share_of(s, theirs)
@@ -179,7 +195,7 @@ cdef bint could_reclaim_reserved(State* s, int32_t holder) noexcept nogil:
     cdef Gang* other = &s.gangs[holder]
     cdef int32_t pod = s.parts[other.root].first_pod, end = s.parts[other.root].end_pod, ours
     cdef bint allowed
-    if not s.header.preemption or not gang.traits & MAY_PREEMPT or gang.queue < 0:
+    if not may_preempt(s, gang) or gang.queue < 0:
         return False
     if s.queues[gang.queue].reclaim == NEVER or not may_reclaim_from(s, other.queue, other.priority):
         return False
@@ -195,81 +211,56 @@ cdef bint could_reclaim_reserved(State* s, int32_t holder) noexcept nogil:
 
 
 cdef bint could_reclaim(State* s) noexcept nogil:
-    cdef Queue* queue = &s.queues[s.gangs[s.turn.gang].queue]
-    cdef bint entitled
-    if queue.reclaim == NEVER:
+    """Whether the current gang looks for victims in other queues at all."""
+    cdef int32_t queue = s.gangs[s.turn.gang].queue
+    return queue >= 0 and s.queues[queue].reclaim != NEVER and lowest_claimant(s) >= 0
+
+
+cdef bint might_evict_priority(State* s, int64_t priority) noexcept nogil:
+    """Whether a pod of this priority could be a candidate in any queue, however much is in use."""
+    cdef Gang* gang = &s.gangs[s.turn.gang]
+    cdef int32_t reclaim = s.queues[gang.queue].reclaim if gang.queue >= 0 else NEVER
+    if priority > NONE_FITS or not may_preempt(s, gang):
         return False
-    if queue.ordering == BY_FAIR_SHARE or queue.borrow_preempt_below >= s.header.lowest_priority:
+    if reclaim == ANY or (reclaim != NEVER and priority < gang.priority):
         return True
+    return outranks(s, s.turn.gang, gang.queue, priority, INFINITY)
+
+
+cdef bint might_evict_from(State* s, int32_t queue, int32_t priority) noexcept nogil:
+    """Whether a pod of this queue and priority could be a candidate."""
+    if outranks(s, s.turn.gang, queue, priority, INFINITY):
+        return True
+    return s.preemption.reclaims and may_reclaim_from(s, queue, priority)
+
+
+cdef int32_t lowest_claimant(State* s) noexcept nogil:
+    """The lowest queue, from the gang's own upwards, that could have a better claim than a sibling. -1 if none."""
+    cdef int32_t claimant = s.gangs[s.turn.gang].queue
+    cdef Queue* own = &s.queues[claimant]
+    if own.ordering == BY_FAIR_SHARE or own.borrow_preempt_below >= s.header.lowest_priority:
+        return claimant
     charge_reservations(s, -1, -1)
     pledge(s, 1)
-    entitled = is_entitled(s, -1)
+    claimant = entitled_queue(s, -1)
     pledge(s, -1)
     charge_reservations(s, -1, 1)
-    return entitled
+    return claimant
 
 
-cdef inline bint same_prospects(State* s, bint reclaims) noexcept nogil:
-    cdef Gang* gang = &s.gangs[s.turn.gang]
-    cdef Gang* other = &s.gangs[max(0, s.preemption.prospects.gang)]
-    if (
-        s.preemption.prospects.gang < 0 or s.preemption.prospects.clock != s.header.clock
-        or s.preemption.prospects.reclaims != reclaims
-    ):
+cdef bint might_reclaim_now(State* s, int32_t claimant, int32_t queue) noexcept nogil:
+    """Whether `may_take_now` could hold for any pod of another queue, now or after more evictions."""
+    cdef int32_t* quota_nodes = &s.lists[s.queues[queue].quota_nodes]
+    cdef int32_t i, theirs, own = s.gangs[s.turn.gang].queue
+    for i in range(1, quota_nodes[0] + 1):
+        if is_over_share(s, &s.quota_nodes[quota_nodes[i]], queue):
+            break
+    else:
         return False
-    return s.preemption.prospects.gang == s.turn.gang or (
-        gang.queue == other.queue and gang.priority == other.priority and s.preemption.leaving_count == 0
-        and s.parts[gang.root].have + s.parts[other.root].have == 0
-        and (gang.queue < 0 or s.queues[gang.queue].preempt_within != LOWER_OR_NEWER)
-    )
-
-
-cdef inline void add_prospect(State* s, int32_t index) noexcept nogil:
-    cdef Pod* pod = &s.pods[index]
-    cdef Need* need = &s.needs[s.requests[pod.request].first]
-    cdef Part* root
-    cdef int32_t i
-    for i in range(s.requests[pod.request].count):
-        s.preemption.potential[need[i].index * s.stride + pod.node] += need[i].amount
-    if s.requests[pod.request].ask >= 0 and not s.requests[pod.request].gpus:
-        s.preemption.potential[GPU * s.stride + pod.node] += s.asks[s.requests[pod.request].ask].cards
-    s.preemption.prospects.pods += 1
-    if pod.state == LEAVING:
-        s.preemption.leaving[s.preemption.leaving_count] = index
-        s.preemption.leaving_count += 1
-        return
-    s.preemption.prospects.unbounded |= pod.state == NOMINATED or s.requests[pod.request].ask >= 0
-    s.preemption.prospects.lowest_priority = min(s.preemption.prospects.lowest_priority, pod.priority)
-    s.preemption.prospects.most_thousandths = max(
-        s.preemption.prospects.most_thousandths, s.requests[pod.request].thousandths
-    )
-    if pod.gang >= 0 and not s.preemption.prospects.any_surplus and not s.gangs[pod.gang].traits & INDEPENDENT:
-        root = &s.parts[s.gangs[pod.gang].root]
-        s.preemption.prospects.any_surplus = root.have > root.minimum
-
-
-cdef bint survey_prospects(State* s) noexcept nogil:
-    """Work out what would be free without every exposed pod. False if there is none, or they cannot help."""
-    cdef Gang* gang = &s.gangs[s.turn.gang]
-    cdef int64_t lowest = s.header.lowest_priority
-    cdef bint reclaims
-    cdef int32_t pod
-    if not s.header.preemption or not gang.traits & MAY_PREEMPT or lowest > NONE_FITS:
+    theirs = branch_apart(s, queue, own)
+    if theirs < 0 or not is_under(s, claimant, branch_apart(s, own, queue)):
         return False
-    reclaims = gang.queue >= 0 and could_reclaim(s)
-    if not reclaims and not outranks(s, s.turn.gang, gang.queue, lowest, 1e300):
-        return False
-    if not same_prospects(s, reclaims):
-        if not reclaims and s.preemption.screened != s.header.clock:
-            # Once only: if more gangs ask while nothing changes, they share one survey.
-            s.preemption.screened = s.header.clock
-            if too_few_gpus_to_free(s):
-                return False
-        s.preemption.prospects = Prospects(s.header.clock, s.turn.gang, reclaims, False, False, 0, NONE_FITS, 0)
-        s.preemption.leaving_count = 0
-        memcpy(s.preemption.potential, s.free, s.resources * s.stride * sizeof(int64_t))
-        for pod in range(s.pod_count):
-            if is_exposed(s, pod):
-                add_prospect(s, pod)
-        drop_views(s, POTENTIAL)
-    return s.preemption.prospects.pods > 0
+    for i in range(i, quota_nodes[0] + 1):
+        if is_over_share(s, &s.quota_nodes[quota_nodes[i]], theirs):
+            return True
+    return False

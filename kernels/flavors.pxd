@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from .records cimport Gang
+from .records cimport OUT_OF_TIME, Gang, Outcome
 from .state cimport State
 from .tree cimport Range
 
@@ -11,3 +11,8 @@ cdef void keep_promise(State* s, Gang* gang) noexcept nogil
 cdef bint try_preempting(State* s, int32_t index, int32_t option) noexcept nogil
 cdef bint try_starting(State* s, int32_t index) noexcept nogil
 cdef void explain(State* s, int32_t index) noexcept nogil
+
+
+cdef inline void record_out_of_time(Outcome* outcome) noexcept nogil:
+    outcome.reason = OUT_OF_TIME
+    outcome.never = False

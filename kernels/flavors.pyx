@@ -2,13 +2,14 @@
 
 from .diagnose cimport diagnose, lacks_floor
 from .elastic cimport fits_in_full, start
-from .ledger cimport note_change, restate
+from .ledger cimport commit, note_events, restate
 from .parts cimport pods_needed
 from .preempt cimport preempt, room_is_ready
 from .quota cimport pledge, short_quota, within_deserved
-from .records cimport ASSUMED, INDEPENDENT, MORE_OPTIONS, NOMINATED, SEARCH_LIMIT, UNANNOUNCED, Outcome
+from .records cimport ASSUMED, INDEPENDENT, MORE_OPTIONS, NOMINATED, QUOTA_TAKEN, SEARCH_LIMIT, UNANNOUNCED, Outcome
 from .rules cimport next_avoided_weight
 from .state cimport select_option
+from .survey cimport touch_gang
 
 
 cdef Range options_of(State* s, Gang* gang) noexcept nogil:
@@ -25,9 +26,10 @@ cdef Range options_of(State* s, Gang* gang) noexcept nogil:
 
 cdef bint settle(State* s, Gang* gang, int32_t option) noexcept nogil:
     """Make the moves in the undo log final."""
-    gang.option, gang.touched_in = option, s.header.cycle
-    s.turn.undo_size = 0
-    note_change(s)
+    gang.option = option
+    touch_gang(s, gang)
+    commit(s)
+    note_events(s, s.header.pending_events & QUOTA_TAKEN)
     return True
 
 

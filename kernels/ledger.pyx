@@ -1,11 +1,15 @@
 """The one place where pods take and give back room, tags and quota, with a log to undo it."""
 
-from libc.stdint cimport INT32_MIN, int64_t
+from libc.stdint cimport int64_t
 
 from .cards cimport choose_cards, use_cards
+from .preemption_state cimport add_to
 from .quota cimport use_quota
-from .records cimport BOUND, GPU, LEAVING, REMOVED, WAITING, Holding, Mark, Need, Part, Pod, Request, Tag
-from .state cimport NONE_FITS, fit_of
+from .records cimport (
+    BOUND, GPU, LEAVING, QUOTA_FREED, QUOTA_TAKEN, REMOVED, VICTIMS_CHANGED, WAITING, Mark, Need, Part, Pod, Request,
+    Tag,
+)
+from .state cimport fit_of
 from .turn_state cimport Move
 
 
@@ -46,6 +50,7 @@ cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
         s.scoring.versions[pod.node] += 1
     if pod.charge >= 0:
         use_quota(s, pod.charge, -sign)
+        s.header.pending_events |= events_of(s, pod.charge) & (QUOTA_FREED if sign > 0 else QUOTA_TAKEN)
     note_node(s, pod.node)
 
 
@@ -100,12 +105,6 @@ cdef inline void count_member(State* s, int32_t index, int32_t old, int32_t new)
         at = part.parent
 
 
-cdef inline Holding holding_of(State* s, Pod* pod) noexcept nogil:
-    cdef Request* request = &s.requests[pod.request]
-    cdef int64_t gpus = s.asks[request.ask].cards if request.ask >= 0 and not request.gpus else request.gpus
-    return Holding(pod.node, INT32_MIN if pod.state == LEAVING else pod.priority, min(gpus, NONE_FITS))
-
-
 cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept nogil:
     """Put a pod in a state and on a node, with no way back."""
     cdef Pod* pod = &s.pods[index]
@@ -118,7 +117,10 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
     if node < 0:
         pod.cards = 0
     pod.node, pod.state = node, state
-    s.holdings[index] = holding_of(s, pod) if holds else Holding(0, 0, 0)
+    if s.preemption.index.built:
+        add_to(&s.preemption.index.changed, index)
+    if state == LEAVING:
+        s.header.pending_events |= VICTIMS_CHANGED
     if holds and not stays:
         add_room(s, pod, -1)
         link(s, index)

@@ -2,14 +2,22 @@
 
 from .attempt cimport attempt_well, would_fit
 from .cards cimport has_cards_to_itself
-from .eligibility cimport queue_of, survey_prospects
-from .ledger cimport invalidate_all, note_change, remove_pod, restate, restore_pod, set_pod
+from .eligibility cimport could_reclaim, might_evict_priority, queue_of
+from .leavers cimport (
+    CANDIDATES, EVERY_LEAVER, OWN_VICTIMS, defer_claimed_leavers, remove_leavers, remove_leavers_on, restore_leavers,
+)
+from .ledger cimport invalidate_all, note_events, remove_pod, restate, restore_pod, set_pod
 from .parts cimport is_satisfied
-from .preemption_state cimport VictimGroup
+from .pod_index cimport update_index
+from .preemption_state cimport NO_CANDIDATES, SEARCHED, VictimGroup
 from .quota cimport overdrawn, short_quota
-from .records cimport ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, WAITING, Eviction, Part, Pod, Request
+from .records cimport (
+    ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, VICTIMS_CHANGED, WAITING, Eviction, Part, Pod, Request,
+)
 from .rules cimport rules_permit
+from .screen cimport screen_cluster
 from .state cimport fit_of
+from .survey cimport current_preemptor, is_current, survey_candidates
 from .tree cimport Range
 from .victim_groups cimport in_group, pods_around, restore_group
 from .victims cimport find_victims
@@ -18,13 +26,16 @@ from .victims cimport find_victims
 cdef void evict_pod(State* s, int32_t index, int32_t preemptor, int32_t reason) noexcept nogil:
     cdef Pod* pod = &s.pods[index]
     cdef int32_t i
-    s.preemption.evictions[s.preemption.eviction_count] = Eviction(index, pod.node, preemptor, reason)
+    s.preemption.evictions[s.preemption.eviction_count] = Eviction(
+        pod=index, node=pod.node, preemptor=preemptor, reason=reason
+    )
     s.preemption.eviction_count += 1
     pod.preemptor = preemptor
     set_pod(s, index, pod.node, LEAVING)
-    for i in range(s.lists[pod.budgets] if pod.budgets >= 0 else 0):
-        s.budgets[s.lists[pod.budgets + 1 + i]].allowed -= 1
-    note_change(s)
+    if pod.budgets >= 0:
+        for i in range(s.lists[pod.budgets]):
+            s.budgets[s.lists[pod.budgets + 1 + i]].allowed -= 1
+    note_events(s, VICTIMS_CHANGED)
 
 
 cdef void evict_group(State* s, VictimGroup* group) noexcept nogil:
@@ -41,29 +52,51 @@ cdef void evict_group(State* s, VictimGroup* group) noexcept nogil:
             evict_pod(s, pod, s.turn.gang, reason)
 
 
-cdef bint preempt(State* s) noexcept nogil:
-    """Nominate the current gang to room that leaving pods, and as few new victims as can be, will free."""
-    cdef bint nominated = False
+cdef int32_t screen(State* s) noexcept nogil:
+    """Why preemption cannot help the current gang, or SEARCHED if it might."""
+    if not might_evict_priority(s, min(s.header.lowest_priority, s.preemption.lowest_touched)):
+        return NO_CANDIDATES
+    update_index(s)
+    s.preemption.reclaims = could_reclaim(s)
+    # Equal preemptors share a survey, which then refuses them faster. It knows nothing of who borrows, though.
+    if not s.preemption.reclaims and is_current(s, &s.preemption.screened):
+        return SEARCHED
+    s.preemption.screened = current_preemptor(s)
+    return screen_cluster(s)
+
+
+cdef bint nominate(State* s) noexcept nogil:
+    """Place the gang as NOMINATED, as if leaving pods and its new victims, which it lists, were gone."""
+    cdef bint nominated = False, can_wait
     cdef int32_t i
-    if not survey_prospects(s):
-        return False
-    for i in range(s.preemption.leaving_count):
-        remove_pod(s, s.preemption.leaving[i])
     s.preemption.victim_count = 0
-    if (
-        (s.preemption.leaving_count and short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 8))
-        or find_victims(s)
-    ):
+    defer_claimed_leavers(s)
+    can_wait = remove_leavers(s, CANDIDATES) and short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 8)
+    if can_wait or find_victims(s):
         s.turn.placing = NOMINATED
         nominated = attempt_well(s)
         s.turn.placing = ASSUMED
-    for i in range(s.preemption.leaving_count):
-        restore_pod(s, s.preemption.leaving[i])
+    restore_leavers(s)
     for i in range(s.preemption.victim_count):
         restore_group(s, &s.preemption.victims[i])
-    for i in range(s.preemption.victim_count if nominated else 0):
-        evict_group(s, &s.preemption.victims[i])
     return nominated
+
+
+cdef bint preempt(State* s) noexcept nogil:
+    """Nominate the current gang to room that leaving pods, and as few new victims as can be, will free.
+
+    After a failure, `s.preemption.progress` says how far it got.
+    """
+    cdef int32_t i
+    s.preemption.progress = screen(s)
+    if s.preemption.progress != SEARCHED:
+        return False
+    survey_candidates(s)
+    if not nominate(s):
+        return False
+    for i in range(s.preemption.victim_count):
+        evict_group(s, &s.preemption.victims[i])
+    return True
 
 
 cdef bint on_allowed_nodes(State* s, int32_t state) noexcept nogil:
@@ -102,15 +135,18 @@ cdef bint room_is_ready(State* s) noexcept nogil:
 
 cdef bint promise_stands(State* s) noexcept nogil:
     """Whether the nomination will be ready once the pods that are leaving have left."""
-    cdef int32_t pod, i
+    cdef Part* root = &s.parts[s.turn.root]
+    cdef int32_t pod
     cdef bint stands
-    s.preemption.prospects.gang, s.preemption.leaving_count = -1, 0
-    for pod in range(s.pod_count):
-        if s.pods[pod].state == LEAVING:
-            s.preemption.leaving[s.preemption.leaving_count] = pod
-            s.preemption.leaving_count += 1
-            remove_pod(s, pod)
-    stands = room_is_ready(s)
-    for i in range(s.preemption.leaving_count):
-        restore_pod(s, s.preemption.leaving[i])
+    update_index(s)
+    for pod in range(root.first_pod, root.end_pod):
+        if s.pods[pod].state == NOMINATED:
+            remove_leavers_on(s, s.pods[pod].node, EVERY_LEAVER)
+    # Pods on other nodes matter only for quota and rules, so most of them seldom have to move.
+    stands = (
+        room_is_ready(s)
+        or (remove_leavers(s, OWN_VICTIMS) and room_is_ready(s))
+        or (remove_leavers(s, EVERY_LEAVER) and room_is_ready(s))
+    )
+    restore_leavers(s)
     return stands

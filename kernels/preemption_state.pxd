@@ -1,19 +1,90 @@
 # What preemption and reservation keep while they make room.
 
-from libc.stdint cimport int32_t, int64_t, int8_t
+from libc.stdint cimport int32_t, int64_t, int8_t, uint8_t
 
-from .records cimport Eviction
+from .records cimport Eviction, Need
+
+cdef enum:
+    # The buckets that belong to no queue and priority.
+    NO_BUCKET = 0
+    LEAVING_BUCKET = 1
+    RESERVED_BUCKET = 2
+    FIXED_BUCKETS = 3
+    BUCKET_SLOTS = 4096
+
+cdef enum:
+    # How far an attempt to preempt got.
+    NO_CANDIDATES = 0  # no pod has a queue and a priority that the gang may evict
+    TOO_LITTLE_QUOTA = 1  # even without every pod that it might evict
+    TOO_LITTLE_ROOM = 2  # likewise
+    SEARCHED = 3
+
+# Indexes, each at most once, in the order in which they were added.
+cdef struct IndexSet:
+    int32_t* items
+    uint8_t* contains
+    int32_t size
+
+# A pod as the index last saw it.
+cdef struct IndexEntry:
+    int32_t next  # in its bucket
+    int32_t previous
+    int32_t bucket
+    int32_t node
+    int32_t gpus  # the cards that it touches
+    int32_t charge
+
+# The pods of one queue and priority that hold room.
+cdef struct Bucket:
+    int32_t queue
+    int32_t priority
+    int32_t first_pod
+    int32_t next_of_queue
+    int32_t next_in_slot
+
+# The pods that hold room, by queue and priority. See pod_index.pyx.
+cdef struct PodIndex:
+    bint built
+    IndexSet changed  # pods that the ledger has written since the last update
+    IndexEntry* entries
+    int32_t entry_count
+    Bucket* buckets
+    int32_t bucket_count
+    int32_t bucket_capacity
+    int32_t* first_bucket  # at a queue's index plus one, so that pods without a queue come first
+    int32_t* leaving_gpus  # per node
+    int32_t slots[BUCKET_SLOTS]  # by the hash of a queue and a priority
+
+# All that decides which pods of other gangs are candidates for eviction. Gangs that agree in it share a survey.
+cdef struct Preemptor:
+    double created  # 0 unless age matters
+    int32_t cycle
+    int32_t queue
+    int32_t priority
+    bint reclaims
+
+# What evicting every candidate would free. The figures for the whole cluster are bounds, and only ever loosen.
+cdef struct Survey:
+    Preemptor preemptor
+    int32_t gang  # the last that used it, or -1 while there is no survey
+    IndexSet stale_nodes
+    int32_t* lowest_on_node  # the lowest priority of a candidate that is not leaving, or NONE_FITS
+    int32_t lowest_priority
+    bint any_surplus
+    bint unbounded  # nominations and fractions can free more than they cost
+    int64_t most_thousandths
 
 # Pods that are evicted together.
 cdef struct VictimGroup:
     double ratio  # work lost per pod of room gained
     double cost
     double started
+    int64_t priority_before  # the cost's, before this group was added to it
     int32_t pod  # its only pod, or one of its gang's
     int32_t position
     int32_t priority
-    int8_t whole
-    int8_t guarded  # evicting it breaks a budget
+    int8_t extent  # what goes along with the pod
+    int8_t breaks_budget
     int8_t evicted
     int8_t surplus
 
@@ -25,28 +96,45 @@ cdef struct Cost:
     int64_t pods
     int64_t essential  # pods that are not an elastic gang's surplus
 
-# Whom the current gang might evict, summed up without regard to where.
-cdef struct Prospects:
-    int64_t clock
-    int32_t gang
-    bint reclaims
-    bint any_surplus
-    bint unbounded  # nominations and fractions can free more than they cost
-    int32_t pods
-    int32_t lowest_priority
-    int64_t most_thousandths
+# When a pod's room is expected to be free.
+cdef struct PodEnd:
+    double time
+    int64_t free_gpus  # on its node
+    int32_t position
+    int32_t pod
 
 cdef struct Preemption:
-    int64_t* potential  # laid out as `free`
-    Prospects prospects
-    int64_t screened  # the clock when a gang was last screened for hopeless preemption
+    PodIndex index
+    Survey survey
+    int64_t* potential  # what would be free without every candidate, laid out as `free`
+    Preemptor screened  # the last that was screened
+    bint reclaims  # the current gang may look for victims in other queues
+    int32_t progress  # of the last attempt
+    int64_t lowest_touched  # the lowest priority in the gangs that this cycle has placed or kept nominated
+    int32_t* candidates  # scratch for the screen, as is the next
+    Need* refunds  # a number of pods, and their charge
+    int32_t* removed_leavers
+    int32_t removed_leaver_count
+    bint defers_leavers
     VictimGroup* groups
-    int32_t* leaving
-    int32_t leaving_count
     VictimGroup* victims
     int32_t victim_count
     double* node_costs
+    PodEnd* ends
     int32_t* reservers
     int32_t reserver_count
     Eviction* evictions
     int32_t eviction_count
+
+
+cdef inline void add_to(IndexSet* indexes, int32_t item) noexcept nogil:
+    if not indexes.contains[item]:
+        indexes.contains[item] = True
+        indexes.items[indexes.size] = item
+        indexes.size += 1
+
+
+cdef inline int32_t pop_from(IndexSet* indexes) noexcept nogil:
+    indexes.size -= 1
+    indexes.contains[indexes.items[indexes.size]] = False
+    return indexes.items[indexes.size]

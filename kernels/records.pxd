@@ -1,7 +1,7 @@
 # The records that the engine writes and the kernels work on. Each is one row of a NumPy array.
 # Rows refer to each other by index, and -1 means none.
 
-from libc.stdint cimport int32_t, int64_t, int8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, int8_t, uint32_t, uint64_t
 
 cpdef enum:
     # The first four resources are fixed.
@@ -175,12 +175,6 @@ cdef struct Pod:
     double run_time
     uint64_t cards
 
-# The little of a pod that has to be read of all pods at once, to see that evictions cannot free enough GPUs.
-cdef struct Holding:
-    int32_t node
-    int32_t priority  # the lowest there is while it leaves
-    int32_t gpus  # the cards that it touches; 0 while it holds no room
-
 # A gang is a tree of parts in preorder. Leaves hold pods of one shape; a subtree's pods are contiguous.
 cdef struct Part:
     int32_t parent
@@ -262,14 +256,24 @@ cdef struct Outcome:
 cdef struct Unschedulable:
     int64_t clock  # 0 when the gang has to be tried
     double time
-    int32_t mask  # only room freed here can help; or ANY_RELIEF, ANY_CHANGE
+    int32_t mask  # only room freed here can help; or ANY_FREED, ANY_CHANGE, NO_NODE
     int32_t queue
     int64_t equivalence_class  # the same for gangs that were found equal; 0 if it is not compared
     int32_t slot  # in the equivalence cache
+    uint32_t events  # these can help too
 
 cpdef enum:
     ANY_FREED = -1
     ANY_CHANGE = -2
+    NO_NODE = -3
+
+cpdef enum:
+    # Events that can wake a gang, one bit each. Quota has a bit per column, and columns share them in rotation.
+    COLUMN_BITS = 15
+    QUOTA_FREED = 0x7fff
+    QUOTA_TAKEN = 0x3fff8000
+    VICTIMS_CHANGED = 0x40000000  # a pod has begun to leave, or what a queue deserves has changed
+    EVENT_BITS = 31
 
 # One queue's account of one flavor's resource. GPUs are counted in thousandths.
 cdef struct QuotaNode:
@@ -331,6 +335,8 @@ cdef struct Header:
     int64_t freed_at  # the clock when room or quota was last freed
     int64_t invalidated_at  # the clock when every refusal last became void
     int64_t lowest_priority  # no pod that holds room is below this
+    int64_t event_at[EVENT_BITS]  # the clock when each event last happened
+    uint32_t pending_events  # those that have no clock yet. The next cycle begins by giving them one
     int32_t cycle
     int32_t cache
     int32_t preemption

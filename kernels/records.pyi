@@ -22,7 +22,6 @@ ASK_DTYPE: np.dtype[np.void]
 CARD_DTYPE: np.dtype[np.void]
 NODE_CARDS_DTYPE: np.dtype[np.void]
 BINDING_DTYPE: np.dtype[np.void]
-HOLDING_DTYPE: np.dtype[np.void]
 ADMITTED: int
 ANY: int
 ANY_CHANGE: int
@@ -86,3 +85,4 @@ TOPOLOGY: int
 UNANNOUNCED: int
 UNUSED: int
 WAITING: int
+VICTIMS_CHANGED: int

@@ -26,4 +26,3 @@ ASK_DTYPE = np.asarray(<Ask[:1]><Ask*>blank).dtype
 CARD_DTYPE = np.asarray(<Card[:1]><Card*>blank).dtype
 NODE_CARDS_DTYPE = np.asarray(<NodeCards[:1]><NodeCards*>blank).dtype
 BINDING_DTYPE = np.asarray(<Binding[:1]><Binding*>blank).dtype
-HOLDING_DTYPE = np.asarray(<Holding[:1]><Holding*>blank).dtype

@@ -10,3 +10,4 @@ cdef void open_reclaimable(State* s) noexcept nogil
 cdef void open_all(State* s) noexcept nogil
 cdef void close_reservations(State* s) noexcept nogil
 cdef int32_t reserver_in_the_way(State* s) noexcept nogil
+cdef void add_reserver(State* s, int32_t gang) noexcept nogil

@@ -4,12 +4,22 @@ from libc.math cimport INFINITY, isnan
 from libc.stdlib cimport qsort
 
 from .attempt cimport attempt_well, would_fit
+from .deadline cimport should_stop
 from .eligibility cimport could_reclaim_reserved, outranks, queue_of
 from .ledger cimport remove_pod, restore_pod
-from .preemption_state cimport VictimGroup
+from .preemption_state cimport PodEnd
 from .quota cimport short_quota
 from .records cimport ASSUMED, GPU, LEAVING, NOMINATED, PROTECTED, REMOVED, RESERVED, Gang, Part, Pod
 from .tree cimport leaf_of
+
+
+cdef void add_reserver(State* s, int32_t gang) noexcept nogil:
+    cdef int32_t i
+    for i in range(s.preemption.reserver_count):
+        if s.preemption.reservers[i] == gang:
+            return
+    s.preemption.reservers[s.preemption.reserver_count] = gang
+    s.preemption.reserver_count += 1
 
 
 cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
@@ -45,7 +55,6 @@ cdef void open_one(State* s, int32_t holder) noexcept nogil:
     for pod in range(root.first_pod, root.end_pod):
         if s.pods[pod].state == RESERVED:
             remove_pod(s, pod)
-    s.preemption.prospects.gang = -1
 
 
 cdef void open_reservations(State* s, int32_t gang) noexcept nogil:
@@ -78,7 +87,6 @@ cdef void close_reservations(State* s) noexcept nogil:
         for pod in range(root.first_pod, root.end_pod):
             if s.pods[pod].state == REMOVED:
                 restore_pod(s, pod)
-                s.preemption.prospects.gang = -1
 
 
 cdef int32_t reserver_in_the_way(State* s) noexcept nogil:
@@ -105,13 +113,13 @@ cdef double gone_by(State* s, int32_t index) noexcept nogil:
 
 cdef int earliest_first(const void* left, const void* right) noexcept nogil:
     # Among pods that state no end, those on the emptiest nodes are the likeliest to leave one free.
-    cdef const VictimGroup* a = <const VictimGroup*>left
-    cdef const VictimGroup* b = <const VictimGroup*>right
-    if a.ratio != b.ratio:
-        return -1 if a.ratio < b.ratio else 1
-    if a.cost != b.cost:
-        return -1 if a.cost < b.cost else 1
-    return a.position - b.position
+    cdef const PodEnd* a = <const PodEnd*>left
+    cdef const PodEnd* b = <const PodEnd*>right
+    if a.time != b.time:
+        return -1 if a.time < b.time else 1
+    if a.free_gpus != b.free_gpus:
+        return -1 if a.free_gpus > b.free_gpus else 1
+    return a.position - b.position if a.position != b.position else a.pod - b.pod
 
 
 cdef int32_t list_by_end(State* s) noexcept nogil:
@@ -122,20 +130,21 @@ cdef int32_t list_by_end(State* s) noexcept nogil:
             and (s.pods[pod].gang != s.turn.gang or s.pods[pod].state == LEAVING)
         ):
             node = s.pods[pod].node
-            s.preemption.groups[size].pod, s.preemption.groups[size].ratio = pod, gone_by(s, pod)
-            s.preemption.groups[size].cost = -s.free[GPU * s.stride + node]
-            s.preemption.groups[size].position = leaf_of(s.turn.tree, node)
+            s.preemption.ends[size] = PodEnd(
+                time=gone_by(s, pod), free_gpus=s.free[GPU * s.stride + node], position=leaf_of(s.turn.tree, node),
+                pod=pod,
+            )
             size += 1
-    qsort(s.preemption.groups, size, sizeof(VictimGroup), earliest_first)
+    qsort(s.preemption.ends, size, sizeof(PodEnd), earliest_first)
     return size
 
 
 cdef inline int32_t remove_first(State* s, int32_t removed, int32_t wanted) noexcept nogil:
     cdef int32_t i
     for i in range(removed, wanted):
-        remove_pod(s, s.preemption.groups[i].pod)
+        remove_pod(s, s.preemption.ends[i].pod)
     for i in range(wanted, removed):
-        restore_pod(s, s.preemption.groups[i].pod)
+        restore_pod(s, s.preemption.ends[i].pod)
     return wanted
 
 
@@ -143,7 +152,7 @@ cdef bint reserve(State* s) noexcept nogil:
     """Place the current gang as RESERVED where it first fits as pods end, and note when that is."""
     cdef int32_t size = list_by_end(s), low = 1, high = size, removed = 0
     cdef bint reserved
-    while low < high:
+    while low < high and not should_stop(s, size):
         removed = remove_first(s, removed, (low + high) // 2)
         if short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
             high = removed
@@ -155,5 +164,5 @@ cdef bint reserve(State* s) noexcept nogil:
     s.turn.placing = ASSUMED
     remove_first(s, removed, 0)
     if reserved:
-        s.gangs[s.turn.gang].expected_start = s.preemption.groups[high - 1].ratio
+        s.gangs[s.turn.gang].expected_start = s.preemption.ends[high - 1].time
     return reserved

@@ -1,46 +1,149 @@
-"""Refuses hopeless preemption from GPU counts alone, without reading every pod's record."""
+"""Refuses hopeless preemption before any search, from the quota and the GPUs that victims could give back."""
 
 from libc.string cimport memcpy
 
+from .eligibility cimport is_candidate, lowest_claimant, might_evict_from, might_reclaim_now
 from .parts cimport is_needed, main_leaf, pods_needed
-from .records cimport GPU, LOWER_OR_NEWER, Gang, Holding
+from .pod_index cimport first_bucket, first_leaver, next_in_bucket
+from .preemption_state cimport NO_BUCKET, SEARCHED, TOO_LITTLE_QUOTA, TOO_LITTLE_ROOM, Bucket, IndexEntry
+from .quota cimport short_quota, use_quota
+from .records cimport GPU, LEAVING, Fit, Need
 from .state cimport fit_of, required_level
-from .tree cimport Range, below
+from .tree cimport Range, below, node_of
 from .vector cimport largest, limit_counts, start_counts
 from .views cimport sum_over_tree
 
+# The pods that the gang might evict, and the quota that has been refunded for them so far.
+cdef struct Tally:
+    int32_t* pods
+    int32_t pod_count
+    int32_t refunded_pods
+    Need* refunds
+    int32_t refund_count
 
-cdef int32_t* room_without_lower(State* s, int32_t leaf, int64_t priority) noexcept nogil:
-    """At most how many of a leaf's pods each domain holds once all under a priority are gone. NULL if unknown."""
-    cdef int64_t each = s.requests[fit_of(s, leaf).request].gpus
-    cdef Holding* holding = s.holdings
+
+cdef inline void add_pod(Tally* tally, int32_t pod) noexcept nogil:
+    tally.pods[tally.pod_count] = pod
+    tally.pod_count += 1
+
+
+cdef void add_leavers(State* s, Tally* tally) noexcept nogil:
+    cdef int32_t pod = first_leaver(s)
+    while pod >= 0:
+        if is_candidate(s, pod):
+            add_pod(tally, pod)
+        pod = next_in_bucket(s, pod)
+
+
+cdef void add_queue(State* s, Tally* tally, int32_t queue) noexcept nogil:
+    cdef int32_t pod, at = first_bucket(s, queue)
+    cdef Bucket* bucket
+    while at != NO_BUCKET:
+        bucket = &s.preemption.index.buckets[at]
+        pod = bucket.first_pod if might_evict_from(s, queue, bucket.priority) else -1
+        while pod >= 0:
+            add_pod(tally, pod)
+            pod = next_in_bucket(s, pod)
+        at = bucket.next_of_queue
+
+
+cdef void refund(State* s, Tally* tally) noexcept nogil:
+    """Refund the pods that were added since the last call. A gang's pods are neighbours, and go in one step."""
+    cdef int32_t i, charge, first = tally.refund_count
+    for i in range(tally.refunded_pods, tally.pod_count):
+        charge = s.preemption.index.entries[tally.pods[i]].charge
+        if tally.refund_count > first and tally.refunds[tally.refund_count - 1].index == charge:
+            tally.refunds[tally.refund_count - 1].amount += 1
+        elif charge >= 0:
+            tally.refunds[tally.refund_count] = Need(amount=1, index=charge)
+            tally.refund_count += 1
+    tally.refunded_pods = tally.pod_count
+    for i in range(first, tally.refund_count):
+        use_quota(s, tally.refunds[i].index, -tally.refunds[i].amount)
+
+
+cdef void add_borrowers(State* s, Tally* tally) noexcept nogil:
+    cdef int32_t queue, claimant, own = s.gangs[s.turn.gang].queue
+    refund(s, tally)  # evictions in its own queue may be what entitles the gang
+    claimant = lowest_claimant(s)
+    if claimant < 0 or s.queues[claimant].parent < 0:
+        return
+    for queue in range(s.queue_count):
+        if queue != own and first_bucket(s, queue) != NO_BUCKET and might_reclaim_now(s, claimant, queue):
+            add_queue(s, tally, queue)
+
+
+cdef bint lacks_gpus(State* s, Tally* tally) noexcept nogil:
+    """Whether the gang's main pods would lack GPUs in every domain of their required level."""
+    cdef int32_t leaf = main_leaf(s, s.turn.root), need = pods_needed(s, leaf), i
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef int64_t each = s.requests[fit.request].gpus
     cdef int64_t* gpus = s.scratch.sums
-    cdef int32_t pod
+    cdef IndexEntry* entry
+    cdef Range span
     if not each or not is_needed(s, leaf):
-        return NULL
+        return False
     memcpy(gpus, &s.free[GPU * s.stride], s.nodes * sizeof(int64_t))
-    for pod in range(s.pod_count):
-        gpus[holding[pod].node] += holding[pod].gpus * (holding[pod].priority < priority)
-    start_counts(s.scratch.node_counts, &s.masks[fit_of(s, leaf).mask * s.stride], s.node_limit, s.nodes)
+    for i in range(tally.pod_count):
+        entry = &s.preemption.index.entries[tally.pods[i]]
+        gpus[entry.node] += entry.gpus
+    start_counts(s.scratch.node_counts, &s.masks[fit.mask * s.stride], s.node_limit, s.nodes)
     limit_counts(s.scratch.node_counts, gpus, each, s.nodes)
     sum_over_tree(s.turn.tree, s.scratch.narrowed, s.scratch.node_counts, s.nodes)
-    return s.scratch.narrowed
+    span = below(s.turn.tree, 0, max(required_level(s, s.turn.root), required_level(s, leaf)))
+    return largest(&s.scratch.narrowed[span.first], span.end - span.first) < need
 
 
-cdef bint too_few_gpus_to_free(State* s) noexcept nogil:
-    """Whether the gang's main pods would lack GPUs even if every pod that it outranks were gone."""
-    cdef Gang* gang = &s.gangs[s.turn.gang]
-    cdef bint takes_equals = gang.queue >= 0 and s.queues[gang.queue].preempt_within == LOWER_OR_NEWER
-    cdef int32_t leaf = main_leaf(s, s.turn.root)
-    cdef int32_t* room = room_without_lower(s, leaf, <int64_t>gang.priority + takes_equals)
-    cdef Range span = below(s.turn.tree, 0, max(required_level(s, s.turn.root), required_level(s, leaf)))
-    return room != NULL and largest(&room[span.first], span.end - span.first) < pods_needed(s, leaf)
+cdef int32_t screen_cluster(State* s) noexcept nogil:
+    """What the gang would lack even if every pod that it might evict were gone, or SEARCHED if a search is worth it."""
+    cdef Tally tally = Tally(
+        pods=s.preemption.candidates, pod_count=0, refunded_pods=0, refunds=s.preemption.refunds, refund_count=0
+    )
+    cdef int32_t i, queue, own = s.gangs[s.turn.gang].queue
+    cdef bint lacks_quota = short_quota(s) >= 0
+    add_leavers(s, &tally)
+    if own < 0:
+        for queue in range(-1, s.queue_count):
+            add_queue(s, &tally, queue)
+    else:
+        add_queue(s, &tally, own)
+    if s.preemption.reclaims:
+        add_borrowers(s, &tally)
+    if lacks_quota:
+        refund(s, &tally)
+        lacks_quota = short_quota(s) >= 0
+    for i in range(tally.refund_count):
+        use_quota(s, tally.refunds[i].index, tally.refunds[i].amount)
+    if lacks_quota:
+        return TOO_LITTLE_QUOTA
+    return TOO_LITTLE_ROOM if lacks_gpus(s, &tally) else SEARCHED
 
 
-cdef void screen_domains(State* s, Choice* domains, int32_t size, int64_t priority) noexcept nogil:
-    """Set each domain's `score` to the priority if evictions under it cannot make room there."""
-    cdef int32_t leaf = main_leaf(s, s.turn.root), need = pods_needed(s, leaf), i
-    cdef int32_t* room = room_without_lower(s, leaf, priority)
-    for i in range(size if room else 0):
-        if room[domains[i].domain] < need:
-            domains[i].score = priority
+cdef inline int64_t gpus_below(State* s, int32_t node, int64_t priority) noexcept nogil:
+    """At most what the node's pods under a priority hold, together with those that are leaving."""
+    cdef int64_t gpus = 0
+    cdef int32_t pod = s.first_pod[node]
+    if s.preemption.survey.lowest_on_node[node] >= priority and not s.preemption.index.leaving_gpus[node]:
+        return 0
+    while pod >= 0:
+        if s.pods[pod].priority < priority or s.pods[pod].state == LEAVING:
+            gpus += s.preemption.index.entries[pod].gpus
+        pod = s.pods[pod].next
+    return gpus
+
+
+cdef bint screen_domain(State* s, int32_t domain, int64_t below_priority) noexcept nogil:
+    """Whether evictions under a priority could free enough GPUs in a domain for the gang's main pods."""
+    cdef int32_t leaf = main_leaf(s, s.turn.root), at, node
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef int64_t lacking = pods_needed(s, leaf), each = s.requests[fit.request].gpus
+    cdef Range leaves = below(s.turn.tree, domain, s.turn.tree.depth)
+    if not each or not is_needed(s, leaf):
+        return True
+    for at in range(leaves.first, leaves.end):
+        node = node_of(s.turn.tree, at)
+        if s.masks[fit.mask * s.stride + node]:
+            lacking -= max(0, s.free[GPU * s.stride + node] + gpus_below(s, node, below_priority)) // each
+        if lacking <= 0:
+            return True
+    return False

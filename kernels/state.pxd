@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from .order_state cimport Order
 from .preemption_state cimport Preemption
 from .records cimport (
-    NODE_KEY, Ask, Budget, Card, Charge, Fit, Gang, Header, Holding, Mark, Need, NodeCards, Option, Outcome, Part, Pod,
+    NODE_KEY, Ask, Budget, Card, Charge, Fit, Gang, Header, Mark, Need, NodeCards, Option, Outcome, Part, Pod,
     Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
 from .tree cimport Tree
@@ -58,7 +58,6 @@ cdef struct State:
     Mark* marks
     Rule* rules
     Pod* pods
-    Holding* holdings
     int32_t pod_count
     Part* parts
     Fit* fits

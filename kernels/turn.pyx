@@ -6,26 +6,69 @@ from .adopted cimport adopted_pods_have_room, release_placeholders
 from .attempt cimport attempt_well
 from .diagnose cimport no_domain_is_large_enough
 from .elastic cimport start
-from .eligibility cimport survey_prospects
-from .flavors cimport explain, is_admissible, keep_promise, options_of, settle, try_preempting, try_starting
-from .ledger cimport invalidate_all, note_change, restate, undo
+from .flavors cimport (
+    explain, is_admissible, keep_promise, options_of, record_out_of_time, settle, try_preempting, try_starting,
+)
+from .ledger cimport commit, invalidate_all, note_change, restate, undo
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
 from .preempt cimport on_allowed_nodes, promise_stands, room_is_ready
-from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, OUT_OF_TIME, QUEUED, RESERVED, WAITING, Outcome, Part
+from .preemption_state cimport NO_CANDIDATES
+from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, NO_REASON, QUEUED, RESERVED, WAITING, Outcome, Part
 from .reserve cimport (
-    close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve, reserver_in_the_way,
+    add_reserver, close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve,
+    reserver_in_the_way,
 )
 from .state cimport select_option
+from .survey cimport touch_gang
 from .tree cimport Range
-from .unschedulable cimport mark_unschedulable, refuse_as_equivalent
+from .unschedulable cimport Hint, add_to_hint, mark_unschedulable, refuse_as_equivalent
+
+cdef enum:
+    # An outcome's `have`, when the gang is queued behind another.
+    BEHIND_HEAD = 0
+    BEHIND_RESERVATION = 1
 
 
-cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
-    """Bind if the room is there, here or elsewhere; wait if it is coming. False drops the nomination."""
-    cdef Gang* gang = &s.gangs[index]
+cdef inline void queue_behind(Outcome* outcome, int32_t gang, int32_t how) noexcept nogil:
+    outcome.reason = QUEUED
+    outcome.subject = gang
+    outcome.have = how
+
+
+cdef bint is_let_in(State* s, Gang* gang) noexcept nogil:
+    """Whether it has had its admission, from another controller or before it lost members."""
+    return gang.traits & ADMITTED or is_short(s, gang)
+
+
+cdef void drop_promise(State* s, Gang* gang) noexcept nogil:
+    """The room that it was promised is free for all."""
+    restate(s, s.turn.gang, gang.promised, WAITING)
+    gang.promised = 0
+    commit(s)
+    invalidate_all(s)
+
+
+cdef bint start_elsewhere(State* s, Gang* gang) noexcept nogil:
+    """Give up a nomination for room that is free now, or change nothing."""
     cdef Part* root = &s.parts[gang.root]
-    cdef int32_t option = gang.option, size = root.have
-    cdef bint ready, stands, started = False
+    cdef int32_t size = root.have
+    cdef bint started
+    restate(s, s.turn.gang, NOMINATED, WAITING)
+    if gang.traits & INDEPENDENT:
+        root.target = size
+        started = is_admissible(s) and attempt_well(s)
+    else:
+        started = is_admissible(s) and start(s)
+    if not started:
+        undo(s, 0)
+        return False
+    drop_promise(s, gang)
+    return settle(s, gang, gang.option)
+
+
+cdef bint revisit_nomination(State* s, Gang* gang) noexcept nogil:
+    """Bind if the room is there, here or elsewhere; wait if it is coming. False drops the nomination."""
+    cdef bint ready, stands
     # No reservation voids a nomination: an older one let it pass, and a newer one has allowed for it.
     open_all(s)
     ready = room_is_ready(s)
@@ -33,63 +76,93 @@ cdef bint revisit_nomination(State* s, int32_t index) noexcept nogil:
     close_reservations(s)
     if ready:
         keep_promise(s, gang)
-        return True
-    restate(s, index, NOMINATED, WAITING)
-    if stands and gang.traits & INDEPENDENT:
-        root.target = size
-        started = is_admissible(s) and attempt_well(s)
-    elif stands:
-        started = is_admissible(s) and start(s)
-    if stands and not started:
-        undo(s, 0)
-        gang.touched_in = s.header.cycle
-        return True
-    gang.promised, s.turn.undo_size = 0, 0
-    invalidate_all(s)
-    return started and settle(s, gang, option)
+    elif not stands:
+        drop_promise(s, gang)
+    elif not start_elsewhere(s, gang):
+        touch_gang(s, gang)
+    return stands
 
 
-cdef void hold_room(State* s, int32_t index, bint had_reserved) noexcept nogil:
-    """Reserve afresh. With no date to gain, stay on the nodes that are draining already."""
-    cdef Gang* gang = &s.gangs[index]
-    cdef int32_t i, option = s.outcomes[index].option
-    select_option(s, index, option)
-    if not reserve(s):
-        return
-    if had_reserved and gang.expected_start == INFINITY:
-        undo(s, 0)
-        option = gang.option
-    gang.promised, gang.option, s.turn.undo_size = RESERVED, option, 0
-    s.outcomes[index].expected_start = gang.expected_start
-    note_change(s)
-    for i in range(s.preemption.reserver_count):
-        if s.preemption.reservers[i] == index:
-            return
-    s.preemption.reservers[s.preemption.reserver_count] = index
-    s.preemption.reserver_count += 1
-
-
-cdef bint admit(State* s, int32_t index) noexcept nogil:
+cdef bint preempt_under_any_option(State* s, int32_t index, Hint* hint) noexcept nogil:
+    """After a failure, the hint says what could help under any of them."""
     cdef Range options = options_of(s, &s.gangs[index])
+    cdef int32_t option
+    for option in range(options.first, options.end):
+        if s.outcomes[index].never:
+            select_option(s, index, option)
+            add_to_hint(s, hint, NO_CANDIDATES)
+        elif try_preempting(s, index, option):
+            return True
+        else:
+            add_to_hint(s, hint, s.preemption.progress)
+    select_option(s, index, s.outcomes[index].option)
+    return False
+
+
+cdef bint start_or_preempt(State* s, int32_t index) noexcept nogil:
+    """If it can do neither, record why, and cache the refusal."""
     cdef Outcome* outcome = &s.outcomes[index]
-    cdef bint fragile = False
-    cdef int32_t option, holder
+    cdef Hint hint = Hint(events=0, room=False, any_change=False, next_cycle=False)
+    cdef int32_t holder
     if try_starting(s, index):
         return True
     explain(s, index)
-    for option in range(options.first, options.first if outcome.never else options.end):
-        select_option(s, index, option)
-        if survey_prospects(s):
-            fragile = True
-            if try_preempting(s, index, option):
-                return True
-    select_option(s, index, outcome.option)
-    holder = reserver_in_the_way(s) if s.preemption.reserver_count and not outcome.never else -1
+    if preempt_under_any_option(s, index, &hint):
+        return True
+    holder = -1 if outcome.never else reserver_in_the_way(s)
     if holder >= 0:
-        outcome.reason, outcome.subject, outcome.have = QUEUED, holder, 1
+        queue_behind(outcome, holder, BEHIND_RESERVATION)
     if s.turn.preferred_is_required:
         outcome.never = False
-    mark_unschedulable(s, index, fragile or s.turn.gave_up)
+    if s.order.out_of_time:
+        record_out_of_time(outcome)
+    else:
+        mark_unschedulable(s, index, &hint)
+    return False
+
+
+cdef void hold_room(State* s, int32_t index, bint may_stay) noexcept nogil:
+    """Reserve afresh. With no date to gain, stay on the nodes that are draining already."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef int32_t option = s.outcomes[index].option
+    select_option(s, index, option)
+    if not reserve(s):
+        return
+    if may_stay and gang.expected_start == INFINITY:
+        undo(s, 0)
+    else:
+        gang.option = option
+    gang.promised = RESERVED
+    s.outcomes[index].expected_start = gang.expected_start
+    add_reserver(s, index)
+    note_change(s)
+
+
+cdef bint admit(State* s, int32_t index, int32_t blocker) noexcept nogil:
+    """Whether the gang has its minimum, or is nominated for it, when its turn ends."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef bint had_reserved = gang.promised == RESERVED, admitted
+    cdef bint may_stay = had_reserved and on_allowed_nodes(s, RESERVED)
+    if had_reserved:
+        restate(s, index, RESERVED, WAITING)
+        gang.promised = 0
+        note_change(s)
+    if revisit_nomination(s, gang) if gang.promised == NOMINATED else is_satisfied(s, s.turn.root):
+        return True
+    if blocker >= 0:
+        queue_behind(&s.outcomes[index], blocker, BEHIND_HEAD)
+        return False
+    open_reservations(s, index)
+    open_reclaimable(s)
+    admitted = start_or_preempt(s, index)
+    close_reservations(s)
+    if admitted:
+        return True
+    if s.header.reservations and not s.order.out_of_time and not s.outcomes[index].never and may_reserve(s, index):
+        hold_room(s, index, may_stay)
+    if s.order.out_of_time and had_reserved and not gang.promised:
+        undo(s, 0)  # a turn that was cut short must not cost it its reservation
+        gang.promised = RESERVED
     return False
 
 
@@ -105,62 +178,59 @@ cdef bint should_require_preferred(State* s, Gang* gang) noexcept nogil:
     return s.header.hold_preferred > 0
 
 
-cdef bint is_let_in(State* s, Gang* gang) noexcept nogil:
-    """Whether it has had its admission, from another controller or before it lost members."""
-    return gang.traits & ADMITTED or is_short(s, gang)
+cdef bint begin_turn(State* s, int32_t index) noexcept nogil:
+    """Make the gang the current one. False, with its outcome written, if it cannot be tried."""
+    cdef Gang* gang = &s.gangs[index]
+    if s.order.out_of_time:
+        record_out_of_time(&s.outcomes[index])
+        return False
+    select_option(s, index, gang.option)
+    aim_at_minimum(s)
+    if has_torn_slices(s):
+        if gang.promised:
+            drop_promise(s, gang)
+        s.outcomes[index].reason = BLOCKED
+        return False
+    s.turn.gave_up = False
+    s.order.worked = True
+    if gang.unannounced and not adopted_pods_have_room(s):
+        release_placeholders(s)
+    s.turn.preferred_is_required = should_require_preferred(s, gang)
+    return True
 
 
-cdef inline void queue_behind(Outcome* outcome, int32_t blocker) noexcept nogil:
-    outcome.reason, outcome.subject, outcome.have = QUEUED, blocker, 0
+cdef inline void end_turn(State* s) noexcept nogil:
+    commit(s)
+    s.turn.preferred_is_required = False
+    s.header.pending_events = 0  # what lasts has been noted
+
+
+cdef int32_t what_follows(State* s, int32_t index, int32_t blocker) noexcept nogil:
+    """For a gang that has its minimum: SETTLED or GROWS."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Outcome* outcome = &s.outcomes[index]
+    outcome.reason = NO_REASON
+    outcome.never = False
+    if not s.parts[gang.root].waiting or (gang.promised and not gang.traits & INDEPENDENT):
+        return SETTLED
+    if blocker < 0:
+        return GROWS
+    queue_behind(outcome, blocker, BEHIND_HEAD)
+    return SETTLED
 
 
 cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil:
     """Bring a gang to its minimum. `blocker` is the gang that a strict queue keeps it behind, or -1."""
     cdef Gang* gang = &s.gangs[index]
-    cdef bint admitted, had_reserved = False
+    cdef bint admitted
     if isnan(gang.waiting_since):
         gang.waiting_since = s.header.now
     if blocker >= 0 and is_let_in(s, gang):
         blocker = -1
     if blocker < 0 and refuse_as_equivalent(s, index):
         return REFUSED
-    if s.order.out_of_time:
-        s.outcomes[index].reason = OUT_OF_TIME
+    if not begin_turn(s, index):
         return REFUSED
-    select_option(s, index, gang.option)
-    aim_at_minimum(s)
-    if has_torn_slices(s):
-        if gang.promised:
-            restate(s, index, gang.promised, WAITING)
-            invalidate_all(s)
-        s.outcomes[index].reason, s.turn.undo_size, gang.promised = BLOCKED, 0, 0
-        return REFUSED
-    s.turn.gave_up, s.order.worked = False, True
-    if gang.unannounced and not adopted_pods_have_room(s):
-        release_placeholders(s)
-    s.turn.preferred_is_required = should_require_preferred(s, gang)
-    if gang.promised == RESERVED:
-        had_reserved = on_allowed_nodes(s, RESERVED)
-        restate(s, index, RESERVED, WAITING)
-        gang.promised = 0
-        note_change(s)
-    admitted = revisit_nomination(s, index) if gang.promised == NOMINATED else is_satisfied(s, s.turn.root)
-    if not admitted and blocker >= 0:
-        queue_behind(&s.outcomes[index], blocker)
-    elif not admitted:
-        open_reservations(s, index)
-        open_reclaimable(s)
-        admitted = admit(s, index)
-        close_reservations(s)
-        if not admitted and s.header.reservations and not s.outcomes[index].never and may_reserve(s, index):
-            hold_room(s, index, had_reserved)
-    s.turn.undo_size = s.turn.preferred_is_required = 0
-    if not admitted:
-        return REFUSED
-    s.outcomes[index].reason = s.outcomes[index].never = 0
-    if not s.parts[gang.root].waiting or (gang.promised and not gang.traits & INDEPENDENT):
-        return SETTLED
-    if blocker < 0:
-        return GROWS
-    queue_behind(&s.outcomes[index], blocker)
-    return SETTLED
+    admitted = admit(s, index, blocker)
+    end_turn(s)
+    return what_follows(s, index, blocker) if admitted else REFUSED

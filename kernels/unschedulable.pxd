@@ -1,10 +1,19 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
+from .ledger cimport lowest_event
 from .order_state cimport Equivalent
-from .records cimport ANY_CHANGE, ANY_FREED, Unschedulable
+from .records cimport ANY_CHANGE, ANY_FREED, NO_NODE, QUOTA_FREED, Unschedulable
 from .state cimport State
 
-cdef void mark_unschedulable(State* s, int32_t gang, bint fragile) noexcept nogil
+# What could turn a refusal.
+cdef struct Hint:
+    uint32_t events
+    bint room  # room that is freed on the gang's nodes
+    bint any_change  # it rests on a bounded search
+    bint next_cycle  # it rests on which pods this cycle has shielded from eviction
+
+cdef void add_to_hint(State* s, Hint* hint, int32_t progress) noexcept nogil
+cdef void mark_unschedulable(State* s, int32_t gang, Hint* hint) noexcept nogil
 cdef bint refuse_as_equivalent(State* s, int32_t gang) noexcept nogil
 cdef void note_freed(State* s, int32_t node) noexcept nogil
 
@@ -31,8 +40,20 @@ cdef inline bint refuse_as_its_class(State* s, int32_t gang) noexcept nogil:
 
 cdef inline bint is_still_unschedulable(State* s, int32_t gang) noexcept nogil:
     cdef Unschedulable* entry = &s.unschedulable[gang]
+    cdef uint32_t events = entry.events
     if not was_unschedulable(s, gang) or s.header.now - entry.time >= s.header.watchdog:
         return False
-    if entry.mask == ANY_CHANGE:
+    if entry.mask == ANY_CHANGE or entry.clock == s.header.clock:
         return entry.clock == s.header.clock
+    while events:
+        if s.header.event_at[lowest_event(events)] > entry.clock:
+            return False
+        events &= events - 1
+    if entry.mask == NO_NODE:
+        return True
     return entry.clock >= (s.header.freed_at if entry.mask == ANY_FREED else s.mask_freed_at[entry.mask])
+
+
+cdef inline bint wakes_within_cycle(Unschedulable* entry) noexcept nogil:
+    """Whether another gang's start or preemption could wake it."""
+    return entry.mask == ANY_CHANGE or entry.events & ~QUOTA_FREED

@@ -1,10 +1,20 @@
-"""The cache of refused gangs. A proven refusal stands until room or quota is freed, as less never helps."""
+"""The cache of unschedulable gangs. Each refusal notes what could turn it, and stands until that happens.
+
+A gang that can evict nobody needs room or quota to be freed, as less never helps. One that reclaims can also be helped
+by quota that is taken, as another queue may then be borrowing. A bounded search proves nothing, so any change counts.
+"""
 
 from libc.stdint cimport int64_t
 
-from .ledger cimport note_change
+from .eligibility cimport might_evict_priority
+from .ledger cimport events_of, note_change
 from .order_state cimport EQUIVALENCE_SLOTS, Equivalent
-from .records cimport HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA, SEARCH_LIMIT, Gang
+from .pod_index cimport first_leaver
+from .preemption_state cimport NO_CANDIDATES, SEARCHED, TOO_LITTLE_QUOTA
+from .quota cimport short_quota
+from .records cimport (
+    HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA_TAKEN, SEARCH_LIMIT, VICTIMS_CHANGED, Gang,
+)
 from .reserve cimport leaves_in_time, may_reserve
 from .state cimport fit_of, is_leaf, mix
 
@@ -56,27 +66,64 @@ cdef bint refuse_as_equivalent(State* s, int32_t index) noexcept nogil:
     return True
 
 
-cdef void mark_unschedulable(State* s, int32_t index, bint fragile) noexcept nogil:
-    """`fragile` says that the refusal rests on a bounded search, which any change could turn."""
+cdef void add_to_hint(State* s, Hint* hint, int32_t progress) noexcept nogil:
+    """Add what could let the current gang start under the selected option. `progress` is that of its preemption."""
+    cdef Gang* gang = &s.gangs[s.turn.gang]
+    cdef uint32_t quota_events = 0
+    cdef int32_t part
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        if is_leaf(s, part):
+            quota_events |= events_of(s, fit_of(s, part).charge)
+    hint.events |= (quota_events | events_of(s, gang.floor_charge)) & QUOTA_FREED
+    if progress == NO_CANDIDATES:
+        hint.room |= short_quota(s) < 0
+        return
+    hint.events |= VICTIMS_CHANGED
+    if gang.queue >= 0 and s.queues[gang.queue].reclaim != NEVER:
+        hint.events |= quota_events & QUOTA_TAKEN
+    hint.room |= progress != TOO_LITTLE_QUOTA
+    hint.any_change |= progress == SEARCHED
+    # The screen counts the pods that this cycle has placed, but neither the survey nor `lowest_priority` does.
+    if s.preemption.survey.gang == s.turn.gang or s.preemption.lowest_touched < s.header.lowest_priority:
+        hint.next_cycle |= might_evict_priority(s, s.preemption.lowest_touched)
+
+
+cdef int32_t mask_that_helps(State* s, int32_t index, Hint* hint) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
-    cdef int32_t reason = s.outcomes[index].reason, mask = ANY_FREED, slot = 0
+    cdef int32_t reason = s.outcomes[index].reason
+    if hint.any_change or s.turn.gave_up or reason == SEARCH_LIMIT:
+        return ANY_CHANGE
+    if not hint.room:
+        return NO_NODE
+    if gang.traits & ORDER_MATTERS:
+        return ANY_CHANGE
+    if gang.options > 1 or gang.floor >= 0 or gang.traits & HAS_RULES:
+        return ANY_FREED
+    return fit_of(s, gang.root).base_mask
+
+
+cdef void mark_unschedulable(State* s, int32_t index, Hint* hint) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    cdef int32_t slot = 0
     cdef int64_t standing, equivalence_class = 0
     if not s.header.cache:
         return
-    if is_comparable(s, gang) and not s.preemption.leaving_count:
+    # Pods that are leaving for an equal gang are its candidates, but need not have been this one's.
+    if is_comparable(s, gang) and not (hint.events & VICTIMS_CHANGED and first_leaver(s) >= 0):
         standing = standing_of(s, index)
         slot = slot_for(s, gang, standing)
         equivalence_class = s.unschedulable[index].equivalence_class or (<int64_t>s.header.cycle << 32) + index
-        s.order.equivalence_cache[slot] = Equivalent(s.header.clock, standing, equivalence_class, index)
-    if s.turn.preferred_is_required or s.header.reservations or s.header.minimum_run_time or s.parts[gang.root].have:
+        s.order.equivalence_cache[slot] = Equivalent(
+            clock=s.header.clock, standing=standing, equivalence_class=equivalence_class, gang=index
+        )
+    # These refusals can end with time alone.
+    if s.turn.preferred_is_required or s.header.reservations or s.header.minimum_run_time or hint.next_cycle:
         return
-    if fragile or reason == SEARCH_LIMIT or gang.traits & ORDER_MATTERS:
-        mask = ANY_CHANGE
-    elif gang.queue >= 0 and s.queues[gang.queue].reclaim != NEVER:
-        mask = ANY_CHANGE
-    elif gang.options == 1 and reason != QUOTA and gang.floor < 0 and not gang.traits & HAS_RULES:
-        mask = fit_of(s, gang.root).base_mask
-    s.unschedulable[index] = Unschedulable(s.header.clock, s.header.now, mask, gang.queue, equivalence_class, slot)
+    if not s.parts[gang.root].have:
+        s.unschedulable[index] = Unschedulable(
+            clock=s.header.clock, time=s.header.now, mask=mask_that_helps(s, index, hint), queue=gang.queue,
+            equivalence_class=equivalence_class, slot=slot, events=hint.events,
+        )
 
 
 cdef void note_freed(State* s, int32_t node) noexcept nogil:

@@ -6,7 +6,8 @@ from .state cimport State
 from .tree cimport Range
 
 cdef enum:
-    # What `VictimGroup.whole` takes along with the group's pod.
+    # What `VictimGroup.extent` takes along with the group's pod.
+    NOTHING_ELSE = 0
     ITS_GANG = 1
     ITS_STEP = 2  # the run of ranks that an elastic gang gains or loses at once
     ITS_LEAF = 3  # a leaf that its gang can do without, but that cannot run short
@@ -21,11 +22,11 @@ cdef void sort_groups(VictimGroup* groups, int32_t size, bint by_priority) noexc
 cdef inline Range pods_around(State* s, VictimGroup* group) noexcept nogil:
     cdef int32_t root, first
     cdef Part* leaf
-    if not group.whole:
+    if group.extent == NOTHING_ELSE:
         return Range(group.pod, group.pod + 1)
-    if group.whole != ITS_GANG:
+    if group.extent != ITS_GANG:
         leaf = &s.parts[s.pods[group.pod].part]
-        if group.whole == ITS_LEAF:
+        if group.extent == ITS_LEAF:
             return Range(leaf.first_pod, leaf.end_pod)
         first = group.pod - (group.pod - leaf.first_pod) % leaf.step
         return Range(first, min(first + leaf.step, leaf.end_pod))
@@ -42,6 +43,10 @@ cdef inline bint in_group(State* s, VictimGroup* group, int32_t pod) noexcept no
     if real_state(s, group.pod) == NOMINATED:
         return real_state(s, pod) == NOMINATED
     return BOUND <= real_state(s, pod) < NOMINATED
+
+
+cdef inline Cost no_cost() noexcept nogil:
+    return Cost(budgets=0, priority=-(1LL << 40), gpus=0, pods=0, essential=0)
 
 
 cdef inline bint is_cheaper(Cost* a, Cost* b) noexcept nogil:

@@ -2,7 +2,8 @@
 
 from libc.stdlib cimport qsort
 
-from .eligibility cimport is_exposed
+from .eligibility cimport is_candidate
+from .leavers cimport CANDIDATES, remove_leavers_on
 from .ledger cimport remove_pod, restore_pod
 from .parts cimport main_leaf
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
@@ -69,26 +70,34 @@ cdef bint is_wanted(State* s, int32_t pod) noexcept nogil:
     return False
 
 
-cdef inline bint all_exposed(State* s, VictimGroup* group) noexcept nogil:
+cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil:
     cdef Range pods = pods_around(s, group)
     cdef int32_t pod
     for pod in range(pods.first, pods.end):
-        if pod != group.pod and in_group(s, group, pod) and not is_exposed(s, pod):
+        if pod != group.pod and in_group(s, group, pod) and not is_candidate(s, pod):
             return False
     return True
 
 
 cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_priority) noexcept nogil:
-    cdef int32_t leaf, pod
+    """Add a group for each candidate under a priority on some nodes, and return the new number of groups."""
+    cdef int32_t leaf, node, pod
     cdef Pod* record
     for leaf in range(leaves.first, leaves.end):
-        pod = s.first_pod[node_of(s.turn.tree, leaf)]
+        node = node_of(s.turn.tree, leaf)
+        if s.preemption.survey.lowest_on_node[node] >= min(below_priority, NONE_FITS):
+            continue
+        if s.preemption.index.leaving_gpus[node]:
+            remove_leavers_on(s, node, CANDIDATES)
+        pod = s.first_pod[node]
         while pod >= 0:
             record = &s.pods[pod]
-            if record.priority < below_priority and record.state != LEAVING and is_exposed(s, pod):
+            if record.priority < below_priority and record.state != LEAVING and is_candidate(s, pod):
                 if not record.marks or not is_wanted(s, pod):
                     s.preemption.groups[size] = VictimGroup(
-                        0, gpus_of(s, pod), record.started, pod, leaf, record.priority, 0, 0, 0, 0
+                        ratio=0, cost=gpus_of(s, pod), started=record.started, priority_before=0, pod=pod,
+                        position=leaf, priority=record.priority, extent=NOTHING_ELSE, breaks_budget=False,
+                        evicted=False, surplus=False,
                     )
                     size += 1
             pod = record.next
@@ -112,18 +121,19 @@ cdef void price_pods(State* s, int32_t size) noexcept nogil:
         group = &s.preemption.groups[i]
         if s.pods[group.pod].gang >= 0:
             gang = &s.gangs[s.pods[group.pod].gang]
-            group.whole = ITS_GANG if gang.traits & EVICTED_WHOLE or s.pods[group.pod].state == NOMINATED else 0
+            if gang.traits & EVICTED_WHOLE or s.pods[group.pod].state == NOMINATED:
+                group.extent = ITS_GANG
             if s.pods[group.pod].state == NOMINATED:
                 group.cost = 0
-            elif group.whole or min(s.parts[gang.root].spare, s.parts[s.pods[group.pod].part].spare) <= 0:
+            elif group.extent or min(s.parts[gang.root].spare, s.parts[s.pods[group.pod].part].spare) <= 0:
                 group.cost = <double>gang.worth / gang.breaks
             else:
                 group.surplus = not gang.traits & INDEPENDENT
                 leaf = &s.parts[s.pods[group.pod].part]
                 if is_spare_leaf(s, &s.parts[gang.root], leaf):
-                    group.whole = ITS_LEAF
+                    group.extent = ITS_LEAF
                 elif leaf.step > 1:
-                    group.whole = ITS_STEP
+                    group.extent = ITS_STEP
         s.preemption.node_costs[s.pods[group.pod].node] += group.cost + (0.9 if group.surplus else 1)
 
 
@@ -173,21 +183,21 @@ cdef int32_t merge_groups(State* s, int32_t size) noexcept nogil:
             s.gangs[s.pods[s.preemption.groups[i].pod].gang].breaks = 0
     for i in range(size):
         group = &s.preemption.groups[i]
-        if group.whole:
-            if not (claim_gang(s, group) if group.whole == ITS_GANG else claim_run(s, group)):
+        if group.extent:
+            if not (claim_gang(s, group) if group.extent == ITS_GANG else claim_run(s, group)):
                 continue
-            if not all_exposed(s, group):
-                group.guarded = -1
+            if not all_are_candidates(s, group):
+                group.breaks_budget = -1
         s.preemption.groups[kept] = group[0]
         kept += 1
     size, kept = kept, 0
     for i in range(size):
-        if s.preemption.groups[i].whole == ITS_GANG:
+        if s.preemption.groups[i].extent == ITS_GANG:
             s.gangs[s.pods[s.preemption.groups[i].pod].gang].lost = 0
-        elif s.preemption.groups[i].whole:
+        elif s.preemption.groups[i].extent:
             s.pods[pods_around(s, &s.preemption.groups[i]).first].flags &= ~RUN_IS_LISTED
         s.preemption.groups[kept] = s.preemption.groups[i]
-        kept += s.preemption.groups[i].guarded == 0
+        kept += s.preemption.groups[i].breaks_budget == 0
     return kept
 
 
@@ -210,8 +220,8 @@ cdef int by_ratio(const void* left, const void* right) noexcept nogil:
 cdef int by_class(const void* left, const void* right) noexcept nogil:
     cdef const VictimGroup* a = <const VictimGroup*>left
     cdef const VictimGroup* b = <const VictimGroup*>right
-    if a.guarded != b.guarded:
-        return a.guarded - b.guarded
+    if a.breaks_budget != b.breaks_budget:
+        return a.breaks_budget - b.breaks_budget
     if a.priority != b.priority:
         return -1 if a.priority < b.priority else 1
     return by_ratio(left, right)
@@ -225,14 +235,14 @@ cdef void sort_groups(VictimGroup* groups, int32_t size, bint by_priority) noexc
         qsort(groups, size, sizeof(VictimGroup), by_ratio)
 
 
-cdef bint mark_guarded(State* s, int32_t size) noexcept nogil:
+cdef bint mark_budget_breakers(State* s, int32_t size) noexcept nogil:
     """Budgets are spent on the cheapest groups; the groups after those would break one."""
-    cdef Cost cost = Cost(0, 0, 0, 0, 0)
+    cdef Cost cost = no_cost()
     cdef bint found = False
     cdef int32_t i
     for i in range(size):
-        s.preemption.groups[i].guarded = spend_budgets(s, &cost, &s.preemption.groups[i], 1)
-        found |= s.preemption.groups[i].guarded
+        s.preemption.groups[i].breaks_budget = spend_budgets(s, &cost, &s.preemption.groups[i], 1)
+        found |= s.preemption.groups[i].breaks_budget
     for i in range(size):
         spend_budgets(s, &cost, &s.preemption.groups[i], -1)
     return found
@@ -249,7 +259,7 @@ cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t b
     rate_pods(s, size, inside)
     size = merge_groups(s, size)
     sort_groups(s.preemption.groups, size, True)
-    if mark_guarded(s, size):
+    if mark_budget_breakers(s, size):
         sort_groups(s.preemption.groups, size, True)
     return size
 

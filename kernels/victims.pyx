@@ -1,29 +1,31 @@
 """The cheapest set of victims that lets a gang start: domain by domain, by branch and bound.
 
-All possible victims are removed, then put back one at a time, dearest first, for as long as the gang still fits.
+All possible victims are removed, then put back one at a time, most costly first, for as long as the gang still fits.
 That first descent leaves no needless victim. Backtracking then looks for cheaper sets while steps remain.
 """
 
-from libc.stdint cimport INT32_MIN, int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from .attempt cimport would_fit
+from .deadline cimport should_stop
 from .eligibility cimport may_take_now
 from .greedy cimport list_candidates
 from .leaf cimport Scope, enter
-from .ledger cimport remove_pod
+from .leavers cimport EVERY_LEAVER, remove_leavers, remove_leavers_on
 from .parts cimport is_needed, pods_needed
-from .preemption_state cimport Cost, Prospects, VictimGroup
+from .preemption_state cimport TOO_LITTLE_ROOM, Cost, Survey, VictimGroup
 from .quota cimport short_quota
-from .records cimport EVERY_NODE, LEAVING, NOMINATED, ONE_GPU, Pod
+from .records cimport EVERY_NODE, NOMINATED, ONE_GPU, Pod
 from .rules cimport reaches_far
-from .screen cimport screen_domains
-from .state cimport NONE_FITS, fit_of, is_leaf, lacking, required_level
+from .screen cimport screen_domain
+from .state cimport fit_of, is_leaf, lacking, required_level
 from .tree cimport Range
 from .turn_state cimport NO_QUOTA, Choice
 from .victim_groups cimport (
-    collect_groups, in_group, is_cheaper, pay_for, pods_around, real_state, remove_group, restore_group, sort_groups,
+    collect_groups, in_group, is_cheaper, no_cost, pay_for, pods_around, real_state, remove_group, restore_group,
+    sort_groups,
 )
 from .view_state cimport FREE, POTENTIAL
 from .views cimport plain_counts
@@ -33,8 +35,8 @@ cdef enum:
     STEPS_PER_DOMAIN = 40000
     STEPS_PER_GANG = 400000  # after which the best set so far stands
     SEVERAL_SHAPES_STEP = 16  # what a try counts for when it is more than a look at counts
+    STEPS_PER_TRY = 64  # what it counts for towards the next look at the clock
 
-cdef int64_t NO_PRIORITY = -(1LL << 40)
 cdef int64_t ANY_PRIORITY = 1LL << 40
 
 cdef struct VictimSearch:
@@ -47,6 +49,8 @@ cdef struct VictimSearch:
 
 cdef inline bint fits(State* s, VictimSearch* search) noexcept nogil:
     search.steps += 1 if is_leaf(s, s.turn.root) else SEVERAL_SHAPES_STEP
+    if should_stop(s, STEPS_PER_TRY):
+        return False
     return short_quota(s) < 0 and would_fit(s, search.domain, s.header.search_limit // 512)
 
 
@@ -74,7 +78,7 @@ cdef int32_t remove_enough(State* s, VictimSearch* search, int32_t size) noexcep
             removed += 1
         if (
             i + 1 < size and s.preemption.groups[i + 1].priority == group.priority
-            and s.preemption.groups[i + 1].guarded == group.guarded
+            and s.preemption.groups[i + 1].breaks_budget == group.breaks_budget
         ):
             continue
         if not threshold and removed and fits(s, search):
@@ -82,20 +86,21 @@ cdef int32_t remove_enough(State* s, VictimSearch* search, int32_t size) noexcep
             if size > FEW_GROUPS:
                 break
     search.steps += size
+    should_stop(s, size * STEPS_PER_TRY)
     if not threshold:
         for i in range(removed):
             restore_group(s, &s.preemption.groups[i])
         return 0
     # Once the highest priority is settled, lower ones cost the same.
     i = 0
-    while i < threshold and not s.preemption.groups[i].guarded:
+    while i < threshold and not s.preemption.groups[i].breaks_budget:
         i += 1
     if i and s.preemption.groups[0].priority != s.preemption.groups[i - 1].priority:
         sort_groups(s.preemption.groups, i, False)
     return removed
 
 
-cdef int32_t spare_the_dearest(State* s, VictimSearch* search, int32_t size) noexcept nogil:
+cdef int32_t spare_most_costly(State* s, VictimSearch* search, int32_t size) noexcept nogil:
     """Put back the longest tail of groups that the gang can do without, found by bisection."""
     cdef int32_t low = 0, high = size, removed = size, wanted
     while True:
@@ -122,11 +127,11 @@ cdef bint asks_for_cards(State* s) noexcept nogil:
     return False
 
 
-cdef inline bint are_twins(State* s, VictimGroup* a, VictimGroup* b) noexcept nogil:
+cdef inline bint are_interchangeable(State* s, VictimGroup* a, VictimGroup* b) noexcept nogil:
     cdef Pod* left = &s.pods[a.pod]
     cdef Pod* right = &s.pods[b.pod]
     return (
-        not (a.whole or b.whole) and left.node == right.node and left.request == right.request
+        not (a.extent or b.extent) and left.node == right.node and left.request == right.request
         and left.part == right.part and left.priority == right.priority and left.budgets == right.budgets
         and left.marks + right.marks == 0
         and (left.cards == right.cards or (s.requests[left.request].gpus and not asks_for_cards(s)))
@@ -135,7 +140,7 @@ cdef inline bint are_twins(State* s, VictimGroup* a, VictimGroup* b) noexcept no
 
 cdef inline void evict(State* s, Cost* cost, VictimGroup* group) noexcept nogil:
     group.evicted = True
-    group.started = cost.priority  # its age has served for sorting; backtracking needs the priority before it
+    group.priority_before = cost.priority
     pay_for(s, cost, group, 1)
     if real_state(s, group.pod) != NOMINATED:
         cost.priority = max(cost.priority, group.priority)
@@ -144,13 +149,14 @@ cdef inline void evict(State* s, Cost* cost, VictimGroup* group) noexcept nogil:
 cdef inline void reprieve(State* s, Cost* cost, VictimGroup* group) noexcept nogil:
     group.evicted = False
     pay_for(s, cost, group, -1)
-    cost.priority = <int64_t>group.started
+    cost.priority = group.priority_before
 
 
 cdef inline bint is_promising(VictimSearch* search, Cost* cost) noexcept nogil:
     cdef Cost least = Cost(
-        cost.budgets, max(cost.priority, search.bound.priority), max(cost.gpus, search.bound.gpus),
-        max(cost.pods, search.bound.pods), max(cost.essential, search.bound.essential),
+        budgets=cost.budgets, priority=max(cost.priority, search.bound.priority),
+        gpus=max(cost.gpus, search.bound.gpus), pods=max(cost.pods, search.bound.pods),
+        essential=max(cost.essential, search.bound.essential),
     )
     return not search.found or is_cheaper(&least, &search.best)
 
@@ -166,7 +172,7 @@ cdef void keep_best(State* s, VictimSearch* search, Cost* cost, int32_t size) no
 
 cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) noexcept nogil:
     """Decide on each removed group from the last down. Leaves every group put back."""
-    cdef Cost cost = Cost(0, NO_PRIORITY, 0, 0, 0)
+    cdef Cost cost = no_cost()
     cdef int64_t deadline = search.steps + steps
     cdef int32_t at = size  # the groups from here on are decided
     cdef int32_t i
@@ -175,10 +181,7 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
         while at and is_promising(search, &cost):
             at -= 1
             group = &s.preemption.groups[at]
-            if (
-                at + 1 == size
-                or not (s.preemption.groups[at + 1].evicted and are_twins(s, group, &s.preemption.groups[at + 1]))
-            ):
+            if at + 1 == size or not (group[1].evicted and are_interchangeable(s, group, &group[1])):
                 restore_group(s, group)
                 if fits(s, search):
                     continue
@@ -186,7 +189,7 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
             evict(s, &cost, group)
         if at == 0 and is_promising(search, &cost):
             keep_best(s, search, &cost, size)
-        if search.steps >= deadline:
+        if search.steps >= deadline or s.order.out_of_time:
             break
         while at < size and s.preemption.groups[at].evicted:
             reprieve(s, &cost, &s.preemption.groups[at])
@@ -204,7 +207,7 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
 
 cdef int64_t priority_to_beat(VictimSearch* search) noexcept nogil:
     """Only victims under this priority could make a cheaper set in the current domain."""
-    cdef Cost same_priority = Cost(0, search.best.priority, 0, 0, 0)
+    cdef Cost same_priority = Cost(budgets=0, priority=search.best.priority, gpus=0, pods=0, essential=0)
     if search.found and search.best.budgets == 0:
         return search.best.priority + is_promising(search, &same_priority)
     return ANY_PRIORITY
@@ -213,7 +216,7 @@ cdef int64_t priority_to_beat(VictimSearch* search) noexcept nogil:
 cdef void search_in_domain(State* s, VictimSearch* search, bint everywhere, int64_t below_priority) noexcept nogil:
     cdef int32_t size = remove_enough(s, search, collect_groups(s, search.domain, everywhere, below_priority))
     if size > FEW_GROUPS:
-        size = spare_the_dearest(s, search, size)
+        size = spare_most_costly(s, search, size)
     if size:
         branch(s, search, size, STEPS_PER_DOMAIN if size <= FEW_GROUPS else 0)
 
@@ -248,6 +251,7 @@ cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
     cdef int32_t scope = enter(s, s.turn.root, Scope(0, -1, -1)).domain, size, i
     cdef int32_t level = required_level(s, s.turn.root)
     cdef int32_t* gpus
+    cdef bint is_sorted = True
     if scope < 0:
         return 0
     if is_leaf(s, s.turn.root) and pods_needed(s, s.turn.root) == 1 and (not everywhere or s.nodes <= FEW_GROUPS):
@@ -265,19 +269,25 @@ cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
         size = i
     gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
     for i in range(size):
-        found[i].gpus, found[i].score = gpus[found[i].domain], INT32_MIN
-    qsort(found, size, sizeof(Choice), most_gpus_first)
+        found[i].gpus = gpus[found[i].domain]
+        is_sorted &= i == 0 or found[i].gpus <= found[i - 1].gpus
+    if not is_sorted:
+        qsort(found, size, sizeof(Choice), most_gpus_first)
     return size
 
 
 cdef void remove_other_leavers(State* s) noexcept nogil:
     """Pods that the gang could not have evicted may be ending anyway. Their room is worth waiting for."""
-    cdef int32_t pod
-    for pod in range(s.pod_count):
-        if s.holdings[pod].priority == INT32_MIN and s.pods[pod].state == LEAVING:
-            remove_pod(s, pod)
-            s.preemption.leaving[s.preemption.leaving_count] = pod
-            s.preemption.leaving_count, s.preemption.prospects.gang = s.preemption.leaving_count + 1, -1
+    cdef int32_t i, pod
+    cdef VictimGroup* group
+    cdef Range pods
+    remove_leavers(s, EVERY_LEAVER)
+    for i in range(s.preemption.victim_count):
+        group = &s.preemption.victims[i]
+        pods = pods_around(s, group)
+        for pod in range(pods.first, pods.end):
+            if in_group(s, group, pod):
+                remove_leavers_on(s, s.pods[pod].node, EVERY_LEAVER)
 
 
 cdef void drop_needless(State* s, VictimSearch* search) noexcept nogil:
@@ -296,32 +306,40 @@ cdef void drop_needless(State* s, VictimSearch* search) noexcept nogil:
             s.preemption.victim_count += 1
 
 
+cdef Cost least_cost(Survey* survey, int64_t missing_gpus) noexcept nogil:
+    """No set of victims that frees this many GPUs costs less."""
+    cdef int64_t thousandths = 1000 * max(0, missing_gpus)
+    cdef int64_t pods = max(1, (thousandths + survey.most_thousandths - 1) // max(1, survey.most_thousandths))
+    if survey.unbounded:
+        return no_cost()
+    return Cost(
+        budgets=0, priority=survey.lowest_priority, gpus=thousandths, pods=pods,
+        essential=0 if survey.any_surplus else pods,
+    )
+
+
 cdef bint find_victims(State* s) noexcept nogil:
     """Find the victims for the current attempt, list them in `s.preemption.victims` and leave them removed."""
     cdef Choice* domains = &s.scratch.choices[s.scratch.choices_used]
-    cdef Prospects* prospects = &s.preemption.prospects
+    cdef Survey* survey = &s.preemption.survey
     cdef bint everywhere = short_quota(s) >= 0 or reaches_beyond_nodes(s)
-    cdef int64_t wanted = gpus_needed(s), deficit, pods, limit, screened = NONE_FITS
+    cdef int64_t wanted = gpus_needed(s), limit
     cdef int32_t size = list_domains(s, everywhere), i
-    cdef VictimSearch search = VictimSearch(Cost(0, 0, 0, 0, 0), Cost(0, NO_PRIORITY, 0, 0, 0), False, 0, 0)
+    cdef VictimSearch search = VictimSearch(best=no_cost(), bound=no_cost(), found=False, domain=0, steps=0)
+    if size == 0:
+        s.preemption.progress = TOO_LITTLE_ROOM
     s.scratch.choices_used += size
     for i in range(size):
-        if search.found and search.steps > STEPS_PER_GANG:
+        if (search.found and search.steps > STEPS_PER_GANG) or should_stop(s, 1):
             break
-        deficit = 1000 * max(0, wanted - domains[i].gpus)
-        pods = max(1, (deficit + prospects.most_thousandths - 1) // max(1, prospects.most_thousandths))
-        if not prospects.unbounded:
-            search.bound = Cost(0, prospects.lowest_priority, deficit, pods, 0 if prospects.any_surplus else pods)
         search.domain = domains[i].domain
+        search.bound = least_cost(survey, wanted - domains[i].gpus)
         limit = priority_to_beat(&search)
-        if limit <= prospects.lowest_priority:
-            continue
-        if limit < screened:
-            screened = limit
-            screen_domains(s, &domains[i], size - i, limit)
-        if limit > domains[i].score:
+        if limit <= survey.lowest_priority:
+            break  # later domains have no more free GPUs, so their bounds are no lower
+        if limit == ANY_PRIORITY or screen_domain(s, search.domain, limit):
             search_in_domain(s, &search, everywhere, limit)
     s.scratch.choices_used -= size
     if search.found:
         drop_needless(s, &search)
-    return search.found
+    return search.found and not s.order.out_of_time

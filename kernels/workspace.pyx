@@ -10,9 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from .order_state cimport QueueCursor
-from .preemption_state cimport VictimGroup
+from .preemption_state cimport FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, VictimGroup
 from .records cimport (
-    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Holding, Mark, Need, NodeCards,
+    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
     Option, Outcome, Part, Pod, Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
 from .tree cimport Tree
@@ -37,6 +37,21 @@ cdef void* mapped(dict buffers, str name, Py_ssize_t size) except NULL:
     with suppress(AttributeError, OSError):
         buffer.madvise(mmap.MADV_HUGEPAGE)
     return address(buffer)
+
+
+cdef int bind_index(Workspace owner, Py_ssize_t pods, Py_ssize_t queues) except -1:
+    cdef PodIndex* index = &owner.s.preemption.index
+    cdef IndexEntry* entries = <IndexEntry*>owner.scratch("index_entries", pods, sizeof(IndexEntry))
+    cdef int32_t* first_bucket = <int32_t*>owner.scratch("first_bucket", queues + 1, 4)
+    if entries != index.entries or first_bucket != index.first_bucket:
+        index.built = False
+    index.entries = entries
+    index.first_bucket = first_bucket
+    index.changed.items = <int32_t*>owner.scratch("changed_pods", pods, 4)
+    index.changed.contains = <uint8_t*>owner.scratch("is_changed", pods, 1)
+    index.bucket_capacity = FIXED_BUCKETS + 2 * pods
+    index.buckets = <Bucket*>owner.scratch("buckets", index.bucket_capacity, sizeof(Bucket))
+    return 0
 
 
 cdef class Workspace:
@@ -81,7 +96,6 @@ cdef class Workspace:
         s.marks = <Mark*>address(arrays.marks.rows)
         s.rules = <Rule*>address(arrays.rules.rows)
         s.pods = <Pod*>address(arrays.pods.rows)
-        s.holdings = <Holding*>address(arrays.holdings)
         s.parts = <Part*>address(arrays.parts.rows)
         s.fits = <Fit*>address(arrays.fits.rows)
         s.options = <Option*>address(arrays.options.rows)
@@ -116,6 +130,11 @@ cdef class Workspace:
         s.scratch.tallies = <int32_t*>self.scratch("tallies", nodes, 4)
         s.scratch.sums = <int64_t*>self.scratch("prefix_sums", nodes, 8)
         s.preemption.node_costs = <double*>self.scratch("node_costs", nodes, 8)
+        s.preemption.survey.lowest_on_node = <int32_t*>self.scratch("lowest_on_node", nodes, 4)
+        s.preemption.survey.stale_nodes.items = <int32_t*>self.scratch("stale_nodes", nodes, 4)
+        s.preemption.survey.stale_nodes.contains = <uint8_t*>self.scratch("is_stale", nodes, 1)
+        s.preemption.index.leaving_gpus = <int32_t*>self.scratch("leaving_gpus", nodes, 4)
+        s.preemption.index.built = False
         return 0
 
     cdef int bind_cycle_scratch(self, Py_ssize_t pods, Py_ssize_t gangs, Py_ssize_t queues) except -1:
@@ -124,13 +143,17 @@ cdef class Workspace:
         s.scratch.pod_list = <int32_t*>self.scratch("pod_list", 2 * pods, 4)
         s.preemption.groups = <VictimGroup*>self.scratch("groups", pods, sizeof(VictimGroup))
         s.preemption.victims = <VictimGroup*>self.scratch("victims", pods, sizeof(VictimGroup))
-        s.preemption.leaving = <int32_t*>self.scratch("leaving", pods, 4)
+        s.preemption.removed_leavers = <int32_t*>self.scratch("removed_leavers", pods, 4)
+        s.preemption.candidates = <int32_t*>self.scratch("candidates", pods, 4)
+        s.preemption.refunds = <Need*>self.scratch("refunds", pods, sizeof(Need))
+        s.preemption.ends = <PodEnd*>self.scratch("ends", pods, sizeof(PodEnd))
         s.preemption.evictions = <Eviction*>self.scratch("evictions", pods, sizeof(Eviction))
         s.order.links = <int32_t*>self.scratch("links", gangs, 4)
         s.order.tried = <int32_t*>self.scratch("tried", gangs, 4)
         s.preemption.reservers = <int32_t*>self.scratch("reservers", gangs, 4)
         s.order.cursors = <QueueCursor*>self.scratch("cursors", queues + 2, sizeof(QueueCursor))
         s.order.heaps = <int32_t*>self.scratch("heaps", queues + 2, 4)
+        bind_index(self, pods, queues)
         return 0
 
     cdef State* state(self) except NULL:

@@ -108,7 +108,6 @@ class Arrays(Mutable):
         self.quota_nodes = Table(self, records.QUOTA_NODE_DTYPE)
         self.queues = Table(self, records.QUEUE_DTYPE)
         self.budgets = Table(self, records.BUDGET_DTYPE)
-        self.holdings = np.zeros(_FIRST_SIZE, records.HOLDING_DTYPE)
         self.outcomes = np.zeros(_FIRST_SIZE, records.OUTCOME_DTYPE)
         self.unschedulable = np.zeros(_FIRST_SIZE, records.UNSCHEDULABLE_DTYPE)
         #: The engine's own account of each gang record.
@@ -121,7 +120,6 @@ class Arrays(Mutable):
         size = len(table.rows)
         if table is self.pods:
             self.texts.grow(size)
-            self.holdings = grown(self.holdings, size)
         elif table is self.gangs:
             self.outcomes, self.unschedulable = grown(self.outcomes, size), grown(self.unschedulable, size)
             self.gang_statuses = grown(self.gang_statuses, size, fill=None)

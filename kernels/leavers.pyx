@@ -1,0 +1,73 @@
+"""Takes pods that are leaving off their nodes for a while, to see the room that a gang can wait for."""
+
+from .eligibility cimport is_candidate
+from .ledger cimport remove_pod, restore_pod
+from .pod_index cimport first_leaver, next_in_bucket
+from .preemption_state cimport IndexEntry
+from .records cimport GPU, LEAVING
+from .state cimport fit_of, is_leaf
+
+
+cdef inline bint is_among(State* s, int32_t pod, int32_t which) noexcept nogil:
+    if s.pods[pod].state != LEAVING:
+        return False
+    if which == CANDIDATES:
+        return is_candidate(s, pod)
+    return which == EVERY_LEAVER or s.pods[pod].preemptor == s.turn.gang
+
+
+cdef inline void remove_leaver(State* s, int32_t pod) noexcept nogil:
+    remove_pod(s, pod)
+    s.preemption.removed_leavers[s.preemption.removed_leaver_count] = pod
+    s.preemption.removed_leaver_count += 1
+
+
+cdef void defer_claimed_leavers(State* s) noexcept nogil:
+    """Until `restore_leavers`, let `remove_leavers` skip nodes whose GPUs are all promised to other nominees.
+
+    If all of the gang's pods need whole GPUs, such a node is of no use to it unless it has new victims there. The
+    caller then has to use `remove_leavers_on`. This keeps each of many preemptors from moving all earlier victims.
+    """
+    cdef int32_t part
+    s.preemption.defers_leavers = s.scoring.function == NULL and s.gangs[s.turn.gang].floor < 0
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        if fit_of(s, part).rules or (is_leaf(s, part) and not s.requests[fit_of(s, part).request].gpus):
+            s.preemption.defers_leavers = False
+
+
+cdef inline bint is_deferred(State* s, int32_t pod, bint pays_quota) noexcept nogil:
+    cdef IndexEntry* entry = &s.preemption.index.entries[pod]
+    if not s.preemption.defers_leavers or (pays_quota and entry.charge >= 0):
+        return False
+    return s.free[GPU * s.stride + entry.node] + s.preemption.index.leaving_gpus[entry.node] <= 0
+
+
+cdef bint remove_leavers(State* s, int32_t which) noexcept nogil:
+    """False if there are none. The index has to be up to date."""
+    cdef bint found = False, pays_quota = s.gangs[s.turn.gang].queue >= 0
+    cdef int32_t pod = first_leaver(s)
+    while pod >= 0:
+        if is_deferred(s, pod, pays_quota):
+            found = found or is_among(s, pod, which)
+        elif is_among(s, pod, which):
+            remove_leaver(s, pod)
+            found = True
+        pod = next_in_bucket(s, pod)
+    return found
+
+
+cdef void remove_leavers_on(State* s, int32_t node, int32_t which) noexcept nogil:
+    cdef int32_t following, pod = s.first_pod[node]
+    while pod >= 0:
+        following = s.pods[pod].next
+        if is_among(s, pod, which):
+            remove_leaver(s, pod)
+        pod = following
+
+
+cdef void restore_leavers(State* s) noexcept nogil:
+    cdef int32_t i
+    for i in range(s.preemption.removed_leaver_count):
+        restore_pod(s, s.preemption.removed_leavers[i])
+    s.preemption.removed_leaver_count = 0
+    s.preemption.defers_leavers = False

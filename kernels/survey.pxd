@@ -1,0 +1,23 @@
+from .preemption_state cimport Preemptor
+from .records cimport LOWER_OR_NEWER, Gang
+from .state cimport State
+
+cdef void survey_candidates(State* s) noexcept nogil
+cdef void touch_gang(State* s, Gang* gang) noexcept nogil
+
+
+cdef inline Preemptor current_preemptor(State* s) noexcept nogil:
+    cdef Gang* gang = &s.gangs[s.turn.gang]
+    cdef bint age_matters = gang.queue >= 0 and s.queues[gang.queue].preempt_within == LOWER_OR_NEWER
+    return Preemptor(
+        created=gang.created if age_matters else 0, cycle=s.header.cycle, queue=gang.queue, priority=gang.priority,
+        reclaims=s.preemption.reclaims,
+    )
+
+
+cdef inline bint is_current(State* s, Preemptor* other) noexcept nogil:
+    cdef Preemptor own = current_preemptor(s)
+    return (
+        own.cycle == other.cycle and own.queue == other.queue and own.priority == other.priority
+        and own.created == other.created and own.reclaims == other.reclaims
+    )
