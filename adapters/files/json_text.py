@@ -1,19 +1,16 @@
 """Reads JSON text, one value or several in a row, without copying or building the objects in it."""
 
-import copy
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import Raw
 
 from ...engine.errors import InputError
 from .manifests import Manifest, Outline, Unpacker, outline
 
 _values = msgspec.json.Decoder(Raw).decode_lines
-_MASK_BYTES = 256 << 10
 _SEPARATOR = re.compile(rb"[\s,]*")
 _SYNTAX = re.compile(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)")
 
@@ -28,28 +25,29 @@ class Gap(NamedTuple):
 NO_GAP = Gap(0, 0)
 
 
-class Lines:
-    """Owns the offsets of one text's line breaks, and gives the origins of slices of it, asked for in order."""
+class _Lines:
+    """Gives the origins of slices of one text, asked for in order."""
 
-    def __init__(self, data: bytes, name: str, first_line: int = 1) -> None:
-        self._data, self._name, self._first_line = data, name, first_line
-        self._offset = 0
-        # Several times as fast as `bytes.count`. Taking blocks keeps the mask small.
-        codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _MASK_BYTES)
-        self.breaks = np.concatenate([np.flatnonzero(codes[at : at + _MASK_BYTES] == ord("\n")) + at for at in starts])
+    def __init__(self, data: bytes, name: str) -> None:
+        self._data, self._name = data, name
+        self._one_line = data.find(b"\n", 0, -1) < 0
+        self._offset, self._line = 0, 1
 
     def origins(self, values: Sequence[Raw]) -> Sequence[str]:
         """The values must be neighbours."""
-        if not len(self.breaks) or self.breaks[0] == len(self._data) - 1:
-            return [f"{self._name}:{self._first_line}"] * len(values)
-        data, starts = self._data, []
+        if self._one_line:
+            return [f"{self._name}:1"] * len(values)
+        return [f"{self._name}:{line}" for line in self._lines(values)]
+
+    def _lines(self, values: Sequence[Raw]) -> Iterator[int]:
+        data = self._data
         start = data.find(memoryview(values[0]), self._offset)
         for value in values:
-            starts.append(start)
+            self._line += data.count(b"\n", self._offset, start)
+            self._offset = start
+            yield self._line
             start += len(value)
-            start = gap.end() if (gap := _SEPARATOR.match(data, start)) else start
-        self._offset = starts[-1]
-        return [f"{self._name}:{line}" for line in (self.breaks.searchsorted(starts) + self._first_line).tolist()]
+            start = separator.end() if (separator := _SEPARATOR.match(data, start)) else start
 
 
 def split(data: bytes, name: str, gap: Gap) -> list[tuple[Raw | bytes, Outline]]:
@@ -74,8 +72,7 @@ def split(data: bytes, name: str, gap: Gap) -> list[tuple[Raw | bytes, Outline]]
 def manifests(
     data: bytes, values: list[tuple[Raw | bytes, Outline]], name: str, unpacker: Unpacker
 ) -> Iterator[Manifest]:
-    starts = Lines(data, name)
-    items = copy.copy(starts)
+    starts, items = _Lines(data, name), _Lines(data, name)
     origins = starts.origins([Raw(body) if isinstance(body, bytes) else body for body, _ in values])
     for (body, value), origin in zip(values, origins, strict=True):
         yield from unpacker.unpack(body, value, origin, items.origins)

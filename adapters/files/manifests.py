@@ -64,6 +64,7 @@ class Unpacker(Struct):
     found: bool = False
     from_python: bool = False
     marked: bool = False
+    _expects_usual: bool = False
 
     def unpack(
         self,
@@ -78,27 +79,29 @@ class Unpacker(Struct):
         if isinstance(value, _Header):
             api_version, kind = value.api_version or api_version, value.kind or kind
             if not _is_list(value, kind):
-                if manifest := self._manifest(body, value, origin, api_version, kind):
-                    yield manifest
+                yield from self._manifests(body, value, origin, api_version, kind)
                 return
             items = value.items or []
-            kind = kind.removesuffix("List") if kind.endswith("List") else ""
         if not isinstance(items, list):
             if items is not None and not self.found:
                 self.problems.append(f"{origin}: expected an object or a list of objects, got {_excerpt(items)}")
             return
-        # Only a typed list, such as a NodeList, says what its items are.
-        api_version = api_version if kind else ""
+        api_version, kind = _item_type(api_version, kind) if isinstance(value, _Header) else (api_version, kind)
         origins = locate(items) if locate and items else [origin] * len(items)
-        # Exports list each kind together, so an item is likely to be of the same kind as the one before.
-        usual_kind, previous = self.usual and self.usual.kind, None
         for item, place in zip(items, origins, strict=True):
-            if previous == usual_kind and (manifest := self.as_usual(item, place, api_version, kind)):
-                yield manifest
-                continue
-            for manifest in self.unpack(item, outline(item), place, None, api_version, kind):
-                previous = manifest.kind
-                yield manifest
+            yield from self.item(item, place, api_version, kind)
+
+    def item(self, body: Raw | bytes, origin: str, api_version: Any = "", kind: Any = "") -> Sequence[Manifest]:
+        """The objects in one item of a list."""
+        if self._expects_usual and (manifest := self.as_usual(body, origin, api_version, kind)):
+            return (manifest,)
+        head = outline(body)
+        if not isinstance(head, _Header) or _is_list(head, head.kind or kind):
+            return list(self.unpack(body, head, origin, None, api_version, kind))
+        api_version, kind = head.api_version or api_version, head.kind or kind
+        # Exports list each kind together.
+        self._expects_usual = self.usual is not None and kind == self.usual.kind
+        return self._manifests(body, head, origin, api_version, kind)
 
     def as_usual(self, body: Raw | bytes, origin: str, api_version: Any = "", kind: Any = "") -> Manifest | None:
         """None unless the value is a well-formed object of the usual kind, with a name."""
@@ -114,23 +117,32 @@ class Unpacker(Struct):
         version = metadata.resource_version
         return Manifest(api_version, kind, body, origin, value, False, self.from_python, self.marked, version)
 
-    def _manifest(self, body: Raw | bytes, head: _Header, origin: str, api_version: Any, kind: Any) -> Manifest | None:
+    def _manifests(self, body: Raw | bytes, head: _Header, origin: str, api_version: Any, kind: Any) -> Sequence[Manifest]:
+        """The object, unless it does not say what it is."""
         metadata = head.metadata if type(head.metadata) is _Metadata else _NO_METADATA
         name = metadata.name
         if kind and api_version and type(kind) is str and type(api_version) is str:
             named = name and type(name) is str and (metadata.namespace is None or type(metadata.namespace) is str)
             version = metadata.resource_version
-            return Manifest(api_version, kind, body, origin, None, not named, self.from_python, self.marked, version)
+            return (Manifest(api_version, kind, body, origin, None, not named, self.from_python, self.marked, version),)
         if self.found and (metadata is _NO_METADATA or not (kind or api_version)):
-            return None
+            return ()
         field = "apiVersion" if kind and type(kind) is str else "kind"
         subject = f"{kind if field == 'apiVersion' else 'object'} {name if isinstance(name, str) else ''}".strip()
         self.problems.append(f"{origin}: {subject}: {field}: missing, or not a string")
-        return None
+        return ()
 
 
-def is_list(value: Outline) -> bool:
-    return _is_list(value, value.kind) if isinstance(value, _Header) else isinstance(value, list)
+def item_type(value: Outline) -> tuple[Any, Any] | None:
+    """The `apiVersion` and `kind` that a list gives to items that have none. None if the value is no list."""
+    if isinstance(value, _Header) and _is_list(value, value.kind):
+        return _item_type(value.api_version or "", value.kind or "")
+    return ("", "") if isinstance(value, list) else None
+
+
+def _item_type(api_version: Any, kind: str) -> tuple[Any, str]:
+    """Only a typed list, such as a NodeList, says what its items are."""
+    return (api_version, kind.removesuffix("List")) if kind.endswith("List") and kind != "List" else ("", "")
 
 
 def _is_list(head: _Header, kind: Any) -> bool:

@@ -36,7 +36,7 @@ def reading(source):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1200)
 
 
 @pytest.mark.parametrize("form", TEXTS)
