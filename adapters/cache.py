@@ -63,7 +63,8 @@ class TemplateCache:
         """For labels that are unique as a whole, as a node's are."""
         young = self._young
         share, known = young.setdefault, len(young)
-        result = {share(key, key): share(value, value) for key, value in labels.items()}
+        values = labels.values()
+        result = dict(zip(map(share, labels, labels), map(share, values, values), strict=False))
         # Kubernetes limits a label's length, so counting them will do.
         self._grow((len(young) - known) * _ENTRY_BYTES)
         return result

@@ -12,5 +12,5 @@ class Document(Struct, gc=False):
     body: Raw | bytes
     #: Where it came from, for messages: a file's name, with its line where that is known.
     origin: str
-    #: The body as its dialect decodes it, if finding the object took that already. The dialect may change it.
+    #: The body as its dialect decodes it, if finding the object took that already.
     decoded: Any = None

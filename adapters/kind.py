@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import msgspec
 
 from ..engine.model.rows import Problem, Row
 from .context import Context
@@ -30,6 +33,8 @@ class Kind:
     convert: Converter
     #: Makes the rows of an object that `convert` refused. Without it, the refusal stands.
     salvage: Salvager | None = None
+    #: The decoder that `convert` starts with, for a kind that is numerous. Its type is a kind of `Object`.
+    decoder: msgspec.json.Decoder[Any] | None = None
 
     @cached_property
     def name(self) -> str:

@@ -16,13 +16,10 @@ from ..engine.model.rows import Key, Notice, Pod, Row, short_kind, source_key
 from .context import Context
 from .document import Document
 from .files import lenient, limits
-from .files.manifests import Manifest, Usual
+from .files.manifests import Manifest
 from .files.naming import Namer
 from .files.sources import load
-from .kubernetes.pod_outline import OUTLINE
-from .registry import KINDS, convert, key_of
-
-_USUAL = Usual("v1", "Pod", OUTLINE.decode)
+from .registry import DECODERS, KINDS, key_of, rows_of
 
 
 class _Copy(Struct, gc=False):
@@ -53,7 +50,7 @@ class Reader:
                 repeated.setdefault(key, [first]).append(copy)
 
         def add_manifest(manifest: Manifest) -> None:
-            rows = convert(manifest, context)
+            rows = rows_of(manifest, context)
             if key := source_key(rows[0]) if rows else key_of(manifest):
                 add(key, _Copy(tuple(rows), manifest.origin, manifest.version))
             else:
@@ -78,7 +75,7 @@ class Reader:
 
     def rows_of(self, document: Document) -> Sequence[Row]:
         """The rows of one named object, whose kind is known."""
-        return convert(document, self._context)
+        return rows_of(document, self._context)
 
 
 def read(*sources: object, config: Config) -> Batch:
@@ -104,7 +101,7 @@ def _visit(
     """Hands on every object, with a name. Returns the problems."""
     problems: list[str] = []
     namer = Namer()
-    for item in load(sources, problems, _USUAL):
+    for item in load(sources, problems, DECODERS):
         try:
             if isinstance(item, Batch):
                 on_batch(item)

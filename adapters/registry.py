@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model.rows import Key, Notice, Problem, Row
 from .context import Context
@@ -10,7 +9,7 @@ from .devices import kinds as devices
 from .document import Document
 from .kind import Kind
 from .kubernetes import kinds as kubernetes
-from .kubernetes.metadata import identified, located, readable_metadata
+from .kubernetes.metadata import located, readable_metadata
 from .kueue import kinds as kueue
 from .volcano import kinds as volcano
 from .workloads import kinds as workloads
@@ -30,6 +29,7 @@ _BY_VERSION = {
     for kind in KINDS
     for version in kind.versions
 }
+DECODERS = {names: kind.decoder for names, kind in _BY_VERSION.items() if kind.decoder}
 
 
 def kind_of(document: Document) -> Kind | None:
@@ -41,16 +41,11 @@ def key_of(document: Document) -> Key | None:
     kind = kind_of(document)
     if kind is None:
         return None
-    metadata = identified(document, document.decoded.metadata) if document.decoded else readable_metadata(document)
-    return Key(kind.name, metadata.namespace if kind.namespaced else "", metadata.name)
+    metadata = document.decoded.metadata if document.decoded else readable_metadata(document)
+    return Key(kind.name, metadata.namespace or "default" if kind.namespaced else "", metadata.name)
 
 
-def rows_of(document: Document, config: Config) -> Sequence[Row]:
-    """The rows of one object, for a caller that keeps no Reader."""
-    return convert(document, Context(config))
-
-
-def convert(document: Document, context: Context) -> Sequence[Row]:
+def rows_of(document: Document, context: Context) -> Sequence[Row]:
     """The object's rows. A bad object gives rows with a Problem, unless planning cannot go on without it."""
     kind = _BY_VERSION.get((document.api_version, document.kind))
     if kind is not None:

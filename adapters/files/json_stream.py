@@ -33,7 +33,7 @@ def leading_items(blocks: Iterator[bytes], name: str, unpacker: Unpacker) -> Gen
         return text.joined(chain([data], blocks)), NO_GAP
     head, comma, opening, (api_version, kind) = layout
     # An item without a kind is a problem here, but the List's own kind may yet follow its items.
-    unpacker = Unpacker([], unpacker.usual)
+    unpacker = Unpacker([], unpacker.decoders)
     boundary, comma_lines = comma + opening, comma.count(b"\n")
     line = first_line = head.count(b"\n") + 1
     start = searched = len(head)

@@ -42,6 +42,11 @@ def decode(document: Document, decoder: msgspec.json.Decoder[T]) -> T:
 
     Nulls count as absent, and a scalar of the wrong type is converted where it has only one meaning.
     """
+    if type(document.decoded) is decoder.type:
+        # The caller may change it, so it is given out once.
+        value: T = document.decoded
+        document.decoded = None
+        return value
     try:
         if not (getattr(document, "marked", False) and scalars.MARK.encode() in bytes(document.body)):
             try:

@@ -1,6 +1,6 @@
 """Finds the objects in a JSON value: the value itself, or the items of a List or an array."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -25,13 +25,9 @@ class Manifest(Document, gc=False):
     version: Any = None
 
 
-class Usual(Struct, frozen=True):
-    """The kind that most objects are. Its dialect's decoder is tried first, which saves a pass over each of them."""
-
-    api_version: str
-    kind: str
-    #: Gives at least the fields of a `_Header`, but for `items`.
-    decode: Callable[[Raw | bytes], Any]
+#: The dialects' decoders for kinds that are numerous, by `apiVersion` and `kind`. Where an object is likely to be of
+#: such a kind, its decoder is tried first, which saves a pass over it. They give a `_Header`'s fields, but for `items`.
+Decoders = Mapping[tuple[str, str], msgspec.json.Decoder[Any]]
 
 
 class _Metadata(Struct, gc=False, rename="camel"):
@@ -59,12 +55,13 @@ class Unpacker(Struct):
     """Makes the Manifests of one source, and notes what is not one."""
 
     problems: list[str]
-    usual: Usual | None = None
+    decoders: Decoders
     #: The source was found in a folder, where it may be some other tool's file.
     found: bool = False
     from_python: bool = False
     marked: bool = False
-    _expects_usual: bool = False
+    #: The type of the last item. Exports list each kind together.
+    _likely: tuple[str, str] = ("", "")
 
     def unpack(
         self,
@@ -93,31 +90,34 @@ class Unpacker(Struct):
 
     def item(self, body: Raw | bytes, origin: str, api_version: Any = "", kind: Any = "") -> Sequence[Manifest]:
         """The objects in one item of a list."""
-        if self._expects_usual and (manifest := self.as_usual(body, origin, api_version, kind)):
+        if manifest := self.as_likely(self._likely, body, origin, api_version, kind):
             return (manifest,)
         head = outline(body)
         if not isinstance(head, _Header) or _is_list(head, head.kind or kind):
             return list(self.unpack(body, head, origin, None, api_version, kind))
-        api_version, kind = head.api_version or api_version, head.kind or kind
-        # Exports list each kind together.
-        self._expects_usual = self.usual is not None and kind == self.usual.kind
-        return self._manifests(body, head, origin, api_version, kind)
+        manifests = self._manifests(body, head, origin, head.api_version or api_version, head.kind or kind)
+        for manifest in manifests:
+            self._likely = manifest.api_version, manifest.kind
+        return manifests
 
-    def as_usual(self, body: Raw | bytes, origin: str, api_version: Any = "", kind: Any = "") -> Manifest | None:
-        """None unless the value is a well-formed object of the usual kind, with a name."""
-        if (usual := self.usual) is None:
+    def as_likely(
+        self, likely: tuple[str, str], body: Raw | bytes, origin: str, api_version: Any = "", kind: Any = ""
+    ) -> Manifest | None:
+        """None unless the value is a well-formed object of the likely type, with a name."""
+        if self.marked or (decoder := self.decoders.get(likely)) is None:
             return None
         try:
-            value = usual.decode(body)
+            value = decoder.decode(body)
         except msgspec.DecodeError:
             return None
-        api_version, kind, metadata = value.api_version or api_version, value.kind or kind, value.metadata
-        if kind != usual.kind or api_version != usual.api_version or not metadata.name:
+        metadata = value.metadata
+        if (value.api_version or api_version, value.kind or kind) != likely or not metadata.name:
             return None
-        version = metadata.resource_version
-        return Manifest(api_version, kind, body, origin, value, False, self.from_python, self.marked, version)
+        return Manifest(*likely, body, origin, value, False, self.from_python, False, metadata.resource_version)
 
-    def _manifests(self, body: Raw | bytes, head: _Header, origin: str, api_version: Any, kind: Any) -> Sequence[Manifest]:
+    def _manifests(
+        self, body: Raw | bytes, head: _Header, origin: str, api_version: Any, kind: Any
+    ) -> Sequence[Manifest]:
         """The object, unless it does not say what it is."""
         metadata = head.metadata if type(head.metadata) is _Metadata else _NO_METADATA
         name = metadata.name

@@ -26,9 +26,9 @@ def manifests(source: object, origin: str, unpacker: Unpacker) -> Iterable[Manif
             _refuse_non_finite(msgspec.to_builtins(source, enc_hook=_plain), "")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{origin}: cannot be written as JSON: {error}") from None
-    unpacker = Unpacker(unpacker.problems, unpacker.usual, from_python=True)
-    is_likely = unpacker.usual and type(source) is dict and source.get("kind") == unpacker.usual.kind
-    if is_likely and (manifest := unpacker.as_usual(body, origin)):
+    unpacker = Unpacker(unpacker.problems, unpacker.decoders, from_python=True)
+    likely = (str(source.get("apiVersion")), str(source.get("kind"))) if type(source) is dict else ("", "")
+    if manifest := unpacker.as_likely(likely, body, origin):
         return (manifest,)
     return unpacker.unpack(body, outline(body), origin, _numbered(origin))
 

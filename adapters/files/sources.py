@@ -15,7 +15,7 @@ from ...engine.errors import InputError
 from ...engine.model.batch import Batch
 from ..document import Document
 from . import json_stream, json_text, limits, objects, text
-from .manifests import Manifest, Unpacker, Usual, outline
+from .manifests import Decoders, Manifest, Unpacker, outline
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _JSON_START = re.compile(rb"\s*[\[{]")
@@ -23,9 +23,11 @@ _JSON_START = re.compile(rb"\s*[\[{]")
 _MAX_FLOW_YAML = 1 << 20
 
 
-def load(sources: Iterable[object], problems: list[str], usual: Usual | None = None) -> Iterator[Manifest | Batch]:
+def load(
+    sources: Iterable[object], problems: list[str], decoders: Decoders | None = None
+) -> Iterator[Manifest | Batch]:
     """Everything in the sources, in order. What cannot be read is added to `problems`."""
-    unpacker = Unpacker(problems, usual)
+    unpacker = Unpacker(problems, decoders or {})
     for index, source in enumerate(sources):
         yield from _guarded(_source(source, str(index + 1), unpacker, 0), f"<source {index + 1}>", problems)
 
@@ -81,8 +83,7 @@ def _source(source: object, position: str, unpacker: Unpacker, depth: int) -> It
 
 def _document(document: Document, unpacker: Unpacker) -> Iterator[Manifest]:
     body, origin, api_version, kind = document.body, document.origin, document.api_version, document.kind
-    is_likely = unpacker.usual and kind == unpacker.usual.kind
-    if is_likely and (manifest := unpacker.as_usual(body, origin, api_version, kind)):
+    if manifest := unpacker.as_likely((api_version, kind), body, origin, api_version, kind):
         yield manifest
     else:
         yield from unpacker.unpack(body, outline(body), origin, None, api_version, kind)

@@ -11,7 +11,7 @@ from typing import IO, Any
 from ...engine.errors import InputError
 from . import limits
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 256 << 10
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz", b"BZh9": "bzip2"}
 
 

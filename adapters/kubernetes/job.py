@@ -68,7 +68,7 @@ class _Job(Object):
     status: _Status | None = None
 
 
-_DECODER = msgspec.json.Decoder(_Job)
+DECODER = msgspec.json.Decoder(_Job)
 
 
 def job_labels(name: str) -> dict[str, str]:
@@ -76,7 +76,7 @@ def job_labels(name: str) -> dict[str, str]:
 
 
 def convert(document: Document, context: Context) -> list[Row]:
-    job = decode(document, _DECODER)
+    job = decode(document, DECODER)
     spec, status = job.spec, job.status
     builder = GangBuilder(document, KIND, job.metadata, context)
     metadata = builder.metadata

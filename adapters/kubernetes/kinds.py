@@ -7,18 +7,19 @@ from . import budget, job, namespace, node, podgroup, priority, volumes
 from .builder import invalid_gang
 from .membership import Recognizer
 from .pod import PodReader
+from .pod_outline import OUTLINE
 
 _SCHEDULING = "scheduling.k8s.io"
 _GROUP_VERSIONS = ("v1beta1", "v1alpha3", "v1alpha2")
 
 KINDS = (
-    Kind("", "Node", "nodes", ("v1",), False, node.convert),
+    Kind("", "Node", "nodes", ("v1",), False, node.convert, decoder=node.DECODER),
     Kind("", "Namespace", "namespaces", ("v1",), False, namespace.convert, namespace.salvage),
     Kind("", "LimitRange", "limitranges", ("v1",), True, namespace.convert_limit_range, namespace.salvage_limit_range),
     Kind("", "PersistentVolume", "persistentvolumes", ("v1",), False, volumes.convert_volume, volumes.salvage),
     Kind("", "PersistentVolumeClaim", "persistentvolumeclaims", ("v1",), True, volumes.convert_claim, volumes.salvage),
     Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", ("v1",), True, budget.convert, budget.salvage),
-    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, invalid_gang),
+    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, invalid_gang, job.DECODER),
     Kind(_SCHEDULING, "PriorityClass", "priorityclasses", ("v1",), False, priority.convert, priority.salvage),
     Kind(_SCHEDULING, "PodGroup", "podgroups", _GROUP_VERSIONS, True, podgroup.convert_group, podgroup.salvage_group),
     Kind(
@@ -45,4 +46,4 @@ KINDS = (
 def pod_kind(recognizers: Iterable[Recognizer]) -> Kind:
     """Pod, knowing the pods of other projects' workloads. Those come first, since many are built on Jobs."""
     reader = PodReader((*recognizers, job.member))
-    return Kind("", "Pod", "pods", ("v1",), True, reader.convert, reader.salvage)
+    return Kind("", "Pod", "pods", ("v1",), True, reader.convert, reader.salvage, OUTLINE)

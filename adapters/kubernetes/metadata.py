@@ -52,6 +52,7 @@ class Metadata(Fields):
     owner_references: tuple[OwnerReference, ...] = ()
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    resource_version: Any = None
 
     def controller(self) -> OwnerReference | None:
         for owner in self.owner_references:
@@ -71,6 +72,8 @@ class Metadata(Fields):
 
 
 class Object(Fields):
+    api_version: str = ""
+    kind: str = ""
     metadata: Metadata = field(default_factory=Metadata)
 
 

@@ -1,5 +1,7 @@
 """Node."""
 
+from typing import Any
+
 import msgspec
 from msgspec import field
 
@@ -19,6 +21,7 @@ _CORDON = Taint(CORDON)
 
 class _Metadata(Fields):
     name: str = ""
+    resource_version: Any = None
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
 
@@ -34,6 +37,10 @@ class _Status(Fields):
 
 
 class _Node(Fields):
+    """An `Object`, but a fault in metadata that a node does not need must not refuse it."""
+
+    api_version: str = ""
+    kind: str = ""
     metadata: _Metadata = field(default_factory=_Metadata)
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
@@ -49,12 +56,12 @@ class _Fallback(Fields):
     status: _Capacity = field(default_factory=_Capacity)
 
 
-_DECODER = msgspec.json.Decoder(_Node)
+DECODER = msgspec.json.Decoder(_Node)
 _FALLBACK = msgspec.json.Decoder(_Fallback)
 
 
 def convert(document: Document, context: Context) -> list[Row]:
-    node = decode(document, _DECODER)
+    node = decode(document, DECODER)
     metadata, status, cache = node.metadata, node.status, context.cache
     if not metadata.name:
         raise InputError(f"{document.origin}: {document.kind}: metadata.name: is missing")

@@ -94,7 +94,7 @@ class PodReader:
         self._belonging = Belonging(recognizers)
 
     def convert(self, document: Document, context: Context) -> Sequence[Row]:
-        pod: PodOutline = document.decoded or decode(document, OUTLINE)
+        pod = decode(document, OUTLINE)
         metadata, spec, status, cache = identified(document, pod.metadata), pod.spec, pod.status, context.cache
         base = self._belonging.base_row(metadata, spec, cache)
         node = cache.shared(spec.node_name) if spec.node_name else None

@@ -3,17 +3,11 @@
 The bulky parts of the template stay JSON text. They repeat from pod to pod, so most are never decoded.
 """
 
-from typing import Any
-
 import msgspec
 from msgspec import Raw, field
 
-from .metadata import Fields, Metadata
+from .metadata import Object
 from .podspec import Affinity, Container, ContainerStatus, PodSpec, PodStatus
-
-
-class _Metadata(Metadata):
-    resource_version: Any = None
 
 
 class _Container(Container):
@@ -44,10 +38,7 @@ class _Status(PodStatus, omit_defaults=True):
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
-class PodOutline(Fields):
-    api_version: str = ""
-    kind: str = ""
-    metadata: _Metadata = field(default_factory=_Metadata)
+class PodOutline(Object):
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 

@@ -3,7 +3,7 @@
 import json
 
 from gangpack.adapters.document import Document
-from gangpack.adapters.registry import rows_of
+from gangpack.adapters.reader import Reader
 from gangpack.engine.config import Config
 from gangpack.engine.model.batch import Batch
 from gangpack.engine.model.rows import TABLES, Notice
@@ -19,7 +19,7 @@ def rows(api_version, kind, spec=None, name="x", metadata=None, **top):
         "spec": spec,
         **top,
     }
-    found = list(rows_of(Document(api_version, kind, json.dumps(body).encode(), "in.yaml"), Config()))
+    found = list(Reader(Config()).rows_of(Document(api_version, kind, json.dumps(body).encode(), "in.yaml")))
     # Even the rows of a bad object must pass the checks that tables from a caller get.
     batch = Batch.from_rows(found)
     tables = {table: getattr(batch, table) for table, row_type in TABLES.items() if row_type in map(type, found)}
