@@ -9,6 +9,7 @@ from ..kernels import records
 from ..kernels.core import Kernel
 from .cache.cache import Cache
 from .cache.forgetting import forget
+from .cache.garbage import Collector
 from .config import Config
 from .gangs.assumptions import Assumptions
 from .gangs.read_back import remember
@@ -23,9 +24,6 @@ from .storage.arrays import Array
 from .storage.forking import Mutable, forked
 from .storage.store import Id, Store, id_of
 
-#: Derived records that are never reused are cleared out once there are this many, and twice as many as were needed.
-_GARBAGE = 20_000
-
 
 class Engine(Mutable):
     def __init__(self, config: Config, partial: bool = False) -> None:
@@ -34,11 +32,11 @@ class Engine(Mutable):
         self.history = History(config.history_half_life)
         self.cache = Cache(self.store, config, self.history, partial)
         self.now = math.nan
-        #: Clearing out garbage renumbers every record, so a short-lived copy may do without.
+        #: Whether unused records are freed. A short-lived copy may do without.
         self.compacts = True
         self._scorer = ScorerLink(scorer) if (scorer := scorer_for(config)) else None
         self._partial = partial
-        self._needed_weight = 0
+        self._collector = Collector(self.history)
         #: What each history account held when the last cycle ended.
         self._allocated: Array | None = None
         self._page: Page | None = None
@@ -70,9 +68,9 @@ class Engine(Mutable):
                 del known[key]
         self.cache.sync()
         if len(known) > 2 * known_before + 100:
-            self._needed_weight = self.cache.weight()
-        if self.compacts and self.cache.weight() > 2 * self._needed_weight + _GARBAGE:
-            self.rebuild()
+            self._collector.keep_all(self.cache)
+        elif self.compacts:
+            self._collector.collect(self.cache, self._allocated)
         self.warnings = self.warnings.updated(self.store, self.cache)
 
     def _index(self, row: Row, present: bool) -> None:
@@ -92,8 +90,6 @@ class Engine(Mutable):
         old_indexes = {root: previous.index for root, previous in assumptions.gangs.items()}
         for previous in assumptions.gangs.values():
             previous.index = -1
-        allocated = self.history.close_idle(np.zeros(0) if self._allocated is None else self._allocated)
-        self._allocated = None if self._allocated is None else allocated
         self.cache = Cache(self.store, self.config, self.history, self._partial)
         self.cache.loader.assumptions, self._page = assumptions, None
         for rows in self.store.objects.values():
@@ -101,7 +97,7 @@ class Engine(Mutable):
                 self.cache.notice(row, True)
         self.cache.sync()
         self._renumber_preemptors(old_indexes)
-        self._needed_weight = self.cache.weight()
+        self._collector.keep_all(self.cache)
 
     def _renumber_preemptors(self, old_indexes: dict[Id, int]) -> None:
         info, pods = self.cache.loader.loaded, self.cache.arrays.pods

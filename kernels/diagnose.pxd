@@ -6,3 +6,4 @@ from .state cimport State
 cdef void diagnose(State* s, Outcome* outcome) noexcept nogil
 cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil
 cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil
+cdef bint can_never_fit(State* s) noexcept nogil

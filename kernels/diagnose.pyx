@@ -250,3 +250,10 @@ cdef bint quota_alone_stops(State* s) noexcept nogil:
     fits = would_fit(s, 0, s.header.search_limit // 4)
     s.turn.relaxed = 0
     return fits
+
+
+cdef bint can_never_fit(State* s) noexcept nogil:
+    """Whether the gang would not fit even an empty cluster, under the selected option."""
+    cdef Outcome ignored
+    ignored.reason = ignored.never = 0
+    return never_fits(s, &ignored) or is_hopeless(s)

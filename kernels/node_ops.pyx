@@ -1,12 +1,16 @@
 """The engine's operations on nodes that change."""
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 from .cards cimport cards_wanted, count_bits
-from .ledger cimport invalidate_all, remove_pod, restore_pod
+from .diagnose cimport can_never_fit
+from .ledger cimport invalidate_all, note_change, note_node, remove_pod, restore_pod
+from .parts cimport aim_at_minimum
 from .pod_ops cimport guess_cards
-from .records cimport PINNED, REMOVED, Pod
-from .state cimport State
+from .records cimport ASSUMED, HAS_RULES, ORDER_MATTERS, PINNED, QUOTA, REMOVED, Gang, Pod
+from .state cimport State, fit_of, select_option
+from .unschedulable cimport note_freed, was_unschedulable
+from .view_state cimport FREE, SAFE, VIEWS, View
 from .views cimport drop_views
 from .workspace cimport Workspace
 
@@ -40,7 +44,71 @@ def reseat(Workspace kernel, pods):
         guess_cards(s, node)
 
 
-def nodes_changed(Workspace kernel):
-    """Masks or allocatable amounts have changed, so nothing that was counted or refused still holds."""
+def gangs_promised(Workspace kernel, nodes):
+    """The gangs that a cycle has given room on some nodes, and whose pods have not been seen there yet."""
+    cdef State* s = kernel.state()
+    cdef int32_t index
+    gangs = set()
+    for node in nodes:
+        index = s.first_pod[node]
+        while index >= 0:
+            if s.pods[index].state >= ASSUMED:
+                gangs.add(s.pods[index].gang)
+            index = s.pods[index].next
+    return gangs
+
+
+def forget_counts(Workspace kernel):
+    """Indexes that the kernels' caches are keyed by have been freed, and may come to mean something else."""
+    drop_views(kernel.state(), -1)
+
+
+def all_nodes_changed(Workspace kernel):
+    """Any node may have changed, so nothing that was counted or refused still holds."""
     drop_views(kernel.state(), -1)
     invalidate_all(kernel.state())
+
+
+def some_nodes_changed(Workspace kernel, nodes, with_more_room, const uint8_t[::1] changed_masks, bint resized,
+                       bint moved):
+    """Void only what a change to a few nodes affects. `moved` says that they may lie in other domains now."""
+    cdef State* s = kernel.state()
+    cdef bint reshaped = resized or moved
+    cdef int32_t i
+    cdef View* view
+    note_change(s)
+    for node in nodes:
+        note_node(s, node)
+    for node in with_more_room:
+        note_freed(s, node)
+    for i in range(VIEWS):
+        view = &s.views.slots[i]
+        # Only counts of free room follow the journal.
+        if changed_masks[view.key.mask] or (resized and view.key.source != FREE and view.key.source != SAFE):
+            view.synced = -1
+    for i in range(s.mask_count):
+        reshaped |= changed_masks[i]
+    if reshaped:
+        for i in range(kernel.arrays.gangs.size):
+            if was_unschedulable(s, i) and has_new_answer(s, i, &changed_masks[0], resized, moved):
+                s.unschedulable[i].clock = 0
+
+
+cdef bint has_new_answer(State* s, int32_t index, const uint8_t* changed_masks, bint resized, bint moved) noexcept:
+    """Whether a refusal may be wrong although no room was freed: its rules see other domains, or `never` turns."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef bint touched = resized or moved
+    cdef int32_t part
+    if gang.traits & ORDER_MATTERS or (moved and (gang.traits & HAS_RULES or s.parts[gang.root].have)):
+        return True
+    if s.outcomes[index].reason == QUOTA:
+        return False
+    if s.outcomes[index].never:
+        return True
+    select_option(s, index, s.outcomes[index].option)
+    for part in range(gang.root, s.parts[gang.root].end):
+        touched |= changed_masks[fit_of(s, part).mask] | changed_masks[fit_of(s, part).base_mask]
+    if not touched:
+        return False
+    aim_at_minimum(s)
+    return can_never_fit(s)

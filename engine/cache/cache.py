@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from ...kernels import node_ops, records
+from ...kernels import node_ops
 from ...kernels.core import Kernel
 from ..config import Config
 from ..gangs.budgets import Budgets
@@ -17,56 +15,44 @@ from ..gangs.references import References
 from ..gangs.spec import Sources
 from ..gangs.tags import Tags
 from ..gangs.writer import Writer
-from ..model.rows import (
-    Budget,
-    Domain,
-    Flavor,
-    Gang,
-    Namespace,
-    Node,
-    Pod,
-    PriorityClass,
-    Queue,
-    Route,
-    Row,
-    Settings,
-    Topology,
-    Volume,
-)
+from ..model.rows import Budget, Domain, Gang, Node, Pod, Row, Topology
 from ..nodes.cluster import Cluster
 from ..queues.history import History
 from ..queues.quota import QuotaNodes
 from ..queues.tree import QueueTree
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
+from ..storage.memo import Dependencies
 from ..storage.resources import Resources
-from ..storage.store import Id, Store, id_of
+from ..storage.store import Store, id_of
 
-_QUEUEING = {Queue, Route, Flavor, Topology, Namespace, Settings}
 _WORTH_GROUPING = 16
 
 
 class Cache(Mutable):
+    """Owns the arrays, the kernel over them, and all that writes them. `notice` collects changes for `sync`."""
+
     def __init__(self, store: Store, config: Config, history: History, partial: bool) -> None:
         self.arrays = arrays = Arrays()
         self.kernel = Kernel(arrays)
         self.resources = Resources(arrays, config.gpu_resource)
         self.cluster = Cluster(arrays, self.resources)
         self.quota_nodes = QuotaNodes(arrays, self.resources, config)
-        self.references = References(store, arrays, self.cluster, config, partial)
+        self.references = References(store, self.cluster, config, partial)
+        self.quota_nodes.mark_dirty(set(self.queues.branches))
         #: Replaced whenever nodes change.
         self.nodes_epoch = object()
         self._store = store
-        self._history = history
         costs = Costs(self.resources, self.cluster.cards, self.references)
-        self._options = OptionWriter(
+        self.options = OptionWriter(
             arrays, self.cluster, self.resources, costs, self.quota_nodes, self.references, config.suspect_nodes
         )
         pods = PodWriter(arrays, self.kernel, self.cluster.nodes, costs, self.quota_nodes, history)
-        writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self._options, pods)
+        writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self.options, pods)
         self.sources = Sources(config, self.references, Tags(arrays), Budgets(arrays), LabelIndex())
         self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, self.sources, writer, pods)
-        self._changed: set[type[Row]] = set()
+        #: The rows that have come or gone, other than nodes, gangs and pods.
+        self._changed: list[Row] = []
         header = arrays.header[0]
         header["now"], header["watchdog"], header["minimum_run_time"] = (
             math.nan,
@@ -98,68 +84,57 @@ class Cache(Mutable):
         elif type(row) is Node:
             self.cluster.nodes.remove(row.name)
         else:
-            self._changed.add(type(row))
+            self._changed.append(row)
             if type(row) is Budget:
                 self.sources.budgets.notice(row, present)
 
     def sync(self) -> None:
         """Bring every record up to date with what has been noticed."""
-        nodes, changed, self._changed = self.cluster.nodes, self._changed, set()
-        names = {nodes.rows[slot].name for slot in nodes.changed}
-        if len(newcomers := nodes.newcomers()) >= _WORTH_GROUPING:
-            nodes.group_newcomers(self.references.finder.likely_levels(newcomers[0].labels))
-        if names or Domain in changed:
-            self.cluster.sync(self.kernel, list(self._store.all(Domain)) if Domain in changed else None)
-        if names or changed:
-            self._unload_affected(changed, names)
+        nodes, epoch, changed, self._changed = self.cluster.nodes, self.nodes_epoch, self._changed, []
+        if nodes.changed or changed:
+            self._follow(changed)
         self.loader.load()
-        if ghosts := bool(nodes.changed):
+        if nodes.changed:  # pods are bound to nodes that are not known yet
             self.cluster.sync(self.kernel)
-        reshaped = bool(names) or ghosts or Domain in changed
-        helps = self.quota_nodes.sync(self.queues, reshaped)
-        if self.cluster.trees_changed:
-            self.kernel.set_trees(self.cluster.trees, len(nodes))
-            self.cluster.trees_changed = False
-        if reshaped:
-            node_ops.nodes_changed(self.kernel)
             self.nodes_epoch = object()
-        elif helps or Budget in changed:
+        reshaped = self.nodes_epoch is not epoch
+        self.cluster.bind_trees(self.kernel)
+        if self.quota_nodes.sync(self.kernel, self.queues, reshaped):
             self.kernel.wake_all()
+        elif changed and any(type(row) is Budget for row in changed):
+            self.arrays.header["clock"] += 1  # budgets only rank victims, so they turn no proven refusal
         self.loader.write_pods()
+        if reshaped:
+            nodes.release_slots()
 
-    def _unload_affected(self, changed: set[type[Row]], nodes: set[str]) -> None:
-        references = self.references
-        dropped = references.nodes.refresh(nodes)
-        self.loader.templates.clear()
-        if changed & {Queue, Settings}:
-            references.admissions.tree = QueueTree(self._store)
-            self.quota_nodes.stale = True
-        if changed & _QUEUEING:
-            dropped |= references.queues.refresh()
-        if nodes or changed & {Domain, Topology}:
-            dropped |= references.levels.refresh() | references.tiers.refresh() | references.smallest_card.refresh()
-        if nodes or changed & (_QUEUEING | {Domain}):
-            self._options.forget()
-        for table, lookup in (
-            (PriorityClass, references.priorities),
-            (Volume, references.mounts),
-            (Namespace, references.namespaces),
-        ):
-            if table in changed:
-                dropped |= lookup.refresh()
-        for root in references.dependents.of(dropped) | self._promised_lost_nodes(nodes):
+    def _follow(self, changed: list[Row]) -> None:
+        """Take on the changes to nodes and other rows, and unload the gangs that depend on what they changed."""
+        nodes, references = self.cluster.nodes, self.references
+        lost = list(nodes.absent.intersection(nodes.changed))
+        dropped = references.nodes.refresh([nodes.rows[slot].name for slot in nodes.changed])
+        dropped |= self._follow_topology({type(row) for row in changed})
+        if changed:
+            queues = references.admissions.update_tree(changed)
+            self.quota_nodes.mark_dirty(queues)
+            dropped |= references.refresh(changed, queues)
+        if dropped:
+            self.loader.templates.clear()
+        promised = [self.arrays.gang_statuses[gang].id for gang in node_ops.gangs_promised(self.kernel, lost)]
+        for root in references.dependents.of(dropped).union(promised):
             self.loader.unload(root)
 
-    def _promised_lost_nodes(self, names: set[str]) -> set[Id]:
-        """The gangs that a cycle placed on nodes that have now been deleted."""
-        nodes, pods = self.cluster.nodes, self.arrays.pods.rows
-        lost = [slot for slot in nodes.absent if nodes.rows[slot].name in names]
-        if not lost:
+    def _follow_topology(self, tables: set[type[Row]]) -> Dependencies:
+        """Returns the answers that are dropped."""
+        cluster, nodes, references = self.cluster, self.cluster.nodes, self.references
+        if len(newcomers := nodes.newcomers()) >= _WORTH_GROUPING:
+            nodes.group_newcomers(references.finder.likely_levels(newcomers[0].labels))
+        reshaped = cluster.sync(self.kernel)
+        if Domain in tables:
+            cluster.set_domains(self.kernel, list(self._store.all(Domain)))
+        if reshaped or Domain in tables:
+            self.nodes_epoch = object()
+        elif Topology not in tables:
             return set()
-        gangs = pods["gang"][(pods["state"] >= records.ASSUMED) & np.isin(pods["node"], lost)]
-        return {self.arrays.gang_statuses[gang].id for gang in set(gangs.tolist())}
-
-    def weight(self) -> int:
-        """Roughly what is kept until the state is derived afresh, whether or not it is still needed."""
-        lookups = len(self.references.nodes) + len(self.references.mounts)
-        return self.arrays.weight() + self.cluster.nodes.weight() + lookups + len(self._history.usage)
+        if dropped := references.levels.refresh() | references.tiers.refresh():
+            self.options.forget_layouts()
+        return dropped | references.smallest_card.refresh()

@@ -9,6 +9,8 @@ from .references import References
 
 
 class Costs(Mutable):
+    """Turns shapes into requests and quota amounts. It owns nothing."""
+
     def __init__(self, resources: Resources, cards: CardTable, references: References) -> None:
         self._resources = resources
         self._cards = cards
@@ -24,7 +26,7 @@ class Costs(Mutable):
         return self._resources.request(with_pod(shape.requests), self._cards.ask(shape.cards), share)
 
     def quota(self, shape: Shape, asked: Dependencies) -> Amounts:
-        """In the units of quota cells, which count thousandths of a GPU."""
+        """In the units of quota nodes, which count thousandths of a GPU."""
         gpu = self._resources.names[0]
         others = (pair for pair in with_pod(shape.requests) if pair[0] != gpu)
         return ((gpu, share), *others) if (share := self._thousandths(shape, asked)) else tuple(others)

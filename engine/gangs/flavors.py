@@ -31,14 +31,16 @@ def resources_of(shape: Shape, gpu: str) -> list[str]:
 
 
 def charge_for(quota_nodes: QuotaNodes, admission: Admission, picked: Picked, amounts: Amounts) -> int:
-    """A resource that no group covers is charged to a cell without quota, so that it blocks the gang."""
+    """A resource that no group covers is charged to a quota node without quota, so that it blocks the gang."""
     if admission.queue is None:
         return -1
     columns: list[tuple[Column, int]] = []
     for resource, amount in amounts:
-        offer = next(
-            (offer for group, offer in zip(admission.groups, picked, strict=True) if resource in group.resources), None
-        )
+        offer = None
+        for group, taken in zip(admission.groups, picked, strict=True):
+            if resource in group.resources:
+                offer = taken
+                break
         if offer or not admission.lending or resource != "pods":
             columns.append(((offer.reference if offer else None, resource), amount))
     return quota_nodes.charge(admission.queue, columns)

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+from msgspec.structs import replace
+
 from ...kernels import records
 from ..model.rows import NODE_NAME, Amounts, Locality, Requirement, Selector, Shape, Slice
 from ..model.status import Status, first_status
@@ -11,10 +14,11 @@ from ..nodes.cluster import Cluster, KeyName, NodePreferences, NodeRule
 from ..nodes.levels import Levels, Named, Question
 from ..queues.admission import Admission
 from ..queues.quota import QuotaNodes
-from ..storage.arrays import Arrays
+from ..storage.arrays import Array, Arrays
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
 from ..storage.resources import Resources
+from ..storage.runs import Interned, Sweep
 from .costs import Costs
 from .flavors import MOST_OPTIONS, Picked, Wants, charge_for, choices_for, combinations
 from .references import References
@@ -61,13 +65,35 @@ class Options(NamedTuple):
     asked: Dependencies
 
 
+class _Rule(NamedTuple):
+    """The fields of a rule record."""
+
+    kind: int
+    tag: int
+    key: int
+    own: bool
+    amount: int
+    min_domains: int
+    mask: int
+
+
+class _Layout(NamedTuple):
+    """All of a gang's options that its queue and its amounts have no part in."""
+
+    options: tuple[Option, ...]
+    #: For each option and part, a fit without its request and charge. `signature` is their bytes.
+    fits: Array
+    signature: bytes
+    traits: int
+    asked: Dependencies
+
+
 class _Ask(NamedTuple):
     """What a part asks, in the terms that the parts around it can have in common."""
 
-    requests: Amounts
     rule: NodeRule
     keys: tuple[KeyName, ...]
-    rules: tuple[tuple[int, ...], ...]
+    rules: tuple[_Rule, ...]
 
 
 def _named(spec: PartSpec) -> Iterator[Named]:
@@ -79,6 +105,8 @@ def _named(spec: PartSpec) -> Iterator[Named]:
 
 
 class OptionWriter(Mutable):
+    """Owns the option, fit and rule records, which all gangs that ask the same share."""
+
     def __init__(
         self,
         arrays: Arrays,
@@ -96,27 +124,76 @@ class OptionWriter(Mutable):
         self._costs = costs
         self._quota_nodes = quota_nodes
         self._references = references
-        self._rules: dict[tuple[tuple[int, ...], ...], int] = {}
-        self._known: dict[tuple[int, Outline], tuple[Admission, Options]] = {}
+        self._layouts: dict[tuple[object, ...], _Layout] = {}
+        self._options: Interned[tuple[int, ...]] = Interned(arrays.options)
+        self._fits: Interned[tuple[bytes, tuple[int, ...], tuple[int, ...]]] = Interned(arrays.fits)
+        self._rules: Interned[tuple[_Rule, ...]] = Interned(arrays.rules)
         #: For gangs that have nothing to place.
-        self.idle = Options(arrays.options.add((0, 0)), (Option(0, (), ()),), 0, set())
+        self.idle = Options(arrays.options.take(), (Option(0, (), ()),), 0, set())
 
-    def forget(self) -> None:
-        """Call this when levels may have changed."""
-        self._known.clear()
+    def forget_layouts(self) -> None:
+        """Call this when an answer about levels or tiers has been dropped."""
+        self._layouts.clear()
+
+    def weight(self) -> int:
+        return len(self._layouts) + len(self._options) + len(self._fits) + len(self._rules)
+
+    def sweep(self, sweep: Sweep, first_options: Array) -> tuple[Array, Array, Array]:
+        """Free all but these options and what they refer to. Returns the options, fits and rules that are left."""
+        arrays = self._arrays
+        self.forget_layouts()
+        self._options.sweep(sweep, first_options)
+        options = arrays.options.rows.take(self._options.indexes())
+        self._fits.sweep(sweep, options["first_fit"])
+        fits = arrays.fits.rows.take(self._fits.indexes())
+        self._rules.sweep(sweep, fits["first_rule"][fits["rules"] > 0])
+        return options, fits, arrays.rules.rows.take(self._rules.indexes())
 
     def options(self, admission: Admission, outline: Outline, asked: Dependencies) -> Options | Status:
-        if known := self._known.get((id(admission), outline)):
-            asked |= known[1].asked
-            return known[1]
-        mine: Dependencies = set()
-        result = self._write(admission, outline, mine)
+        key = (admission.groups, admission.nodes, admission.preferences, _without_amounts(outline))
+        if (layout := self._layouts.get(key)) is None:
+            made = self._lay_out(admission, outline, mine := set[int]())
+            if isinstance(made, Status):
+                asked |= mine
+                return made
+            layout = self._layouts[key] = made
+        mine = set(layout.asked)
+        first = self._first_option(layout, self._first_fit(layout, admission, outline.specs, mine))
         asked |= mine
-        if isinstance(result, Options):
-            self._known[id(admission), outline] = (admission, result)
-        return result
+        return Options(first, layout.options, layout.traits, mine)
 
-    def _write(self, admission: Admission, outline: Outline, asked: Dependencies) -> Options | Status:
+    def _first_fit(
+        self, layout: _Layout, admission: Admission, specs: tuple[PartSpec, ...], asked: Dependencies
+    ) -> int:
+        costs = self._costs
+        requests = [
+            costs.request(spec.shape, asked) if spec.shape else self._resources.pod_request(least or ())
+            for spec, least in zip(specs, _least_requests(specs), strict=True)
+        ]
+        amounts = [costs.quota(spec.shape, asked) if spec.shape and admission.queue else None for spec in specs]
+        charges = [
+            -1 if each is None else charge_for(self._quota_nodes, admission, option.picked[spec.wants], each)
+            for option in layout.options
+            for spec, each in zip(specs, amounts, strict=True)
+        ]
+        key = (layout.signature, tuple(requests), tuple(charges))
+        if (first := self._fits.first.get(key)) is None:
+            first = self._fits.add(key, len(charges))
+            fits = self._arrays.fits.rows[first : first + len(charges)]
+            fits[:] = layout.fits
+            fits["request"], fits["charge"] = requests * len(layout.options), charges
+        return first
+
+    def _first_option(self, layout: _Layout, first_fit: int) -> int:
+        key = (first_fit, *[option.tree for option in layout.options])
+        if (first := self._options.first.get(key)) is None:
+            first, table = self._options.add(key, len(layout.options)), self._arrays.options
+            for place, option in enumerate(layout.options):
+                record = table.record(tree=option.tree, first_fit=first_fit + place * len(option.masks))
+                table.rows[first + place] = record
+        return first
+
+    def _lay_out(self, admission: Admission, outline: Outline, asked: Dependencies) -> _Layout | Status:
         if any(self._costs.is_mixed(shape) for wants in outline.wants for shape in wants.shapes):
             return Status("Unsupported", "a pod asks both for whole GPUs and for a part of one")
         per_set = []
@@ -133,13 +210,14 @@ class OptionWriter(Mutable):
             if isinstance(levels, Status):
                 refusals.append(levels)
                 continue
-            fits = self._fits(admission, outline, picked, levels, named, asked)
-            written.append((levels.tree, self._arrays.fits.extend(fits)))
-            options.append(Option(levels.tree, picked, tuple(fit[1] for fit in fits)))
+            fits = self._fits_for(admission, outline, picked, levels, named, asked)
+            written += [self._arrays.fits.record(**fit) for fit in fits]
+            options.append(Option(levels.tree, picked, tuple(fit["mask"] for fit in fits)))
         if status := self._unknown_tier(outline, asked) or (None if options else first_status(refusals)):
             return status
         traits = _traits(outline, bool(named)) | (records.MORE_OPTIONS if more else 0)
-        return Options(self._arrays.options.extend(written), tuple(options), traits, asked)
+        table = np.array(written, records.FIT_DTYPE)
+        return _Layout(tuple(options), table, table.tobytes(), traits, asked)
 
     def _levels(
         self, outline: Outline, picked: tuple[Picked, ...], named: tuple[Named, ...], asked: Dependencies
@@ -166,7 +244,7 @@ class OptionWriter(Mutable):
                         )
         return None
 
-    def _fits(
+    def _fits_for(
         self,
         admission: Admission,
         outline: Outline,
@@ -174,7 +252,7 @@ class OptionWriter(Mutable):
         levels: Levels,
         named: tuple[Named, ...],
         asked: Dependencies,
-    ) -> list[tuple[Any, ...]]:
+    ) -> list[dict[str, Any]]:
         specs, cluster = outline.specs, self._cluster
         numbers, keys = dict(zip(named, levels.numbers, strict=True)), dict(zip(named, levels.keys, strict=True))
         needed: list[tuple[KeyName, ...]] = []
@@ -192,33 +270,33 @@ class OptionWriter(Mutable):
         for index, spec in enumerate(specs):
             ask = _in_common(under[index])
             trusted = self._unsuspected if needed[index] else ()
-            charge = score = -1
+            score = -1
             if spec.shape:
-                charge = charge_for(
-                    self._quota_nodes, admission, picked[spec.wants], self._costs.quota(spec.shape, asked)
-                )
                 score = cluster.score(
                     NodePreferences(spec.shape.node_preferences + admission.preferences, ask.rule.tolerations or ())
                 )
             stated = {each.required: numbers[each] for each in _named(spec._replace(slices=()))}
             if index == 0 and outline.stay_close:
                 stated[False] = levels.deepest
-            slices = [(numbers[Named(spec.slice_tree, each.level, True)], each.size) for each in spec.slices]
-            layers = slices + [(0, 1)] * (records.MAX_SLICES - len(slices))
-            fits.append((
-                self._costs.request(spec.shape, asked) if spec.shape else self._resources.pod_request(ask.requests),
-                cluster.mask(ask.rule._replace(selector=ask.rule.selector + trusted, keys=ask.rule.keys + ask.keys)),
-                cluster.mask(ask.rule),
-                charge,
-                self._first_rule(ask.rules),
-                len(ask.rules),
-                score,
-                stated.get(True, 0),
-                stated.get(False, 0),
-                spec.balanced,
-                len(slices),
-                *zip(*layers, strict=True),
-            ))  # fmt: skip
+            unused = records.MAX_SLICES - len(spec.slices)
+            fits.append(
+                {
+                    "mask": cluster.mask(
+                        ask.rule._replace(selector=ask.rule.selector + trusted, keys=ask.rule.keys + ask.keys)
+                    ),
+                    "base_mask": cluster.mask(ask.rule),
+                    "first_rule": self._first_rule(ask.rules) if ask.rules else 0,
+                    "rules": len(ask.rules),
+                    "score": score,
+                    "required": stated.get(True, 0),
+                    "preferred": stated.get(False, 0),
+                    "balanced": spec.balanced,
+                    "slices": len(spec.slices),
+                    "slice_level": [numbers[Named(spec.slice_tree, each.level, True)] for each in spec.slices]
+                    + [0] * unused,
+                    "slice_size": [each.size for each in spec.slices] + [1] * unused,
+                }
+            )
         return fits
 
     def _ask(
@@ -250,9 +328,9 @@ class OptionWriter(Mutable):
                 )
                 domains = spread.min_domains
             own = link.tag in spec.tagging.carried and link.kind not in _BETWEEN_GANGS
-            rules.append((link.kind, link.tag, key[0], own, link.amount, domains, mask))
+            rules.append(_Rule(link.kind, link.tag, key[0], own, link.amount, domains, mask))
         keys = tuple(key for key in dict.fromkeys(keys) if key not in placed)
-        return _Ask(shape.requests, NodeRule(selector, choices, tolerations, placed), keys, tuple(rules))
+        return _Ask(NodeRule(selector, choices, tolerations, placed), keys, tuple(rules))
 
     def _key(self, link: Link, asked: Dependencies) -> tuple[int, int] | None:
         """The kernels' key for a link, and its level in the tier tree if it has one."""
@@ -265,30 +343,51 @@ class OptionWriter(Mutable):
             return None
         return self._cluster.key(-level) if level else records.CLUSTER_KEY, -level
 
-    def _first_rule(self, rules: tuple[tuple[int, ...], ...]) -> int:
-        if (first := self._rules.get(rules)) is None:
-            first = self._rules[rules] = self._arrays.rules.extend(list(rules))
+    def _first_rule(self, rules: tuple[_Rule, ...]) -> int:
+        if (first := self._rules.first.get(rules)) is None:
+            first, table = self._rules.add(rules, len(rules)), self._arrays.rules
+            table.rows[first : first + len(rules)] = [table.record(**rule._asdict()) for rule in rules]
         return first
 
 
+def _without_amounts(outline: Outline) -> tuple[object, ...]:
+    """A key that is the same for outlines that ask for the same resources, however much of them."""
+    specs = [(spec._replace(shape=None), _shape_without_amounts(spec.shape)) for spec in outline.specs]
+    # The shapes of `wants` are those of the specs again.
+    wants = [(each.names_levels, each.fixed) for each in outline.wants]
+    return (*specs, *wants, outline.checks_passed, outline.stay_close)
+
+
+def _shape_without_amounts(shape: Shape | None) -> Shape | None:
+    return shape and replace(shape, requests=tuple([(name, 1) for name, _ in shape.requests]))
+
+
+def _least_requests(specs: tuple[PartSpec, ...]) -> list[Amounts | None]:
+    """For each part, what every pod in it asks at least, so that room for that bounds the room for them all."""
+    least = [spec.shape.requests if spec.shape else None for spec in specs]
+    for index in range(len(specs) - 1, 0, -1):
+        parent = specs[index].parent
+        if (mine := least[index]) is not None:
+            others = dict(mine if (known := least[parent]) is None else known)
+            least[parent] = tuple((name, min(amount, others[name])) for name, amount in mine if name in others)
+    return least
+
+
 def _in_common(asks: list[_Ask]) -> _Ask:
-    """A pod that any of several leaves' pods could stand in for, whose room bounds theirs together."""
+    """What all of several leaves ask."""
     if len(asks) <= 1:
-        return asks[0] if asks else _Ask((), NodeRule(), (), ())
+        return asks[0] if asks else _Ask(NodeRule(), (), ())
     first, *rest = asks
-    others = [dict(ask.requests) for ask in rest]
-    least = ((name, min(amount, *(each.get(name, 0) for each in others))) for name, amount in first.requests)
     rule = first.rule
     if any(ask.rule != rule for ask in rest):
         rule = NodeRule(tuple(each for each in rule.selector if all(each in ask.rule.selector for ask in rest)))
     return _Ask(
-        tuple(pair for pair in least if pair[1]),
         rule,
         tuple(key for key in first.keys if all(key in ask.keys for ask in rest)),
         tuple(
             each
             for each in first.rules
-            if each[0] <= records.AVOID_STRANGERS and all(each in ask.rules for ask in rest)
+            if each.kind <= records.AVOID_STRANGERS and all(each in ask.rules for ask in rest)
         ),
     )
 

@@ -1,17 +1,19 @@
-"""What gangs look up in other rows: queues, priorities, volumes, budgets, namespaces and levels."""
+"""What gangs look up in other rows: queues, priorities, volumes, namespaces, nodes and levels."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
 
 from ..config import Config
-from ..model.rows import Budget, Labels, PriorityClass, Selector, Volume, short_kind
+from ..model.rows import NODE_NAME, Labels, Namespace, PriorityClass, Row, Selector, Volume, short_kind
 from ..model.status import Status, status_of
 from ..nodes.cluster import Cluster
+from ..nodes.columns import Nodes
 from ..nodes.levels import LevelFinder
 from ..queues.admission import Admissions, namespace_labels
-from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
-from ..storage.memo import Dependents, Memo
+from ..storage.memo import Dependencies, Dependents, Memo
 from ..storage.store import Id, Store, id_of, kind_in, name_in
 
 _LONGEST_CHAIN = 8
@@ -35,86 +37,142 @@ class Mount(NamedTuple):
     exclusive: tuple[Hashable, ...] = ()
     status: Status | None = None
     missing: str | None = None
-
-
-class Guard(NamedTuple):
-    record: int
-    selector: Selector
-    disrupted: tuple[str, ...]
+    #: The references that were followed.
+    via: tuple[str, ...] = ()
 
 
 class References(Mutable):
-    def __init__(self, store: Store, arrays: Arrays, cluster: Cluster, config: Config, partial: bool) -> None:
+    """Owns the memos of what references mean, and which gangs depend on each answer."""
+
+    def __init__(self, store: Store, cluster: Cluster, config: Config, partial: bool) -> None:
         self.admissions = Admissions(store, partial)
         self.finder = LevelFinder(cluster, store, config.levels)
         self.dependents: Dependents[int, Id] = Dependents()
+        resolver = _Resolver(store, cluster, self.admissions)
         self.queues = Memo(self.admissions.resolve, self.dependents)
         self.levels = Memo(self.finder.resolve, self.dependents)
-        self.priorities = Memo(self._priority, self.dependents)
-        self.mounts = Memo(self._mount, self.dependents)
-        self.guards = Memo(self._guards, self.dependents)
-        self.namespaces = Memo(self._namespace, self.dependents)
-        self.nodes = Memo(self._node, self.dependents)
-        self.tiers = Memo(self._tier, self.dependents)
+        self.priorities = Memo(resolver.priority, self.dependents)
+        self.mounts = Memo(resolver.mount, self.dependents)
+        self.namespaces = Memo(resolver.namespace, self.dependents)
+        self.nodes = NodeLabels(cluster.nodes, Memo(resolver.node_label, self.dependents))
+        self.tiers = Memo(resolver.tier, self.dependents)
         self.smallest_card = Memo(cluster.cards.smallest_memory, self.dependents)
         self._store = store
-        self._arrays = arrays
+
+    def refresh(self, changed: list[Row], queues: set[Id]) -> Dependencies:
+        """Follow rows that have come or gone, and queues that have changed. Returns the answers that are dropped."""
+        dropped = self.queues.refresh(self.admissions.in_doubt(self.queues.items(), changed, queues))
+        dropped |= self.namespaces.refresh([row.name for row in changed if type(row) is Namespace])
+        if any(type(row) is PriorityClass for row in changed):
+            dropped |= self.priorities.refresh()
+        if volumes := [row for row in changed if type(row) is Volume]:
+            # The first and the last row of a kind change what it means for any other to be missing.
+            if any(self._store.kinds[row.kind] <= len(volumes) for row in volumes):
+                return dropped | self.mounts.refresh()
+            names = {id_of(row)[1] for row in volumes}
+            dropped |= self.mounts.refresh([claim for claim, mount in self.mounts.items() if names & {*mount.via}])
+        return dropped
+
+    def _memos(self) -> tuple[Memo[Any, Any], ...]:
+        return self.queues, self.levels, self.priorities, self.mounts, self.namespaces, self.nodes.memo, self.tiers
+
+    def weight(self) -> int:
+        return sum(map(len, self._memos()))
+
+    def prune(self) -> None:
+        """Drop the answers that no gang depends on."""
+        for memo in self._memos():
+            memo.prune()
+        self.nodes.forget_unread_keys()
+
+
+class NodeLabels(Mutable):
+    """Owns the memo of single labels of nodes, so that a gang depends only on those that it read."""
+
+    def __init__(self, nodes: Nodes, memo: Memo[tuple[str, str], str | None]) -> None:
+        self.memo = memo
+        self._nodes = nodes
+        self._keys: set[str] = set()
+
+    def ask(self, name: str, asked: Dependencies) -> Labels | None:
+        """Null if there is no such node. Read the labels with `get`, which adds each to `asked`."""
+        if self._label(name, asked, NODE_NAME) is None:
+            return None
+        return _TrackedLabels(self._nodes.rows[self._nodes.slots[name]].labels, partial(self._label, name, asked))
+
+    def _label(self, name: str, asked: Dependencies, key: str) -> str | None:
+        self._keys.add(key)
+        return self.memo.ask((name, key), asked)
+
+    def refresh(self, names: list[str]) -> Dependencies:
+        return self.memo.refresh(product(names, self._keys))
+
+    def forget_unread_keys(self) -> None:
+        self._keys = {key for (_, key), _ in self.memo.items()}
+
+
+class _TrackedLabels(Labels):
+    def __init__(self, labels: Labels, on_read: Callable[[str], object]) -> None:
+        super().__init__(labels)
+        self._on_read = on_read
+
+    def __bool__(self) -> bool:
+        """Even where there are none, as reading one that is absent counts too."""
+        return True
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._on_read(key)
+        return super().get(key, default)
+
+
+class _Resolver(Mutable):
+    """Looks up the answers for the memos. It owns nothing."""
+
+    def __init__(self, store: Store, cluster: Cluster, admissions: Admissions) -> None:
+        self._store = store
         self._cluster = cluster
-        self._partial = partial
-        self._budgets: dict[Id, int] = {}
+        self._admissions = admissions
 
-    def _is_unexported(self, reference: str) -> bool:
-        return self._partial and not self._store.kinds[kind_in(reference)]
-
-    def _priority(self, reference: str | None) -> Priority:
+    def priority(self, reference: str | None) -> Priority:
         if reference is None:
             defaults = [row for row in self._store.all(PriorityClass) if row.default and not row.problem]
             row = min(defaults, key=lambda each: each.value, default=None)
             return Priority(row.value, row.may_preempt, row.name) if row else Priority()
         if row := self._store.find(PriorityClass, "", reference):
             return Priority(row.value, row.may_preempt, row.name, status_of(row.problem))
-        if self._is_unexported(reference):
+        if self._admissions.is_unexported(reference):
             return Priority(name=name_in(reference), missing=kind_in(reference))
         return Priority(name=name_in(reference), status=_absent("Invalid", reference))
 
-    def _mount(self, claim: Id) -> Mount:
+    def mount(self, claim: Id) -> Mount:
         namespace, reference = claim
         mount = Mount()
         for _ in range(_LONGEST_CHAIN):
-            row = self._store.find(Volume, namespace, reference)
-            if row is None and self._is_unexported(reference):
-                return mount._replace(missing=kind_in(reference))
+            row, via = self._store.find(Volume, namespace, reference), (*mount.via, reference)
+            if row is None and self._admissions.is_unexported(reference):
+                return mount._replace(missing=kind_in(reference), via=via)
             if row is None or row.problem:
-                return Mount(status=status_of(row.problem) if row else _absent("Held", reference))
+                return Mount(status=status_of(row.problem) if row else _absent("Held", reference), via=via)
             mount = Mount(
                 mount.choices + (() if row.any_of is None else (row.any_of,)),
                 mount.exclusive + ((id_of(row),) if row.exclusive else ()),
+                via=via,
             )
             if row.uses is None:
                 return mount
             reference = row.uses
-        return Mount(status=Status("Invalid", f"the volumes behind {claim[1]} form a cycle"))
+        return Mount(status=Status("Invalid", f"the volumes behind {claim[1]} form a cycle"), via=mount.via)
 
-    def put_budget(self, row: Budget) -> None:
-        if id_of(row) not in self._budgets:
-            self._budgets[id_of(row)] = self._arrays.budgets.take()
-        self._arrays.budgets.rows[self._budgets[id_of(row)]] = (row.allowed, 0)
-
-    def has_budgets(self) -> bool:
-        return bool(self._budgets)
-
-    def _guards(self, namespace: str) -> tuple[Guard, ...]:
-        rows = (row for row in self._store.all(Budget) if row.namespace == namespace)
-        return tuple(Guard(self._budgets[id_of(row)], row.selector, row.disrupted) for row in rows)
-
-    def _namespace(self, namespace: str) -> Labels:
+    def namespace(self, namespace: str) -> Labels:
         return namespace_labels(self._store, namespace)
 
-    def _node(self, name: str) -> Labels | None:
-        nodes = self._cluster.nodes
-        return nodes.rows[nodes.slots[name]].labels if nodes.exists(name) else None
+    def node_label(self, question: tuple[str, str]) -> str | None:
+        (name, key), nodes = question, self._cluster.nodes
+        if not nodes.exists(name):
+            return None
+        return name if key == NODE_NAME else nodes.rows[nodes.slots[name]].labels.get(key)
 
-    def _tier(self, name: str) -> int | Status | None:
+    def tier(self, name: str) -> int | Status | None:
         return self._cluster.tiers.fault or self._cluster.tiers.exact_level(name)
 
 

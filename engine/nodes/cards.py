@@ -8,6 +8,7 @@ from ..model.rows import LINKS, MAX_DEVICES, Cards, Device, Selector, Shape
 from ..model.selectors import matches
 from ..storage.arrays import Array, Arrays
 from ..storage.forking import Mutable
+from ..storage.runs import Interned, Runs, Sweep
 from .columns import Nodes
 
 WHOLE = 1000
@@ -32,32 +33,53 @@ def _bits(flags: list[bool]) -> int:
 
 
 class CardTable(Mutable):
+    """Owns what each node's cards are, and the asks, filters and groups of cards that requests share."""
+
     def __init__(self, arrays: Arrays, nodes: Nodes) -> None:
         self._arrays = arrays
         self._nodes = nodes
         #: The slots whose nodes list their devices.
         self._listed: dict[int, tuple[Device, ...]] = {}
-        self._filters: dict[Selector, int] = {}
-        self._keys = {key: place for place, key in enumerate(LINKS)}
-        self._asks: dict[Cards, int] = {}
+        self._smallest: int | None = None
+        self._filters: Interned[Selector] = Interned(Runs())
+        self._keys: Interned[str] = Interned(Runs())
+        self._asks: Interned[Cards] = Interned(arrays.asks)
+        for key in LINKS:
+            self._keys.add(key)
 
     def ask(self, cards: Cards) -> int:
-        if (index := self._asks.get(cards)) is None:
-            record = (
-                cards.count, cards.milli, cards.memory, cards.memory_milli,
-                self._filter(cards.selector) if cards.selector else -1,
-                self._key(cards.linked_by) if cards.linked_by else -1,
-            )  # fmt: skip
-            index = self._asks[cards] = self._arrays.asks.add(record)
+        if (index := self._asks.first.get(cards)) is None:
+            index, asks = self._asks.add(cards), self._arrays.asks
+            asks.rows[index] = asks.record(
+                cards=cards.count,
+                milli=cards.milli,
+                memory=cards.memory,
+                memory_milli=cards.memory_milli,
+                filter=self._filter(cards.selector) if cards.selector else -1,
+                linked_by=self._key(cards.linked_by) if cards.linked_by else -1,
+            )
         return index
 
+    def weight(self) -> int:
+        return len(self._asks) + 8 * (len(self._filters) + len(self._keys)) * (1 + len(self._nodes) // 256)
+
+    def sweep(self, sweep: Sweep, asks: Array) -> None:
+        """Free all but these asks, and the filters and groups that only the others used."""
+        self._asks.sweep(sweep, asks)
+        kept = self._arrays.asks.rows[self._asks.firsts()]
+        self._filters.sweep(sweep, kept["filter"])
+        for _, index in self._keys.sweep(sweep, kept["linked_by"], np.arange(len(LINKS))):
+            self._arrays.card_groups[index] = 0
+
     def smallest_memory(self, _: None = None) -> int:
-        kinds = {id(devices): devices for devices in self._listed.values()}.values()
-        return min((device.memory for devices in kinds for device in devices if device.memory), default=0)
+        if self._smallest is None:
+            kinds = {id(devices): devices for devices in self._listed.values()}.values()
+            self._smallest = min((each.memory for devices in kinds for each in devices if each.memory), default=0)
+        return self._smallest
 
     def _filter(self, selector: Selector) -> int:
-        if (index := self._filters.get(selector)) is None:
-            index = self._filters[selector] = len(self._filters)
+        if (index := self._filters.first.get(selector)) is None:
+            index = self._filters.add(selector)
             self._arrays.make_row("card_filters", index, spare=index)
             self._arrays.card_filters[index] = 2**64 - 1 if matches(selector, {}) else 0
             for devices, slots in self._by_kind(list(self._listed)):
@@ -65,8 +87,8 @@ class CardTable(Mutable):
         return index
 
     def _key(self, key: str) -> int:
-        if (index := self._keys.get(key)) is None:
-            index = self._keys[key] = len(self._keys)
+        if (index := self._keys.first.get(key)) is None:
+            index = self._keys.add(key)
             self._arrays.make_row("card_groups", index)
             for devices, slots in self._by_kind(list(self._listed)):
                 self._write_groups(key, devices, slots)
@@ -80,7 +102,7 @@ class CardTable(Mutable):
 
     def _write_filter(self, selector: Selector, devices: tuple[Device, ...], slots: list[int] | Array) -> None:
         flags = [matches(selector, dict(device.attributes)) for device in devices]
-        self._arrays.card_filters[self._filters[selector], slots] = _bits(
+        self._arrays.card_filters[self._filters.first[selector], slots] = _bits(
             flags or [matches(selector, {})] * MAX_DEVICES
         )
 
@@ -88,10 +110,10 @@ class CardTable(Mutable):
         values = [dict(device.attributes).get(key) for device in devices]
         groups = [0 if value is None else _bits([other == value for other in values]) for value in values]
         padding = [0] * (self._arrays.cards.shape[1] - len(groups))
-        self._arrays.card_groups[self._keys[key], slots] = np.array(groups + padding, np.uint64)
+        self._arrays.card_groups[self._keys.first[key], slots] = np.array(groups + padding, np.uint64)
 
-    def sync(self, slots: Array, kernel: Kernel) -> None:
-        """Follow nodes whose allocatable amounts are already up to date."""
+    def sync(self, slots: Array, kernel: Kernel) -> bool:
+        """Follow nodes whose allocatable amounts are already up to date. Returns whether any cards changed."""
         arrays, rows, listed = self._arrays, self._nodes.rows, self._listed
         detailed = [slot for slot in slots.tolist() if rows[slot].devices != listed.get(slot, ())]
         counts = arrays.allocatable[records.GPU, slots]
@@ -102,21 +124,22 @@ class CardTable(Mutable):
         if listed or detailed:
             plain[:] = [not rows[slot].devices for slot in slots.tolist()]
         differs = plain & (arrays.node_cards["healthy"][slots] != healthy)
-        changed = np.union1d(slots[differs], detailed).astype(np.int32)
-        if not len(changed):
-            return
+        if not detailed and not differs.any():
+            return False
+        changed = np.array(sorted({*slots[differs].tolist(), *detailed}), np.int32)
         arrays.make_room_for_cards(max([int(counts.max()), *(len(rows[slot].devices) for slot in detailed)]))
-        lifted = node_ops.vacate(kernel, changed[arrays.first_pod[changed] >= 0])
+        removed = node_ops.vacate(kernel, changed[arrays.first_pod[changed] >= 0])
         for slot in detailed:
-            listed[slot] = rows[slot].devices
+            listed[slot], self._smallest = rows[slot].devices, None
             if not listed[slot]:
                 del listed[slot]
         for devices, members in self._by_kind(detailed):
             self._write_devices(devices, members)
         arrays.node_cards["healthy"][slots[plain]] = healthy[plain]
-        for selector in self._filters:
+        for selector in self._filters.first:
             self._write_filter(selector, (), slots[plain])
-        node_ops.reseat(kernel, lifted)
+        node_ops.reseat(kernel, removed)
+        return True
 
     def _write_devices(self, devices: tuple[Device, ...], slots: list[int]) -> None:
         arrays = self._arrays
@@ -125,7 +148,7 @@ class CardTable(Mutable):
         arrays.cards["slots"][slots] = [device.slots for device in devices] + padding
         arrays.node_cards["healthy"][slots] = _bits([device.healthy for device in devices])
         arrays.node_cards["linked"][slots] = any(key in LINKS for device in devices for key, _ in device.attributes)
-        for selector in self._filters:
+        for selector in self._filters.first:
             self._write_filter(selector, devices, slots)
-        for key in self._keys:
+        for key in self._keys.first:
             self._write_groups(key, devices, slots)

@@ -55,6 +55,8 @@ class Levels(NamedTuple):
 
 
 class LevelFinder(Mutable):
+    """Answers questions about levels from the nodes and the Topology rows. It owns nothing."""
+
     def __init__(self, cluster: Cluster, store: Store, configured: tuple[str, ...]) -> None:
         self._cluster = cluster
         self._store = store
@@ -91,7 +93,7 @@ class LevelFinder(Mutable):
             numbers.append(len(tiers.tiers) if number is None else number)
         keys = tuple(number or None for number in numbers)
         return Levels(
-            self._cluster.tree(TIERS), tuple(numbers), keys, len(tiers.tiers) + 1, self._cluster.has_soft_taints()
+            self._cluster.tree(TIERS), tuple(numbers), keys, len(tiers.tiers) + 1, self._cluster.has_soft_taints
         )
 
     def _labels(self, question: Question) -> Levels | Status:
@@ -117,7 +119,7 @@ class LevelFinder(Mutable):
             return Status("Unsupported", f"it needs {len(levels)} topology levels; the limit is {_MOST_LEVELS}")
         numbers = tuple(levels.index(each.level) + 1 for each in question.named)
         keys = tuple(each.level for each in question.named)
-        return Levels(self._cluster.tree(levels), numbers, keys, len(levels) + 1, self._cluster.has_soft_taints())
+        return Levels(self._cluster.tree(levels), numbers, keys, len(levels) + 1, self._cluster.has_soft_taints)
 
     def _levels_with(self, wanted: set[str]) -> tuple[str, ...]:
         """Without a flavor: the configured levels, else a Topology that has the wanted ones, else well-known labels."""
@@ -143,8 +145,10 @@ class LevelFinder(Mutable):
     def _splits(self, key: str, other: str) -> bool:
         """Whether nodes that agree on the other label differ in this one."""
         nodes = self._cluster.nodes
-        pairs = np.stack((nodes.label(key).codes, nodes.label(other).codes))
-        return bool(np.unique(pairs[:, pairs[1] >= 0], axis=1).shape[1] > nodes.distinct(other))
+        mine, theirs = nodes.label(key).codes, nodes.label(other).codes
+        one_of_mine = np.zeros(theirs.max(initial=0) + 2, np.int32)
+        one_of_mine[theirs] = mine
+        return bool(((one_of_mine[theirs] != mine) & (theirs >= 0)).any())
 
 
 def _tier_text(level: str) -> str:

@@ -13,6 +13,8 @@ MAX_TIERS = 20
 
 
 class Tiers:
+    """Owns each node's domain at each tier. It never changes once built."""
+
     def __init__(self, domains: list[Domain], nodes: Nodes, matched: dict[str, dict[str, bool]]) -> None:
         """`matched` remembers which node names each pattern matches."""
         self.warnings = [(domain, domain.problem.message) for domain in domains if domain.problem]
@@ -99,6 +101,8 @@ def members_of(domain: Domain, nodes: Nodes, matched: dict[str, dict[str, bool]]
         slots.update(np.flatnonzero(nodes.selected(selector, slice(None))).tolist())
     for pattern in domain.node_patterns:
         known = matched.setdefault(pattern, {})
+        for name in known.keys() - nodes.slots.keys():
+            del known[name]
         if unseen := nodes.slots.keys() - known.keys():
             search = compiled(pattern).search
             known.update({name: search(name) is not None for name in unseen})

@@ -1,5 +1,7 @@
 """A topology as arrays, laid out as the kernels' Tree is. A tree never changes once built."""
 
+from array import array
+from bisect import insort
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,10 +21,10 @@ class Level(NamedTuple):
 
 def _ranks(level: Level) -> Array:
     """Each node's value as its place in alphabetical order."""
-    ranks = np.full(len(level.values) + 1, -1, np.int64)
+    ranks = np.full(len(level.values) + 1, -1, np.int32)
     order = sorted(range(len(level.values)), key=level.values.__getitem__) if level.in_order is None else level.in_order
     ranks[order] = np.arange(len(level.values))
-    return ranks[level.codes]
+    return ranks.take(level.codes)
 
 
 def _sort_keys(levels: Sequence[Level], names: Level) -> list[Array]:
@@ -34,13 +36,28 @@ def _sort_keys(levels: Sequence[Level], names: Level) -> list[Array]:
     return keys[::-1]
 
 
+def _reordered(order: Array, moved: Array, keys: list[Array]) -> Array:
+    """An earlier order of the nodes, with a few put where their keys now say."""
+    stays = np.ones(len(keys[0]), np.bool_)
+    stays[moved] = False
+    nodes = array("i", order[stays[order]].tobytes())
+    for node in moved.tolist():
+        insort(nodes, node, key=lambda each: [key[each] for key in keys])
+    return np.array(nodes, np.int32)
+
+
 class Tree:
-    def __init__(self, levels: Sequence[Level], names: Level) -> None:
+    """Owns the order of the nodes, and the domains that they form at each level."""
+
+    def __init__(self, levels: Sequence[Level], names: Level, earlier: "tuple[Tree, Array] | None" = None) -> None:
+        """`earlier` saves sorting: a tree of the same levels, and the few nodes that are new or changed since."""
         self.levels = tuple(levels)
         self.names = names
         keys = _sort_keys(levels, names)
         size = len(names.codes)
-        self.order = np.lexsort(keys[::-1]).astype(np.int32)
+        self.order: Array = (
+            _reordered(earlier[0].order, earlier[1], keys) if earlier else np.lexsort(keys[::-1]).astype(np.int32)
+        )
         self.position = np.empty(size + 1, np.int32)
         self.position[self.order] = np.arange(size)
         #: For the root and each kept level, the position at which each of its domains starts.
@@ -49,7 +66,7 @@ class Tree:
         self.level_of = [0]
         opens = np.arange(size) == 0
         for key in keys:
-            ordered = key[self.order]
+            ordered = key.take(self.order)
             opens[1:] |= ordered[1:] != ordered[:-1]
             if len(self.firsts) == 1 or np.count_nonzero(opens) > len(self.firsts[-1]):
                 self.firsts.append(np.flatnonzero(opens))
@@ -64,8 +81,9 @@ class Tree:
         for level in range(1, len(self.firsts)):
             upper, lower = self.firsts[level - 1], self.firsts[level]
             above, first, end = self.starts[level - 1 : level + 2]
-            self.parent[first:end] = above + np.searchsorted(upper, lower, "right") - 1
-            self.first_child[above:first] = first + np.searchsorted(lower, upper)
+            children = np.searchsorted(lower, upper)
+            self.first_child[above:first] = first + children
+            self.parent[first:end] = np.repeat(np.arange(above, first), np.diff(children, append=len(lower)))
 
     def domain_at(self, named: int, positions: Array) -> Array:
         """For each position, its domain's number within a named level."""

@@ -1,5 +1,6 @@
 """What a queue reference means for a gang in some namespace."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..model.rows import (
@@ -7,8 +8,11 @@ from ..model.rows import (
     Flavor,
     Namespace,
     NodePreference,
+    Queue,
     Route,
+    Row,
     Selector,
+    Settings,
     Taint,
     Toleration,
     Topology,
@@ -64,13 +68,39 @@ def namespace_labels(store: Store, namespace: str) -> dict[str, str]:
 
 
 class Admissions(Mutable):
+    """Owns the queue tree, and resolves references to queues against it."""
+
     def __init__(self, store: Store, partial: bool) -> None:
         self.tree = QueueTree(store)
         self._store = store
         self._partial = partial
 
-    def _is_unexported(self, reference: str) -> bool:
+    def is_unexported(self, reference: str) -> bool:
+        """Whether the input is a partial export that lacks the reference's kind altogether."""
         return self._partial and not self._store.kinds[kind_in(reference)]
+
+    def update_tree(self, changed: list[Row]) -> set[Id]:
+        """Follow rows that have come or gone. Returns the queues that are not as they were."""
+        if not any(type(row) in (Queue, Settings) for row in changed):
+            return set()
+        earlier, self.tree = self.tree, QueueTree(self._store)
+        return self.tree.changed_since(earlier)
+
+    def in_doubt(
+        self, answers: Iterable[tuple[tuple[str, str], Admission]], changed: list[Row], queues: set[Id]
+    ) -> list[tuple[str, str]]:
+        """The questions that may be answered otherwise, now that these rows and queues have changed."""
+        spaces = {row.name for row in changed if type(row) is Namespace}
+        are_all_changed = spaces and self._store.kinds["Namespace"] <= len(spaces)
+        spaces |= {row.namespace for row in changed if type(row) is Route}
+        if are_all_changed or "" in spaces or any(type(row) in (Flavor, Topology, Settings) for row in changed):
+            return [question for question, _ in answers]
+        references = {reference for _, reference in queues}
+        return [
+            question
+            for question, answer in (answers if spaces or queues else ())
+            if question[0] in spaces or answer.queue is None or answer.queue[1] in references
+        ]
 
     def resolve(self, question: tuple[str, str]) -> Admission:
         namespace, reference = question
@@ -79,7 +109,7 @@ class Admissions(Mutable):
         route = self._store.find(Route, namespace, reference)
         target = route.queue if route else reference
         branch = self.tree.find(namespace, target)
-        if branch is None and self._is_unexported(target):
+        if branch is None and self.is_unexported(target):
             status = status_of(route.problem) if route else None
             return Admission(name=name_in(target), status=status, missing=(kind_in(target),))
         if branch is None:
@@ -121,7 +151,7 @@ class Admissions(Mutable):
         selector = branch.row.namespace_selector
         if selector is not None and matches(selector, namespace_labels(self._store, namespace)):
             return None
-        if selector and self._is_unexported("Namespace") and any(each.key != _NAME_LABEL for each in selector):
+        if selector and self.is_unexported("Namespace") and any(each.key != _NAME_LABEL for each in selector):
             missing.append("Namespace")
             hint = ", whose labels are not in the input"
         else:
@@ -133,7 +163,7 @@ class Admissions(Mutable):
         flavor = self._store.find(Flavor, "", reference)
         topology = self._store.find(Topology, "", flavor.topology) if flavor and flavor.topology else None
         absent = reference if flavor is None else flavor.topology if topology is None else None
-        if absent and self._is_unexported(absent):
+        if absent and self.is_unexported(absent):
             missing.append(kind_in(absent))
         elif absent:
             message = f"{branch.title}: {short_kind(kind_in(absent))} {name_in(absent)} does not exist"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..storage.forking import Mutable
+from ..storage.runs import Indexes, Interned, Runs, Sweep
 
 _VERSION = 1
 #: In resource-seconds.
@@ -31,11 +32,14 @@ class _Saved(_Header, forbid_unknown_fields=True):
 
 
 class History(Mutable):
+    """Owns the accounts, one for each queue and namespace, and their usage."""
+
     def __init__(self, half_life: float) -> None:
         self.half_life = half_life
         #: The moment that `usage` describes. Null until time is first given.
         self.time: float | None = None
-        self._ids: dict[tuple[str, str], int] = {}
+        self._indexes = Runs()
+        self._accounts: Interned[tuple[str, str]] = Interned(self._indexes)
         self._usage = np.zeros(16)
 
     @property
@@ -52,24 +56,23 @@ class History(Mutable):
     @property
     def usage(self) -> NDArray[np.float64]:
         """Indexed by account. Read it anew after opening an account, which may move it."""
-        return self._usage[: len(self._ids)]
+        return self._usage[: self._indexes.size]
 
     def account(self, queue: str, namespace: str) -> int:
-        """The account's index in `usage`. Only `close_idle` changes it."""
-        index = self._ids.setdefault((queue, namespace), len(self._ids))
-        if index == len(self._usage):
-            self._usage = np.concatenate((self._usage, np.zeros(index)))
+        """The account's index in `usage`."""
+        if (index := self._accounts.first.get((queue, namespace))) is None:
+            index = self._accounts.add((queue, namespace))
+            if index == len(self._usage):
+                self._usage = np.concatenate((self._usage, np.zeros(index)))
         return index
 
-    def close_idle(self, allocated: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Close the accounts that hold nothing and whose use has decayed away. Returns `allocated`, renumbered."""
-        held = np.zeros(len(self._ids))
-        held[: len(allocated)] = allocated
-        kept = np.flatnonzero((held > 0) | (self.usage >= _NEGLIGIBLE))
-        keys = list(self._ids)
-        self._ids = {keys[index]: place for place, index in enumerate(kept.tolist())}
-        self._usage = np.concatenate((self._usage[kept], np.zeros(16)))
-        return held[kept]
+    def weight(self) -> int:
+        return len(self._accounts)
+
+    def sweep(self, sweep: Sweep, *used: Indexes) -> None:
+        """Close the accounts that are not used and whose usage has decayed away."""
+        for _, index in self._accounts.sweep(sweep, *used, np.flatnonzero(self.usage >= _NEGLIGIBLE)):
+            self._usage[index] = 0
 
     def advance(self, now: float, allocated: NDArray[np.int64] | NDArray[np.float64]) -> None:
         """Charges each account for what it held since the last call. Accounts past the array's end held nothing."""
@@ -87,7 +90,7 @@ class History(Mutable):
 
     def dump(self) -> bytes:
         usage = self.usage.tolist()
-        accounts = [_Account(*key, usage[index]) for key, index in sorted(self._ids.items()) if usage[index]]
+        accounts = [_Account(*key, usage[index]) for key, index in sorted(self._accounts.first.items()) if usage[index]]
         return msgspec.json.encode(_Saved(_VERSION, None if self.time is None else float(self.time), accounts))
 
     def restore(self, data: bytes) -> None:

@@ -1,22 +1,22 @@
-"""The kernels' queue and cell records. Indexes last, so that running pods keep their charges when queues change."""
+"""The kernels' queue and quota node records. Indexes last, so that running pods keep their charges."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels import records
+from ...kernels import queue_ops, records
+from ...kernels.core import Kernel
 from ..config import Config
 from ..model.rows import Amounts, Quota
-from ..storage.arrays import Array, Arrays
+from ..storage.arrays import Array, Arrays, grown
 from ..storage.forking import Mutable
 from ..storage.resources import LARGEST, Resources
+from ..storage.runs import Interned, Runs, Sweep, indexes_in
 from ..storage.store import Id
 from .shares import UNSET, divide
 from .tree import ROOT, Branch, QueueTree
 
-#: No limit. Sums of a few of these still fit 64 bits.
-UNLIMITED = 2**60
+UNLIMITED = queue_ops.UNLIMITED
 #: A flavor's reference, or null, and a resource.
 Column = tuple[str | None, str]
 _POLICIES = {
@@ -25,64 +25,62 @@ _POLICIES = {
     "lower_or_newer": records.LOWER_OR_NEWER,
     "any": records.ANY,
 }
-
-
-@dataclass(slots=True)
-class _Figures:
-    quota: int = 0
-    local_quota: int = 0
-    borrow: int = 0
-    deserved: int = -1
-    guarantee: int = 0
-    baseline: int = 0
-    scale: float = 0.0
-    most: int = 0
-    used: int = 0
+#: What a queue's row says of one of its quota nodes, before its children are counted.
+_STATED = np.dtype([("nominal", np.int64), ("lending_limit", np.int64), ("is_listed", np.bool_)], align=True)
 
 
 class QuotaNodes(Mutable):
+    """Owns the queue, quota node and charge records. It rewrites only the queues that changed."""
+
     def __init__(self, arrays: Arrays, resources: Resources, config: Config) -> None:
-        self.stale = True
-        #: By cell.
+        #: By quota node. Plans share this list, so it is replaced before an index is reused.
         self.names: list[tuple[Id, Column]] = []
         self.of_queue: dict[Id, dict[Column, int]] = {}
         self._arrays = arrays
         self._resources = resources
         self._config = config
-        self._queues: dict[Id, int] = {}
-        self._columns: dict[Column, int] = {}
-        self._charges: dict[tuple[tuple[int, int], ...], int] = {}
+        self._queues: Interned[Id] = Interned(arrays.queues)
+        self._quota_nodes: Interned[tuple[Id, Column]] = Interned(arrays.quota_nodes)
+        self._columns: Interned[Column] = Interned(Runs())
+        self._charges: Interned[tuple[tuple[int, int], ...]] = Interned(arrays.charges)
+        self._stated: Array = np.zeros(0, _STATED)
         self._demand: dict[Id, Counter[str]] = {}
+        self._dirty: set[Id] = set()
         self._shares_stale = False
 
     def unit(self, resource: str) -> int:
-        """What one of a resource counts for in a cell."""
+        """What one of a resource counts for in a quota node."""
         return 1000 if resource == self._resources.names[0] else 1
 
     def queue(self, identity: Id) -> int:
-        if (index := self._queues.get(identity)) is None:
-            index = self._queues[identity] = self._arrays.queues.take()
+        if (index := self._queues.first.get(identity)) is None:
+            index = self._queues.add(identity)
             self.of_queue[identity] = {}
-            self.stale = True
+            self._dirty.add(identity)
         return index
 
     def quota_node(self, identity: Id, column: Column) -> int:
-        queue = self.queue(identity)
-        if (index := self.of_queue[identity].get(column)) is None:
-            number = self._columns.setdefault(column, len(self._columns))
-            record = (0, 0, 0, -1, 0, 0, 0, 0, 0.0, -1, queue, self._resources.index(column[1]), number)
-            index = self.of_queue[identity][column] = self._arrays.quota_nodes.add(record)
-            self.names.append((identity, column))
-            self.stale = True
+        if (index := self._quota_nodes.first.get((identity, column))) is None:
+            queue, table = self.queue(identity), self._arrays.quota_nodes
+            if column not in self._columns.first:
+                self._columns.add(column)
+            index = self.of_queue[identity][column] = self._quota_nodes.add((identity, column))
+            resource, number = self._resources.index(column[1]), self._columns.first[column]
+            table.rows[index] = table.record(deserved=-1, parent=-1, queue=queue, resource=resource, column=number)
+            self.names[index : index + 1] = [(identity, column)]
+            self._dirty.add(identity)
         return index
 
     def charge(self, identity: Id, amounts: list[tuple[Column, int]]) -> int:
-        needs = tuple((min(amount, LARGEST), self.quota_node(identity, column)) for column, amount in amounts if amount)
-        if (index := self._charges.get(needs)) is None:
-            index = self._charges[needs] = self._arrays.charges.add(
-                (self._arrays.needs.extend(list(needs)), len(needs))
-            )
+        needs = tuple([(min(each, LARGEST), self.quota_node(identity, column)) for column, each in amounts if each])
+        if (index := self._charges.first.get(needs)) is None:
+            index, table = self._charges.add(needs), self._arrays.charges
+            table.rows[index] = table.record(first=self._arrays.needs.extend(list(needs)), count=len(needs))
         return index
+
+    def mark_dirty(self, queues: set[Id]) -> None:
+        """These queues have come, gone or changed."""
+        self._dirty |= queues
 
     def add_demand(self, identity: Id, amounts: Amounts, sign: int) -> None:
         """What the gangs of a `shares` queue hold or wait for."""
@@ -91,68 +89,56 @@ class QuotaNodes(Mutable):
             demand[resource] += sign * amount
         self._shares_stale = True
 
-    def sync(self, tree: QueueTree, nodes_changed: bool) -> bool:
+    def sync(self, kernel: Kernel, tree: QueueTree, nodes_changed: bool) -> bool:
         """Bring the records up to date. Returns whether anything changed that could help a gang."""
-        shares = (
-            [branch for branch in tree.order if branch.row.model == "shares" and _under_root(branch)]
-            if (self.stale or self._shares_stale or (nodes_changed and self._demand))
-            else []
-        )
-        changed = self.stale
-        if self.stale:
-            self._lay_out(tree)
-        if shares and (self._demand or len(shares) > 2 or any(branch.stated for branch in shares)):
+        changed, shares = bool(self._dirty), tree.shares
+        if changed:
+            self._lay_out(kernel, tree)
+        is_due = changed or self._shares_stale or (nodes_changed and self._demand)
+        if is_due and shares and (self._demand or len(shares) > 2 or any(branch.stated for branch in shares)):
             changed |= self._divide(shares, tree)
-        if self.stale:
-            self._write_queues(tree)
-        self.stale = self._shares_stale = False
+        self._shares_stale = False
         return changed
 
-    def _lay_out(self, tree: QueueTree) -> None:
-        """Give each cell one above it, and work out the lending figures and the use that parents see."""
-        figures: dict[int, _Figures] = {}
-        parents: dict[int, int] = {}
-        own = self._arrays.quota_nodes.rows["own"].tolist()
+    def _lay_out(self, kernel: Kernel, tree: QueueTree) -> None:
+        """Rewrite the dirty queues, and have the figures that depend on them worked out again."""
+        # Children go first, as they may give their parents new quota nodes.
         for branch in reversed(tree.order):
-            self.queue(branch.id)
-            stated = {(quota.flavor, quota.resource): quota for quota in branch.row.quotas}
-            for column in stated:
-                self.quota_node(branch.id, column)
-            for column, quota_node in self.of_queue[branch.id].items():
-                mine = figures.setdefault(quota_node, _Figures())
-                mine.used += own[quota_node] if quota_node < len(own) else 0
-                if branch.row.model == "shares":
-                    mine.quota = UNLIMITED
-                elif column in stated or not branch.row.takes_gangs:
-                    _add_own_quota(mine, stated.get(column) or Quota(column[1]), self.unit(column[1]))
-                else:
-                    continue  # nothing may be borrowed of what a queue has no quota for
-                if branch.parent:
-                    parents[quota_node] = self.quota_node(branch.parent.id, column)
-                    above = figures.setdefault(parents[quota_node], _Figures())
-                    above.quota = min(UNLIMITED, above.quota + mine.quota - mine.local_quota)
-                    above.used += max(0, mine.used - mine.local_quota)
-        for branch in tree.order:
-            if branch.row.model == "lending":
-                self._weigh(branch, figures, parents)
-        rows = self._arrays.quota_nodes.rows
-        rows["parent"], rows["used"], rows["local_quota"] = -1, rows["own"], 0
-        quota_nodes = list(figures)
-        rows["parent"][quota_nodes] = [parents.get(quota_node, -1) for quota_node in quota_nodes]
-        for name in ("quota", "local_quota", "borrow", "deserved", "guarantee", "baseline", "scale", "used"):
-            rows[name][quota_nodes] = [getattr(each, name) for each in figures.values()]
+            if branch.id in self._dirty:
+                self._write_quota_nodes(branch)
+        for identity in self._dirty & self._queues.first.keys():
+            self._write_queue(identity, tree)
+        self._dirty = set()
+        indexes, lending = self._queues.first, [branch for branch in tree.order if branch.row.model == "lending"]
+        every = np.array([indexes[branch.id] for branch in tree.order], np.int32)
+        stated = self._stated_for_all()
+        queue_ops.add_up(kernel, every, stated["nominal"], stated["lending_limit"])
+        weights = np.array([branch.row.weight for branch in lending], np.float64)
+        queue_ops.weigh(kernel, np.array([indexes[branch.id] for branch in lending], np.int32), weights)
 
-    def _weigh(self, branch: Branch, figures: dict[int, _Figures], parents: dict[int, int]) -> None:
-        """A share is what a queue borrows, over what its parent could lend of that resource, over its weight."""
-        lendable: Counter[str] = Counter()
-        for (_, resource), quota_node in self.of_queue[branch.parent.id].items() if branch.parent else ():
-            lendable[resource] += figures[quota_node].most
-        for (_, resource), quota_node in self.of_queue[branch.id].items():
-            mine = figures[quota_node]
-            mine.most = mine.deserved = mine.baseline = mine.quota
-            if quota_node in parents:
-                mine.most = min(mine.local_quota + figures[parents[quota_node]].most, mine.quota + mine.borrow)
-                mine.scale = 1 / max(1, lendable[resource]) / (branch.row.weight or 1e-100)
+    def _write_quota_nodes(self, branch: Branch) -> None:
+        self.queue(branch.id)
+        row = branch.row
+        listed = {(quota.flavor, quota.resource): quota for quota in row.quotas}
+        for column in listed:
+            self.quota_node(branch.id, column)
+        for column, index in self.of_queue[branch.id].items():
+            quota, unit = listed.get(column) or Quota(column[1]), self.unit(column[1])
+            # Nothing may be borrowed of what a queue has no quota for.
+            lends = row.model == "lending" and (column in listed or not row.takes_gangs)
+            parent = -1
+            if branch.parent and (lends or row.model == "shares"):
+                parent = self.quota_node(branch.parent.id, column)
+            record, stated = self._arrays.quota_nodes.rows[index], self._stated_for_all()[index]
+            record["parent"], record["borrow"] = parent, _limit(quota.borrowing_limit, unit) if lends else 0
+            stated["nominal"] = _limit(quota.nominal if row.model == "lending" else None, unit)
+            stated["lending_limit"] = _limit(quota.lending_limit if lends else None, unit)
+            stated["is_listed"] = column in listed
+
+    def _stated_for_all(self) -> Array:
+        if len(self._stated) < self._arrays.quota_nodes.size:
+            self._stated = grown(self._stated, len(self._arrays.quota_nodes.rows))
+        return self._stated
 
     def _divide(self, shares: list[Branch], tree: QueueTree) -> bool:
         names = [resource for _, resource in self.of_queue[ROOT]]
@@ -204,47 +190,72 @@ class QuotaNodes(Mutable):
         rows["scale"][quota_nodes] = (deserved > 0) / np.maximum(deserved, 1)
         return changed
 
-    def _write_queues(self, tree: QueueTree) -> None:
-        for identity, index in self._queues.items():
-            quota_nodes = self.of_queue[identity]
-            listed = self._arrays.list_of(
-                tuple(quota_nodes[column] for column in sorted(quota_nodes, key=lambda each: each[1]))
-            )
-            branch = tree.branches.get(identity)
-            self._arrays.queues.rows[index] = (
-                self._record(branch, tree, listed) if branch else (0.0, -1, listed, *(0,) * 10)
-            )
+    def _write_queue(self, identity: Id, tree: QueueTree) -> None:
+        table, quota_nodes = self._arrays.queues, self.of_queue[identity]
+        by_resource = tuple([quota_nodes[column] for column in sorted(quota_nodes, key=lambda each: each[1])])
+        if branch := tree.branches.get(identity):
+            fields = self._fields(branch, tree)
+        else:
+            fields = {"parent": -1}
+            self._arrays.quota_nodes.rows["parent"][list(by_resource)] = -1
+            self._stated_for_all()["is_listed"][list(by_resource)] = False
+        table.rows[self._queues.first[identity]] = table.record(quota_nodes=self._arrays.list_of(by_resource), **fields)
 
-    def _record(self, branch: Branch, tree: QueueTree, quota_nodes: int) -> tuple[float, ...]:
+    def _fields(self, branch: Branch, tree: QueueTree) -> dict[str, float]:
         row, settings, shares = branch.row, tree.settings, branch.row.model == "shares"
         ordering = records.BY_FAIR_SHARE if self._config.fair_sharing else records.BY_BORROWING
-        is_alone = all(len(each.children) == 1 for each in branch.ancestors())
         has_share = any(quota.deserved or quota.guarantee for quota in row.quotas)
-        return (
-            float(shares and _by_capacity(branch, tree) and not has_share),
-            self._queues[branch.parent.id] if branch.parent else -1,
-            quota_nodes,
-            records.BY_HEAD if is_alone else records.BY_USE if shares else ordering,
-            row.priority,
-            row.strict,
-            shares and settings.drf is not False,
-            row.avoid_borrowing,
-            row.avoid_preemption,
-            records.NEVER if shares and settings.preempt is False else _POLICIES[row.preempt_within],
-            records.NEVER if is_alone or (shares and settings.reclaim is False) else _POLICIES[row.reclaim],
-            row.reclaimable,
-            -UNLIMITED if row.borrow_preempt_below is None else row.borrow_preempt_below,
-        )
+        never_reclaims = branch.is_alone or (shares and settings.reclaim is False)
+        return {
+            "idle_share": shares and _by_capacity(branch, tree) and not has_share,
+            "parent": self.queue(branch.parent.id) if branch.parent else -1,
+            "ordering": records.BY_HEAD if branch.is_alone else records.BY_USE if shares else ordering,
+            "priority": row.priority,
+            "strict": row.strict,
+            "drf": shares and settings.drf is not False,
+            "avoid_borrowing": row.avoid_borrowing,
+            "avoid_preemption": row.avoid_preemption,
+            "preempt_within": records.NEVER if shares and settings.preempt is False else _POLICIES[row.preempt_within],
+            "reclaim": records.NEVER if never_reclaims else _POLICIES[row.reclaim],
+            "reclaimable": row.reclaimable,
+            "borrow_preempt_below": -UNLIMITED if row.borrow_preempt_below is None else row.borrow_preempt_below,
+        }
+
+    def weight(self) -> int:
+        return len(self._charges) + len(self._quota_nodes) + len(self._queues)
+
+    def sweep(self, sweep: Sweep, tree: QueueTree, charges: list[Array], queues: Array) -> tuple[Array, Array]:
+        """Free all but these charges and queues, and what they or the tree need.
+
+        Returns the resources and the lists that are still in use. `sync` has to follow.
+        """
+        arrays = self._arrays
+        for needs, index in self._charges.sweep(sweep, *charges):
+            arrays.needs.give_back(int(arrays.charges.rows["first"][index]), len(needs))
+        kept = arrays.charges.rows.take(self._charges.firsts())
+        self._sweep_quota_nodes(sweep, arrays.needs.rows["index"][indexes_in(kept["first"], kept["count"])])
+        quota_nodes = arrays.quota_nodes.rows.take(self._quota_nodes.firsts())
+        self._columns.sweep(sweep, quota_nodes["column"])
+        in_tree = np.array([self._queues.first[identity] for identity in tree.branches], np.intp)
+        for identity, index in self._queues.sweep(sweep, queues, quota_nodes["queue"], in_tree):
+            arrays.queues.rows[index] = arrays.queues.record(parent=-1, quota_nodes=arrays.list_of(()))
+            del self.of_queue[identity]
+            self._demand.pop(identity, None)
+        self._demand = {identity: +demand for identity, demand in self._demand.items()}
+        return quota_nodes["resource"], arrays.queues.rows["quota_nodes"][: arrays.queues.size]
+
+    def _sweep_quota_nodes(self, sweep: Sweep, charged: Array) -> None:
+        table = self._arrays.quota_nodes
+        listed, parents = np.flatnonzero(self._stated["is_listed"]), table.rows["parent"][: table.size]
+        for (identity, column), index in self._quota_nodes.sweep(sweep, charged, listed, parents):
+            table.rows[index] = table.record(deserved=-1, parent=-1)
+            del self.of_queue[identity][column]
+            self._dirty.add(identity)
+        self.names = self.names.copy()
 
 
-def _add_own_quota(figures: _Figures, quota: Quota, unit: int) -> None:
-    figures.quota = min(UNLIMITED, figures.quota + unit * quota.nominal)
-    figures.local_quota = 0 if quota.lending_limit is None else max(0, figures.quota - unit * quota.lending_limit)
-    figures.borrow = UNLIMITED if quota.borrowing_limit is None else min(UNLIMITED, unit * quota.borrowing_limit)
-
-
-def _under_root(branch: Branch) -> bool:
-    return branch.id == ROOT or any(each.id == ROOT for each in branch.ancestors())
+def _limit(amount: int | None, unit: int) -> int:
+    return UNLIMITED if amount is None else min(UNLIMITED, unit * amount)
 
 
 def _by_capacity(branch: Branch, tree: QueueTree) -> bool:

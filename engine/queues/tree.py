@@ -17,6 +17,8 @@ ROOT: Id = ("", f"{kind_in(DEFAULT_QUEUE)}/root")
 
 @dataclass(eq=False)
 class Branch:
+    """A queue in its tree. It never changes once the tree is built."""
+
     id: Id
     row: Queue
     #: False for a queue that is only named, or that always exists.
@@ -24,7 +26,14 @@ class Branch:
     parent: "Branch | None" = None
     children: list["Branch"] = field(default_factory=list)
     depth: int = 0
+    #: It has no siblings, nor has any of its ancestors.
+    is_alone: bool = True
     status: Status | None = None
+
+    def summary(self) -> tuple[object, ...]:
+        """All that its records and its gangs' admissions are made from."""
+        parent = self.parent and self.parent.id
+        return self.row, self.stated, parent, bool(self.children), self.depth, self.is_alone, self.status
 
     @property
     def title(self) -> str:
@@ -57,6 +66,8 @@ def _unstated(reference: str, row: Queue | None = None, takes_gangs: bool = Fals
 
 
 class QueueTree:
+    """Owns the branches. It never changes once built."""
+
     def __init__(self, store: Store) -> None:
         self.branches = {id_of(row): Branch(id_of(row), row) for row in store.all(Queue)}
         self.branches.setdefault(ROOT, _unstated(ROOT[1]))
@@ -71,7 +82,19 @@ class QueueTree:
                 branch.parent.children.append(branch)
         roots = sorted((each for each in self.branches.values() if not each.parent), key=lambda each: each.id)
         #: Parents before children.
-        self.order = [branch for root in roots for branch in self._descend(root)]
+        self.order = [branch for each in roots for branch in _subtree(each)]
+        for branch in self.order:
+            _inherit(branch)
+        #: The queues that divide the cluster among them, parents first.
+        self.shares = list(_subtree(root)) if (root := self.branches[ROOT]).row.model == "shares" else []
+
+    def changed_since(self, earlier: "QueueTree") -> set[Id]:
+        """The queues that have come, gone or changed."""
+        new, old = self.branches, earlier.branches
+        if self.settings != earlier.settings:
+            return new.keys() | old.keys()
+        kept = new.keys() & old.keys()
+        return (new.keys() ^ old.keys()) | {each for each in kept if new[each].summary() != old[each].summary()}
 
     def find(self, namespace: str, reference: str) -> Branch | None:
         return self.branches.get((namespace, reference)) or self.branches.get(("", reference))
@@ -102,13 +125,21 @@ class QueueTree:
         for branch, fault in faults.items():
             branch.parent, branch.status = None, Status("Invalid", f"{branch.title}: {fault}")
 
-    def _descend(self, branch: Branch) -> Iterator[Branch]:
-        inherited = branch.parent.status if branch.parent else None
-        branch.depth = branch.parent.depth + 1 if branch.parent else 0
-        branch.status = first_status((branch.status, status_of(branch.row.problem), _impossible(branch), inherited))
-        yield branch
-        for child in branch.children:
-            yield from self._descend(child)
+
+def _subtree(root: Branch) -> Iterator[Branch]:
+    """In preorder."""
+    pending = [root]
+    while pending:
+        yield (branch := pending.pop())
+        pending += reversed(branch.children)
+
+
+def _inherit(branch: Branch) -> None:
+    inherited = None
+    if parent := branch.parent:
+        branch.depth, branch.is_alone = parent.depth + 1, parent.is_alone and len(parent.children) == 1
+        inherited = parent.status
+    branch.status = first_status((branch.status, status_of(branch.row.problem), _impossible(branch), inherited))
 
 
 def _impossible(branch: Branch) -> Status | None:

@@ -162,9 +162,3 @@ class Arrays(Mutable):
             first = self.known_lists.add(items, len(items) + 1)
             self.lists.rows[first : first + len(items) + 1] = (len(items), *items)
         return first
-
-    def weight(self) -> int:
-        """Roughly the records that are never reused. The engine starts afresh when this has doubled."""
-        kept = (self.lists, self.needs, self.tags, self.rules, self.fits, self.quota_nodes, self.budgets, self.queues)
-        vacant = self.pods.vacant + self.parts.vacant + self.marks.vacant
-        return sum(table.size for table in kept) + vacant // 8 + self.mask_freed_at.size * len(self.first_pod) // 256

@@ -1,6 +1,6 @@
 """Remembers answers and who depends on them, so that a change redoes only the work that it affects."""
 
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from itertools import count
 from typing import Generic, TypeVar
 
@@ -76,6 +76,13 @@ class Memo(Mutable, Generic[Question, Answer]):
                 dropped.add(dependency)
                 del self._entries[question]
         return dropped
+
+    def items(self) -> Iterator[tuple[Question, Answer]]:
+        return ((question, entry[0]) for question, entry in self._entries.items())
+
+    def prune(self) -> None:
+        """Drop the answers that nothing depends on."""
+        self._entries = {question: entry for question, entry in self._entries.items() if entry[1] in self._used}
 
     def __len__(self) -> int:
         return len(self._entries)

@@ -1,9 +1,12 @@
 """Resource names and requests, as indexes into the kernels' arrays."""
 
+import numpy as np
+
 from ...kernels import records
 from ..model.rows import Amounts
-from .arrays import Arrays
+from .arrays import Array, Arrays
 from .forking import Mutable
+from .runs import Interned, Runs, Sweep, indexes_in
 
 #: Kernels count in doubles, which are exact up to here (4 PiB). A node offers less; a request stops at it.
 LARGEST = 2**52
@@ -11,24 +14,29 @@ _Needs = tuple[tuple[int, int], ...]
 
 
 class Resources(Mutable):
+    """Owns the index of each resource name, and the request records with their needs."""
+
     def __init__(self, arrays: Arrays, gpu: str) -> None:
-        self.names = list(dict.fromkeys((gpu, "cpu", "memory", "pods")))
+        #: By index. Plans share this list, so it is replaced and never changed.
+        self.names: list[str] = []
         self._arrays = arrays
-        self._indexes = {name: index for index, name in enumerate(self.names)}
-        self._requests: dict[tuple[_Needs, int, int], int] = {}
+        self._indexes: Interned[str] = Interned(Runs())
+        self._requests: Interned[tuple[_Needs, int, int]] = Interned(arrays.requests)
         self._of_pods: dict[Amounts, int] = {}
+        for name in (gpu, "cpu", "memory", "pods"):
+            self.index(name)
         self.request(((gpu, 1),))
 
     def index(self, name: str) -> int:
-        if (index := self._indexes.get(name)) is None:
-            index = self._indexes[name] = len(self.names)
-            self.names.append(name)
+        if (index := self._indexes.first.get(name)) is None:
+            index = self._indexes.add(name)
+            self.names = [*self.names[:index], name, *self.names[index + 1 :]]
             self._arrays.make_row("free", index)
             self._arrays.make_row("allocatable", index)
         return index
 
     def request(self, amounts: Amounts, ask: int = -1, thousandths: int | None = None) -> int:
-        needs = tuple(sorted((self.index(name), min(amount, LARGEST)) for name, amount in amounts if amount))
+        needs = tuple(sorted([(self.index(name), min(amount, LARGEST)) for name, amount in amounts if amount]))
         return self._intern(needs, ask, 1000 * dict(needs).get(records.GPU, 0) if thousandths is None else thousandths)
 
     def pod_request(self, amounts: Amounts) -> int:
@@ -37,20 +45,46 @@ class Resources(Mutable):
         return request
 
     def _intern(self, needs: _Needs, ask: int, thousandths: int) -> int:
-        if (request := self._requests.get((needs, ask, thousandths))) is not None:
+        if (request := self._requests.first.get((needs, ask, thousandths))) is not None:
             return request
-        arrays, amounts = self._arrays, dict(needs)
-        gpus, cpu, memory = (amounts.get(index, 0) for index in (records.GPU, records.CPU, records.MEMORY))
-        others = tuple(need for need in needs if need[0] not in (records.CPU, records.MEMORY))
-        gpu_only_request = (
-            self._intern(others, ask, thousandths) if thousandths and others != needs else arrays.requests.size
+        requests, amounts = self._arrays.requests, dict(needs)
+        others = tuple([need for need in needs if need[0] not in (records.CPU, records.MEMORY)])
+        gpu_only = self._intern(others, ask, thousandths) if thousandths and others != needs else None
+        request = self._requests.add((needs, ask, thousandths))
+        requests.rows[request] = requests.record(
+            gpus=amounts.get(records.GPU, 0),
+            cpu=amounts.get(records.CPU, 0),
+            memory=amounts.get(records.MEMORY, 0),
+            thousandths=min(thousandths, LARGEST),
+            ask=ask,
+            first=self._arrays.needs.extend([(amount, index) for index, amount in needs]),
+            count=len(needs),
+            gpu_only_request=request if gpu_only is None else gpu_only,
         )
-        first = arrays.needs.extend([(amount, index) for index, amount in needs])
-        request = arrays.requests.add(
-            (gpus, cpu, memory, min(thousandths, LARGEST), ask, first, len(needs), gpu_only_request)
-        )
-        self._requests[needs, ask, thousandths] = request
         return request
+
+    def weight(self) -> int:
+        return (
+            len(self._requests) + len(self._of_pods) + 8 * len(self._indexes) * (1 + self._arrays.free.shape[1] // 256)
+        )
+
+    def sweep(self, sweep: Sweep, requests: list[Array], resources: Array) -> Array:
+        """Free all but these requests and resources, and those that they or nodes need. Returns the asks in use."""
+        arrays, known = self._arrays, self._requests.firsts()
+        rows, self._of_pods = arrays.requests.rows, {}
+        gpu_only = rows["gpu_only_request"][known]
+        always = np.array([records.ONE_GPU])
+        for (needs, _, _), index in self._requests.sweep(sweep, *requests, gpu_only[gpu_only != known], always):
+            arrays.needs.give_back(int(rows["first"][index]), len(needs))
+        known = self._requests.firsts()
+        needed = arrays.needs.rows["index"][indexes_in(rows["first"][known], rows["count"][known])]
+        offered = np.flatnonzero(arrays.allocatable.any(axis=1))
+        freed = {
+            index for _, index in self._indexes.sweep(sweep, resources, needed, offered, np.arange(records.PODS + 1))
+        }
+        self.names = ["" if index in freed else name for index, name in enumerate(self.names)]
+        asks: Array = rows["ask"][known]
+        return asks
 
 
 def with_pod(amounts: Amounts) -> Amounts:

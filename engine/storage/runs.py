@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,6 +14,12 @@ Key = TypeVar("Key", bound=Hashable)
 Indexes = NDArray[Any]
 
 
+def indexes_in(firsts: Indexes, counts: Indexes) -> Indexes:
+    """Every index of some runs."""
+    starts: Indexes = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+    return starts + np.arange(len(starts))
+
+
 class Runs(Mutable):
     """Owns the indexes below `size`, and knows which runs of them are vacant."""
 
@@ -21,21 +28,29 @@ class Runs(Mutable):
         self.vacant = 0
         #: The first index of each vacant run, by its length.
         self._runs: dict[int, list[int]] = {}
+        #: How many more runs must be given back to pay for merging them.
+        self._until_merge = 0
 
     def take(self, count: int = 1) -> int:
         """The first of `count` adjacent indexes, from the shortest vacant run that is long enough."""
-        if 0 < count <= self.vacant:
-            length = count if count in self._runs else min((each for each in self._runs if each > count), default=0)
-            if length:
-                first = self._runs[length].pop()
-                if not self._runs[length]:
-                    del self._runs[length]
-                self.vacant -= length
-                self.give_back(first + count, length - count)
-                return first
+        if 0 < count <= self.vacant and (length := self._shortest(count)):
+            first = self._runs[length].pop()
+            if not self._runs[length]:
+                del self._runs[length]
+            self.vacant -= length
+            self.give_back(first + count, length - count)
+            return first
         self.size += count
         self._make_room()
         return self.size - count
+
+    def _shortest(self, count: int) -> int:
+        """The least length of a vacant run that is long enough, or 0."""
+        if count in self._runs:
+            return count
+        if self._until_merge < 0 and max(self._runs) < count:
+            self._merge()
+        return min((each for each in self._runs if each >= count), default=0)
 
     def _make_room(self) -> None:
         """For subclasses that store something at each index."""
@@ -44,18 +59,19 @@ class Runs(Mutable):
         if count:
             self._runs.setdefault(count, []).append(first)
             self.vacant += count
+            self._until_merge -= 1
 
-    def merge_vacant(self) -> None:
+    def _merge(self) -> None:
         """Join vacant runs that touch, so that longer ones can be served."""
-        if not self.vacant:
-            return
         firsts = np.fromiter(chain.from_iterable(self._runs.values()), np.intp)
         ends = firsts + np.repeat(list(self._runs), list(map(len, self._runs.values())))
         firsts.sort()
         ends.sort()
         apart = firsts[1:] != ends[:-1]
         firsts, ends = firsts[np.append(True, apart)], ends[np.append(apart, True)]
-        self._runs = {length: firsts[ends - firsts == length].tolist() for length in np.unique(ends - firsts).tolist()}
+        self._runs, self._until_merge = {}, 16 + len(firsts) // 2
+        for first, length in zip(firsts.tolist(), (ends - firsts).tolist(), strict=True):
+            self._runs.setdefault(length, []).append(first)
 
 
 class Sweep:
@@ -100,6 +116,9 @@ class Interned(Mutable, Generic[Key]):
 
     def firsts(self) -> Indexes:
         return np.fromiter(self._entries, np.intp, len(self._entries))
+
+    def indexes(self) -> Indexes:
+        return indexes_in(self.firsts(), np.fromiter(map(itemgetter(1), self._entries.values()), np.intp))
 
     def sweep(self, sweep: Sweep, *used: Indexes) -> list[tuple[Key, int]]:
         """Give back the runs whose first index is not used. Returns their keys and first indexes."""

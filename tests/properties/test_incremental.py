@@ -201,11 +201,9 @@ def test_a_plan_read_late_is_the_plan_that_was_made(rng, dialect):
 
 
 @pytest.mark.seeds(2)
-def test_long_churn_is_cleared_out_and_leaves_the_state_of_a_fresh_load(seed, monkeypatch):
-    monkeypatch.setattr("gangpack.engine.engine._GARBAGE", 200)
+def test_long_churn_is_cleared_out_and_leaves_the_state_of_a_fresh_load(seed):
     churn = Churn(seed)
-    first = churn.scheduler._engine.cache
     churn.run_until(2500)
-    assert churn.evicted and churn.scheduler._engine.cache is not first
+    assert churn.evicted
     soaked, fresh = churn.states()
     assert soaked == fresh
