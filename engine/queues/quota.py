@@ -181,7 +181,8 @@ class QuotaNodes(Mutable):
     def _write_shares(self, quota_nodes: Array, limit: Array, deserved: Array, guarantee: Array) -> bool:
         rows = self._arrays.quota_nodes.rows
         changed = bool((limit > rows["quota"][quota_nodes]).any())
-        self._arrays.header["clock"] += bool((deserved != rows["deserved"][quota_nodes]).any())
+        if (deserved != rows["deserved"][quota_nodes]).any():
+            self._arrays.header["pending_events"] |= records.VICTIMS_CHANGED
         rows["quota"][quota_nodes], rows["deserved"][quota_nodes], rows["guarantee"][quota_nodes] = (
             limit,
             deserved,
