@@ -1,6 +1,7 @@
 """Arrow columns from buffers, and back to lists. `pyarrow.array` would import pandas where that is installed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,18 +18,22 @@ def gathered(texts: Array, rows: Array, numbers: Array | None = None) -> pa.Arra
     return pa.Array.from_buffers(pa.string(), len(rows), [pa.py_buffer(buffer) for buffer in buffers])
 
 
-def strings(values: Sequence[str | None]) -> pa.Array:
-    texts = np.empty(len(values) + 1, object)
-    texts[:-1] = values
-    return gathered(texts, np.arange(len(values)))
+def strings(values: Sequence[str | None], picks: Array | None = None) -> pa.Array:
+    texts = np.fromiter(values, object, len(values))
+    return gathered(texts, np.arange(len(values)) if picks is None else picks)
+
+
+def _dtype(kind: pa.DataType) -> type[np.number[Any]]:
+    return np.float64 if kind == pa.float64() else np.int32 if kind == pa.int32() else np.int64
 
 
 def numbers(
     values: Array | Sequence[float], kind: pa.DataType, valid: Array | Sequence[bool] | None = None
 ) -> pa.Array:
-    dtype = np.float64 if kind == pa.float64() else np.int32 if kind == pa.int32() else np.int64
     validity = None if valid is None else pa.py_buffer(np.packbits(np.asarray(valid, np.bool_), bitorder="little"))
-    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values, dtype))])
+    return pa.Array.from_buffers(
+        kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values, _dtype(kind)))]
+    )
 
 
 def index_lists(masks: Array) -> pa.Array:
@@ -39,33 +44,48 @@ def index_lists(masks: Array) -> pa.Array:
     )
 
 
-def text_lists(values: Sequence[Sequence[str]]) -> pa.Array:
-    offsets = numbers(np.cumsum([0, *map(len, values)]), pa.int32())
-    return pa.ListArray.from_arrays(offsets, strings([text for each in values for text in each]))
+def _runs(values: Sequence[Sized], picks: Array) -> tuple[pa.Array, Array]:
+    """The offsets of the picked lists, and the place of each of their items among the items of all lists."""
+    all_sizes = np.fromiter(map(len, values), np.int64, len(values))
+    sizes, starts = all_sizes[picks], (np.cumsum(all_sizes) - all_sizes)[picks]
+    offsets = np.concatenate(([0], np.cumsum(sizes)))
+    return numbers(offsets, pa.int32()), np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
-def text_maps(values: Sequence[dict[str, str]]) -> pa.Array:
-    offsets = numbers(np.cumsum([0, *map(len, values)]), pa.int32())
-    keys = strings([key for each in values for key in each])
-    return pa.MapArray.from_arrays(offsets, keys, strings([value for each in values for value in each.values()]))
+def column_of(kind: pa.DataType, values: Sequence[Any], picks: Array | None = None) -> pa.Array:
+    """A column of texts, numbers, or lists or maps of texts: `values[picks]`, or all of them. Null stays null."""
+    picks = np.arange(len(values)) if picks is None else picks
+    if kind == pa.string():
+        return strings(values, picks)
+    if pa.types.is_list(kind) or pa.types.is_map(kind):
+        offsets, items = _runs(values, picks)
+        texts = strings([text for each in values for text in each], items)
+        if pa.types.is_list(kind):
+            return pa.ListArray.from_arrays(offsets, texts)
+        return pa.MapArray.from_arrays(
+            offsets, texts, strings([text for each in values for text in each.values()], items)
+        )
+    valid = np.array([value is not None for value in values], np.bool_)
+    return numbers(np.array([value or 0 for value in values], _dtype(kind))[picks], kind, valid[picks])
 
 
 def table_of(schema: pa.Schema, rows: Sequence[Sequence[object]]) -> pa.Table:
-    """A table of text and number columns from rows, in which null stays null."""
-    columns = []
-    for place, field in enumerate(schema):
-        values: list[Any] = [row[place] for row in rows]
-        if field.type == pa.string():
-            columns.append(strings(values))
-        elif pa.types.is_list(field.type):
-            columns.append(text_lists(values))
-        elif pa.types.is_map(field.type):
-            columns.append(text_maps(values))
-        else:
-            columns.append(
-                numbers([value or 0 for value in values], field.type, [value is not None for value in values])
-            )
+    columns = [column_of(field.type, [row[place] for row in rows]) for place, field in enumerate(schema)]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def first_equal(keys: Iterable[Hashable]) -> Array:
+    """For each key, the place of the first one that equals it."""
+    return np.fromiter(map(dict[Hashable, int]().setdefault, keys, count()), np.intp)
+
+
+def distinct(*columns: Array) -> tuple[Array, Array]:
+    """Groups the rows that are equal in all the columns. Returns each group's first row, and each row's group."""
+    size = len(columns[0])
+    cells = np.hstack([np.ascontiguousarray(each).view(np.uint8).reshape(size, each.itemsize) for each in columns])
+    firsts = first_equal(cells.view((np.void, cells.shape[1])).ravel().tolist())
+    is_first = firsts == np.arange(size)
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[firsts]
 
 
 def values(table: pa.Table, name: str) -> list[Any]:

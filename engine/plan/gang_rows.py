@@ -1,19 +1,20 @@
-"""The `gangs` table of a plan."""
+"""The `gangs` table of a plan. Many gangs are alike and end alike, so each distinct case is worded once."""
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ...kernels import records
 from ..gangs.flavors import resources_of
 from ..gangs.info import GangStatus
 from ..model.rows import short_kind
-from ..nodes.tree import Tree
 from ..storage.arrays import Array
 from ..storage.store import name_in
 from . import schemas
-from .columns import table_of
+from .columns import column_of, distinct, first_equal, numbers, strings
 from .messages import Outcome, explanation, level_title
 from .snapshot import Snapshot
 
@@ -38,77 +39,121 @@ def flavors_of(gang_status: GangStatus, option: int, gpu: str) -> Iterator[tuple
         )
 
 
-def _spans(snapshot: Snapshot, trees: Array) -> dict[int, str]:
-    """For each gang with new pods, how many domains of each level those lie in."""
-    gangs = np.concatenate((snapshot.bindings.gangs, snapshot.nominations.gangs)).astype(np.int64)
+def _spans(snapshot: Snapshot, trees: Array) -> pa.Array:
+    """For each gang with new pods, how many domains of each level those lie in. `trees` has each row's tree."""
+    row_of = np.zeros(snapshot.gangs.max(initial=0) + 1, np.int64)
+    row_of[snapshot.gangs] = np.arange(len(trees))
+    rows = row_of[np.concatenate((snapshot.bindings.gangs, snapshot.nominations.gangs))]
     nodes = np.concatenate((snapshot.bindings.nodes, snapshot.nominations.nodes))
-    spans: dict[int, str] = {}
-    for index in np.unique(trees[gangs]).tolist():
-        tree, mine = snapshot.trees[index], trees[gangs] == index
-        keys = np.sort(gangs[mine] << 32 | tree.position[nodes[mine]])
-        owners, firsts = np.unique(keys >> 32, return_index=True)
+    texts: list[str | None] = [None]
+    picks = np.zeros(len(trees), np.intp)
+    for index in np.flatnonzero(np.bincount(trees[rows])).tolist():
+        tree, mine = snapshot.trees[index], trees[rows] == index
+        keys = np.sort(rows[mine] << 32 | tree.position[nodes[mine]])
+        owners, positions = keys >> 32, keys & 0xFFFFFFFF
+        opens = np.diff(owners, prepend=-1) != 0
+        starts = np.flatnonzero(opens)
         titles = {level_title(level.name): named for named, level in enumerate((*tree.levels, tree.names), 1)}
-        counts = []
-        for named in titles.values():
-            domains = keys >> 32 << 32 | tree.domain_at(named, keys & 0xFFFFFFFF)
-            counts.append(np.add.reduceat(np.diff(domains, prepend=-1) != 0, firsts).tolist())
-        pattern = ", ".join("{} " + title.replace("{", "{{").replace("}", "}}") for title in titles)
-        spans.update(zip(owners.tolist(), map(pattern.format, *counts), strict=True))
-    return spans
+        counts = [
+            np.add.reduceat(opens | (np.diff(tree.domain_at(named, positions), prepend=-1) != 0), starts)
+            for named in titles.values()
+        ]
+        firsts, groups = distinct(*counts)
+        picks[owners[starts]] = len(texts) + groups
+        texts += [", ".join(map("{} {}".format, each, titles)) for each in np.array(counts).T[firsts].tolist()]
+    return strings(texts, picks)
 
 
-def _domains(outcomes: Array, trees: Array, all_trees: tuple[Tree, ...]) -> dict[int, str]:
-    """By row, the path of the smallest domain that holds the gang."""
-    paths = {}
-    for index in np.unique(trees).tolist():
-        tree = all_trees[index]
-        rows = np.flatnonzero((trees == index) & (outcomes["highest"] >= 0))
+def _domains(snapshot: Snapshot, trees: Array) -> pa.Array:
+    """The path of the smallest domain that holds each gang's pods."""
+    outcomes = snapshot.outcomes
+    has_pods = outcomes["highest"] >= 0
+    texts: list[str | None] = [None]
+    picks = np.zeros(len(trees), np.intp)
+    for index in np.flatnonzero(np.bincount(trees[has_pods])).tolist():
+        tree, rows = snapshot.trees[index], np.flatnonzero((trees == index) & has_pods)
         lowest, highest = outcomes["lowest"][rows], outcomes["highest"][rows]
-        levels = range(1, len(tree.levels) + 1 + all(level_title(each.name) != "node" for each in tree.levels))
-        shared = sum((tree.domain_at(named, lowest) == tree.domain_at(named, highest) for named in levels), 0 * rows)
-        for row, position, depth in zip(rows.tolist(), lowest.tolist(), shared.tolist(), strict=True):
-            paths[row] = "/".join(tree.path(position, depth))
-    return paths
+        depths, domains = np.zeros_like(rows), np.zeros_like(rows)
+        for named in range(1, len(tree.levels) + 1 + all(level_title(each.name) != "node" for each in tree.levels)):
+            here = tree.domain_at(named, lowest)
+            shared = here == tree.domain_at(named, highest)
+            depths[shared], domains[shared] = named, here[shared]
+        firsts, groups = distinct(depths, domains)
+        picks[rows] = len(texts) + groups
+        texts += ["/".join(path) or None for path in map(tree.path, lowest[firsts].tolist(), depths[firsts].tolist())]
+    return strings(texts, picks)
+
+
+class _Case(NamedTuple):
+    """The cells that gangs share if they have one template and one outcome."""
+
+    kind: str
+    queue: str | None
+    flavors: dict[str, str]
+    state: str
+    minimum: int
+    desired: int
+    reason: str | None
+    message: str | None
+    tree: int
+
+
+def _case(outcome: Outcome, status: GangStatus, snapshot: Snapshot, names: dict[int, str]) -> _Case:
+    state = "Scheduled" if outcome.placed else "Preempting" if outcome.nominated else "Pending"
+    option = min(outcome.option, len(status.options.options) - 1)
+    missing = status.desired - outcome.placed - outcome.running
+    reason = message = None
+    if state == "Pending":
+        reason, message = explanation(outcome, status, snapshot, names)
+    elif state == "Preempting":
+        message = "it starts once the pods in its way have ended"
+    elif missing > 0 and (outcome.reason or status.partly):
+        rest = explanation(outcome._replace(running=1), status, snapshot, names)
+        message = f"{missing} more wait ({rest.reason}): {rest.message}"
+    if outcome.expected_start == math.inf and message:
+        message += "; it has reserved nodes, whose pods state no run time"
+    flavors: dict[str, str] = {}
+    if state != "Pending" and status.admission.groups:
+        for _, found in flavors_of(status, option, snapshot.resources[0]):
+            flavors = found | flavors
+    kind, tree = short_kind(status.row.kind), status.options.options[option].tree
+    return _Case(kind, status.admission.name, flavors, state, status.minimum, status.desired, reason, message, tree)
+
+
+def _group(statuses: list[GangStatus], outcomes: Array) -> tuple[Array, Array]:
+    """The first row of each case, and each row's case. Gangs of one template share their parts and options."""
+    templates = first_equal(
+        (
+            id(each.parts), id(each.options), id(each.admission), each.minimum, each.desired, each.blocked_by,
+            each.partly, each.row.kind, not each.row.anti_affinity,
+        )
+        for each in statuses
+    )  # fmt: skip
+    worded = (outcomes[name] for name in Outcome._fields if name not in ("lowest", "highest", "expected_start"))
+    return distinct(templates, outcomes["expected_start"] == math.inf, *worded)
 
 
 def gang_table(snapshot: Snapshot) -> pa.Table:
-    gang_statuses: list[GangStatus] = snapshot.gang_statuses.tolist()
-    outcomes = list(map(Outcome._make, snapshot.outcomes.tolist()))
-    indexes = snapshot.gangs.tolist()
-    names = {index: gang_status.row.name for index, gang_status in zip(indexes, gang_statuses, strict=True)}
-    options = [
-        min(outcome.option, len(gang_status.options.options) - 1)
-        for outcome, gang_status in zip(outcomes, gang_statuses, strict=True)
+    statuses: list[GangStatus] = snapshot.gang_statuses.tolist()
+    outcomes, names = snapshot.outcomes, [each.row.name for each in statuses]
+    subjects = np.flatnonzero(np.isin(snapshot.gangs, outcomes["subject"][outcomes["reason"] == records.QUEUED]))
+    ahead = {index: names[row] for index, row in zip(snapshot.gangs[subjects].tolist(), subjects.tolist(), strict=True)}
+    firsts, picks = _group(statuses, outcomes)
+    cases = [
+        _case(Outcome._make(outcome), statuses[row], snapshot, ahead)
+        for row, outcome in zip(firsts.tolist(), outcomes[firsts].tolist(), strict=True)
     ]
-    trees = np.zeros(max(indexes, default=0) + 1, np.intp)
-    trees[indexes] = [
-        gang_status.options.options[option].tree for option, gang_status in zip(options, gang_statuses, strict=True)
-    ]
-    spans, domains = _spans(snapshot, trees), _domains(snapshot.outcomes, trees[indexes], snapshot.trees)
-    rows = []
-    for place, (outcome, gang_status) in enumerate(zip(outcomes, gang_statuses, strict=True)):
-        row = gang_status.row
-        flavors: dict[str, str] = {}
-        state = "Scheduled" if outcome.placed else "Preempting" if outcome.nominated else "Pending"
-        reason = message = None
-        if state == "Pending":
-            reason, message = explanation(outcome, gang_status, snapshot, names)
-        elif state == "Preempting":
-            message = "it starts once the pods in its way have ended"
-        elif outcome.placed + outcome.running < gang_status.desired and (outcome.reason or gang_status.partly):
-            rest = explanation(outcome._replace(running=1), gang_status, snapshot, names)
-            message = (
-                f"{gang_status.desired - outcome.placed - outcome.running} more wait ({rest.reason}): {rest.message}"
-            )
-        if state != "Pending" and gang_status.admission.groups:
-            for _, found in flavors_of(gang_status, options[place], snapshot.resources[0]):
-                flavors = found | flavors
-        start = outcome.expected_start
-        if start == math.inf and message:
-            message += "; it has reserved nodes, whose pods state no run time"
-        rows.append((
-            row.namespace, row.name, short_kind(row.kind), gang_status.admission.name, flavors, state,
-            outcome.placed, outcome.running, gang_status.minimum, gang_status.desired, domains.get(place) or None,
-            spans.get(indexes[place]), reason, message, start if math.isfinite(start) else None,
-        ))  # fmt: skip
-    return table_of(schemas.GANGS, rows)
+    trees, starts = np.array([case.tree for case in cases], np.intp)[picks], outcomes["expected_start"]
+    columns = {
+        "namespace": strings([each.row.namespace for each in statuses]),
+        "name": strings(names),
+        "placed": numbers(outcomes["placed"], pa.int32()),
+        "running": numbers(outcomes["running"], pa.int32()),
+        "domain": _domains(snapshot, trees),
+        "spans": _spans(snapshot, trees),
+        "expected_start": numbers(starts, pa.float64(), np.isfinite(starts)),
+    }
+    for place, name in enumerate(_Case._fields):
+        if name in schemas.GANGS.names:
+            columns[name] = column_of(schemas.GANGS.field(name).type, [case[place] for case in cases], picks)
+    return pa.Table.from_arrays([columns[name] for name in schemas.GANGS.names], schema=schemas.GANGS)

@@ -134,7 +134,7 @@ def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snaps
 
 
 def explanation(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot, names: dict[int, str]) -> Status:
-    """`names` has the name of each gang in the plan, by its index."""
+    """`names` has, by its index, the name of each gang in the plan that another is queued behind."""
     if gang_status.blocked_by:
         return gang_status.blocked_by
     if outcome.reason == records.QUEUED:
