@@ -1,24 +1,63 @@
+from functools import cached_property
 from typing import Any
 
-from gangpack.engine.plan import plan
+import pyarrow as pa
+from gangpack.engine.plan.exports import admitted, existing
+from gangpack.engine.plan.gang_rows import gang_table
+from gangpack.engine.plan.snapshot import Snapshot
+from gangpack.engine.plan.warnings import Warnings
 
 
-class Plan(plan.Plan):
-    """What one cycle decided: `bindings`, `nominations`, `evictions`, `gangs` and `warnings`, as Arrow tables."""
+class Plan:
+    """What one cycle decided: `bindings`, `nominations`, `evictions`, `gangs` and `warnings`, as Arrow tables.
+
+    A plan never changes.
+    """
+
+    def __init__(self, snapshot: Snapshot, warnings: Warnings) -> None:
+        self._snapshot = snapshot
+        self._warnings = warnings
+
+    @property
+    def bindings(self) -> pa.Table:
+        """Pods whose room is free now."""
+        return self._snapshot.bindings.table
+
+    @property
+    def nominations(self) -> pa.Table:
+        """Pods to bind once their victims are gone."""
+        return self._snapshot.nominations.table
+
+    @property
+    def evictions(self) -> pa.Table:
+        return self._snapshot.evictions
+
+    @property
+    def gangs(self) -> pa.Table:
+        """Each gang that had a pod waiting, with its state and, if it waits, the reason."""
+        return self._gangs
+
+    @property
+    def warnings(self) -> pa.Table:
+        return self._warnings.table
+
+    @cached_property
+    def _gangs(self) -> pa.Table:
+        return gang_table(self._snapshot)
 
     def to_kubernetes(self) -> list[dict[str, Any]]:
         """A v1 Binding for each pod of `bindings` that exists."""
         from gangpack.adapters.kubernetes.binding import binding
 
         columns = (self.bindings[name].to_pylist() for name in ("namespace", "pod", "uid", "node"))
-        rows = zip(self._exists(), *columns, strict=True)
+        rows = zip(existing(self._snapshot), *columns, strict=True)
         return [binding(*row) for exists, *row in rows if exists]
 
     def to_kueue(self) -> list[dict[str, Any]]:
         """An admitted Workload for each gang that this plan starts in a Kueue queue."""
         from gangpack.adapters.kueue.admission import admissions
 
-        return admissions(self._admitted())
+        return admissions(admitted(self._snapshot))
 
     def __repr__(self) -> str:
         sizes = (f"{getattr(self, name).num_rows} {name}" for name in ("bindings", "nominations", "evictions"))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from gangpack.adapters.devices.resolver import DeviceResolver
 from gangpack.adapters.files.atomic import write_atomically
 from gangpack.adapters.reader import Reader, read_keys
-from gangpack.analysis.usage.capacity import capacity_table
+from gangpack.analysis.usage.capacity import Shapes, capacity_table, summary_table
 from gangpack.analysis.usage.gpus import gpu_table
 from gangpack.analysis.usage.queues import queue_table
 from gangpack.engine.config import Config
@@ -101,12 +101,31 @@ class Scheduler:
             twin._device_resolver = self._device_resolver.copy()
         return twin
 
-    def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
-        """How many pods of each shape fit in each domain. A shape is a dict of resources or a pod spec."""
-        given = None if shapes is None else shapes_of(shapes, self._config.gpu_resource)
+    def _shapes(self, shapes: Iterable[Mapping[str, Any]] | None) -> Shapes:
+        if shapes is None:
+            return None
+        given = shapes_of(shapes, self._config.gpu_resource)
+        return [(self._device_resolver.fenced(shape), is_bare) for shape, is_bare in given]
+
+    def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None, *, level: str | None = None) -> pa.Table:
+        """How many pods of each shape fit in each domain, or in those of one level.
+
+        A shape is a dict of resources or a pod spec. The default is the shapes of the waiting pods.
+        """
         with self._lock:
-            given = given and [(self._device_resolver.fenced(shape), is_bare) for shape, is_bare in given]
-            return capacity_table(self._engine.cache, given)
+            return capacity_table(self._engine.cache, self._shapes(shapes), optional_text("level", level))
+
+    def capacity_summary(self, shapes: Iterable[Mapping[str, Any]] | None = None) -> pa.Table:
+        """`capacity` summed up by level: its domains, those with room for a pod, and the most pods in one."""
+        with self._lock:
+            return summary_table(self._engine.cache, self._shapes(shapes))
+
+    def occupancy(self) -> pa.Table:
+        """Each node's GPUs, how many of them pods hold or have been given, and the gangs of those pods."""
+        from gangpack.analysis.simulation.occupancy import occupancy
+
+        with self._lock:
+            return occupancy(self._engine)
 
     def gpus(self) -> pa.Table:
         """Free GPUs per model and domain, and how many of them are stranded or fragmented."""

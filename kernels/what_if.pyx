@@ -20,14 +20,15 @@ from .workspace cimport Workspace
 cdef int64_t ALL_SLOTS = 1LL << 53
 
 
-def room(Workspace kernel, int32_t request, bint emptied):
-    """How many pods of a request each node holds, going by its resources and cards alone."""
+def room(Workspace kernel, int32_t request, bint emptied, int32_t mask=-1):
+    """How many pods of a request each node holds, going by its resources and cards alone, and by a mask if given."""
     cdef State* s = kernel.state()
-    counts = np.empty(s.nodes, np.int32)
+    counts = np.zeros(s.nodes, np.int32)
     cdef int32_t[::1] found = counts
     cdef int32_t node
     for node in range(s.nodes):
-        found[node] = pods_on_node(s, s.allocatable if emptied else s.free, request, node, 1 << 30)
+        if mask < 0 or s.masks[mask * s.stride + node]:
+            found[node] = pods_on_node(s, s.allocatable if emptied else s.free, request, node, 1 << 30)
     return counts
 
 

@@ -1,5 +1,6 @@
 """One HTML page that needs nothing else to be read. Plotly is imported only when a page is written."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -7,7 +8,6 @@ import pyarrow as pa
 
 from ...adapters.files.atomic import write_atomically
 from ...engine.errors import InputError
-from ...engine.plan.plan import Plan
 from ..simulation.comparison import Tables
 
 
@@ -24,7 +24,8 @@ def write_simulation(path: Path, tables: Tables) -> None:
     write_atomically(path, simulation_page(tables).encode(), private=False)
 
 
-def write_schedule(path: Path, plan: Plan, nodes: pa.Table) -> None:
+def write_schedule(path: Path, plan: Mapping[str, pa.Table], nodes: pa.Table) -> None:
+    """`plan` has the tables of a plan, by name."""
     from .schedule import schedule_page
 
     write_atomically(path, schedule_page(plan, nodes).encode(), private=False)

@@ -1,13 +1,12 @@
 """The page of `gangpack schedule`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 from plotly import graph_objects
 
 from ...engine.plan.columns import rows, values
-from ...engine.plan.plan import Plan
 from ...engine.plan.words import counted
 from ..simulation.comparison import Section
 from . import page
@@ -20,28 +19,28 @@ _LISTS = {
 }
 
 
-def _parts(plan: Plan, nodes: pa.Table) -> Iterator[str]:
+def _parts(plan: Mapping[str, pa.Table], nodes: pa.Table) -> Iterator[str]:
     used, gpus = sum(values(nodes, "used")), sum(values(nodes, "gpus"))
     yield page.bullets(
         [
-            f"The plan binds {counted(len(plan.bindings), 'pod')} and evicts {len(plan.evictions):,}.",
+            f"The plan binds {counted(len(plan['bindings']), 'pod')} and evicts {len(plan['evictions']):,}.",
             f"Pods then hold {used:,} of {counted(gpus, 'whole GPU')} on {counted(len(nodes), 'node')}.",
         ]
     )
     yield page.heading("The cluster with this plan", REMARK)
     yield cluster_map(nodes)
-    if outcomes := Counter(reason or state for state, reason in rows(plan.gangs, "state", "reason")).most_common():
+    if outcomes := Counter(reason or state for state, reason in rows(plan["gangs"], "state", "reason")).most_common():
         names, counts = zip(*outcomes, strict=True)
         yield page.heading("Gangs by outcome")
         bars = graph_objects.Bar(x=counts, y=names, text=counts, orientation="h")
         yield page.chart(graph_objects.Figure(bars, {"yaxis": {"autorange": "reversed"}}), 90 + 32 * len(names))
     for name, columns in _LISTS.items():
-        lines = [["" if cell is None else str(cell) for cell in row] for row in rows(getattr(plan, name), *columns)]
+        lines = [["" if cell is None else str(cell) for cell in row] for row in rows(plan[name], *columns)]
         if name == "gangs":
             lines.sort(key=lambda line: line[columns.index("state")] == "Scheduled")
         if lines:
             yield page.table(Section(name.capitalize(), list(columns), lines), figures=False)
 
 
-def schedule_page(plan: Plan, nodes: pa.Table) -> str:
+def schedule_page(plan: Mapping[str, pa.Table], nodes: pa.Table) -> str:
     return page.page("gangpack plan", _parts(plan, nodes))

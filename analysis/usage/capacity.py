@@ -7,16 +7,22 @@ import numpy as np
 import pyarrow as pa
 
 from ...engine.cache.cache import Cache
+from ...engine.errors import InputError
 from ...engine.gangs.costs import Costs
 from ...engine.model.rows import CORDON, Cards, Shape, Toleration
 from ...engine.nodes.cluster import NodeRule
 from ...engine.plan import schemas
-from ...engine.plan.columns import gathered, numbers
+from ...engine.plan.columns import numbers, strings, table_of
 from ...engine.plan.messages import quantity
 from ...engine.storage.arrays import Array
-from ...engine.storage.resources import LARGEST, with_pod
 from ...kernels import what_if
 from .domains import default_domains
+
+#: Each shape with whether it is bare resources, which tolerate taints. Null stands for the waiting shapes.
+Shapes = list[tuple[Shape, bool]] | None
+#: About the most that the `shape` column takes, however many rows it has.
+_TITLE_BYTES = 1 << 24
+_SHORTEST_CHUNK = 256
 
 
 class _Probe(NamedTuple):
@@ -71,45 +77,68 @@ def _waiting(cache: Cache) -> Iterator[_Probe]:
     return iter(sorted(seen.values(), key=lambda probe: probe.title))
 
 
-def _on_cards(cache: Cache, probe: _Probe) -> Array:
-    """Per node. Amounts alone do not say how many pods a node's cards hold."""
-    request = Costs(cache.resources, cache.cluster.cards, cache.references).request(probe.shape, set())
-    room = what_if.room(cache.kernel, request, False).astype(np.int64)
-    return np.where(cache.arrays.masks[probe.mask, : len(room)], room, 0)
+class _Counts:
+    """Owns the shapes that were asked about and the domains, and counts one shape at a time."""
+
+    def __init__(self, cache: Cache, shapes: Shapes) -> None:
+        self._cache = cache
+        self._probes = list(_waiting(cache) if shapes is None else _given(cache, shapes))
+        costs = Costs(cache.resources, cache.cluster.cards, cache.references)
+        self._requests = [costs.request(probe.shape, set()) for probe in self._probes]
+        self.titles = [probe.title for probe in self._probes]
+        self.domains = default_domains(cache)
+
+    def per_node(self) -> Iterator[Array]:
+        for probe, request in zip(self._probes, self._requests, strict=True):
+            yield what_if.room(self._cache.kernel, request, False, probe.mask)
 
 
-def capacity_table(cache: Cache, shapes: list[tuple[Shape, bool]] | None) -> pa.Table:
-    """`shapes` says of each whether it is bare resources, which tolerate taints. Null takes the waiting shapes."""
-    from ...kernels.capacity import pods_per_domain
+def _repeated(title: str, rows: int, chunk_rows: int) -> list[pa.Array]:
+    """A column of one text, as chunks that share their buffers."""
+    chunk = strings([title], np.zeros(min(rows, chunk_rows), np.int32))
+    whole, rest = divmod(rows, len(chunk))
+    return [chunk] * whole + ([chunk.slice(0, rest)] if rest else [])
 
-    cluster, arrays = cache.cluster, cache.arrays
-    probes = list(_waiting(cache) if shapes is None else _given(cache, shapes))
-    needs = [
-        (row, cache.resources.index(name), amount)
-        for row, probe in enumerate(probes)
-        for name, amount in with_pod(probe.shape.requests)
-    ]
-    names, paths, order, bounds = default_domains(cache)
-    requests = np.zeros((len(probes), len(arrays.free)), np.int64)
-    for row, resource, amount in needs:
-        requests[row, resource] = min(amount, LARGEST)
-    size = len(cluster.nodes)
-    masks = np.array([probe.mask for probe in probes], np.int32)
-    free, allowed = np.ascontiguousarray(arrays.free[:, :size]), np.ascontiguousarray(arrays.masks[:, :size])
-    pods = pods_per_domain(free, requests, allowed, masks, order, bounds[0], bounds[1])
-    for row, probe in enumerate(probes):
-        if probe.shape.cards:
-            running = np.concatenate(([0], np.cumsum(_on_cards(cache, probe)[order])))
-            pods[row] = running[bounds[1]] - running[bounds[0]]
-    present = np.concatenate(([0], np.cumsum(cluster.nodes.present[order])))
-    domains = np.tile(np.arange(len(names)), len(probes))
+
+def capacity_table(cache: Cache, shapes: Shapes, level: str | None = None) -> pa.Table:
+    """A row per shape and domain. Shapes share the chunks that describe the domains, and equal counts."""
+    counts = _Counts(cache, shapes)
+    titles, domains = counts.titles, counts.domains
+    if not titles:
+        return table_of(schemas.CAPACITY, [])
+    if level is not None:
+        if level not in domains.levels:
+            raise InputError(f"level: {level!r} is not one of {', '.join(dict.fromkeys(domains.levels))}")
+        domains = domains.at(level)
+    known: dict[bytes, pa.Array] = {}
+    pods = []
+    for room in counts.per_node():
+        if (key := room.tobytes()) not in known:
+            known[key] = numbers(domains.sums(room), pa.int64())
+        pods.append(known[key])
+    chunk_rows = max(_SHORTEST_CHUNK, _TITLE_BYTES // sum(len(title) + 4 for title in titles))
     columns = [
-        gathered(
-            np.array([*(probe.title for probe in probes), None], object), np.repeat(np.arange(len(probes)), len(names))
-        ),
-        gathered(np.array(names, object), domains),
-        gathered(np.array(paths, object), domains),
-        numbers((present[bounds[1]] - present[bounds[0]])[domains], pa.int32()),
-        numbers(pods.ravel(), pa.int64()),
+        [chunk for title in titles for chunk in _repeated(title, len(domains.paths), chunk_rows)],
+        [strings(domains.levels)] * len(titles),
+        [strings(domains.paths)] * len(titles),
+        [numbers(domains.sums(cache.cluster.nodes.present), pa.int32())] * len(titles),
+        pods,
     ]
-    return pa.Table.from_arrays(columns, schema=schemas.CAPACITY)
+    return pa.Table.from_arrays(list(map(pa.chunked_array, columns)), schema=schemas.CAPACITY)
+
+
+def summary_table(cache: Cache, shapes: Shapes) -> pa.Table:
+    """A row per shape and level. Shapes that differ only in what their title leaves out count together."""
+    counts = _Counts(cache, shapes)
+    domains = counts.domains
+    levels = list(dict.fromkeys(domains.levels))
+    starts = [domains.levels.index(level) for level in levels]
+    sizes = np.diff([*starts, len(domains.levels)]).tolist()
+    lines: dict[tuple[str, str], tuple[int, int, int]] = {}
+    for title, room in zip(counts.titles, counts.per_node(), strict=True):
+        pods = domains.sums(room)
+        figures = np.add.reduceat(pods > 0, starts).tolist(), np.maximum.reduceat(pods, starts).tolist()
+        for level, size, with_room, most in zip(levels, sizes, *figures, strict=True):
+            before = lines.get((title, level), (0, 0, 0))
+            lines[title, level] = before[0] + size, before[1] + with_room, max(before[2], most)
+    return table_of(schemas.CAPACITY_SUMMARY, [(*key, *figures) for key, figures in lines.items()])

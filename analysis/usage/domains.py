@@ -18,6 +18,17 @@ class Domains(NamedTuple):
     order: Array
     bounds: Array
 
+    def at(self, level: str) -> "Domains":
+        first = self.levels.index(level)
+        span = slice(first, first + self.levels.count(level))
+        return Domains(self.levels[span], self.paths[span], self.order, self.bounds[:, span])
+
+    def sums(self, per_node: Array) -> Array:
+        running = np.zeros(len(self.order) + 1, np.int64)
+        np.cumsum(per_node.take(self.order), out=running[1:])
+        sums: Array = running.take(self.bounds[1]) - running.take(self.bounds[0])
+        return sums
+
 
 def default_domains(cache: Cache) -> Domains:
     """From the default topology, or else the tier tree. This brings the state up to date."""
@@ -39,4 +50,4 @@ def default_domains(cache: Cache) -> Domains:
                 paths.append("/".join(tree.path(first, named)))
                 starts.append(first)
                 ends.append(end)
-    return Domains(names, paths, tree.order, np.array([starts, ends], np.int32))
+    return Domains(names, paths, tree.order, np.array([starts, ends], np.intp))

@@ -4,7 +4,6 @@ The table sums up each level; --level lists one level's domains.
 """
 
 import argparse
-from collections import defaultdict
 
 import gangpack
 import pyarrow as pa
@@ -43,18 +42,20 @@ def requests(text: str) -> dict[str, str]:
 
 def run(args: argparse.Namespace) -> int:
     scheduler = options.load_scheduler(args)
-    table, gpus = scheduler.capacity(args.shape), scheduler.gpus()
-    if not table.num_rows:
+    summary, gpus = scheduler.capacity_summary(args.shape), scheduler.gpus()
+    if not summary.num_rows:
         report("no pods are waiting: name a shape with --shape")
-    if args.level is not None:
-        level = level_named(args.level, list(dict.fromkeys(values(table, "level") + values(gpus, "level"))))
-        table, gpus = one_level(table, level), one_level(gpus, level)
+    level = args.level
+    if level is not None:
+        level = level_named(level, list(dict.fromkeys(values(summary, "level") + values(gpus, "level"))))
+        gpus = one_level(gpus, level)
     if args.output == "json":
-        write_tables(capacity=table, gpus=gpus)
-    elif args.level is None:
-        write_levels(table)
+        write_tables(capacity=scheduler.capacity(args.shape, level=level), gpus=gpus)
+    elif level is None:
+        write_table(("SHAPE", "LEVEL", "DOMAINS", "WITH ROOM", "MOST IN ONE"), rows(summary, *summary.column_names))
         write_gpus(one_level(gpus, "cluster"), "model")
     else:
+        table = scheduler.capacity(args.shape, level=level)
         write_table(("SHAPE", "DOMAIN", "NODES", "PODS"), rows(table, "shape", "domain", "nodes", "pods"))
         write_gpus(gpus, "model", "domain")
     return 0
@@ -84,13 +85,3 @@ def write_gpus(table: pa.Table, *keys: str) -> None:
                 for names, numbers in zip(rows(table, *keys), rows(table, *amounts), strict=True)
             ),
         )
-
-
-def write_levels(table: pa.Table) -> None:
-    counts: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for shape, level, pods in rows(table, "shape", "level", "pods"):
-        counts[shape, level].append(pods)
-    write_table(
-        ("SHAPE", "LEVEL", "DOMAINS", "WITH ROOM", "MOST IN ONE"),
-        ((*key, len(pods), len(pods) - pods.count(0), max(pods)) for key, pods in counts.items()),
-    )

@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 import gangpack
+import pyarrow as pa
 
 from ...analysis import html
 from ...engine.plan.columns import values
@@ -38,9 +39,7 @@ def run(args: argparse.Namespace) -> int:
         save_history(scheduler, args.history)
     report_warnings(plan.warnings)
     if args.report:
-        from ...analysis.simulation.occupancy import occupancy
-
-        html.write_schedule(args.report, plan, occupancy(scheduler._engine))
+        html.write_schedule(args.report, tables_of(plan), scheduler.occupancy())
     write(plan, args.output)
     return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
 
@@ -62,11 +61,15 @@ def save_history(scheduler: gangpack.Scheduler, path: Path) -> None:
         raise gangpack.InputError(f"{path}: {error.strerror}") from None
 
 
+def tables_of(plan: gangpack.Plan) -> dict[str, pa.Table]:
+    return {name: getattr(plan, name) for name in TABLES}
+
+
 def write(plan: gangpack.Plan, output: str) -> None:
     if output == "table":
         write_plan(plan)
     elif output == "json":
-        write_tables(**{name: getattr(plan, name) for name in TABLES})
+        write_tables(**tables_of(plan))
     else:
         items = plan.to_kubernetes() if output == "bindings" else plan.to_kueue()
         write_manifests(items)

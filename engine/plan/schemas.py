@@ -22,6 +22,7 @@ GANGS = _schema(
 )
 WARNINGS = _schema("kind namespace name message")
 CAPACITY = _schema("shape level domain nodes pods", nodes=_COUNT, pods=_AMOUNT)
+CAPACITY_SUMMARY = _schema("shape level domains with_room most", domains=_COUNT, with_room=_COUNT, most=_AMOUNT)
 QUEUES = _schema(
     "kind namespace name parent depth flavor resource quota limit used borrowed share waiting state",
     depth=_COUNT,
