@@ -1,6 +1,8 @@
-"""A copy of the engine in which chosen gangs can be given a turn alone."""
+"""A fork of the engine in which changes can be tried and undone, and chosen gangs can be given a turn alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -13,27 +15,58 @@ from ..engine.model.rows import Key, Pod, Row, short_kind, source_key
 from ..engine.plan.snapshot import Snapshot, take_snapshot
 from ..engine.storage.arrays import Array, Arrays
 from ..engine.storage.store import Id, id_of, kind_in
+from ..engine.storage.undo import UndoLog
 from ..kernels import what_if
 from ..kernels.core import Kernel
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 
 class Sandbox:
+    """Owns a fork, and the log that undoes trials in it. Every change to the fork goes through these methods."""
+
     def __init__(self, fork: Engine, now: float | None = None) -> None:
         self.engine = fork
         self.engine.compacts = False
         if now is not None and not now <= self.engine.now:
             self.engine.now = now
+        self._log: UndoLog | None = None
+        #: The savepoint from which the fork has not changed, if there is one.
+        self._savepoint: int | None = None
 
-    def copy(self) -> "Sandbox":
-        return Sandbox(self.engine.fork())
+    def __del__(self) -> None:
+        if self._log:
+            self._log.close()
+
+    @contextmanager
+    def trial(self) -> Iterator[Callable[[], None]]:
+        """Whatever changes in the block is undone at its end, or earlier by the function that this gives."""
+        log = self._log = self._log or UndoLog(self.engine)
+        savepoint = self._savepoint = log.save() if self._savepoint is None else self._savepoint
+
+        def undo() -> None:
+            if self._savepoint != savepoint:
+                log.restore(savepoint)
+                self.engine.reset_kernel()
+                self._savepoint = savepoint
+
+        yield undo
+        undo()
+
+    def change(
+        self,
+        operation: Callable[Concatenate[Kernel, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Run one of the operations of `what_if`."""
+        self._savepoint = None
+        return operation(self.cache.kernel, *args, **kwargs)
 
     @property
     def cache(self) -> Cache:
         return self.engine.cache
-
-    @property
-    def kernel(self) -> Kernel:
-        return self.engine.cache.kernel
 
     @property
     def arrays(self) -> Arrays:
@@ -54,7 +87,7 @@ class Sandbox:
         number = texts.number[index]
         return texts.namespace[index], f"Pod/{texts.name[index]}{number if number >= 0 else ''}"
 
-    def family_of(self, pod: Pod) -> GangInfo:
+    def gang_of(self, pod: Pod) -> GangInfo:
         root = self.cache.loader.root_of_pod(id_of(pod))
         assert root
         return self.info(root)
@@ -67,30 +100,31 @@ class Sandbox:
             if key not in objects:
                 objects[key] = {(type(each), each.name): each for each in self.engine.store.objects.get(key, ())}
             objects[key][type(row), row.name] = row
+        self._savepoint = None
         self.engine.change([row for each in objects.values() for row in each.values()], deleted)
 
     def drop(self, pods: Iterable[int]) -> None:
         """Make pod records vanish without replacements, until their gang is next loaded."""
-        what_if.drop_pods(self.kernel, np.fromiter(pods, np.int32))
+        self.change(what_if.drop_pods, np.fromiter(pods, np.int32))
 
     def room(self, request: int, emptied: bool = False) -> Array:
         """How many pods of a request each node holds, going by its resources and cards alone."""
-        return what_if.room(self.kernel, request, emptied).astype(np.int64)
+        return what_if.room(self.cache.kernel, request, emptied).astype(np.int64)
 
     def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
-        what_if.start_over(self.kernel, self.engine.now)
+        self.change(what_if.start_over, self.engine.now)
         return self.engine.cycle(None)
 
     def cycle(self, gangs: Sequence[int] | Array) -> Snapshot:
         """A cycle for these gang records alone."""
-        what_if.start_over(self.kernel, self.engine.now)
+        self.change(what_if.start_over, self.engine.now)
         return take_snapshot(self.cache, *self.engine.run(np.array(gangs, np.int32)), self.engine.now)
 
     def turn(self, gangs: Sequence[int] | Array, preempt: bool = False) -> Snapshot:
         """The same, but no queue is strict, and nothing is reserved or released."""
-        settings = what_if.relax_policy(self.kernel, preempt)
+        settings = self.change(what_if.relax_policy, preempt)
         snapshot = self.cycle(gangs)
-        what_if.restore_policy(self.kernel, settings)
+        self.change(what_if.restore_policy, settings)
         return snapshot
 
     def find(self, name: str) -> Id:
@@ -129,6 +163,10 @@ class Sandbox:
     def starts(self, root: Id) -> bool:
         """Give a gang a turn. True if any pod of it gets room."""
         return bool(self.turn([self.info(root).index]).bindings.table.num_rows)
+
+    def would_start(self, root: Id) -> bool:
+        with self.trial():
+            return self.starts(root)
 
 
 def records_of(info: GangInfo) -> Iterator[tuple[int, str, Member]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .ledger cimport invalidate_all, remove_pod, restore_pod, set_pod
 from .quota cimport share_of
-from .records cimport LEAVING, MAY_PREEMPT, PODS, PROTECTED, UNUSED, Gang, Part, Pod
+from .records cimport BOUND, LEAVING, MAY_PREEMPT, PODS, PROTECTED, UNUSED, Gang, Part, Pod
 from .state cimport State
 from .views cimport drop_views, pods_on_node
 from .workspace cimport Workspace
@@ -73,6 +73,21 @@ def override_priorities(Workspace kernel, int32_t gang, const int32_t[::1] prior
                 restore_pod(s, index)
     s.header.lowest_priority = 0
     s.header.minimum_run_time = 0
+    forget_counts(s)
+
+
+def keep_leavers(Workspace kernel):
+    """Pods that are leaving stay after all, outside their gangs, so that no gang counts on their room."""
+    cdef State* s = kernel.state()
+    cdef int32_t index, node
+    cdef Pod* pod
+    for index in range(s.pod_count):
+        pod = &s.pods[index]
+        if pod.state == LEAVING:
+            node = pod.node
+            remove_pod(s, index)
+            pod.gang = pod.part = pod.preemptor = -1
+            set_pod(s, index, node, BOUND)
     forget_counts(s)
 
 

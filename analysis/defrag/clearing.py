@@ -17,7 +17,7 @@ def make_room(movables: Movables, root: Id) -> Proposal | None:
     """Null if the gang needs no moves, or if none were found that let it start."""
     box = movables.box
     info = box.info(root)
-    if not info.gang_status or info.gang_status.blocked_by or box.copy().starts(root):
+    if not info.gang_status or info.gang_status.blocked_by or box.would_start(root):
         return None
     options = range(len(info.gang_status.options.options))
     found = [each for option in options if (each := _room_in_flavor(movables, root, option))]
@@ -52,21 +52,22 @@ def _room_in_flavor(movables: Movables, root: Id, option: int) -> Proposal | Non
 
 def _victims(box: Sandbox, root: Id, option: int, allowed: np.ndarray) -> list[int]:
     """Whom the gang would evict if it outranked the allowed pods, and only those."""
-    trial = box.copy()
-    index = trial.info(root).index
-    what_if.keep_option(trial.kernel, index, option)
-    if trial.turn([index]).outcomes["reason"].tolist() == [records.QUOTA]:
-        return []  # moved pods keep their quota
-    return victims_among(trial, index, np.where(allowed, 0, -1))
+    with box.trial():
+        index = box.info(root).index
+        box.change(what_if.keep_option, index, option)
+        if box.turn([index]).outcomes["reason"].tolist() == [records.QUOTA]:
+            return []  # moved pods keep their quota
+        box.change(what_if.keep_leavers)
+        return victims_among(box, index, np.where(allowed, 0, -1))
 
 
-def victims_among(trial: Sandbox, index: int, priorities: np.ndarray) -> list[int]:
+def victims_among(box: Sandbox, index: int, priorities: np.ndarray) -> list[int]:
     """Let a gang with one option evict the pods whose given priority is not negative, the lowest first."""
-    what_if.override_priorities(trial.kernel, index, priorities.astype(np.int32))
-    before = trial.pods["state"].copy()
-    trial.turn([index], preempt=True)
-    after = trial.pods["state"]
-    evicted = (before >= records.BOUND) & (after < records.BOUND) & (trial.pods["gang"] != index)
+    box.change(what_if.override_priorities, index, priorities.astype(np.int32))
+    before = box.pods["state"].copy()
+    box.turn([index], preempt=True)
+    after = box.pods["state"]
+    evicted = (before >= records.BOUND) & (after < records.BOUND) & (box.pods["gang"] != index)
     found: list[int] = np.flatnonzero(evicted).tolist()
     return found
 
@@ -76,7 +77,8 @@ def _targets(movables: Movables, root: Id, victims: list[int]) -> tuple[dict[int
     box = movables.box
 
     def attempt(pods: list[int]) -> tuple[dict[int, str], list[int]]:
-        found = relocate(box.copy(), {box.pod_id(index): movables.row(index) for index in pods}, first=root)
+        with box.trial():
+            found = relocate(box, {box.pod_id(index): movables.row(index) for index in pods}, first=root)
         targets = {index: found[identity] for index in pods if (identity := box.pod_id(index)) in found}
         return targets, [index for index in pods if index not in targets]
 
@@ -93,10 +95,10 @@ def _confirmed(movables: Movables, root: Id, targets: dict[int, str]) -> Proposa
     targets = {
         index: node for index, node in targets.items() if node != movables.row(index).node or movables.whole[index]
     }
-    trial = box.copy()
     pods = {box.pod_id(index): movables.row(index) for index in targets}
-    trial.put(moved(pods, {box.pod_id(index): node for index, node in targets.items()}))
-    placed = trial.turn([trial.info(root).index]).bindings.table.num_rows
+    with box.trial():
+        box.put(moved(pods, {box.pod_id(index): node for index, node in targets.items()}))
+        placed = box.turn([box.info(root).index]).bindings.table.num_rows
     if not placed:
         return None
     name = f"{root[0]}/{name_in(root[1])}"

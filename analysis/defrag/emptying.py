@@ -10,7 +10,7 @@ from ...engine.storage.arrays import Array
 from ...engine.storage.store import id_of
 from ...kernels import records
 from ..partition import Partition
-from ..sandbox import records_of
+from ..sandbox import Sandbox, records_of
 from .moving import Movables, relocate
 
 _LARGEST_BATCH = 256
@@ -43,7 +43,7 @@ def _using_gpus(movables: Movables) -> Array:
     box = movables.box
     using = movables.gpus > 0
     for info in {
-        each.id: each for pod in box.engine.store.pods.values() if pod.shape.cards and (each := box.family_of(pod))
+        each.id: each for pod in box.engine.store.pods.values() if pod.shape.cards and (each := box.gang_of(pod))
     }.values():
         if info.pod_count == 1:
             using[info.first_pod] = True
@@ -56,7 +56,7 @@ class _Work:
     def __init__(self, movables: Movables, level: Partition) -> None:
         self.proposals: dict[int, Proposal] = {}
         self._movables, self._level = movables, level
-        self._base, self._box = movables.box, movables.box.copy()
+        self._base, self._box = movables.box, Sandbox(movables.box.engine.fork())
         self._ready = self._base.cache.cluster.nodes.ready
         using = np.flatnonzero(_using_gpus(movables))
         self._using = using[self._ready[self._base.pods["node"][using]]]

@@ -94,7 +94,7 @@ class Movables:
         for gang, moved in by_gang.items():
             if gang >= 0 and len(members := self.companions(moved[0])) > 1:
                 gone = {self.box.pod_id(index) for index in moved}
-                if not _runs(self.box.family_of(self.row(moved[0])), without=gone):
+                if not _runs(self.box.gang_of(self.row(moved[0])), without=gone):
                     found[moved[0]] = int(self.gpus[members].sum() - self.gpus[moved].sum())
         return found
 
@@ -120,19 +120,19 @@ def relocate(box: Sandbox, pods: Pods, *, first: Id | None = None, closed: Array
     box.put(replace(pod, node=None, devices=()) for pod in pods.values())
     if first:
         box.turn([box.info(first).index])
-    families = {each.id: each for each in map(box.family_of, pods.values())}
-    ready = [each for each in families.values() if _confine(box, each, pods, flavors.get(each.id, {}))]
+    gangs_of_pods = {each.id: each for each in map(box.gang_of, pods.values())}
+    ready = [each for each in gangs_of_pods.values() if _confine(box, each, pods, flavors.get(each.id, {}))]
     sizes = box.arrays.requests.rows[["gpus", "cpu", "memory"]]
     ready.sort(key=lambda each: sizes[box.pods["request"][each.first_pod]].item(), reverse=True)
     marked = np.zeros(0, np.uint8) if closed is None else closed.view(np.uint8)
-    what_if.close_nodes(box.kernel, marked)
+    box.change(what_if.close_nodes, marked)
     box.turn([each.index for each in ready])
-    what_if.reopen_nodes(box.kernel, marked)
+    box.change(what_if.reopen_nodes, marked)
     targets = {}
     for info in ready:
         assert info.gang_status
         options = info.gang_status.options
-        what_if.restore_options(box.kernel, info.index, options.first, len(options.options))
+        box.change(what_if.restore_options, info.index, options.first, len(options.options))
         for index, _, member in records_of(info):
             if member.pod and id_of(member.pod) in pods and box.pods["state"][index] == records.ASSUMED:
                 targets[id_of(member.pod)] = box.arrays.node_names[box.pods["node"][index]]
@@ -146,7 +146,7 @@ def moved(pods: Pods, targets: dict[Id, str]) -> list[Pod]:
 
 def _flavors_in_use(box: Sandbox, pods: Pods) -> dict[Id, dict[str, Picked]]:
     found: dict[Id, dict[str, Picked]] = {}
-    for info in {each.id: each for each in map(box.family_of, pods.values())}.values():
+    for info in {each.id: each for each in map(box.gang_of, pods.values())}.values():
         gang_status = info.gang_status
         for pod_set, member in info.members if gang_status and gang_status.admission.groups else ():
             assert gang_status
@@ -174,7 +174,7 @@ def _confine(box: Sandbox, info: GangInfo, pods: Pods, flavors: dict[str, Picked
             for pair in zip(picked, flavors.get(name, picked), strict=True)
         )
         if all(new is None or new == old for new, old in pairs):
-            what_if.keep_option(box.kernel, info.index, number)
+            box.change(what_if.keep_option, info.index, number)
             box.drop(
                 index
                 for index, _, member in records_of(info)

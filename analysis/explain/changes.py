@@ -41,10 +41,11 @@ class Case:
     closest: list[Candidate]
 
     def starts_with(self, *remedies: Remedy) -> bool:
-        trial = edited(self.box, list(remedies))
-        if self.root not in trial.cache.loader.loaded or not trial.waits(self.root):
-            return False
-        snapshot = trial.turn([trial.info(self.root).index], preempt=trial.engine.config.preemption)
+        box = self.box
+        with edited(box, remedies):
+            if self.root not in box.cache.loader.loaded or not box.waits(self.root):
+                return False
+            snapshot = box.turn([box.info(self.root).index], preempt=box.engine.config.preemption)
         return bool(snapshot.bindings.table.num_rows or snapshot.nominations.table.num_rows)
 
     def first_that_works(self, remedies: Iterator[Remedy]) -> list[Remedy]:
@@ -123,11 +124,15 @@ def _fewer_pods(case: Case) -> list[Remedy]:
         edit = edits.shrunk(case.root, pod_set, top.size(), size - left)
         return Remedy("pods", f"ask for {counted(left, 'pod')}{where} instead of {size}", edit)
 
-    if not sizes or not case.starts_with(remedy(len(sizes))):
+    @cache
+    def works(rung: int) -> bool:
+        return case.starts_with(remedy(rung))
+
+    if not sizes or not works(len(sizes)):
         return []
     best = case.closest[0] if case.closest else None
     guess = (top.size() - top.least() + best.needed - best.room) // step if best else 1
-    rung = smallest(lambda each: case.starts_with(remedy(each)), guess, len(sizes))
+    rung = smallest(works, guess, len(sizes))
     return [remedy(rung)] if rung else []
 
 
@@ -159,11 +164,12 @@ def _pods_ending(case: Case) -> list[Remedy]:
     leaving = np.flatnonzero(states == records.LEAVING).tolist()
     gpus, found = box.arrays.requests.rows["gpus"][box.pods["request"]], []
     for option in range(min(_MOST_FLAVORS, len(info.gang_status.options.options))):
-        trial = box.copy()
-        trial.drop(leaving)
-        what_if.lift_protections(trial.kernel)
-        what_if.keep_option(trial.kernel, info.index, option)
-        if (victims := victims_among(trial, info.index, priorities)) or leaving:
+        with box.trial():
+            box.drop(leaving)
+            box.change(what_if.lift_protections)
+            box.change(what_if.keep_option, info.index, option)
+            victims = victims_among(box, info.index, priorities)
+        if victims or leaving:
             found.append(victims)
     found.sort(key=lambda victims: (int(gpus[victims].sum()), len(victims)))
     # It need not wait for those that it may evict.
@@ -189,9 +195,9 @@ def _ending(box: Sandbox, victims: list[int]) -> Remedy:
     gangs = sorted(root for root, each in box.cache.loader.loaded.items() if each.index in planned) if planned else []
 
     def edit(trial: Sandbox) -> None:
-        families = {each.id: each for pod in pods if (each := trial.family_of(trial.engine.store.pods[pod]))}
+        gangs_of_pods = {each.id: each for pod in pods if (each := trial.gang_of(trial.engine.store.pods[pod]))}
         ending = set(pods)
-        trial.drop(i for each in families.values() for i, _, _ in records_of(each) if trial.pod_id(i) in ending)
+        trial.drop(i for each in gangs_of_pods.values() for i, _, _ in records_of(each) if trial.pod_id(i) in ending)
         trial.drop(index for root in gangs for index, _, _ in records_of(trial.info(root)))
 
     names = [[f"{space}/{name_in(name)}" for space, name in each] for each in (pods, gangs)]

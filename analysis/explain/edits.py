@@ -1,6 +1,7 @@
 """Changes to one gang's objects, which can be made in any sandbox."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -22,11 +23,13 @@ class Remedy(NamedTuple):
     subjects: tuple[str, ...] = ()
 
 
-def edited(box: Sandbox, remedies: list[Remedy]) -> Sandbox:
-    trial = box.copy()
-    for remedy in remedies:
-        remedy.edit(trial)
-    return trial
+@contextmanager
+def edited(box: Sandbox, remedies: Iterable[Remedy]) -> Iterator[None]:
+    """A trial that begins with some remedies."""
+    with box.trial():
+        for remedy in remedies:
+            remedy.edit(box)
+        yield
 
 
 def smallest(works: Callable[[int], bool], guess: int, most: int) -> int | None:

@@ -1,6 +1,7 @@
 """Why one gang waits, and what would let it start."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,13 +50,14 @@ class Explanation:
 
 def explain(fork: Engine, name: str | None, given: list[Row], now: float | None) -> Explanation:
     """`given` is those of the fork's rows that the question brought along."""
-    base = Sandbox(fork, now)
-    root = _only_gang(base, given) if name is None else base.find(name)
-    if not base.waits(root):
+    box = Sandbox(fork, now)
+    root = _only_gang(box, given) if name is None else box.find(name)
+    if not box.waits(root):
         raise InputError(f"{name or name_in(root[1])}: it has no pod waiting")
-    after, index = base.copy(), base.info(root).index
-    gangs, bindings, nominations, evictions = after.whole_cycle()
-    snapshot = take_snapshot(after.cache, gangs, bindings, nominations, evictions, fork.now)
+    index = box.info(root).index
+    with box.trial():
+        gangs, bindings, nominations, evictions = box.whole_cycle()
+        snapshot = take_snapshot(box.cache, gangs, bindings, nominations, evictions, fork.now)
     place = snapshot.gangs.tolist().index(index)
     gang = gang_table(snapshot).slice(place, 1)
     [row] = gang.to_pylist()
@@ -67,7 +69,7 @@ def explain(fork: Engine, name: str | None, given: list[Row], now: float | None)
     if row["state"] == "Preempting" or (fits and not row["message"]):
         study = [table_of(each, []) for each in (schemas.OBSTACLES, schemas.FUNNEL, schemas.DOMAINS, schemas.CHANGES)]
     else:
-        study = _study(base, after, snapshot, place, root, row)
+        study = _study(box, snapshot, place, root, row)
     return Explanation(fits, *[gang, *plan, *study, fork.warnings.table])
 
 
@@ -88,61 +90,73 @@ def _rows_where(table: pa.Table, mine: np.ndarray) -> pa.Table:
     return table.slice(int(mine.argmax()) if mine.any() else 0, int(mine.sum()))
 
 
-def _at_its_turn(base: Sandbox, after: Sandbox, snapshot: Snapshot, place: int, root: Id) -> Sandbox:
-    """The gangs before it have been planned. Queues can let later ones go first; then all have been."""
-    outcome, box = snapshot.outcomes[place], base.copy()
-    box.cycle(snapshot.gangs[: place + bool(outcome["placed"])])
-    if outcome["reason"] != records.QUEUED and box.copy().starts(root):
-        box = after
-    if box.arrays.gangs.rows["promised"][box.info(root).index] and not box.copy().starts(root):
-        box.starts(root)  # gives up its own reservation or void nomination, which would count as room in use
-    return box
+@contextmanager
+def _at_its_turn(box: Sandbox, snapshot: Snapshot, place: int, root: Id) -> Iterator[None]:
+    """A trial in which the gangs before it are planned. Queues can let later ones go first; then all are."""
+    outcome = snapshot.outcomes[place]
+    with box.trial() as undo:
+        box.cycle(snapshot.gangs[: place + bool(outcome["placed"])])
+        if outcome["reason"] != records.QUEUED and box.would_start(root):
+            undo()
+            box.whole_cycle()
+        if box.arrays.gangs.rows["promised"][box.info(root).index] and not box.would_start(root):
+            box.starts(root)  # gives up its own reservation or void nomination, which would count as room in use
+        yield
 
 
-def _passing(base: Sandbox, snapshot: Snapshot, place: int, root: Id) -> list[Remedy]:
+def _passing(box: Sandbox, snapshot: Snapshot, place: int, root: Id) -> list[Remedy]:
     """What takes a `Queued` gang past the one that it waits behind."""
     outcome, gang_status = snapshot.outcomes[place], snapshot.gang_statuses[place]
     if outcome["reason"] != records.QUEUED:
         return []
     if not outcome["have"]:
-        queue = replace(base.cache.queues.branches[gang_status.admission.queue].row, strict=False)
+        queue = replace(box.cache.queues.branches[gang_status.admission.queue].row, strict=False)
         return [Remedy("queue", f"let gangs pass each other in queue {queue.name}", lambda box: box.put([queue]))]
-    holder = next(each.id for each in base.cache.loader.loaded.values() if each.index == outcome["subject"])
+    holder = box.arrays.gang_statuses[outcome["subject"]].id
     name = f"{holder[0]}/{name_in(holder[1])}"
 
     def withdraw(box: Sandbox) -> None:
-        what_if.withdraw(box.kernel, box.info(holder).index)
+        box.change(what_if.withdraw, box.info(holder).index)
 
     return [Remedy("queue", f"withdraw {name}, for which the room is reserved", withdraw, (name,))]
 
 
-def _study(
-    base: Sandbox, after: Sandbox, snapshot: Snapshot, place: int, root: Id, row: dict[str, Any]
-) -> list[pa.Table]:
-    passing = _passing(base, snapshot, place, root)
-    box = edited(_at_its_turn(base, after, snapshot, place, root), passing)
-    obstacles = find_obstacles(box, root)
+def _study(box: Sandbox, snapshot: Snapshot, place: int, root: Id, row: dict[str, Any]) -> list[pa.Table]:
+    passing = _passing(box, snapshot, place, root)
+    with _at_its_turn(box, snapshot, place, root), edited(box, passing):
+        obstacles = find_obstacles(box, root)
+        with edited(box, obstacles.gates):
+            with edited(box, obstacles.quota):
+                case = _case(box, root)
+                funnel_lines = list(_funnel_lines(case.funnels))
+                domains = [
+                    (each.pod_set, each.level.name, each.level.path(each.domain), *each[4:9]) for each in case.closest
+                ]
+            found = _changes(case, obstacles, bool(passing))
     statuses = obstacles.statuses
     if row["reason"]:
         first = Status(row["reason"], row["message"])
         statuses = [first, *statuses[bool(statuses and statuses[0].reason == first.reason) :]]
-    admitted = edited(box, obstacles.gates + obstacles.quota)
-    info = admitted.info(root)
-    assert info.gang_status
-    outcomes, options = admitted.copy().turn([info.index]).outcomes, len(info.gang_status.options.options)
-    option = min(int(outcomes["option"][0]), options - 1) if len(outcomes) else 0
-    by_option = {each: funnels(admitted, info, each) for each in sorted({option, *range(min(options, _MOST_OPTIONS))})}
-    distinct = {(each.part.name, each.flavor): each for found in by_option.values() for each in found.values()}
-    closest = closest_domains(admitted, info, option, by_option[option])
-    found = _changes(Case(admitted, root, list(distinct.values()), closest), box, obstacles, bool(passing))
-    changes = [_change_line(base, root, passing + steps, row["placed"]) for steps in found]
-    domains = [(each.pod_set, each.level.name, each.level.path(each.domain), *each[4:9]) for each in closest]
+    changes = [_change_line(box, root, passing + steps, row["placed"]) for steps in found]
     return [
         table_of(schemas.OBSTACLES, statuses),
-        table_of(schemas.FUNNEL, list(_funnel_lines(list(distinct.values())))),
+        table_of(schemas.FUNNEL, funnel_lines),
         table_of(schemas.DOMAINS, domains),
         table_of(schemas.CHANGES, sorted(changes, key=lambda line: line[2] != "cycle")),
     ]
+
+
+def _case(box: Sandbox, root: Id) -> Case:
+    """The gang's funnels, and the domains that come closest in the flavors that its turn ends with."""
+    with box.trial():
+        outcomes = box.turn([box.info(root).index]).outcomes
+    info = box.info(root)
+    assert info.gang_status
+    options = len(info.gang_status.options.options)
+    option = min(int(outcomes["option"][0]), options - 1) if len(outcomes) else 0
+    by_option = {each: funnels(box, info, each) for each in sorted({option, *range(min(options, _MOST_OPTIONS))})}
+    distinct = {(each.part.name, each.flavor): each for found in by_option.values() for each in found.values()}
+    return Case(box, root, list(distinct.values()), closest_domains(box, info, option, by_option[option]))
 
 
 def _funnel_lines(found: list[Funnel]) -> Iterator[tuple[object, ...]]:
@@ -150,30 +164,31 @@ def _funnel_lines(found: list[Funnel]) -> Iterator[tuple[object, ...]]:
         yield from ((funnel.part.name, funnel.flavor, *line) for line in funnel.lines())
 
 
-def _changes(case: Case, box: Sandbox, obstacles: Obstacles, passes: bool) -> Iterator[list[Remedy]]:
-    """`case` has its gates and quota lifted; `box` does not."""
-    before = obstacles.gates + obstacles.quota
-    suffices = bool(before or passes) and case.starts_with()
-    if suffices:
-        yield before
-    gang_status = case.box.info(case.root).gang_status
+def _changes(case: Case, obstacles: Obstacles, passes: bool) -> list[list[Remedy]]:
+    """The sandbox has the gang's gates lifted, but not its quota. A change that also saves the quota is preferred."""
+    box, before = case.box, obstacles.gates + obstacles.quota
+    suffices = bool(before or passes) and case.starts_with(*obstacles.quota)
+    changes = [before] if suffices else []
+    gang_status = box.info(case.root).gang_status
     if not gang_status or gang_status.blocked_by:
-        return
-    within_quota = Case(edited(box, obstacles.gates), case.root, case.funnels, case.closest)
-    for finder, saves_quota in FINDERS:
-        if obstacles.quota and saves_quota and (found := finder(within_quota)):
-            yield from ([*obstacles.gates, each] for each in found)
-        elif not suffices:
-            yield from ([*before, each] for each in finder(case))
+        return changes
+    found = {
+        finder: [[*obstacles.gates, each] for each in finder(case)] if obstacles.quota and saves_quota else []
+        for finder, saves_quota in FINDERS
+    }
+    if not suffices:
+        with edited(box, obstacles.quota):
+            found = {finder: known or [[*before, each] for each in finder(case)] for finder, known in found.items()}
+    return changes + [steps for each in found.values() for steps in each]
 
 
-def _change_line(base: Sandbox, root: Id, steps: list[Remedy], placed: int) -> tuple[object, ...]:
+def _change_line(box: Sandbox, root: Id, steps: list[Remedy], placed: int) -> tuple[object, ...]:
     """Asks a whole cycle too, in which other gangs might take the room first."""
-    trial = edited(base, steps)
-    gangs, _, _, evictions = trial.whole_cycle()
-    index = trial.info(root).index
-    outcome = trial.arrays.outcomes[index]
-    survives = index in gangs and (outcome["placed"] > placed or outcome["nominated"])
+    with edited(box, steps):
+        gangs, _, _, evictions = box.whole_cycle()
+        index = box.info(root).index
+        outcome = box.arrays.outcomes[index]
+        survives = index in gangs and (outcome["placed"] > placed or outcome["nominated"])
     return (
         steps[-1].kind,
         ", and ".join(each.text for each in steps),

@@ -55,30 +55,34 @@ def refusal_in(snapshot: Snapshot) -> Refusal | None:
     return Refusal(Status(row["reason"], row["message"]), snapshot.outcomes[0]) if row and row["reason"] else None
 
 
-def refusal_of(box: Sandbox, root: Id) -> Refusal | None:
-    return refusal_in(box.turn([box.info(root).index])) if box.waits(root) else None
+def refusal_with(box: Sandbox, root: Id, *remedies: Remedy) -> Refusal | None:
+    with edited(box, remedies):
+        return refusal_in(box.turn([box.info(root).index])) if box.waits(root) else None
 
 
 def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
     found, lifted = Obstacles(), list[Remedy]()
-    refusal = refusal_of(box.copy(), root)
-    while refusal and len(found.statuses) < _MOST_OBSTACLES:
-        (reason, message), emptied = refusal.status, any(each.kind == "empty" for each in lifted)
-        found.statuses.append(Status(reason, message + " (even on empty nodes)" * (emptied and reason == "Topology")))
-        blocked = refusal.outcome["reason"] == records.BLOCKED
-        current = edited(box, lifted)
-        for remedy in _gates(current, root, refusal.status) if blocked else _lifts(current, root, refusal):
-            after = refusal_of(edited(current, [remedy]), root)
-            if after is None or after.status != refusal.status:
+    refusal = refusal_with(box, root)
+    with box.trial():
+        while refusal and len(found.statuses) < _MOST_OBSTACLES:
+            (reason, message), emptied = refusal.status, any(each.kind == "empty" for each in lifted)
+            note = " (even on empty nodes)" if emptied and reason == "Topology" else ""
+            found.statuses.append(Status(reason, message + note))
+            blocked = refusal.outcome["reason"] == records.BLOCKED
+            for remedy in _gates(box, root, refusal.status) if blocked else _lifts(box, root, refusal):
+                after = refusal_with(box, root, remedy)
+                if after is None or after.status != refusal.status:
+                    break
+            else:
                 break
-        else:
-            break
-        if blocked:
-            found.gates.append(remedy)
-        elif remedy.kind == "quota" and len(lifted) == len(found.gates) + len(found.quota):
-            found.quota.append(remedy)
-        lifted.append(remedy)
-        refusal = after if after and after.status not in found.statuses else None
+            if blocked:
+                found.gates.append(remedy)
+            elif remedy.kind == "quota" and len(lifted) == len(found.gates) + len(found.quota):
+                found.quota.append(remedy)
+            lifted.append(remedy)
+            refusal = after if after and after.status not in found.statuses else None
+            if refusal:
+                remedy.edit(box)
     return found
 
 
@@ -158,7 +162,7 @@ def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:
             yield Remedy("rule", "", anywhere)
             yield edits.without_queue(root)
         case records.CAPACITY | records.FRAGMENTATION:
-            yield Remedy("empty", "", lambda trial: what_if.ignore_usage(trial.kernel))
+            yield Remedy("empty", "", lambda trial: trial.change(what_if.ignore_usage))
             yield Remedy("empty", "", partial(_vacate, root))
         case records.POD_RULES:
             alone = edits.of_shapes(

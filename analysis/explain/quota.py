@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -35,12 +35,13 @@ def more_quota(box: Sandbox, root: Id, outcome: Any) -> Remedy | None:
         rows, texts = rise(box, queue, column, amount)
         return Remedy("quota", " and ".join(texts), lambda trial: trial.put(rows))
 
+    @cache
     def suffices(rise: _Rise, amount: int) -> bool:
-        trial = edited(box, [remedy(rise, amount)])
-        [after] = trial.turn([trial.info(root).index]).outcomes
-        if after["placed"] or after["reason"] != records.QUOTA or after["subject"] < 0:
-            return True
-        flavor, resource = trial.cache.quota_nodes.names[after["subject"]][1]
+        with edited(box, [remedy(rise, amount)]):
+            [after] = box.turn([box.info(root).index]).outcomes
+            if after["placed"] or after["reason"] != records.QUOTA or after["subject"] < 0:
+                return True
+            flavor, resource = box.cache.quota_nodes.names[after["subject"]][1]
         return resource != column[1] or (flavor != column[0] and column[0] is not None)
 
     # An outcome counts in whole GPUs, with fractions, and so unlike the cells.
