@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from ..engine.errors import InputError
+from ..engine.model.quantity import amount
 from ..engine.model.rows import MAX_AMOUNT, Notice, Row
-from .kubernetes.quantity import amount
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 from gangpack.adapters.devices.pods import with_share
-from gangpack.adapters.kubernetes.quantity import all_millis, rounded_amounts
 from gangpack.adapters.kubernetes.shape import shape_of_spec
 from gangpack.engine.errors import InputError
+from gangpack.engine.model.quantity import all_millis, rounded_amounts
 from gangpack.engine.model.rows import Shape
 
 from ._plan import Plan

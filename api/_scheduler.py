@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from gangpack.adapters.devices.resolver import DeviceResolver
 from gangpack.adapters.files.atomic import write_atomically
 from gangpack.adapters.reader import Reader, read_keys
 from gangpack.analysis.usage.capacity import Shapes, capacity_table, summary_table
 from gangpack.analysis.usage.gpus import gpu_table
 from gangpack.analysis.usage.queues import queue_table
 from gangpack.engine.config import Config
+from gangpack.engine.devices.resolver import DeviceResolver
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch

@@ -21,11 +21,11 @@ def simulate(
     `read` takes. Replays run on `executor`, or else one after another in this process. `progress` is called with the
     jobs that have been replayed and their total.
     """
-    from gangpack.adapters.devices.resolver import unused
     from gangpack.analysis.simulation.combining import combine
     from gangpack.analysis.simulation.experiment import cluster_config, perform_all, tasks_of
     from gangpack.analysis.simulation.traces.jobs import read_trace
     from gangpack.analysis.simulation.traces.study import read_study
+    from gangpack.engine.devices.resolver import unused
 
     settings = read_study(study)
     config = cluster_config(settings)

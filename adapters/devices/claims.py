@@ -1,10 +1,11 @@
 """ResourceClaim and ResourceClaimTemplate."""
 
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 from msgspec import field
 
+from ...engine.devices.kinds import CLAIM, TEMPLATE
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_DEVICES, Claim, DeviceId, DeviceMatch, DeviceRequest, Problem, Row
 from ..context import Context
@@ -13,9 +14,6 @@ from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Metadata, Object, Present, describe, identified, located, readable_metadata
 from ..kubernetes.selectors import TolerationFields, tolerations
 from .slices import SelectorFields, expressions
-
-CLAIM: Final = "ResourceClaim.resource.k8s.io"
-TEMPLATE: Final = "ResourceClaimTemplate.resource.k8s.io"
 
 
 class _Exactly(Fields):

@@ -1,8 +1,8 @@
 """The kinds of dynamic resource allocation."""
 
+from ...engine.devices.kinds import GROUP
 from ..kind import Kind
 from . import claims, slices
-from .slices import GROUP
 
 _VERSIONS = ("v1", "v1beta2")
 

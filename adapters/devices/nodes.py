@@ -5,12 +5,13 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from ...engine.devices import marks, mechanisms
+from ...engine.devices.mechanisms import served
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_DEVICES, Device, Labels, Node, Notice, Row
 from ...engine.scoring.mix import MODEL_LABEL
 from ..mark_values import number
-from . import alibaba, marks, mechanisms, vgpu
-from .mechanisms import served
+from . import alibaba, vgpu
 
 MEMORY = "nvidia.com/gpu.memory"
 _REPLICAS = "nvidia.com/gpu.replicas"

@@ -8,13 +8,14 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...engine.devices import marks, mechanisms
+from ...engine.devices.mechanisms import confined, with_amount
 from ...engine.errors import InputError
 from ...engine.model.rows import LINKS, MAX_DEVICES, Cards, Labels, Problem, Requirement, Shape
 from ...engine.nodes.cards import is_fraction
 from ...engine.scoring.mix import MODEL_LABEL
 from ..mark_values import Marks, number
-from . import alibaba, marks, mechanisms, vgpu
-from .mechanisms import confined, with_amount
+from . import alibaba, vgpu
 
 _FRACTION, _MEMORY, _CARDS = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
 _DECIMAL = re.compile(r"(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,2})?")

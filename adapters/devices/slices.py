@@ -6,17 +6,17 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
+from ...engine.devices.kinds import GROUP
 from ...engine.errors import InputError
+from ...engine.model.quantity import millis
 from ...engine.model.rows import Attribute, DeviceClass, DeviceSlice, DeviceTaint, Notice, Offer, Problem, Row, Taint
 from ..cache import TemplateCache
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, Present, identified, readable_metadata
-from ..kubernetes.quantity import millis
 from ..kubernetes.selectors import TaintFields
 
-GROUP = "resource.k8s.io"
 _TYPES: tuple[Literal["string", "int", "bool", "version"], ...] = ("string", "int", "bool", "version")
 
 

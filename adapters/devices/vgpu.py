@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from ...engine.devices.marks import MODEL
+from ...engine.devices.selection import HELD, TYPE_TEST
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_DEVICES, Cards, Device, Requirement, Selector, Shape
 from ..mark_values import Marks, flag, number
-from .marks import MODEL
 
 PREFIX = "volcano.sh/vgpu-"
 NUMBER = f"{PREFIX}number"
@@ -22,11 +23,7 @@ _USE_UUID, _AVOID_UUID = f"{PREFIX}use-gpuuuid", f"{PREFIX}nouse-gpuuuid"
 POD_KEYS = (IDS, MODE, GROUP_POLICY, _USE_TYPE, _AVOID_TYPE, _USE_UUID, _AVOID_UUID)
 
 _UUID = "uuid"
-#: The first requirement of a bound pod, which lists the uuids of its cards.
-HELD = "held"
 _SIZE = "memory"
-#: Starts the key of an attribute that a card has if its type holds one of the words that follow.
-TYPE_TEST = "type contains "
 
 
 def registered(text: str) -> tuple[tuple[Device, ...], list[str]]:
@@ -106,11 +103,6 @@ def _selector(annotations: Marks) -> Selector:
     if found := words(_AVOID_TYPE):
         selector.append(Requirement(TYPE_TEST + ",".join(found).upper(), "DoesNotExist"))
     return tuple(selector)
-
-
-def has_type(device: Device, test: str) -> bool:
-    model = dict(device.attributes).get(MODEL, "").upper()
-    return any(word in model for word in test.removeprefix(TYPE_TEST).split(","))
 
 
 def assignment(shape: Shape, node: str, devices: Sequence[Device], now: float) -> dict[str, str]:

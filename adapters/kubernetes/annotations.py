@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...engine.devices.marks import POD_KEYS as CARD_KEYS
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Locality, PodSet
-from ..devices.marks import POD_KEYS as CARD_KEYS
 from ..mark_values import flag, number
 
 GROUP = "gangpack.io"

@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from ...engine.devices.marks import MODELS, REQUIRED_LINK
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
+from ...engine.model.status import first_problem
 from ..context import Context
 from ..devices import pods as cards
-from ..devices.marks import MODELS, REQUIRED_LINK
 from ..document import Document
 from ..kind import qualified
 from ..kueue import marks as kueue
@@ -18,7 +19,6 @@ from . import terms
 from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes
 from .groups import named_group
 from .metadata import Metadata, describe, dig, identified, readable_metadata, text_at, untyped, within
-from .obstacles import first
 from .podspec import PodTemplate
 from .priority import priority
 from .shape import read_spec
@@ -79,7 +79,9 @@ class GangBuilder:
 
     def report(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
         """Records why the gang waits. The message starts with the field."""
-        self.problem = first(self.problem, Problem(reason, f"{describe(self.document, self.metadata)}: {message}"))
+        self.problem = first_problem(
+            self.problem, Problem(reason, f"{describe(self.document, self.metadata)}: {message}")
+        )
 
     def suspended(self, field: str) -> None:
         """A queue suspends a workload until it is admitted, which is the plan's own decision."""
@@ -136,7 +138,7 @@ class GangBuilder:
         shape, problem = reading.shape, reading.problem
         if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
             on_cards = cards.with_cards(shape, annotations, self._gpu)
-            shape, problem = on_cards.shape, first(problem, on_cards.problem)
+            shape, problem = on_cards.shape, first_problem(problem, on_cards.problem)
         try:
             # A slice may be larger than what is left of a set, or than a child's share of it.
             is_whole = not (done or locality or self.metadata.owner_references)

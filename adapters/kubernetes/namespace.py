@@ -3,13 +3,13 @@
 import msgspec
 from msgspec import field
 
+from ...engine.model.quantity import Quantities
 from ...engine.model.rows import Namespace, Notice, Problem, Row
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..volcano import marks as volcano
 from .metadata import Fields, Metadata, Object, identified, readable_metadata
-from .quantity import Quantities
 
 
 class _Limit(Fields):

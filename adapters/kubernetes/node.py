@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 from msgspec import field
 
+from ...engine.devices import marks
 from ...engine.errors import InputError
+from ...engine.model.quantity import Quantities, amounts
 from ...engine.model.rows import CORDON, Node, Row, Taint
 from ..context import Context
-from ..devices import marks
 from ..devices import nodes as cards
 from ..document import Document
 from ..files.lenient import decode
 from .metadata import Condition, Fields
-from .quantity import Quantities, amounts
 from .selectors import TaintFields, taints
 
 _CORDON = Taint(CORDON)

@@ -6,14 +6,6 @@ from ..kueue.marks import GATES
 from .podspec import Container, PodSpec
 
 _OLD_GPU_SHARE = "volcano.sh/gpu-memory"
-_ORDER = {"Invalid": 0, "Unsupported": 1, "Held": 2}
-
-
-def first(problem: Problem | None, other: Problem | None) -> Problem | None:
-    """The problem whose reason a plan reports first."""
-    if problem is None or other is None:
-        return problem or other
-    return other if _ORDER[other.reason] < _ORDER[problem.reason] else problem
 
 
 def obstacle(spec: PodSpec, requests: Amounts) -> Problem | None:

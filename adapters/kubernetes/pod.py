@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from ...engine.errors import InputError
 from ...engine.model.pins import OWN_NODE
+from ...engine.model.quantity import Quantities
 from ...engine.model.rows import NODE_NAME, Gang, Notice, Pod, Problem, Row, Shape
+from ...engine.model.status import first_problem
 from ..cache import TemplateCache, fingerprint
 from ..context import Context
 from ..devices import pods as cards
@@ -35,11 +37,9 @@ from .metadata import (
     timestamp,
     untyped,
 )
-from .obstacles import first
 from .pod_outline import OUTLINE, PodOutline
 from .podspec import Container, PodClaim, PodSpec, PodStatus, Resources, SchedulingGroup, WorkloadRef
 from .priority import priority
-from .quantity import Quantities
 from .selectors import Expression, NodeSelector, NodeSelectorTerm
 from .shape import Reading, read_spec, with_made_claims
 
@@ -105,7 +105,11 @@ class PodReader:
         state = _state(metadata, status.phase)
         if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
             asked = cards.with_cards(shape, annotations, context.config.gpu_resource, bound=node is not None)
-            shape, problem, base = asked.shape, first(problem, asked.problem), replace(base, devices=asked.devices)
+            shape, problem, base = (
+                asked.shape,
+                first_problem(problem, asked.problem),
+                replace(base, devices=asked.devices),
+            )
         if node is None:
             if problem is not None:
                 problem = Problem(problem.reason, f"{describe(document, metadata)}: {problem.message}")

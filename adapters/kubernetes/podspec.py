@@ -2,8 +2,8 @@
 
 from msgspec import field
 
+from ...engine.model.quantity import Quantities
 from .metadata import Condition, Fields, Present
-from .quantity import Quantities
 from .selectors import LabelSelector, NodeSelector, NodeSelectorTerm, TolerationFields
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from ...engine.errors import InputError
+from ...engine.model.quantity import all_millis, millis, rounded_amounts
 from ...engine.model.rows import Amounts
 from .podspec import Container, ContainerStatus, PodSpec, PodStatus, Resources
-from .quantity import all_millis, millis, rounded_amounts
 
 Millis = dict[str, int]
 

@@ -13,7 +13,6 @@ from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
 from . import terms
-from .cache import remember
 from .obstacles import obstacle
 from .podspec import PREFERRED, REQUIRED, Affinity, NodeAffinity, PodSpec, PodStatus
 from .priority import may_preempt
@@ -38,9 +37,6 @@ class Reading(Struct, frozen=True, gc=False):
     shares_cards: bool
 
 
-_shapes: dict[Shape, Shape] = {}
-
-
 def read_spec(
     spec: PodSpec, namespace: str, labels: Mapping[str, str], cache: TemplateCache, status: PodStatus | None = None
 ) -> Reading:
@@ -53,10 +49,6 @@ def read_spec(
         parts += (states, status.resources, status.allocated_resources, resize_infeasible(status))
     key = fingerprint(parts)
     return cache.get(key, len(key)) or cache.put(key, _read(spec, namespace, labels, status, cache), len(key))
-
-
-def interned(shape: Shape) -> Shape:
-    return _shapes.get(shape) or remember(_shapes, shape, shape)
 
 
 def shape_of_spec(spec: Mapping[str, Any], namespace: str = "default") -> Shape:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import field
 
 from ...engine.errors import InputError
+from ...engine.model.quantity import millis
 from ...engine.model.rows import Problem, Queue, Route, Row
 from ..context import Context
 from ..document import Document
@@ -14,7 +15,6 @@ from ..files.lenient import decode
 from ..kind import qualified
 from ..kubernetes.metadata import Fields, Object, Present, identified, located, readable_metadata, text_at, untyped
 from ..kubernetes.priority import int32
-from ..kubernetes.quantity import millis
 from ..kubernetes.selectors import LabelSelector, label_selector
 from ..mark_values import INT32_MAX
 from ..queue_fields import choice, with_notices

@@ -7,6 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
+from ...engine.model.quantity import Quantities, amounts
 from ...engine.model.rows import Amounts, Gang, Problem, Row, Subgroups
 from ..context import Context
 from ..document import Document
@@ -14,7 +15,6 @@ from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.metadata import Fields, Object, text_at, untyped
 from ..kubernetes.priority import priority
-from ..kubernetes.quantity import Quantities, amounts
 from ..kubernetes.selectors import LabelSelector, label_selector
 from . import marks, network
 

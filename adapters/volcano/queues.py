@@ -8,6 +8,7 @@ import msgspec
 from msgspec import field
 
 from ...engine.errors import InputError
+from ...engine.model.quantity import Quantities
 from ...engine.model.rows import NodePreference, Problem, Queue, Quota, Requirement, Row, Selector
 from ..context import Context
 from ..document import Document
@@ -15,7 +16,6 @@ from ..files.lenient import decode
 from ..kind import qualified
 from ..kubernetes.metadata import Condition, Fields, Object, identified, located, readable_metadata, text_at, untyped
 from ..kubernetes.podspec import PREFERRED, REQUIRED
-from ..kubernetes.quantity import Quantities
 from ..mark_values import INT32_MAX
 from ..queue_fields import choice, quota_amount, with_notices
 from .marks import GROUP, NAMESPACE_QUEUE, NODE_GROUP, QUEUE

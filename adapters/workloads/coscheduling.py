@@ -6,6 +6,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
+from ...engine.model.quantity import Quantities, amounts
 from ...engine.model.rows import Gang, Problem, Row
 from ..context import Context
 from ..document import Document
@@ -14,7 +15,6 @@ from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.groups import COSCHEDULING
 from ..kubernetes.metadata import Fields, Object
-from ..kubernetes.quantity import Quantities, amounts
 
 
 class _Spec(Fields):

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import field
 
 from ...engine.errors import InputError
+from ...engine.model.quantity import Quantities, amounts
 from ...engine.model.rows import Labels, Row
 from ..kubernetes.annotations import MIN_COUNT, with_minimum
 from ..kubernetes.builder import GangBuilder, checked_count, seconds
 from ..kubernetes.metadata import Condition, Fields, any_condition, timestamp
 from ..kubernetes.podspec import PodTemplate
 from ..kubernetes.priority import priority
-from ..kubernetes.quantity import Quantities, amounts
 from ..volcano import marks as volcano
 
 JOB_NAME = "training.kubeflow.org/job-name"

@@ -8,6 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
+from ...engine.model.quantity import amounts
 from ...engine.model.rows import Gang, PodSet, Problem, Row, Shape
 from ..context import Context
 from ..devices.pods import RESOURCES as CARD_RESOURCES
@@ -20,7 +21,6 @@ from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, secon
 from ..kubernetes.job import JOBSET_EXCLUSIVE
 from ..kubernetes.metadata import Condition, Fields, Object, Present, any_condition
 from ..kubernetes.podspec import Resources, TemplateMetadata
-from ..kubernetes.quantity import amounts
 from . import jobset
 
 _GROUP = "trainer.kubeflow.org"

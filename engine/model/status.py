@@ -20,3 +20,10 @@ def status_of(problem: Problem | None) -> Status | None:
 def first_status(statuses: Iterable[Status | None]) -> Status | None:
     found = [status for status in statuses if status]
     return min(found, key=lambda status: (_ORDER.index(status.reason), status.message)) if found else None
+
+
+def first_problem(problem: Problem | None, other: Problem | None) -> Problem | None:
+    """The problem whose reason a plan reports first."""
+    if problem is None or other is None:
+        return problem or other
+    return other if _ORDER.index(other.reason) < _ORDER.index(problem.reason) else problem

@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 
 import pytest
-from gangpack.adapters.kubernetes.quantity import amount, amounts, millis
 from gangpack.engine.errors import InputError
+from gangpack.engine.model.quantity import amount, amounts, millis
 from gangpack.engine.model.rows import MAX_AMOUNT
 
 DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}

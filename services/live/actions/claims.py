@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ....adapters.devices.catalog import class_key
-from ....adapters.devices.claims import CLAIM
+from ....engine.devices.catalog import class_key
+from ....engine.devices.kinds import CLAIM
 from ....engine.model.rows import DeviceId, Key
 from ..apiserver.client import ATTEMPTS, MERGE, PROTOBUF, ApiError, Client, decode
 from ..apiserver.discovery import PODS, Resource

@@ -9,9 +9,10 @@ from itertools import islice
 from gangpack import Config
 from msgspec import Struct, structs
 
-from ....adapters.devices import marks, mechanisms, vgpu
-from ....adapters.devices.claims import CLAIM
-from ....adapters.devices.supply import extended_class
+from ....adapters.devices import vgpu
+from ....engine.devices import marks, mechanisms
+from ....engine.devices.kinds import CLAIM
+from ....engine.devices.supply import extended_class
 from ....engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
 from .. import logs
 from ..apiserver.client import ApiError, Client

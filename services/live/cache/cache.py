@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from gangpack import Batch, Config, InputError, Scheduler
 from msgspec import DecodeError, Raw, Struct, json, structs
 
-from ....adapters.devices.catalog import Catalog
-from ....adapters.devices.slices import GROUP as DEVICE_GROUP
 from ....adapters.document import Document
 from ....adapters.reader import Reader
+from ....engine.devices.catalog import Catalog
+from ....engine.devices.kinds import GROUP as DEVICE_GROUP
 from ....engine.model.rows import (
     Claim,
     DeviceClass,

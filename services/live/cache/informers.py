@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from ....adapters.devices.claims import CLAIM
+from ....engine.devices.kinds import CLAIM
 from .. import logs
 from ..apiserver.client import ApiError, Client
 from ..apiserver.discovery import Resource, discover

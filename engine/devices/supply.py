@@ -6,26 +6,14 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ...engine.errors import InputError
-from ...engine.model.rows import (
-    MAX_DEVICES,
-    Claim,
-    Device,
-    DeviceClass,
-    DeviceTaint,
-    Node,
-    Notice,
-    Offer,
-    Pod,
-    Row,
-    Taint,
-)
-from ...engine.model.selectors import passes
-from ..kubernetes.quantity import millis
-from . import marks, mechanisms, vgpu
+from ..errors import InputError
+from ..model.quantity import millis
+from ..model.rows import MAX_DEVICES, Claim, Device, DeviceClass, DeviceTaint, Node, Notice, Offer, Pod, Row, Taint
+from ..model.selectors import passes
+from . import marks, mechanisms
 from .catalog import EXTENDED_CLASSES, TAINTS, Catalog, Listed
 from .mechanisms import served, with_attributes
-from .selection import Selection, attribute_of, fault_in
+from .selection import Selection, attribute_of, fault_in, has_type
 
 #: A claim's selection, or the key of a test of a vGPU card's type.
 Test = Selection | str
@@ -66,7 +54,7 @@ class Supply:
     def rows(self, node: Node) -> list[Row]:
         if node.labels.get(mechanisms.LABEL) == mechanisms.VGPU:
             tested = (
-                with_attributes(each, {test: "" for test in self._types if vgpu.has_type(each, test)})
+                with_attributes(each, {test: "" for test in self._types if has_type(each, test)})
                 for each in node.devices
             )
             return [replace(node, devices=tuple(tested))]

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from ...engine.errors import InputError
-from ...engine.model.rows import MAX_AMOUNT, Amounts
-from .cache import fingerprint, remember
+from ..errors import InputError
+from .rows import MAX_AMOUNT, Amounts
 
 #: Resource names with their quantities as written: text, a number or null.
 Quantities = dict[str, Any]
@@ -16,7 +15,6 @@ _MAX_LENGTH = 100
 _MAX_MILLIS = MAX_AMOUNT * 1000
 _SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]+))?")
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, None: 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_known_amounts: dict[bytes, Amounts] = {}
 
 
 def millis(value: object) -> int:
@@ -75,14 +73,4 @@ def rounded_amounts(thousandths: Mapping[str, int]) -> Amounts:
 
 def amounts(quantities: Mapping[str, object], field: str = "resources") -> Amounts:
     """A resource list as the model holds it. `field` names it in errors."""
-    try:
-        key = fingerprint(quantities)
-    except TypeError:
-        return rounded_amounts(all_millis(quantities, field))
-    known = _known_amounts.get(key)
-    if known is None:
-        known = rounded_amounts(all_millis(quantities, field))
-        # NaN is encoded as null, so a list that holds null must not answer for others.
-        if b"null" not in key:
-            remember(_known_amounts, key, known)
-    return known
+    return rounded_amounts(all_millis(quantities, field))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple, TypeVar
 
-from ...engine.model.rows import (
+from ..model.rows import (
     MAX_DEVICES,
     Claim,
     DeviceClass,
@@ -19,8 +19,7 @@ from ...engine.model.rows import (
     Row,
     Shape,
 )
-from .claims import CLAIM
-from .slices import GROUP
+from .kinds import CLAIM, GROUP
 
 AnyRow = TypeVar("AnyRow", bound=Row)
 Topic = Hashable

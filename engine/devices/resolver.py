@@ -7,23 +7,11 @@ remembers the topics that it read, and is rewritten when one is touched, so orde
 import copy
 from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 
-from ...engine.model.rows import (
-    Claim,
-    DeviceClass,
-    DeviceSlice,
-    DeviceTaint,
-    Gang,
-    Key,
-    Node,
-    Pod,
-    Row,
-    Shape,
-    source_key,
-)
+from ..model.rows import Claim, DeviceClass, DeviceSlice, DeviceTaint, Gang, Key, Node, Pod, Row, Shape, source_key
 from . import mechanisms
 from .catalog import SLICES, Catalog, Topic, link, shapes_of, uncovered
-from .claims import CLAIM
 from .demand import Demand, Fences, fenced, names_mechanisms, stand_in_key
+from .kinds import CLAIM
 from .selection import Selection
 from .supply import Supply, Test
 

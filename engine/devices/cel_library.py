@@ -8,8 +8,8 @@ from typing import Any
 from celpy.celtypes import BoolType, DoubleType, IntType, ListType, MapType, StringType
 from celpy.evaluation import CELEvalError, operator_in
 
-from ...engine.errors import InputError
-from ..kubernetes.quantity import millis
+from ..errors import InputError
+from ..model.quantity import millis
 
 _VERSION = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
 _LONGEST = 10_000

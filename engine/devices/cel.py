@@ -7,14 +7,14 @@ from celpy.celparser import CELParseError, CELParser
 from celpy.celtypes import BoolType, IntType, MapType, StringType
 from celpy.evaluation import Activation, CELEvalError, Evaluator, base_functions
 
-from ...engine.errors import InputError
-from ...engine.model.rows import Attribute, Offer
-from ..kubernetes.cache import remember
+from ..errors import InputError
+from ..model.rows import Attribute, Offer
 from .cel_library import FUNCTIONS, quantity, semver
 
 #: The API server's limit on an expression's length.
 _MAX_LENGTH = 10_240
 _MAX_STEPS = 5_000
+_MAX_RESULTS = 4096
 _MACROS = ("has", "dyn", "all", "exists", "exists_one", "map", "filter", "bind")
 #: Kubernetes has other forms of these, too.
 _ARGUMENTS = {"bind": 3, "semver": 1, "isSemver": 1} | dict.fromkeys(("all", "exists", "exists_one", "map"), 2)
@@ -133,7 +133,10 @@ class Program:
             result = False
         if len(read) > len(names):
             self._known = names, results = frozenset(read), {}
-        return remember(results, _key(names, driver, device), result)
+        if len(results) >= _MAX_RESULTS:
+            results.clear()
+        results[_key(names, driver, device)] = result
+        return result
 
     def _evaluate(self, driver: str, offer: Offer, read: set[str]) -> bool:
         fields = {

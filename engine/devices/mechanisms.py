@@ -5,7 +5,7 @@ The reader writes the mechanism into a label of the Node row. A node without it 
 
 from msgspec.structs import replace
 
-from ...engine.model.rows import SERVED_BY, Amounts, Device, Node, Requirement, Shape
+from ..model.rows import SERVED_BY, Amounts, Device, Node, Requirement, Shape
 
 LABEL = SERVED_BY
 

@@ -1,12 +1,12 @@
 """gangpack's own annotations about single GPUs."""
 
 import re
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ...engine.errors import InputError
-from ...engine.model.rows import LINKS, MAX_DEVICES, Device
-from ..mark_values import Marks
+from ..errors import InputError
+from ..model.rows import LINKS, MAX_DEVICES, Device
 from .mechanisms import with_attributes
 
 REQUIRED_LINK = "gangpack.io/required-gpu-link"
@@ -35,7 +35,7 @@ def indexes(text: str, key: str, count: int = MAX_DEVICES) -> tuple[int, ...]:
     return tuple(sorted(found))
 
 
-def marked(devices: tuple[Device, ...], marks: Marks) -> tuple[tuple[Device, ...], list[str]]:
+def marked(devices: tuple[Device, ...], marks: Mapping[str, str]) -> tuple[tuple[Device, ...], list[str]]:
     """The devices with a node's link groups and health, and warnings. What cannot be read is taken at its worst."""
     result, warnings = list(devices), []
     for key, link in GROUPS.items():

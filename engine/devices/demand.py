@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ...engine.model.rows import (
+from ..model.rows import (
     MAX_DEVICES,
     NODE_NAME,
     Cards,
@@ -24,16 +25,16 @@ from ...engine.model.rows import (
     Shape,
     short_kind,
 )
-from ...engine.nodes.cards import is_fraction
-from ..kubernetes.obstacles import first
-from ..kubernetes.shape import interned
-from ..mark_values import INT32_MAX
-from . import mechanisms, vgpu
+from ..model.status import first_problem
+from ..nodes.cards import is_fraction
+from . import mechanisms
 from .catalog import Catalog, class_key, is_over
-from .claims import TEMPLATE
+from .kinds import TEMPLATE
 from .mechanisms import confined, with_amount
-from .selection import Selection, attribute_of, fault_in
+from .selection import HELD, TYPE_TEST, Selection, attribute_of, fault_in
 from .supply import CLAIMS_ONLY, RESERVED, Test, reservation
+
+_HIGHEST_PRIORITY = 2**31 - 1
 
 
 class Fences(NamedTuple):
@@ -59,7 +60,7 @@ def fenced(shape: Shape, gpu: str, fences: Fences) -> Shape:
         cards = shape.cards or Cards()
         selector = (*cards.selector, Requirement(CLAIMS_ONLY, "DoesNotExist"))
         shape = replace(shape, cards=replace(cards, selector=selector))
-    return interned(shape)
+    return _interned(shape)
 
 
 def stand_in_key(claim: Key) -> Key:
@@ -83,12 +84,14 @@ class Demand:
             if row.node and not is_over(row):
                 return self._bound(row, row.node)
             shape, problem = self._waiting(row, row.shape)
-            return [row if shape is row.shape else replace(row, shape=shape, problem=first(row.problem, problem))]
+            return [
+                row if shape is row.shape else replace(row, shape=shape, problem=first_problem(row.problem, problem))
+            ]
         sets, problem = [], row.problem
         for each in row.pod_sets:
             shape, found = self._waiting(row, each.shape)
             sets.append(each if shape is each.shape else replace(each, shape=shape))
-            problem = first(problem, found if each.count else None)
+            problem = first_problem(problem, found if each.count else None)
         return [replace(row, pod_sets=tuple(sets), problem=problem)]
 
     def stand_in(self, key: Key, claim: Claim) -> list[Row]:
@@ -101,7 +104,7 @@ class Demand:
         node, indexes = location
         shape = Shape(((self._gpu, len(indexes)),), selector=(mechanisms.FOR_CLAIMS,))
         pod = Pod(namespace=key.namespace, name=stand_in_key(key).name, shape=shape, node=node, devices=indexes)
-        return [replace(pod, state="terminating", priority=INT32_MAX, preemptable=False)]
+        return [replace(pod, state="terminating", priority=_HIGHEST_PRIORITY, preemptable=False)]
 
     def _waiting(self, row: Pod | Gang, shape: Shape) -> tuple[Shape, Problem | None]:
         if is_over(row):
@@ -109,14 +112,14 @@ class Demand:
         if not shape.claims:
             return self._unclaimed(shape), None
         try:
-            return interned(self._claimed(row, shape)), None
+            return _interned(self._claimed(row, shape)), None
         except _Refusal as refusal:
             where = f"{short_kind(row.kind)} {row.namespace}/{row.name}: resourceClaims"
             return replace(shape, claims=()), Problem(refusal.problem.reason, f"{where}: {refusal.problem.message}")
 
     def _unclaimed(self, shape: Shape) -> Shape:
         for each in shape.cards.selector if shape.cards else ():
-            if each.key.startswith(vgpu.TYPE_TEST):
+            if each.key.startswith(TYPE_TEST):
                 self._use(each.key)
         return fenced(shape, self._gpu, self._fences)
 
@@ -218,7 +221,7 @@ class Demand:
         if warnings and gpus:
             # Claims that have been seen hold their own devices, whoever uses them.
             count = max(count, len(pod.devices))
-        shape = interned(self._movable(pod, node, count))
+        shape = _interned(self._movable(pod, node, count))
         devices = tuple(sorted(held)) or (pod.devices if len(pod.devices) == count else ())
         rows: list[Row] = [replace(pod, shape=shape, devices=devices)]
         if warnings and gpus:
@@ -255,10 +258,16 @@ class Demand:
     def _on_registered_cards(self, pod: Pod, node: str) -> Pod:
         """A vGPU pod names its cards by uuid."""
         cards = pod.shape.cards
-        if cards is None or not cards.selector or cards.selector[0].key != vgpu.HELD:
+        if cards is None or not cards.selector or cards.selector[0].key != HELD:
             return pod
         row = self._catalog.get(Node, Key("Node", "", node))
         uuids = cards.selector[0].values
         found = tuple(index for index, each in enumerate(row.devices if row else ()) if each.name in uuids)
         cards = replace(cards, selector=cards.selector[1:])
-        return replace(pod, shape=interned(replace(pod.shape, cards=cards)), devices=found)
+        return replace(pod, shape=_interned(replace(pod.shape, cards=cards)), devices=found)
+
+
+@lru_cache(maxsize=4096)
+def _interned(shape: Shape) -> Shape:
+    """Equal pods share one shape."""
+    return shape

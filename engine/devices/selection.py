@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from ...engine.errors import InputError
-from ...engine.model.rows import Offer, Taint, Toleration, Value
-from ...engine.model.selectors import passes
+from ..errors import InputError
+from ..model.rows import Device, Offer, Taint, Toleration, Value
+from ..model.selectors import passes
+from .marks import MODEL
 
 if TYPE_CHECKING:
     from .cel import Program
+
+#: The first requirement of a bound vGPU pod, which lists the uuids of its cards.
+HELD = "held"
+#: Starts the key of an attribute that a vGPU card has if its type holds one of the words that follow.
+TYPE_TEST = "type contains "
 
 
 class Selection(Value, frozen=True):
@@ -57,3 +63,8 @@ def fault_in(expressions: tuple[str, ...]) -> str | None:
         except InputError as error:
             return f"the selector {expression!r:.80} {error}"
     return None
+
+
+def has_type(device: Device, test: str) -> bool:
+    model = dict(device.attributes).get(MODEL, "").upper()
+    return any(word in model for word in test.removeprefix(TYPE_TEST).split(","))

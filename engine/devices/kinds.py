@@ -1,0 +1,7 @@
+"""The kinds of Dynamic Resource Allocation that joins look up by key."""
+
+from typing import Final
+
+GROUP = "resource.k8s.io"
+CLAIM: Final = "ResourceClaim.resource.k8s.io"
+TEMPLATE: Final = "ResourceClaimTemplate.resource.k8s.io"
