@@ -67,6 +67,8 @@ class Engine(Mutable):
             else:
                 del known[key]
         self.cache.sync()
+        while self.cache.loader.unload_refused():
+            self.cache.sync()
         if len(known) > 2 * known_before + 100:
             self._collector.keep_all(self.cache)
         elif self.compacts:
@@ -85,7 +87,7 @@ class Engine(Mutable):
     def rebuild(self) -> None:
         """Derive everything afresh from the store, keeping what cycles have decided and rows do not show yet."""
         assumptions = Assumptions()
-        for info in self.cache.loader.loaded.values():
+        for info in map(self.cache.loader.info, self.cache.loader.loaded):
             remember(self.cache.arrays, info, assumptions)
         old_indexes = {root: previous.index for root, previous in assumptions.gangs.items()}
         for previous in assumptions.gangs.values():

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from .cards cimport cards_wanted, count_bits, has_cards_to_itself
 from .ledger cimport note_change, remove_pod, restore_pod, set_pod
-from .records cimport BOUND, LEAVING, NOMINATED, PINNED, UNUSED, WAITING, Gang, Part, Pod
+from .records cimport BOUND, LEAVING, NOMINATED, PINNED, PLACEHOLDER, UNANNOUNCED, UNUSED, WAITING, Gang, Part, Pod
 from .unschedulable cimport note_freed
 from .workspace cimport Workspace, address
 
@@ -182,3 +182,59 @@ def copy_gang(
         part.first_pod += pod_shift
         part.end_pod += pod_shift
         part.cursor += pod_shift
+
+
+def read(Workspace kernel, int32_t index):
+    """A pod's record, as a dict."""
+    return kernel.state().pods[index]
+
+
+def count_members(Workspace kernel, int32_t index):
+    """How many of a gang's pods have room or wait, and what else a cycle may have changed in its record."""
+    cdef State* s = kernel.state()
+    cdef Gang* gang = &s.gangs[index]
+    cdef Part* root = &s.parts[gang.root]
+    return {
+        "size": root.end_pod - root.first_pod, "have": root.have, "waiting": root.waiting, "option": gang.option,
+        "promised": gang.promised, "short_since": gang.short_since, "traits": gang.traits,
+    }
+
+
+def find_text(column, int32_t first, int32_t end, text):
+    """Where a range of an object array holds this very object, or -1."""
+    cdef PyObject** texts = <PyObject**>address(column)
+    while first < end and texts[first] != <PyObject*>text:
+        first += 1
+    return first if first < end else -1
+
+
+def find_placeholder(Workspace kernel, ranks, int32_t leaf, int32_t rank):
+    """The leaf's placeholder of a rank, or its first for a negative rank. -1 if there is none."""
+    cdef State* s = kernel.state()
+    cdef int32_t* rank_of = <int32_t*>address(ranks)
+    cdef int32_t pod = s.parts[leaf].first_pod, end = s.parts[leaf].end_pod
+    if 0 <= rank < end - pod and rank_of[pod + rank] == rank:
+        pod += rank
+    while pod < end and not ((rank < 0 or rank_of[pod] == rank) and s.pods[pod].flags & PLACEHOLDER):
+        pod += 1
+    return pod if pod < end else -1
+
+
+def update(Workspace kernel, int32_t index, int32_t state, int32_t flags, double started, double run_time):
+    """Change a pod that keeps its node, or goes on waiting. What it asks for stays the same."""
+    cdef State* s = kernel.state()
+    cdef Pod* pod = &s.pods[index]
+    cdef bint holds_room = pod.state >= LEAVING
+    cdef int32_t gained = flags & ~pod.flags
+    if holds_room:
+        remove_pod(s, index)
+    pod.flags, pod.started, pod.run_time = flags, started, run_time
+    if holds_room:
+        set_pod(s, index, pod.node, state)
+        if upsets_guesses(s, pod):
+            guess_cards(s, pod.node)
+        if s.header.minimum_run_time or s.header.reservations:
+            note_freed(s, pod.node)  # it may now leave sooner
+    if gained & UNANNOUNCED:
+        s.gangs[pod.gang].unannounced += 1
+        s.unschedulable[pod.gang].clock = 0

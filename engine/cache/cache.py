@@ -76,7 +76,7 @@ class Cache(Mutable):
     def notice(self, row: Row, present: bool) -> None:
         """A row has entered or left the store."""
         if type(row) is Pod:
-            self.loader.touch_pod(id_of(row), row)
+            self.loader.touch_pod(id_of(row), row, present)
         elif type(row) is Gang:
             self.loader.touch_gang(id_of(row))
         elif type(row) is Node and present:

@@ -44,11 +44,11 @@ def forget(cache: Cache, pods: Iterable[tuple[str, str, str | None]]) -> None:
             roots = [] if root else [each for each in loader.loaded if each[0] == namespace]
         for each in roots:
             if each not in names:
-                names[each] = _placeholders(cache, loader.loaded[each])
+                names[each] = _placeholders(cache, loader.info(each))
             if name in names[each]:
                 stand_ins.append((each, names[each][name]))
     roots = sorted({*real.values(), *(root for root, _ in stand_ins)})
-    members = {root: loader.loaded[root] for root in roots}
+    members = {root: loader.info(root) for root in roots}
     for root in roots:
         loader.unload(root)
     dropped: list[tuple[Id, AssumedPod | None]] = [

@@ -11,6 +11,7 @@ from ..storage.store import Id
 from .assumptions import Flavors
 from .members import Member
 from .options import Options
+from .references import Priority
 from .structure import Part
 
 #: Priority (negated), not under repair, creation time, name, namespace and kind.
@@ -63,3 +64,8 @@ class GangInfo(Struct, gc=False):
     #: The flavors that cycles gave its pod sets before it was last loaded.
     flavors: Flavors = {}
     succeeded: int = 0
+    priority: Priority = Priority()
+    #: Its members that are not bound, placeholders included.
+    unbound: int = 0
+    #: It has no subgroups.
+    is_flat: bool = True

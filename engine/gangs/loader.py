@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from msgspec.structs import replace
+
 from ...kernels import pod_ops, records
 from ...kernels.core import Kernel
 from ..model.rows import Gang, Labels, Pod, Selector, Shape
@@ -14,14 +16,16 @@ from ..storage.forking import Mutable
 from ..storage.store import Id, Store, id_of, implied_id, link
 from .assumptions import Assumptions
 from .info import GangInfo
+from .limits import LARGE, PlaceholderLimit
 from .objects import GangObjects, Joiner
 from .pods import PodWriter
 from .read_back import remember
 from .spec import GangSpec, Sources
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
 from .templates import Templates
+from .updates import Changes, Updater
 from .waiting import Waiting
-from .writer import Writer
+from .writer import NOTHING_TO_PLACE, Writer
 
 #: Gangs of one row, by their id.
 _Singles = dict[Id, Gang | Pod]
@@ -49,6 +53,7 @@ class Loader(Mutable):
         self.waiting = Waiting()
         self.assumptions = Assumptions()
         self.templates = Templates(arrays, kernel, quota_nodes, sources, pods)
+        self.updates_in_place = True
         #: How many waiting gangs do without each kind that the input lacks.
         self.missing: Counter[str] = Counter()
         self._store = store
@@ -58,6 +63,11 @@ class Loader(Mutable):
         self._sources = sources
         self._writer = writer
         self._pods = pods
+        self._updater = Updater(arrays, kernel, sources)
+        self._limit = PlaceholderLimit()
+        self._changes: dict[Id, Changes] = {}
+        #: The pods that have been touched since the last `load`, each as it was before.
+        self._changed_pods: dict[Id, Pod | None] = {}
         self._root_of_gang: dict[Id, Id] = {}
         self._root_of_pod: dict[Id, Id] = {}
         #: For each row that others take their pod sets from, those gangs.
@@ -76,13 +86,64 @@ class Loader(Mutable):
         for user in list(self._users.get(identity, ())):
             self.unload(user)
 
-    def touch_pod(self, identity: Id, pod: Pod) -> None:
-        self._mark_pod_dirty(identity)
-        for reference in pod.owners if pod.group else ():
-            if (pod.namespace, reference) in self._store.gangs:
-                self._mark_gang_dirty((pod.namespace, reference))
+    def touch_pod(self, identity: Id, pod: Pod, present: bool) -> None:
+        """A pod row has come or gone. One that changes goes and then comes."""
+        if identity not in self._changed_pods:
+            self._changed_pods[identity] = None if present else pod
         if pod.implied and len(self._store.implying.get(implied_id(pod), ())) <= 1:
             self._mark_referrers_dirty(implied_id(pod))
+
+    def _take_changed_pods(self) -> None:
+        changed, self._changed_pods, pods = self._changed_pods, {}, self._store.pods
+        if self.loaded and self.updates_in_place:
+            joiner = Joiner(self._store)
+            # Pods without an index take their placeholders in the order of their names.
+            for identity in sorted(changed):
+                if (new := pods.get(identity)) and self._update_in_place(joiner, identity, changed[identity], new):
+                    del changed[identity]
+        for identity, old in changed.items():
+            self._mark_pod_dirty(identity)
+            for pod in (old, pods.get(identity)):
+                if pod and pod.group:
+                    # An owner has placeholders only while none of its pods is in another gang.
+                    for owner in self._store.gangs.keys() & {(pod.namespace, each) for each in pod.owners}:
+                        self._mark_gang_dirty(owner)
+
+    def _update_in_place(self, joiner: Joiner, identity: Id, old: Pod | None, new: Pod) -> bool:
+        root = self._root_of_pod.get(identity) if old else joiner.root_of_pod(new, identity)
+        if root is None or root == identity or (info := self.loaded.get(root)) is None:
+            return False
+        changes = self._changes.get(root) or Changes(info)
+        if old:
+            if not self._updater.update(info, changes, identity, old, new):
+                return False
+        elif joiner.is_only_in(new, root) and (grown := self._updater.add(info, changes, identity, new)):
+            self.loaded[root], self._root_of_pod[identity] = grown, root
+        else:
+            return False
+        self._changes[root] = changes
+        if info.unbound and not changes.unbound:
+            self._stop_waiting(info)
+        return True
+
+    def _stop_waiting(self, info: GangInfo) -> None:
+        """All its pods are bound."""
+        if info.order:
+            self.waiting.put(info.order, None)
+        self.missing.subtract(info.missing)
+        self._arrays.gangs.rows["blocked"][info.index] = NOTHING_TO_PLACE
+        self.loaded[info.id] = replace(info, order=None, missing=frozenset(), unbound=0)
+
+    def info(self, root: Id) -> GangInfo:
+        """A loaded gang, with the pods that have changed in place among its `pods` and `members`."""
+        changes = self._changes.get(root)
+        return changes.merged(self.loaded[root]) if changes else self.loaded[root]
+
+    def stop_updating_in_place(self) -> None:
+        """From the next `load` on, `loaded` and each gang's parts list its pods as they are."""
+        self.updates_in_place = False
+        for root in list(self._changes):
+            self.unload(root)
 
     def _mark_referrers_dirty(self, identity: Id) -> None:
         store = self._store
@@ -109,11 +170,13 @@ class Loader(Mutable):
 
     def unload(self, root: Id) -> None:
         """Take a gang's records out, keeping what it holds for the next `load`."""
-        if (info := self.loaded.get(root)) is None:
+        if root not in self.loaded:
             return
-        arrays = self._arrays
+        arrays, info = self._arrays, self.info(root)
         remember(arrays, info, self.assumptions)
         del self.loaded[root]
+        self._changes.pop(root, None)
+        self._limit.release(root)
         pod_ops.drop(self._kernel, info.first_pod, info.first_pod + info.pod_count)
         arrays.pods.give_back(info.first_pod, info.pod_count)
         arrays.marks.give_back(info.first_mark, info.mark_count)
@@ -163,8 +226,9 @@ class Loader(Mutable):
         joined: _Joined = {}
         selectors, pods = self._sources.budgets.sync()
         self._unload_selected([((namespace,), selector) for namespace, selector in selectors])
-        for pod in pods & self._root_of_pod.keys():
+        for pod in self._root_of_pod.keys() & pods:
             self._mark_pod_dirty(pod)
+        self._take_changed_pods()
         while self._dirty_gangs or self._dirty_pods:
             joined |= self._join(singles)
             new = self._sources.tags.register(_matchers(joined, singles))
@@ -187,6 +251,13 @@ class Loader(Mutable):
         for root, previous in gangs.items():
             if previous.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0):
                 self._arrays.gangs.give_back(previous.index)
+
+    def unload_refused(self) -> bool:
+        """Unload the gangs that were past the limit on placeholders, and are not any more. False if there is none."""
+        roots = self._limit.now_within()
+        for root in roots:
+            self.unload(root)
+        return bool(roots)
 
     def _join(self, singles: _Singles) -> _Joined:
         store, joiner = self._store, Joiner(self._store)
@@ -236,14 +307,17 @@ class Loader(Mutable):
     def _all_labels(self, namespaces: tuple[str, ...] | None = None) -> Iterator[tuple[Id, Labels]]:
         for root, info in self.loaded.items():
             if namespaces is None or root[0] in namespaces:
-                for labels in info.labels:
+                for labels in self.info(root).labels if root in self._changes else info.labels:
                     yield root, labels
 
     def _load_joined(self, objects: GangObjects, gangs: list[Id], pods: list[Pod]) -> GangInfo:
+        self._limit.admit(objects)
         spec = GangSpec(objects, self._sources, self.assumptions.gangs.get(objects.id), self.assumptions.cards)
         info = GangInfo(objects.id, gangs, pods, spec.asked, _labels(objects), templates=objects.templates)
         spec.gather(self.assumptions)
         self._writer.write(spec, info)
+        info.priority, info.is_flat = spec.priority, not (objects.root.children or spec.row.subgroups)
+        info.unbound = sum([len(m.ranks) for each in spec.pod_sets for m in each.members if m.state != records.BOUND])
         if spec.previous:
             info.flavors = spec.previous.flavors
         self._kinds.add(spec.row.kind)
@@ -262,7 +336,7 @@ class Loader(Mutable):
             return info
         members: tuple[list[Id], list[Pod]] = ([], [row]) if isinstance(row, Pod) else ([identity], [])
         info = self._load_joined(Joiner(self._store).join(identity, *members), *members)
-        if key:
+        if key and info.pod_count <= LARGE:
             self.templates.keep(key, info)
         return info
 

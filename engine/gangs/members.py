@@ -13,6 +13,8 @@ from ..model.status import Status
 from .assumptions import AssumedPod, Assumptions, GangState
 from .objects import Subgroup
 
+_DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
 
 class Member(Struct, eq=False, gc=False):
     """One pod, or a run of placeholders that wait."""
@@ -77,11 +79,30 @@ def _runs(ranks: Sequence[int], alone: set[int]) -> Iterator[tuple[bool, Sequenc
         yield False, range(first, end)
 
 
-def _rank_of(pod: Pod, template: PodSet | None) -> int | None:
+def rank_of(pod: Pod, template: PodSet | None) -> int | None:
     if pod.index is None or template is None:
         return pod.index
     rank = pod.replica * template.replica_size + pod.index - template.first_index
     return rank if 0 <= rank < 2**31 else None
+
+
+def conforms(shape: Shape, template: Shape) -> bool:
+    """Whether a pod is as its template said, but for the tolerations that the API server gives every pod.
+
+    Those let a running pod stay on a node that is not ready. They open no node to a pod that waits.
+    """
+    if shape == template:
+        return True
+    added = set(shape.tolerations).difference(template.tolerations)
+    return (
+        all(each.key in _DEFAULT_TOLERATIONS and each.effect == "NoExecute" for each in added)
+        and set(template.tolerations).issubset(shape.tolerations)
+        and replace(shape, tolerations=template.tolerations) == template
+    )
+
+
+def too_few_pods(size: int, least: int) -> Status:
+    return Status("Incomplete", f"{size} of the {least} pods that it needs exist")
 
 
 class Roster:
@@ -119,7 +140,7 @@ class Roster:
             if key not in pod_sets:
                 pod_sets[key] = (PodSetMembers(prefix + name, None, pod.locality, row.preemptable), [])
             pod_sets[key][1].append(pod)
-        stands_in = row.placeholders and not row.finished and not subgroup.has_strays
+        stands_in = subgroup.has_placeholders()
         for pod_set, pods in pod_sets.values():
             taken = self._add_pods(pod_set, pods, row.finished) if pods else set()
             if pod_set.template and stands_in and self._is_ours(pod_set.template.scheduler):
@@ -136,7 +157,7 @@ class Roster:
         """A pod without an index of its own takes the lowest free rank."""
         unranked = []
         for pod in pods:
-            rank = _rank_of(pod, pod_set.template)
+            rank = rank_of(pod, pod_set.template)
             if rank is None or rank in taken:
                 unranked.append(pod)
             else:
@@ -180,25 +201,29 @@ class Roster:
     def _add_pods(self, pod_set: PodSetMembers, pods: list[Pod], finished: bool) -> set[int]:
         active, ended = [], set()
         for pod in pods:
-            assumed = self._assumed_of(pod)
+            assumed = self._assumed_of(pod) if self._assumed else None
             evicted = assumed is not None and assumed.state == records.LEAVING
             if pod.state == "succeeded":
                 pod_set.succeeded += 1
-                ended.add(_rank_of(pod, pod_set.template))
+                ended.add(rank_of(pod, pod_set.template))
             elif pod.state != "failed" and (evicted or (pod.state == "terminating" and pod.node)):
                 node = assumed.node if assumed and evicted else pod.node
                 pod_set.leaving.append(Member((0,), pod.shape, pod.labels, pod, node, records.LEAVING, assumed))
             elif pod.state == "active" and (pod.node or not finished):
                 active.append(pod)
         taken: set[int] = set()
+        # A pod that conforms is planned as its placeholder was, so that both lie in one leaf.
+        wanted = pod_set.template.shape if pod_set.template else None
+        shapes = {pod.shape for pod in active if not pod.node}
+        planned = {shape: wanted if wanted and conforms(shape, wanted) else shape for shape in shapes}
         for pod, rank in self._ranked(pod_set, active, taken):
-            member = Member(
-                (rank,), pod.shape, pod.labels, pod, pod.node, records.BOUND if pod.node else records.WAITING
-            )
-            if not pod.node and not self._is_ours(pod.scheduler):
+            if pod.node:
+                pod_set.members.append(Member((rank,), pod.shape, pod.labels, pod, pod.node, records.BOUND))
                 continue
-            assumed = self._assumed_of(pod)
-            if not pod.node and (status := self._obstacle(pod)):
+            if not self._is_ours(pod.scheduler):
+                continue
+            member, assumed = Member((rank,), planned[pod.shape], pod.labels, pod), self._assumed_of(pod)
+            if status := self._obstacle(pod):
                 if assumed is None or assumed.state != records.ASSUMED or assumed.unannounced:
                     pod_set.unusable.append(status)
                     continue

@@ -23,8 +23,11 @@ class Subgroup:
     row: Gang
     pods: list[Pod] = field(default_factory=list)
     children: list["Subgroup"] = field(default_factory=list)
-    #: Some pods that it made are planned in another gang, so it must not stand in for them.
-    has_strays: bool = False
+    #: False where placeholders would count pods twice, since some that it made are planned in another gang.
+    stands_in: bool = True
+
+    def has_placeholders(self) -> bool:
+        return self.stands_in and self.row.placeholders and not self.row.finished
 
 
 @dataclass(slots=True)
@@ -99,6 +102,16 @@ class Joiner:
         home = self._named_home(pod) or (pod.implied and implied_id(pod))
         return self.root_of_gang(home) if home else identity
 
+    def is_only_in(self, pod: Pod, root: Id) -> bool:
+        """Whether all that a pod names and that exists is of this gang, which it would not describe anew."""
+        store = self._store
+        if pod.group and not self.is_described((pod.namespace, pod.group)):
+            return False
+        if pod.implied and pod.implied.problem:
+            return False
+        owners = store.gangs.keys() & {(pod.namespace, each) for each in pod.owners} if pod.group else ()
+        return all(self.root_of_gang(owner) == root for owner in owners)
+
     def join(self, root: Id, gangs: list[Id], pods: list[Pod]) -> GangObjects:
         store = self._store
         if len(gangs) == 1 and not pods and gangs[0] == root and root not in store.pods_naming:
@@ -122,7 +135,7 @@ class Joiner:
                 objects.templates += ((root[0], subgroup.row.template), ("", subgroup.row.template))
                 subgroup.row = self._with_template(subgroup.row)
             statuses.append(status_of(subgroup.row.problem))
-            subgroup.has_strays = self._has_strays(identity, root)
+            subgroup.stands_in = not self._has_strays(identity, root)
         for identity, (parent, is_owned) in links.items():
             row = store.gangs[identity]
             if not is_owned:

@@ -17,7 +17,7 @@ from .assumptions import Assumptions, GangState, HeldCards
 from .budgets import Budgets
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
-from .members import Member, PodSetMembers, Roster, is_unsure, sites_of
+from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods
 from .objects import GangObjects, Subgroup
 from .options import Outline, PartSpec
 from .references import Priority, References
@@ -138,7 +138,7 @@ class GangSpec:
             self.statuses.append(status)
         if not self.root.is_met(Part.size):
             unusable = first_status(status for pod_set in self.pod_sets for status in pod_set.unusable)
-            self.statuses.append(unusable or Status("Incomplete", self._shortfall()))
+            self.statuses.append(unusable or self._shortfall())
 
     def is_under_repair(self) -> bool:
         return self.root.held() > 0 and not self.row.independent and not self.root.is_met(Part.held)
@@ -151,13 +151,15 @@ class GangSpec:
         for child in part.children:
             self._flatten(child, place, depth + 1)
 
-    def _shortfall(self) -> str:
+    def _shortfall(self) -> Status:
         if self.root.size() < self.root.least():
-            return f"{self.root.size()} of the {self.root.least()} pods that it needs exist"
+            return too_few_pods(self.root.size(), self.root.least())
         for part, _ in reversed(self.parts):
             if part.name and part.size() < part.minimum:
-                return f"{part.size()} of the {part.minimum} pods that pod set {part.name} needs exist"
-        return "too few of its groups have all the pods that they need"
+                return Status(
+                    "Incomplete", f"{part.size()} of the {part.minimum} pods that pod set {part.name} needs exist"
+                )
+        return Status("Incomplete", "too few of its groups have all the pods that they need")
 
     def mounts(self, shape: Shape, waits: bool) -> tuple[tuple[tuple[Selector, ...], ...], tuple[Hashable, ...]]:
         mounts = [self.sources.references.mounts.ask((self.row.namespace, each), self.asked) for each in shape.volumes]
