@@ -1,18 +1,18 @@
 """The engine: rows in, plans out."""
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..kernels import records
 from ..kernels.core import Kernel
 from .cache.cache import Cache
-from .cache.forgetting import forget
+from .cache.forgetting import PodName, forget
 from .cache.garbage import Collector
 from .config import Config
-from .gangs.assumptions import Assumptions
-from .gangs.read_back import remember
 from .model.rows import Gang, Key, Node, Pod, Row, source_key
 from .plan.outcomes import Page, next_page
 from .plan.snapshot import Snapshot, take_snapshot
@@ -26,6 +26,12 @@ from .storage.store import Id, Store, id_of
 
 
 class Engine(Mutable):
+    """Owns the store, the cache that is derived from it, and the clock.
+
+    An exception such as KeyboardInterrupt can end a call at any point. So each call that changes something first notes
+    how to repair what it may leave, and `recover` does that.
+    """
+
     def __init__(self, config: Config, partial: bool = False) -> None:
         self.config = config
         self.store = Store()
@@ -42,6 +48,9 @@ class Engine(Mutable):
         self._page: Page | None = None
         #: Gangs with slices that lost pods in the last cycle, and so have to be arranged anew.
         self._torn: set[Id] = set()
+        self._repair: Callable[[Engine], None] | None = None
+        #: The result of the last cycle, until its plan has reached the caller.
+        self._undelivered: list[list[Any]] = []
         self.cache.sync()
         self.warnings = Warnings()
 
@@ -51,6 +60,7 @@ class Engine(Mutable):
         for row in rows:
             key = source_key(row)
             objects[key] = (*objects[key], row) if key in objects else (row,)
+        self._repair = functools.partial(Engine._finish_change, objects=objects)
         known, known_before = self.store.objects, len(self.store.objects)
         for key, new in objects.items():
             old = known.get(key, ())
@@ -74,6 +84,22 @@ class Engine(Mutable):
         elif self.compacts:
             self._collector.collect(self.cache, self._allocated)
         self.warnings = self.warnings.updated(self.store, self.cache)
+        self._repair = None
+
+    def recover(self) -> None:
+        """Call this first after any call that raised. A change or a `forget` is finished, and a cycle is taken back."""
+        if self._repair:
+            self.cache.kernel.use_scorer(0, None, None, None, None)
+            self._repair(self)
+            self._repair = None
+
+    def _finish_change(self, objects: dict[Key, tuple[Row, ...]]) -> None:
+        for key, rows in objects.items():
+            if rows:
+                self.store.objects[key] = rows
+            else:
+                self.store.objects.pop(key, None)
+        self.rebuild()
 
     def _index(self, row: Row, present: bool) -> None:
         if type(row) is Pod:
@@ -86,27 +112,18 @@ class Engine(Mutable):
 
     def rebuild(self) -> None:
         """Derive everything afresh from the store, keeping what cycles have decided and rows do not show yet."""
-        assumptions = Assumptions()
-        for info in map(self.cache.loader.info, self.cache.loader.loaded):
-            remember(self.cache.arrays, info, assumptions)
-        old_indexes = {root: previous.index for root, previous in assumptions.gangs.items()}
-        for previous in assumptions.gangs.values():
-            previous.index = -1
-        self.cache = Cache(self.store, self.config, self.history, self._partial)
-        self.cache.loader.assumptions, self._page = assumptions, None
-        for rows in self.store.objects.values():
+        old, store = self.cache, Store()
+        store.objects = self.store.objects
+        cache = Cache(store, self.config, self.history, self._partial)
+        cache.loader.take_over(old.loader.all_assumptions(), old.arrays.gangs.size)
+        # Nothing but `objects` and the assumptions is read again if this is interrupted.
+        self.cache, self.store, self._page = cache, store, None
+        for rows in store.objects.values():
             for row in rows:
-                self.cache.notice(row, True)
-        self.cache.sync()
-        self._renumber_preemptors(old_indexes)
-        self._collector.keep_all(self.cache)
-
-    def _renumber_preemptors(self, old_indexes: dict[Id, int]) -> None:
-        info, pods = self.cache.loader.loaded, self.cache.arrays.pods
-        renumbered = {old: info[root].index for root, old in old_indexes.items() if root in info}
-        preemptors = pods.rows["preemptor"][: pods.size]
-        victims = np.flatnonzero(preemptors >= 0)
-        preemptors[victims] = [renumbered.get(old, -1) for old in preemptors[victims].tolist()]
+                self._index(row, True)
+        cache.sync()
+        self.warnings = Warnings().updated(store, cache)
+        self._collector.keep_all(cache)
 
     def fork(self) -> "Engine":
         copies: dict[int, object] = {}
@@ -122,9 +139,14 @@ class Engine(Mutable):
         self.cache.sync()
 
     def schedule(self, now: float | None, budget: float = math.inf) -> tuple[Snapshot, Warnings]:
+        """A cycle and its plan. `recover` takes that back unless `deliver` is called first."""
+        self._undelivered, self._repair = [], Engine._take_back
         cache, lists = self.cache, self.cycle(now, budget)
         self._page = next_page(cache.arrays, lists[0], cache.kernel.tried(), self._page)
         return take_snapshot(cache, *lists, self.now, self._page), self.warnings
+
+    def deliver(self) -> None:
+        self._repair = None
 
     def cycle(self, now: float | None, budget: float = math.inf) -> tuple[Array, Array, Array, Array]:
         """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""
@@ -150,23 +172,26 @@ class Engine(Mutable):
         return lists
 
     def run(self, gangs: Array, budget: float = math.inf) -> tuple[Array, Array, Array, Array]:
-        """A cycle over these gangs alone. If a signal handler raises in it, what it decided is taken back."""
+        """A cycle over these gangs alone."""
         cache = self.cache
         kept = self._scorer.attach(cache) if self._scorer else None
-        try:
-            listed, bindings, nominations, evictions, raised = cache.kernel.cycle(gangs, budget)
-        finally:
-            if self._scorer and kept is not None:
-                self._scorer.detach(cache, kept)
-        if raised is None:
-            return listed, bindings, nominations, evictions
-        try:
-            self._take_back(take_snapshot(cache, listed, bindings, nominations, evictions, self.now))
-            raise raised
-        finally:
-            del raised  # its traceback holds this frame
+        # No signal handler runs between the kernel's return and `extend`, so the result cannot be lost.
+        self._undelivered = []
+        self._undelivered.extend(map(list, map(cache.kernel.cycle, [gangs], [budget])))
+        if self._scorer and kept is not None:
+            self._scorer.detach(cache, kept)
+        (result,) = self._undelivered
+        if result[-1] is not None:
+            raise result.pop()  # what a signal handler raised in the kernel
+        listed, bindings, nominations, evictions, _ = result
+        return listed, bindings, nominations, evictions
 
-    def _take_back(self, snapshot: Snapshot) -> None:
+    def _take_back(self) -> None:
+        if not self._undelivered:
+            self.rebuild()
+            return
+        listed, bindings, nominations, evictions, *_ = self._undelivered[0]
+        snapshot = take_snapshot(self.cache, listed, bindings, nominations, evictions, self.now)
         tables = (snapshot.bindings.table, snapshot.nominations.table, snapshot.evictions)
         columns = ([table[name].to_pylist() for name in ("namespace", "pod", "gang")] for table in tables)
         self.forget([pod for each in columns for pod in zip(*each, strict=True)])
@@ -208,6 +233,12 @@ class Engine(Mutable):
         )
         return waiting[np.lexsort((held, usage, self.cache.loader.waiting.bands()))]
 
-    def forget(self, pods: Iterable[tuple[str, str, str | None]]) -> None:
-        """Take back what plans said about pods, given by namespace, name and gang."""
+    def forget(self, pods: Sequence[PodName]) -> None:
+        """Take back what plans said about pods."""
+        self._repair = functools.partial(Engine._finish_forgetting, pods=pods)
         forget(self.cache, pods)
+        self._repair = None
+
+    def _finish_forgetting(self, pods: Sequence[PodName]) -> None:
+        self.rebuild()
+        self.forget(pods)

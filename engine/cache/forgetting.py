@@ -1,14 +1,18 @@
 """Takes back assumed bindings, nominations and evictions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from ...kernels import records
-from ..gangs.assumptions import AssumedPod
+from ..gangs.assumptions import Assumptions
 from ..gangs.info import GangInfo
-from ..storage.store import Id
+from ..storage.store import Id, id_of
 from .cache import Cache
+
+#: A pod's namespace and name, and the name of its gang if that is known.
+PodName = tuple[str, str, str | None]
 
 
 def _placeholders(cache: Cache, info: GangInfo) -> dict[str, tuple[str, int]]:
@@ -29,11 +33,46 @@ def _victims_of(cache: Cache, gangs: set[int]) -> list[Id]:
     return [(texts.namespace[index], f"Pod/{texts.name[index]}") for index in victims]
 
 
-def forget(cache: Cache, pods: Iterable[tuple[str, str, str | None]]) -> None:
+def forget(cache: Cache, pods: Iterable[PodName]) -> None:
     """A nomination goes as a whole, and those of its victims that are still running stop counting as evicted."""
-    loader, assumptions = cache.loader, cache.loader.assumptions
+    loader = cache.loader
+    real, placeholders = _find(cache, pods)
+    infos = {root: loader.info(root) for root in sorted({*real.values(), *(root for root, _ in placeholders)})}
+    for root in infos:
+        loader.unload(root)
+    known = loader.assumptions
+    dropped = [(root, known.pods.get(pod)) for pod, root in real.items()]
+    dropped += [(root, known.gangs[root].placeholders.get(key)) for root, key in placeholders]
+    withdrawn = {root for root, assumed in dropped if assumed and assumed.state == records.NOMINATED}
+    preemptors = {infos[root].index for root in withdrawn}
+    for victim in _victims_of(cache, preemptors) if preemptors else ():
+        loader.unload(loader.root_of_pod(victim) or victim)
+    nominees = {id_of(pod) for root in withdrawn for pod in infos[root].pods}
+    kept_pods = {
+        pod: assumed
+        for pod, assumed in known.pods.items()
+        if pod not in real
+        and not (assumed.state == records.NOMINATED and pod in nominees)
+        and not (assumed.state == records.LEAVING and assumed.preemptor in preemptors)
+    }
+    kept_gangs = {
+        root: replace(gang, placeholders={
+            key: assumed
+            for key, assumed in gang.placeholders.items()
+            if (root, key) not in placeholders and not (assumed.state == records.NOMINATED and root in withdrawn)
+        })
+        for root, gang in known.gangs.items()
+    }  # fmt: skip
+    # In one step, so that an interrupt cannot leave half a nomination.
+    loader.assumptions = Assumptions(kept_pods, kept_gangs, known.cards)
+    cache.sync()
+
+
+def _find(cache: Cache, pods: Iterable[PodName]) -> tuple[dict[Id, Id], set[tuple[Id, tuple[str, int]]]]:
+    """The pods that exist, each with its gang, and the placeholders, by gang, pod set and rank."""
+    loader = cache.loader
     real: dict[Id, Id] = {}
-    stand_ins: list[tuple[Id, tuple[str, int]]] = []
+    placeholders = set()
     names: dict[Id, dict[str, tuple[str, int]]] = {}
     for namespace, name, gang in pods:
         if root := loader.root_of_pod((namespace, f"Pod/{name}")):
@@ -46,37 +85,5 @@ def forget(cache: Cache, pods: Iterable[tuple[str, str, str | None]]) -> None:
             if each not in names:
                 names[each] = _placeholders(cache, loader.info(each))
             if name in names[each]:
-                stand_ins.append((each, names[each][name]))
-    roots = sorted({*real.values(), *(root for root, _ in stand_ins)})
-    members = {root: loader.info(root) for root in roots}
-    for root in roots:
-        loader.unload(root)
-    dropped: list[tuple[Id, AssumedPod | None]] = [
-        (root, assumptions.pods.pop(pod, None)) for pod, root in real.items()
-    ]
-    dropped += [(root, assumptions.gangs[root].placeholders.pop(key, None)) for root, key in stand_ins]
-    withdrawn = {root for root, assumed in dropped if assumed and assumed.state == records.NOMINATED}
-    for root in withdrawn:
-        _drop_nominations(cache, members[root])
-    if withdrawn:
-        gangs = {members[root].index for root in withdrawn}
-        for victim in _victims_of(cache, gangs):
-            loader.unload(loader.root_of_pod(victim) or victim)
-        assumptions.pods = {
-            pod: assumed
-            for pod, assumed in assumptions.pods.items()
-            if assumed.state != records.LEAVING or assumed.preemptor not in gangs
-        }
-    cache.sync()
-
-
-def _drop_nominations(cache: Cache, info: GangInfo) -> None:
-    assumptions = cache.loader.assumptions
-    previous = assumptions.gangs[info.id]
-    previous.placeholders = {
-        key: assumed for key, assumed in previous.placeholders.items() if assumed.state != records.NOMINATED
-    }
-    for pod in info.pods:
-        assumed = assumptions.pods.get((pod.namespace, f"Pod/{pod.name}"))
-        if assumed and assumed.state == records.NOMINATED:
-            del assumptions.pods[pod.namespace, f"Pod/{pod.name}"]
+                placeholders.add((each, names[each][name]))
+    return real, placeholders

@@ -187,6 +187,20 @@ class Loader(Mutable):
                 self._quota_nodes.add_demand(info.gang_status.admission.queue, info.demand, -1)
         self._unindex(info)
 
+    def all_assumptions(self) -> Assumptions:
+        """Of loaded and unloaded gangs alike. That holds even if a change was interrupted at any point."""
+        unloaded, found = self.assumptions, Assumptions()
+        for root in self.loaded.keys() - unloaded.gangs.keys():
+            remember(self._arrays, self.info(root), found)
+        return Assumptions(found.pods | unloaded.pods, found.gangs | unloaded.gangs, found.cards | unloaded.cards)
+
+    def take_over(self, assumptions: Assumptions, gangs: int) -> None:
+        """Start from another loader's assumptions. Gangs keep their indexes, by which victims name their preemptors."""
+        self.assumptions, table = assumptions, self._arrays.gangs
+        table.take(gangs)
+        for index in sorted(set(range(gangs)) - {each.index for each in assumptions.gangs.values()}):
+            table.give_back(index)
+
     def _index(self, info: GangInfo) -> None:
         root, dependents = info.id, self._sources.references.dependents
         self.loaded[root] = info
