@@ -9,6 +9,7 @@ from .parts cimport is_satisfied, main_leaf, pods_needed
 from .quota cimport affordable
 from .records cimport Part
 from .rules cimport counts_under_rules, is_stepwise, room_for
+from .single cimport begin_series
 from .state cimport fit_of, is_leaf, lacking, required_level
 from .tree cimport Range, below, depth_of
 from .turn_state cimport NO_LEVELS, Choice, Room
@@ -121,6 +122,7 @@ cdef bint add_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept n
         return place_pods(s, leaf, scope, need)
     if fit_of(s, leaf).slices and not s.turn.relaxed & NO_LEVELS:
         return False  # only the exact search can keep both
+    begin_series(s)
     for _pod in range(need):
         if should_stop(s, s.nodes) or not place_pods(s, leaf, scope, 1):
             return False

@@ -10,9 +10,11 @@ from .parts cimport home_of
 from .records cimport ASSUMED, BOUND, PODS, WAITING, Fit, Part, Pod, Request
 from .rules cimport room_for
 from .scoring cimport take_by_score
+from .single cimport tightest_node
 from .state cimport ascending, fit_of, level_of, prefetch, required_level
 from .tree cimport above, below, common_domain, depth_of, leaf_of, node_of, split_cost
 from .turn_state cimport NO_LEVELS, Pick, Room
+from .vector cimport UNDECIDED
 from .view_state cimport FREE, SAFE
 from .views cimport safe_pods
 
@@ -63,9 +65,15 @@ cdef inline void prefetch_picks(State* s) noexcept nogil:
 
 
 cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source) noexcept nogil:
-    cdef Room room = room_for(s, leaf, domain, source)
     cdef Fit* fit = fit_of(s, leaf)
-    cdef int32_t grain = s.turn.tree.depth
+    cdef int32_t grain = s.turn.tree.depth, node
+    cdef Room room
+    if wish.need == 1 and wish.preferred < 0 and not fit.slices:
+        node = tightest_node(s, leaf, domain, source)
+        if node != UNDECIDED:
+            s.scratch.picks[0], s.scratch.pick_count = Pick(node, 1), node >= 0
+            return node >= 0
+    room = room_for(s, leaf, domain, source)
     s.scratch.pick_count = 0
     if room.count[domain] < wish.need:
         return False
@@ -107,25 +115,34 @@ cdef inline void take_picks(State* s, int32_t leaf) noexcept nogil:
         take(s, leaf, node_of(s.turn.tree, s.scratch.picks[i].leaf), s.scratch.picks[i].count)
 
 
-cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept nogil:
-    """Place the whole need, on nodes where it strands no GPU if that takes no more domains."""
-    cdef double cost
+cdef void pick_without_stranding(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept nogil:
+    """Replace the picks by some that strand no GPU, if that takes no more domains."""
+    cdef double cost = picks_cost(s, wish.preferred)
+    cdef Pick first = s.scratch.picks[0]
     cdef Wish safe = wish
+    if wish.need == 1:
+        if not pick(s, leaf, domain, wish, SAFE):
+            s.scratch.picks[0], s.scratch.pick_count = first, 1
+        return
+    if wish.preferred < 0:
+        # With no locality to keep, each pod that can go elsewhere does.
+        safe.need = min(wish.need, room_for(s, leaf, domain, SAFE).count[domain])
+        if 0 < safe.need < wish.need and pick(s, leaf, domain, safe, SAFE):
+            take_picks(s, leaf)
+            wish.need -= safe.need
+    if not pick(s, leaf, domain, wish, SAFE) or picks_cost(s, wish.preferred) > cost:
+        pick(s, leaf, domain, wish, FREE)
+
+
+cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept nogil:
+    """Place the whole need, or none of it."""
     if not pick(s, leaf, domain, wish, FREE):
         return False
     if s.scoring.function != NULL and not s.turn.relaxed:
         take_by_score(s, leaf, domain, wish)
-        return True
+        return not s.order.out_of_time
     if not s.turn.relaxed and picks_strand(s, &s.requests[fit_of(s, leaf).request]):
-        cost = picks_cost(s, wish.preferred)
-        if wish.preferred < 0:
-            # With no locality to keep, each pod that can go elsewhere does.
-            safe.need = min(wish.need, room_for(s, leaf, domain, SAFE).count[domain])
-            if 0 < safe.need < wish.need and pick(s, leaf, domain, safe, SAFE):
-                take_picks(s, leaf)
-                wish.need -= safe.need
-        if not pick(s, leaf, domain, wish, SAFE) or picks_cost(s, wish.preferred) > cost:
-            pick(s, leaf, domain, wish, FREE)
+        pick_without_stranding(s, leaf, domain, wish)
     take_picks(s, leaf)
     return True
 

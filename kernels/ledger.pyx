@@ -10,6 +10,7 @@ from .records cimport (
     Tag,
 )
 from .state cimport fit_of
+from .tallies cimport tally_pod
 from .turn_state cimport Move
 
 
@@ -69,6 +70,8 @@ cdef inline void link(State* s, int32_t index) noexcept nogil:
             s.marks[tag.head].previous = mark
         tag.head = mark
         tag.size += 1
+    if pod.marks and s.tallies.size:
+        tally_pod(s, pod, 1)
 
 
 cdef inline void unlink(State* s, Pod* pod) noexcept nogil:
@@ -89,6 +92,8 @@ cdef inline void unlink(State* s, Pod* pod) noexcept nogil:
         else:
             s.tags[mark.tag].head = mark.next
         s.tags[mark.tag].size -= 1
+    if pod.marks and s.tallies.size:
+        tally_pod(s, pod, -1)
 
 
 cdef inline void count_member(State* s, int32_t index, int32_t old, int32_t new) noexcept nogil:

@@ -153,6 +153,7 @@ cdef struct Rule:
     int32_t amount  # a skew or a weight
     int32_t min_domains
     int32_t mask  # the nodes that a spread counts
+    int32_t exempt  # a tag for some of the carriers, which do not count
 
 cdef struct Pod:
     int32_t node

@@ -1,9 +1,11 @@
 from libc.stdint cimport int32_t
 
-from .records cimport NEED, PREFER, Fit, Rule
+from .records cimport AVOID_STRANGERS, NEED, PREFER, PREFER_STRANGERS, Fit, Rule
 from .state cimport State, by_node
-from .turn_state cimport Room
+from .turn_state cimport NO_LEVELS, NO_RULES, Room
+from .view_state cimport ViewKey
 
+cdef ViewKey view_key(State* s, Fit* fit, int32_t source) noexcept nogil
 cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t source, bint lasting) noexcept nogil
 cdef Room room_for(State* s, int32_t part, int32_t scope, int32_t source) noexcept nogil
 cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil
@@ -11,6 +13,17 @@ cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil
 cdef int32_t next_avoided_weight(State* s) noexcept nogil
 cdef bint one_per_node(State* s, Fit* fit) noexcept nogil
 cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) noexcept nogil
+
+
+cdef inline int32_t rule_count(State* s, Fit* fit) noexcept nogil:
+    return 0 if s.turn.relaxed & NO_RULES and s.turn.relaxed & NO_LEVELS else fit.rules
+
+
+cdef inline bint applies(State* s, Rule* rule) noexcept nogil:
+    """Anti-affinity between gangs is relaxed along with levels, as both are matters of topology."""
+    if rule.kind >= PREFER:
+        return rule.kind == PREFER_STRANGERS and 0 < s.turn.avoid_from_weight <= -rule.amount
+    return not s.turn.relaxed & (NO_LEVELS if rule.kind == AVOID_STRANGERS else NO_RULES)
 
 
 cdef inline bint reaches_far(State* s, Rule* rule) noexcept nogil:

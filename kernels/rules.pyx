@@ -2,35 +2,18 @@
 
 from libc.string cimport memcpy, memset
 
-from .records cimport AVOID, AVOID_STRANGERS, EVERY_NODE, ONE_GPU, PREFER_STRANGERS, SPREAD, Pod
-from .state cimport NONE_FITS, carries, fit_of, is_leaf, lacking, level_of, value_at
+from .records cimport AVOID, EVERY_NODE, ONE_GPU, SPREAD
+from .state cimport carries, fit_of, is_leaf, lacking, level_of, value_at
+from .tallies cimport Survey, carrier_count, permits, pods_at, survey, weighted
 from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
-from .turn_state cimport NO_LEVELS, NO_RULES
 from .vector cimport sum_children
-from .view_state cimport FREE, VIEW_TAGS, ViewKey
+from .view_state cimport FREE, VIEW_TAGS
 from .views cimport counts_for, holds_tag, plain_counts
 
 cdef enum:
-    # A tag with more pods than this, plus one for every few nodes, is worth a view. Fewer are struck out one by one.
+    # A tag with more pods than this, plus one for every few nodes, is worth a view. Fewer are taken out one by one.
     COMMON_TAG = 48
     NODES_PER_CARRIER = 8
-
-# A rule, with the pods of its tag tallied by value in `s.scratch.tallies`.
-cdef struct Survey:
-    Rule* rule
-    int32_t total
-    int32_t least
-
-
-cdef inline int32_t rule_count(State* s, Fit* fit) noexcept nogil:
-    return 0 if s.turn.relaxed & NO_RULES and s.turn.relaxed & NO_LEVELS else fit.rules
-
-
-cdef inline bint applies(State* s, Rule* rule) noexcept nogil:
-    """Anti-affinity between gangs is relaxed along with levels, as both are matters of topology."""
-    if rule.kind >= PREFER:
-        return rule.kind == PREFER_STRANGERS and 0 < s.turn.avoid_from_weight <= -rule.amount
-    return not s.turn.relaxed & (NO_LEVELS if rule.kind == AVOID_STRANGERS else NO_RULES)
 
 
 cdef bint one_per_node(State* s, Fit* fit) noexcept nogil:
@@ -60,52 +43,9 @@ cdef int32_t next_avoided_weight(State* s) noexcept nogil:
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         for i in range(fit_of(s, part).rules):
             rule = &s.rules[fit_of(s, part).first_rule + i]
-            if rule.kind == PREFER_STRANGERS and -rule.amount > s.turn.avoid_from_weight and s.tags[rule.tag].size:
+            if rule.kind == PREFER_STRANGERS and -rule.amount > s.turn.avoid_from_weight and carrier_count(s, rule):
                 lightest = min(lightest, -rule.amount) if lightest else -rule.amount
     return lightest
-
-
-cdef Survey survey(State* s, Rule* rule) noexcept nogil:
-    cdef Survey result = Survey(rule, 0, 0)
-    cdef bint strangers = rule.kind == AVOID_STRANGERS or rule.kind == PREFER_STRANGERS
-    cdef int32_t value, mark = s.tags[rule.tag].head
-    cdef Pod* pod
-    memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
-    while mark >= 0:
-        pod = &s.pods[s.marks[mark].pod]
-        value = value_at(s, rule.key, pod.node)
-        if value >= 0 and not (strangers and pod.gang == s.turn.gang):
-            if rule.kind != SPREAD or s.masks[rule.mask * s.stride + pod.node]:
-                s.scratch.tallies[value] += 1
-                result.total += 1
-        mark = s.marks[mark].next
-    if rule.kind == SPREAD:
-        result.least = emptiest_domain(s, rule)
-    return result
-
-
-cdef int32_t emptiest_domain(State* s, Rule* rule) noexcept nogil:
-    cdef int32_t node, value, domains = 0, least = NONE_FITS
-    memset(s.scratch.node_counts, 0, s.nodes * sizeof(int32_t))
-    for node in range(s.nodes):
-        value = value_at(s, rule.key, node)
-        if value >= 0 and s.masks[rule.mask * s.stride + node] and not s.scratch.node_counts[value]:
-            s.scratch.node_counts[value] = 1
-            domains += 1
-            least = min(least, s.scratch.tallies[value])
-    return least if domains >= max(1, rule.min_domains) else 0
-
-
-cdef inline bint permits(State* s, Survey* found, int32_t node) noexcept nogil:
-    cdef Rule* rule = found.rule
-    cdef int32_t value = value_at(s, rule.key, node)
-    if rule.kind <= AVOID_STRANGERS or rule.kind == PREFER_STRANGERS:
-        return value < 0 or s.scratch.tallies[value] == 0
-    if value < 0:
-        return False
-    if rule.kind == SPREAD:
-        return s.scratch.tallies[value] + rule.own - found.least <= rule.amount
-    return s.scratch.tallies[value] > 0 or (found.total == 0 and rule.own)
 
 
 cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) noexcept nogil:
@@ -116,7 +56,7 @@ cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) no
     for i in range(rule_count(s, fit)):
         if applies(s, &rule[i]) and (rule[i].kind <= AVOID_STRANGERS or not avoidance_only):
             found = survey(s, &rule[i])
-            if not permits(s, &found, node):
+            if not permits(&found, value_at(s, rule[i].key, node)):
                 return False
     return True
 
@@ -129,25 +69,25 @@ cdef inline bint carried_by_gang(State* s, int32_t tag) noexcept nogil:
     return False
 
 
-cdef inline void strike(State* s, int32_t domain, int32_t scope) noexcept nogil:
+cdef inline void exclude(State* s, int32_t domain, int32_t scope) noexcept nogil:
     cdef int32_t pods = s.scratch.narrowed[domain]
     while pods and domain >= scope:
         s.scratch.narrowed[domain] -= pods
         domain = s.turn.tree.parent[domain]
 
 
-cdef void strike_carriers(State* s, int32_t tag, int32_t scope, Range leaves) noexcept nogil:
+cdef void exclude_carriers(State* s, int32_t tag, int32_t scope, Range leaves) noexcept nogil:
     """Count the scope's nodes that hold the tag as full, going by its pods or by those nodes, whichever are fewer."""
     cdef int32_t mark = s.tags[tag].head, leaf
     if leaves.end - leaves.first < s.tags[tag].size // 2:
         for leaf in range(leaves.first, leaves.end):
             if s.scratch.narrowed[leaf] and holds_tag(s, node_of(s.turn.tree, leaf), tag):
-                strike(s, leaf, scope)
+                exclude(s, leaf, scope)
         return
     while mark >= 0:
         leaf = leaf_of(s.turn.tree, s.marks[mark].node)
         if leaves.first <= leaf < leaves.end:
-            strike(s, leaf, scope)
+            exclude(s, leaf, scope)
         mark = s.marks[mark].next
 
 
@@ -161,15 +101,16 @@ cdef Range copy_scope(State* s, int32_t* counts, int32_t scope) noexcept nogil:
         span = Range(s.turn.tree.first_child[span.first], s.turn.tree.first_child[span.end])
 
 
-cdef void strike_nodes(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
+cdef void exclude_refused(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
     cdef Survey found = survey(s, rule)
     cdef int32_t leaf
     for leaf in range(leaves.first, leaves.end):
-        if s.scratch.narrowed[leaf] and not permits(s, &found, node_of(s.turn.tree, leaf)):
+        if s.scratch.narrowed[leaf] and not permits(&found, value_at(s, rule.key, node_of(s.turn.tree, leaf))):
             s.scratch.narrowed[leaf] = 0
     if rule.kind != NEED or found.total or pods < 2:
         return
     # The first pod decides the domain for all that follow, so it must pick one with room for them.
+    memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
     for leaf in range(leaves.first, leaves.end):
         if s.scratch.narrowed[leaf]:
             s.scratch.tallies[value_at(s, rule.key, node_of(s.turn.tree, leaf))] += s.scratch.narrowed[leaf]
@@ -193,15 +134,35 @@ cdef void sum_up(State* s, Fit* fit, int32_t scope, int32_t slices) noexcept nog
                     s.scratch.narrowed[domain] -= s.scratch.narrowed[domain] % fit.slice_size[i]
 
 
+cdef inline bint keeps_off_nodes(State* s, Rule* rule) noexcept nogil:
+    """Whether the rule just says that nodes which hold its tag are full."""
+    return rule.kind == AVOID and rule.exempt < 0 and by_node(s, rule.key)
+
+
+cdef inline bint restricts(State* s, Rule* rule) noexcept nogil:
+    return applies(s, rule) and (NEED <= rule.kind <= SPREAD or carrier_count(s, rule) > 0)
+
+
 cdef inline bint joins_key(State* s, Rule* rule, ViewKey* key) noexcept nogil:
     cdef int32_t i
     cdef bint common = s.tags[rule.tag].size > COMMON_TAG + s.nodes // NODES_PER_CARRIER
-    if rule.kind == AVOID and common and by_node(s, rule.key):
+    if common and keeps_off_nodes(s, rule):
         for i in range(VIEW_TAGS):
             if key.tags[i] < 0 or key.tags[i] == rule.tag:
                 key.tags[i] = rule.tag
                 return True
     return False
+
+
+cdef ViewKey view_key(State* s, Fit* fit, int32_t source) noexcept nogil:
+    """The view that a part's counts start from."""
+    cdef int32_t mask = fit.base_mask if s.turn.relaxed & NO_LEVELS else fit.mask, i
+    cdef int32_t limit = 1 if one_per_node(s, fit) else s.node_limit
+    cdef ViewKey key = ViewKey(source, s.turn.tree_index, mask, fit.request, limit, [-1, -1])
+    for i in range(fit.first_rule, fit.first_rule + rule_count(s, fit)):
+        if applies(s, &s.rules[i]):
+            joins_key(s, &s.rules[i], &key)
+    return key
 
 
 cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t source, bint lasting) noexcept nogil:
@@ -211,29 +172,24 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
     """
     cdef Fit* fit = fit_of(s, part)
     cdef Rule* rule = &s.rules[fit.first_rule]
-    cdef int32_t mask = fit.base_mask if s.turn.relaxed & NO_LEVELS else fit.mask
     cdef int32_t slices = 0 if lasting or s.turn.relaxed & NO_LEVELS else fit.slices
-    cdef ViewKey key = ViewKey(source, s.turn.tree_index, mask, fit.request, s.node_limit, [-1, -1])
-    cdef int32_t* counts
+    cdef ViewKey key = view_key(s, fit, source)
+    cdef int32_t* counts = counts_for(s, key)
     cdef bint narrows = slices > 0, stale_sums = slices > 0
     cdef int32_t i
     cdef Range leaves
-    if one_per_node(s, fit):
-        key.limit = 1
     for i in range(rule_count(s, fit)):
-        if applies(s, &rule[i]) and not joins_key(s, &rule[i], &key):
-            narrows |= rule[i].kind >= NEED or s.tags[rule[i].tag].size > 0
-    counts = counts_for(s, key)
+        narrows |= restricts(s, &rule[i]) and not joins_key(s, &rule[i], &key)
     if not narrows:
         return counts
     leaves = copy_scope(s, counts, scope)
     for i in range(rule_count(s, fit)):
-        if not applies(s, &rule[i]) or joins_key(s, &rule[i], &key):
+        if not restricts(s, &rule[i]) or joins_key(s, &rule[i], &key):
             continue
-        if rule[i].kind == AVOID and by_node(s, rule[i].key):
-            strike_carriers(s, rule[i].tag, scope, leaves)
+        if keeps_off_nodes(s, &rule[i]):
+            exclude_carriers(s, rule[i].tag, scope, leaves)
         elif not (lasting and NEED <= rule[i].kind <= SPREAD and carried_by_gang(s, rule[i].tag)):
-            strike_nodes(s, &rule[i], leaves, lacking(s, part))
+            exclude_refused(s, &rule[i], leaves, lacking(s, part))
             stale_sums = True
     if stale_sums:
         sum_up(s, fit, scope, slices)
@@ -244,15 +200,16 @@ cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil:
     """How much the part's soft preferences like each node, or NULL if it has none."""
     cdef int32_t* scores = &s.scores[fit.score * s.stride] if fit.score >= 0 else NULL
     cdef Rule* rule = &s.rules[fit.first_rule]
+    cdef Survey found
     cdef int32_t i, node, value
     for i in range(fit.rules):
-        if rule[i].kind < PREFER or s.tags[rule[i].tag].size == 0:
+        if rule[i].kind < PREFER or not carrier_count(s, &rule[i]):
             continue
-        survey(s, &rule[i])
+        found = survey(s, &rule[i])
         for node in range(s.nodes):
             value = value_at(s, rule[i].key, node)
             s.scratch.node_scores[node] = (scores[node] if scores else 0) + (
-                rule[i].amount * min(s.scratch.tallies[value], 1000) if value >= 0 else 0
+                weighted(&rule[i], pods_at(&found, value)) if value >= 0 else 0
             )
         scores = s.scratch.node_scores
     return scores

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .cards cimport card_holds
+from .deadline cimport should_stop
 from .ledger cimport take
 from .records cimport Request
 from .rules cimport counts_under_rules, scores_for
@@ -60,7 +61,10 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
 
 
 cdef void take_by_score(State* s, int32_t leaf, int32_t scope, Wish wish) noexcept nogil:
-    """`s.scratch.picks` holds the default choice, which settles how many domains are used and, if several, which."""
+    """`s.scratch.picks` holds the default choice, which settles how many domains are used and, if several, which.
+
+    If time runs out it places only some, and the attempt takes those back.
+    """
     cdef Choice* shares = &s.scratch.choices[s.scratch.choices_used]
     cdef int32_t level = max(wish.preferred, depth_of(s.turn.tree, scope)), size = 0, i, domain, _pod
     cdef int32_t slices = 0 if s.turn.relaxed & NO_LEVELS else fit_of(s, leaf).slices
@@ -77,4 +81,6 @@ cdef void take_by_score(State* s, int32_t leaf, int32_t scope, Wish wish) noexce
         shares[0].count -= 1
     for i in range(size):
         for _pod in range(shares[i].count):
+            if should_stop(s, s.nodes):
+                return
             take_best(s, leaf, shares[i].domain, level, 1)

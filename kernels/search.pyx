@@ -15,10 +15,15 @@ from .quota cimport affordable
 from .records cimport AVOID, BOUND, GPU, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, REMOVED, Fit, Request, Rule
 from .rules cimport counts_under_rules, reaches_far, rules_permit
 from .state cimport ascending, fit_of, is_leaf, lacking, level_of, mix, required_level, value_at
+from .tallies cimport Survey, permits, survey
 from .tree cimport Range, below, common_domain, depth_of, leaf_of, node_of, split_cost
 from .turn_state cimport MEMO_SLOTS, NO_LEVELS, NO_RULES, SEARCH_CELLS, SEARCH_PARTS, SearchMemo
 from .view_state cimport FREE
 from .views cimport pods_on_node
+
+cdef enum:
+    # A step is one choice of pods for a node. Going through this many pods takes about as long.
+    PODS_PER_STEP = 16
 
 cdef struct Search:
     int32_t size  # nodes
@@ -140,16 +145,16 @@ cdef uint64_t trace_of(State* s, int32_t leaf, int32_t node) noexcept nogil:
 
 
 cdef bint clashes(State* s, Fit* fit, int32_t node) noexcept nogil:
-    """Whether a member that this search placed keeps the pod off the node. Those lead their tags' lists."""
-    cdef int32_t i, mark, value
-    cdef Rule* rule
+    """Whether a member that this search placed keeps the pod off the node. The room allows for all other pods."""
+    cdef Rule* rule = &s.rules[fit.first_rule]
+    cdef Survey found
+    cdef int32_t i, newest
     for i in range(0 if s.turn.relaxed & NO_RULES else fit.rules):
-        rule = &s.rules[fit.first_rule + i]
-        value, mark = value_at(s, rule.key, node), s.tags[rule.tag].head
-        while rule.kind == AVOID and value >= 0 and mark >= 0 and s.pods[s.marks[mark].pod].gang == s.turn.gang:
-            if value_at(s, rule.key, s.pods[s.marks[mark].pod].node) == value:
+        newest = s.tags[rule[i].tag].head
+        if rule[i].kind == AVOID and newest >= 0 and s.pods[s.marks[newest].pod].gang == s.turn.gang:
+            found = survey(s, &rule[i])
+            if not permits(&found, value_at(s, rule[i].key, node)):
                 return True
-            mark = s.marks[mark].next
     return False
 
 
@@ -158,11 +163,11 @@ cdef bint has_valid_order(State* s, Search* search) noexcept nogil:
     cdef int32_t i, pod, left = s.turn.undo_size - search.mark, before = left + 1
     for i in range(search.mark, s.turn.undo_size):
         remove_pod(s, s.turn.undo_log[i].pod)
-    while 0 < left < before:
+    while 0 < left < before and spend(s, search, (s.turn.undo_size - search.mark) // PODS_PER_STEP):
         before = left
         for i in range(search.mark, s.turn.undo_size):
             pod = s.turn.undo_log[i].pod
-            if s.pods[pod].state == REMOVED and spend(s, search, 1 + s.nodes // 32):
+            if s.pods[pod].state == REMOVED and spend(s, search, 1):
                 if rules_permit(s, fit_of(s, s.pods[pod].part), s.pods[pod].node, False):
                     restore_pod(s, pod)
                     left -= 1
@@ -211,6 +216,7 @@ cdef int32_t take_most(State* s, Search* search, int32_t at, int32_t column) noe
     while taken < limit and not clashes(s, fit, node):
         take(s, leaf, node, 1)
         taken += 1
+    spend(s, search, taken // PODS_PER_STEP)
     return taken
 
 

@@ -3,12 +3,14 @@
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
+from .bounds_state cimport Bounds
 from .order_state cimport Order
 from .preemption_state cimport Preemption
 from .records cimport (
     NODE_KEY, Ask, Budget, Card, Charge, Fit, Gang, Header, Mark, Need, NodeCards, Option, Outcome, Part, Pod,
     Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
+from .tally_state cimport Tallies
 from .tree cimport Tree
 from .turn_state cimport NO_LEVELS, Deadline, Scratch, Turn
 from .view_state cimport Views
@@ -79,6 +81,8 @@ cdef struct State:
 
     Scoring scoring
     Views views
+    Bounds bounds
+    Tallies tallies
     Order order
     Deadline deadline
     Turn turn

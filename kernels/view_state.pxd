@@ -46,6 +46,7 @@ cdef struct Views:
     uint8_t hints[VIEW_HINTS]  # by the hash of a key, the slot that last held it
     int64_t clock
     View* last
+    int64_t recounts  # in this call from Python
     int32_t total_masks[TOTALS]
     int32_t totals_kept
     int32_t totals_made

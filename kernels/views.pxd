@@ -7,6 +7,7 @@ from .tree cimport Tree
 from .view_state cimport ViewKey, int128_t
 
 cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil
+cdef bint is_cached(State* s, ViewKey key) noexcept nogil
 cdef int32_t* plain_counts(State* s, int32_t source, int32_t mask, int32_t request) noexcept nogil
 cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t node, int32_t limit) noexcept nogil
 cdef int128_t* free_totals(State* s, int32_t mask) noexcept nogil

@@ -1,12 +1,12 @@
 """A bounded cache of how many pods of a shape fit in each domain, brought up to date lazily from the journal."""
 
 from libc.stdint cimport uint64_t, uint8_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memset
 
 from .cards cimport pods_on_cards
 from .records cimport ONE_GPU, PODS, Need
 from .state cimport mix
-from .tree cimport leaf_of
+from .tree cimport leaf_of, node_of
 from .vector cimport gather, headroom, limit_counts, start_counts, sum_children, total_free
 from .view_state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, TOTALS, VIEWS, VIEW_HINTS, VIEW_TAGS, View
 
@@ -42,7 +42,7 @@ cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t n
 
 
 cdef inline int32_t count_node(State* s, ViewKey* key, int32_t node) noexcept nogil:
-    cdef int32_t i, count = pods_on_node(s, s.free, key.request, node, key.limit)
+    cdef int32_t i, count = pods_on_node(s, amounts_of(s, key.source), key.request, node, key.limit)
     if count and key.source == SAFE:
         count = safe_pods(s, &s.requests[key.request], node, count)
     for i in range(VIEW_TAGS):
@@ -64,6 +64,7 @@ cdef void recount(State* s, View* view) noexcept nogil:
     cdef int64_t* amounts = amounts_of(s, key.source)
     cdef int32_t* counts = s.scratch.node_counts
     cdef int32_t i, mark
+    s.views.recounts += 1
     start_counts(counts, &s.masks[key.mask * s.stride], key.limit, s.nodes)
     for i in range(request.first, request.first + request.count):
         limit_counts(counts, &amounts[s.needs[i].index * s.stride], s.needs[i].amount, s.nodes)
@@ -86,6 +87,29 @@ cdef void recount(State* s, View* view) noexcept nogil:
     sum_over_tree(&s.trees[key.tree], view.count, counts, s.nodes)
     for i in range(s.trees[key.tree].start[s.trees[key.tree].depth]):
         view.brief[i] = min(view.count[i], BRIEF_LIMIT)
+
+
+cdef int32_t refine_domain(State* s, View* view, int32_t* bounds, int32_t domain) noexcept nogil:
+    cdef Tree* tree = &s.trees[view.key.tree]
+    cdef int32_t child, count = 0
+    if domain >= tree.start[tree.depth]:
+        count = pods_on_node(s, amounts_of(s, view.key.source), view.key.request, node_of(tree, domain), bounds[domain])
+    else:
+        for child in range(tree.first_child[domain], tree.first_child[domain + 1]):
+            if bounds[child]:
+                count += refine_domain(s, view, bounds, child)
+        view.brief[domain] = min(count, BRIEF_LIMIT)
+    view.count[domain] = count
+    return count
+
+
+cdef void refine(State* s, View* view, int32_t* bounds) noexcept nogil:
+    """Count only where the same GPUs without CPU and memory would fit. On a busy cluster that is in few places."""
+    cdef Tree* tree = &s.trees[view.key.tree]
+    memset(view.count, 0, tree.start[tree.depth + 1] * sizeof(int32_t))
+    memset(view.brief, 0, tree.start[tree.depth])
+    view.cpu_headroom = view.memory_headroom = 0
+    refine_domain(s, view, bounds, 0)
 
 
 cdef inline double lower_headroom(double least, double free, int32_t count) noexcept nogil:
@@ -113,6 +137,7 @@ cdef inline void set_count(Tree* tree, View* view, Change* pending, int32_t node
 cdef void catch_up(State* s, View* view) noexcept nogil:
     cdef Tree* tree = &s.trees[view.key.tree]
     cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
+    cdef int64_t* amounts = amounts_of(s, view.key.source)
     cdef Change pending = Change(-1, 0)
     cdef int32_t node, count
     cdef int64_t entry
@@ -120,8 +145,8 @@ cdef void catch_up(State* s, View* view) noexcept nogil:
         node = s.views.journal[entry & s.views.journal_mask]
         if mask[node]:
             count = count_node(s, &view.key, node)
-            view.cpu_headroom = lower_headroom(view.cpu_headroom, s.free[CPU * s.stride + node], count)
-            view.memory_headroom = lower_headroom(view.memory_headroom, s.free[MEMORY * s.stride + node], count)
+            view.cpu_headroom = lower_headroom(view.cpu_headroom, amounts[CPU * s.stride + node], count)
+            view.memory_headroom = lower_headroom(view.memory_headroom, amounts[MEMORY * s.stride + node], count)
             set_count(tree, view, &pending, node, count)
     pass_up(tree, view, &pending)
 
@@ -161,17 +186,26 @@ cdef void catch_up_on_gpus(State* s, View* view) noexcept nogil:
     view.cpu_headroom, view.memory_headroom = cpu, memory
 
 
-cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:
+cdef inline uint8_t* hint_for(State* s, ViewKey* key) noexcept nogil:
     cdef uint64_t digest = mix(
         (<uint64_t>key.request << 32) + (key.mask << 4) + key.source,
         (<uint64_t>(key.tags[0] + 1) << 40) + (<uint64_t>key.tree << 24) + key.limit,
     )
-    cdef uint8_t* hint = &s.views.hints[(digest >> 20) % VIEW_HINTS]
+    return &s.views.hints[(digest >> 20) % VIEW_HINTS]
+
+
+cdef inline bint has_key(View* view, ViewKey* key) noexcept nogil:
+    return view.used and memcmp(&view.key, key, sizeof(ViewKey)) == 0
+
+
+cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:
+    """The view with this key. If there is none, it replaces the one that was used longest ago."""
+    cdef uint8_t* hint = hint_for(s, key)
     cdef int32_t i, oldest = 0
-    if s.views.slots[hint[0]].used and memcmp(&s.views.slots[hint[0]].key, key, sizeof(ViewKey)) == 0:
+    if has_key(&s.views.slots[hint[0]], key):
         return &s.views.slots[hint[0]]
     for i in range(VIEWS):
-        if s.views.slots[i].used and memcmp(&s.views.slots[i].key, key, sizeof(ViewKey)) == 0:
+        if has_key(&s.views.slots[i], key):
             hint[0] = i
             return &s.views.slots[i]
         if s.views.slots[i].used < s.views.slots[oldest].used:
@@ -182,14 +216,27 @@ cdef inline View* find_view(State* s, ViewKey* key) noexcept nogil:
     return &s.views.slots[oldest]
 
 
-cdef inline View* current_view(State* s, ViewKey* key) noexcept nogil:
+cdef inline bint follows_journal(View* view) noexcept nogil:
+    return view.key.source != EMPTY
+
+
+cdef inline bint needs_recount(State* s, View* view) noexcept nogil:
+    if view.synced < 0:
+        return True
+    return follows_journal(view) and (s.views.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64
+
+
+cdef inline View* current_view(State* s, ViewKey* key, int32_t* bounds) noexcept nogil:
+    """`bounds` are the counts of the key's GPU-only request, or NULL."""
     cdef View* view = find_view(s, key)
-    cdef bint follows_journal = key.source == FREE or key.source == SAFE
     s.views.clock += 1
     view.used, s.views.last = s.views.clock, view
-    if view.synced < 0 or (follows_journal and (s.views.journal_size - view.synced) * RECOUNT_RATIO > s.nodes + 64):
-        recount(s, view)
-    elif follows_journal and view.synced != s.views.journal_size:
+    if needs_recount(s, view):
+        if bounds and <int64_t>bounds[0] * RECOUNT_RATIO < s.nodes:
+            refine(s, view, bounds)
+        else:
+            recount(s, view)
+    elif follows_journal(view) and view.synced != s.views.journal_size:
         if asks_only_gpus(s, key):
             catch_up_on_gpus(s, view)
         else:
@@ -198,19 +245,41 @@ cdef inline View* current_view(State* s, ViewKey* key) noexcept nogil:
     return view
 
 
+cdef inline bint may_share(State* s, ViewKey* key) noexcept nogil:
+    """While GPUs run out first on every node, shapes that differ only in CPU and memory share their counts."""
+    cdef Request* request = &s.requests[key.request]
+    return request.thousandths and request.gpu_only_request != key.request and key.source != SAFE
+
+
+cdef inline bint within_headroom(View* view, Request* request) noexcept nogil:
+    return request.cpu <= view.cpu_headroom and request.memory <= view.memory_headroom
+
+
 cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil:
     """Counts per domain. They stay right until a pod moves."""
-    cdef Request* request = &s.requests[key.request]
-    cdef int32_t exact = key.request
+    cdef ViewKey shared = key
     cdef View* view
-    if request.gpu_only_request != exact and key.source != SAFE:
-        # While GPUs run out first on every node, shapes that differ only in CPU and memory share their counts.
-        key.request = request.gpu_only_request
-        view = current_view(s, &key)
-        if request.cpu <= view.cpu_headroom and request.memory <= view.memory_headroom:
-            return view.count
-        key.request = exact
-    return current_view(s, &key).count
+    if not may_share(s, &key):
+        return current_view(s, &key, NULL).count
+    shared.request = s.requests[key.request].gpu_only_request
+    view = current_view(s, &shared, NULL)
+    return view.count if within_headroom(view, &s.requests[key.request]) else current_view(s, &key, view.count).count
+
+
+cdef inline View* recent_view(State* s, ViewKey* key) noexcept nogil:
+    cdef View* view = &s.views.slots[hint_for(s, key)[0]]
+    return view if has_key(view, key) and not needs_recount(s, view) else NULL
+
+
+cdef bint is_cached(State* s, ViewKey key) noexcept nogil:
+    """A quick guess at whether `counts_for` would get by without counting all nodes."""
+    cdef Request* request = &s.requests[key.request]
+    cdef View* view = recent_view(s, &key)
+    if view or not may_share(s, &key):
+        return view != NULL
+    key.request = request.gpu_only_request
+    view = recent_view(s, &key)
+    return view != NULL and within_headroom(view, request)
 
 
 cdef int32_t* plain_counts(State* s, int32_t source, int32_t mask, int32_t request) noexcept nogil:

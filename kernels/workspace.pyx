@@ -9,12 +9,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from .bounds_state cimport BOX_LEVELS, FANOUT, Box
 from .order_state cimport QueueCursor
 from .preemption_state cimport FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, VictimGroup
 from .records cimport (
     MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
     Option, Outcome, Part, Pod, Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
+from .tally_state cimport TALLIES
 from .tree cimport Tree
 from .turn_state cimport COVER_CELLS, MEMO_SLOTS, SEARCH_CELLS, Choice, Move, Pick, SearchMemo
 from .view_state cimport TOTALS, VIEWS, int128_t
@@ -124,6 +126,8 @@ cdef class Workspace:
         s.scratch.choices = <Choice*>self.scratch(
             "choices", (MAX_NESTING + MAX_LEVELS + 6) * (nodes + 4), sizeof(Choice)
         )
+        s.bounds.boxes = <Box*>self.scratch("boxes", nodes // (FANOUT - 1) + BOX_LEVELS, sizeof(Box))
+        s.tallies.counts = <int32_t*>self.scratch("tally_counts", TALLIES * nodes, 4)
         s.scratch.picks = <Pick*>self.scratch("picks", nodes, sizeof(Pick))
         s.scratch.node_counts = <int32_t*>self.scratch("node_counts", nodes, 4)
         s.scratch.node_scores = <int32_t*>self.scratch("node_scores", nodes, 4)
@@ -164,6 +168,9 @@ cdef class Workspace:
             arrays.moved = False
         self.s.pod_count, self.s.queue_count = arrays.pods.size, arrays.queues.size
         self.s.mask_count = arrays.mask_freed_at.size
+        # Masks, keys and trees may have changed since the last call, and these caches do not follow them.
+        self.s.tallies.size = self.s.tallies.domain_counts_made = self.s.views.recounts = 0
+        self.s.bounds.tree = -1
         return &self.s
 
     cdef int bind(self, arrays) except -1:

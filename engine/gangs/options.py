@@ -75,6 +75,7 @@ class _Rule(NamedTuple):
     amount: int
     min_domains: int
     mask: int
+    exempt: int
 
 
 class _Layout(NamedTuple):
@@ -327,8 +328,8 @@ class OptionWriter(Mutable):
                     NodeRule(*selecting, tolerations if spread.honor_taints else None, counted, False)
                 )
                 domains = spread.min_domains
-            own = link.tag in spec.tagging.carried and link.kind not in _BETWEEN_GANGS
-            rules.append(_Rule(link.kind, link.tag, key[0], own, link.amount, domains, mask))
+            own = spec.tagging.includes_self(link) and link.kind not in _BETWEEN_GANGS
+            rules.append(_Rule(link.kind, link.tag, key[0], own, link.amount, domains, mask, link.exempt))
         keys = tuple(key for key in dict.fromkeys(keys) if key not in placed)
         return _Ask(NodeRule(selector, choices, tolerations, placed), keys, tuple(rules))
 

@@ -1,16 +1,18 @@
 """Rules between pods, as tags: a pod carries some, and its rules avoid, need or spread over the carriers of others."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ...kernels import records
-from ..model.rows import Gang, Labels, Port, Selector, Shape, Term
+from ..model.rows import Gang, Labels, Port, Requirement, Shape, Term
 from ..model.selectors import matches
 from ..storage.arrays import Arrays
+from ..storage.by_selector import BySelector
 from ..storage.forking import Mutable
 
 _WILDCARD = "0.0.0.0"
-Item = TypeVar("Item")
 
 
 class Matcher(NamedTuple):
@@ -22,6 +24,8 @@ class Matcher(NamedTuple):
     staying: bool = False
     #: Stands for the owners of the term, whom the pods that it matches have to avoid.
     owners: bool = False
+    #: The owners' terms each leave out the pods with one value of this label, which `terms` does not say.
+    except_by: str | None = None
 
 
 class Link(NamedTuple):
@@ -35,11 +39,17 @@ class Link(NamedTuple):
     amount: int = 0
     #: For a spread, its place in the shape's list.
     spread: int = -1
+    #: A tag for some of the carriers of `tag`, which do not count.
+    exempt: int = -1
 
 
 class Tagging(NamedTuple):
     carried: tuple[int, ...] = ()
     links: tuple[Link, ...] = ()
+
+    def includes_self(self, link: Link) -> bool:
+        """Whether the pod is one of those that a link of its own counts."""
+        return link.tag in self.carried and link.exempt not in self.carried
 
 
 UNTAGGED = Tagging()
@@ -49,49 +59,59 @@ def _plain(term: Term) -> Term:
     return Term("", term.selector, term.namespaces, term.namespace_selector)
 
 
+def _split(term: Term) -> tuple[Term, Requirement | None]:
+    """A term that leaves out one value of a label, as the term without that and the requirement that finds those pods.
+
+    Groups that each avoid all the others then share one tag. With a tag per term, each pod would carry them all.
+    """
+    for each in reversed(term.selector):
+        if each.operator == "NotIn" and len(each.values) == 1:
+            rest = tuple(other for other in term.selector if other != each)
+            return replace(term, selector=rest), Requirement(each.key, "In", each.values)
+    return term, None
+
+
+def _selected_by(term: Term, of_gangs: bool) -> tuple[Matcher, ...]:
+    """The matcher for a term's pods, followed by one for those that it leaves out, if it has such."""
+    wider, left_out = _split(_plain(term))
+    terms = (wider,) if left_out is None else (wider, replace(wider, selector=(*wider.selector, left_out)))
+    return tuple(Matcher((each,), of_gangs) for each in terms)
+
+
+def _owners_of(term: Term, of_gangs: bool) -> tuple[Matcher, str | None]:
+    """The matcher for a term's owners, and the value of its label that this term leaves out."""
+    wider, left_out = _split(term)
+    if left_out is None:
+        return Matcher((term,), of_gangs, owners=True), None
+    return Matcher((wider,), of_gangs, owners=True, except_by=left_out.key), left_out.values[0]
+
+
+def _matchers_of_terms(avoided: Iterable[Term], preferred: Iterable[Term], of_gangs: bool) -> Iterator[Matcher]:
+    for term in avoided:
+        yield from _selected_by(term, of_gangs)
+        yield _owners_of(term, of_gangs)[0]
+    for term in preferred:
+        yield from _selected_by(term, of_gangs)
+
+
 def matchers_of_shape(shape: Shape) -> Iterator[Matcher]:
     if shape.affinity:
         yield Matcher(tuple(map(_plain, shape.affinity)))
-    for term in shape.anti_affinity:
-        yield Matcher((_plain(term),))
-        yield Matcher((term,), owners=True)
+    yield from _matchers_of_terms(shape.anti_affinity, (each.term for each in shape.pod_preferences), False)
     yield from (Matcher((_plain(each.term),), staying=True) for each in shape.spread)
-    yield from (Matcher((_plain(each.term),)) for each in shape.pod_preferences)
 
 
 def matchers_of_gang(row: Gang) -> Iterator[Matcher]:
-    for term in row.anti_affinity:
-        yield Matcher((_plain(term),), of_gangs=True)
-        yield Matcher((term,), of_gangs=True, owners=True)
-    yield from (Matcher((_plain(each.term),), of_gangs=True) for each in row.preferences)
+    return _matchers_of_terms(row.anti_affinity, (each.term for each in row.preferences), True)
 
 
 def has_terms(shape: Shape) -> bool:
     return bool(shape.affinity or shape.anti_affinity or shape.spread or shape.pod_preferences)
 
 
-class BySelector(Mutable, Generic[Item]):
-    """Finds the few items whose selectors might match some labels, by one pair that each selector demands."""
-
-    def __init__(self) -> None:
-        self._by_pair: dict[tuple[str, str], list[Item]] = {}
-        self._others: list[Item] = []
-
-    def add(self, selector: Selector, item: Item) -> None:
-        choices = [[(each.key, value) for value in set(each.values)] for each in selector if each.operator == "In"]
-        if not choices:
-            self._others.append(item)
-        for pair in min(choices, key=self._crowding, default=()):
-            self._by_pair.setdefault(pair, []).append(item)
-
-    def _crowding(self, pairs: list[tuple[str, str]]) -> int:
-        return sum(len(self._by_pair.get(pair, ())) for pair in pairs)
-
-    def candidates(self, labels: Labels) -> list[Item]:
-        return [*self._others, *(item for pair in labels.items() for item in self._by_pair.get(pair, ()))]
-
-
 class Tags(Mutable):
+    """Owns the tag records: one for each matcher, port and exclusive claim that a loaded pod has named."""
+
     def __init__(self, arrays: Arrays) -> None:
         self.matchers: dict[Matcher, int] = {}
         self._arrays = arrays
@@ -134,11 +154,14 @@ class Tags(Mutable):
                     continue
                 if matcher.owners:
                     kind = records.AVOID_STRANGERS if matcher.of_gangs else records.AVOID
-                    links.add(Link(kind, self.matchers[matcher], matcher.terms[0].level))
+                    value = None if matcher.except_by is None else seen.get(matcher.except_by)
+                    exempt = -1 if value is None else self._tag((matcher, value))
+                    links.add(Link(kind, self.matchers[matcher], matcher.terms[0].level, exempt=exempt))
                 else:
                     carried.add(self.matchers[matcher])
         return Tagging(
-            tuple(sorted(carried)), tuple(sorted(links, key=lambda link: (link.kind, link.tag, link.level or "")))
+            tuple(sorted(carried)),
+            tuple(sorted(links, key=lambda link: (link.kind, link.tag, link.level or "", link.exempt))),
         )
 
     def _port_links(self, port: Port, carried: set[int]) -> Iterator[Link]:
@@ -155,17 +178,31 @@ class Tags(Mutable):
         for term in shape.affinity:
             yield Link(records.NEED, tags[Matcher(tuple(map(_plain, shape.affinity)))], term.level)
         for terms, of_gangs in ((shape.anti_affinity, False), (gang.anti_affinity, True)):
-            for term in terms:
-                carried.add(tags[Matcher((term,), of_gangs, owners=True)])
-                kind = records.AVOID_STRANGERS if of_gangs else records.AVOID
-                yield Link(kind, tags[Matcher((_plain(term),), of_gangs)], term.level, of_gangs)
+            carried.update(self._owner_tags(terms, of_gangs))
+            kind = records.AVOID_STRANGERS if of_gangs else records.AVOID
+            yield from (self._link(kind, term, of_gangs, of_gangs) for term in terms)
         for place, spread in enumerate(shape.spread):
             tag = tags[Matcher((_plain(spread.term),), staying=True)]
             yield Link(records.SPREAD, tag, spread.term.level, spread.max_skew, place)
         for preferences, of_gangs in ((shape.pod_preferences, False), (gang.preferences, True)):
             for each in preferences:
                 kind = records.PREFER_STRANGERS if of_gangs else records.PREFER
-                yield Link(kind, tags[Matcher((_plain(each.term),), of_gangs)], each.term.level, each.weight)
+                yield self._link(kind, each.term, of_gangs, each.weight)
+
+    def _link(self, kind: int, term: Term, of_gangs: bool, amount: int) -> Link:
+        tag, *exempt = (self.matchers[each] for each in _selected_by(term, of_gangs))
+        return Link(kind, tag, term.level, amount, exempt=exempt[0] if exempt else -1)
+
+    def _owner_tags(self, terms: Iterable[Term], of_gangs: bool) -> Iterator[int]:
+        left_out: dict[Matcher, set[str | None]] = {}
+        for term in terms:
+            matcher, value = _owners_of(term, of_gangs)
+            left_out.setdefault(matcher, set()).add(value)
+        for matcher, values in left_out.items():
+            yield self.matchers[matcher]
+            # Two terms that leave out different values leave out no pod between them.
+            if matcher.except_by is not None and len(values) == 1:
+                yield self._tag((matcher, *values))
 
 
 class Scope(NamedTuple):
