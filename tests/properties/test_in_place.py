@@ -140,7 +140,9 @@ class Twins:
 
     def schedule(self):
         self.now += 1
-        found, expected = (decisions(each.schedule(b.EPOCH + self.now), self.columns) for each in (self.quick, self.plain))
+        found, expected = (
+            decisions(each.schedule(b.EPOCH + self.now), self.columns) for each in (self.quick, self.plain)
+        )
         for table, rows in found.items():
             assert rows == expected[table], "\n".join(self.log)
         assert unordered(self.quick.queues()) == unordered(self.plain.queues())
