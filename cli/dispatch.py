@@ -29,14 +29,6 @@ class ShowVersion(argparse.Action):
         parser.exit()
 
 
-class WithoutPandas:
-    """pyarrow imports pandas if it can, which takes longer than planning a large cluster."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the gangpack command does without pandas", name=name)
-
-
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     """A parser for the wanted command, or for all of them if there is no such command."""
     parser = argparse.ArgumentParser(prog="gangpack", description=gangpack.__doc__, allow_abbrev=False)
@@ -84,7 +76,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def prepare_process() -> None:
-    sys.meta_path.insert(0, WithoutPandas())
     # Loading makes many objects that last. Scanning them, as they grow and again at exit, took a sixth of a run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

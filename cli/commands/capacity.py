@@ -8,7 +8,7 @@ import argparse
 import gangpack
 import pyarrow as pa
 
-from ...engine.plan.columns import rows, values
+from ...engine.plan.columns import numbers, rows, values
 from ...engine.plan.messages import level_title
 from .. import options
 from ..output import report, write_table
@@ -71,7 +71,8 @@ def level_named(name: str, levels: list[str]) -> str:
 
 
 def one_level(table: pa.Table, wanted: str) -> pa.Table:
-    return table.filter([level == wanted for level in values(table, "level")]) if table.num_rows else table
+    chosen = [row for row, level in enumerate(values(table, "level")) if level == wanted]
+    return table.take(numbers(chosen, pa.int32()))
 
 
 def write_gpus(table: pa.Table, *keys: str) -> None:
