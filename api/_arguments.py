@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 from gangpack.adapters.devices.pods import with_share
+from gangpack.adapters.files.objects import checked_size
 from gangpack.adapters.kubernetes.shape import shape_of_spec
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.quantity import all_millis, rounded_amounts
@@ -68,6 +69,7 @@ def shapes_of(shapes: Iterable[Mapping[str, Any]], gpu: str) -> list[tuple[Shape
     for place, each in enumerate([shapes] if isinstance(shapes, Mapping) else shapes):
         if not isinstance(each, Mapping):
             raise InputError(f"shapes[{place}]: is neither a dict of resources nor a pod spec")
+        checked_size(each, f"shapes[{place}]")
         if "containers" not in each:
             found.append((_bare_shape(each, gpu, f"shapes[{place}]"), True))
             continue

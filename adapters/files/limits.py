@@ -7,6 +7,18 @@ MAX_GZIP_RATIO = 500
 GZIP_ALLOWANCE = 32 << 20
 MAX_DEPTH = 200
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
-#: Characters that aliases may add to one source, or this many times its size if that is more.
-ALIAS_ALLOWANCE = 64 << 20
-MAX_ALIAS_RATIO = 50
+#: What YAML aliases, or shared parts of Python data, may add to one source: an allowance, or a multiple of its size.
+#: Once decoded, a value takes far more memory than its text, so both are limited.
+REPEATED_VALUES = 250_000
+REPEATED_CHARACTERS = 8 << 20
+VALUES_PER_BYTE = 12
+CHARACTERS_PER_BYTE = 100
+
+
+def excess(values: int, characters: int, size: int) -> str | None:
+    """The limit that repeats of these sizes break, in a source of `size` bytes."""
+    if values > (most := max(REPEATED_VALUES, VALUES_PER_BYTE * size)):
+        return f"more than the limit of {most:,} values"
+    if characters > (most := max(REPEATED_CHARACTERS, CHARACTERS_PER_BYTE * size)):
+        return f"more than the limit of {most:,} characters"
+    return None

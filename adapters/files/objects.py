@@ -1,5 +1,6 @@
 """Reads Python objects: dicts, and the models of the `kubernetes` client, which is never imported."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -8,8 +9,12 @@ from typing import Any
 import msgspec
 
 from ...engine.errors import InputError
+from ...kernels.expansion import Expansion
+from . import limits
 from .manifests import Locator, Manifest, Unpacker, outline
 
+#: The least that a value takes in memory, which stands in for the size of a file.
+_VALUE_BYTES = 32
 _MODEL_NAME = re.compile(r"[A-Za-z]*?(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)")
 
 
@@ -20,17 +25,50 @@ def is_object(source: object) -> bool:
 
 
 def manifests(source: object, origin: str, unpacker: Unpacker) -> Iterable[Manifest]:
-    try:
-        body = _encode(source)
-        if b"null" in body:
-            _refuse_non_finite(msgspec.to_builtins(source, enc_hook=_plain), "")
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{origin}: cannot be written as JSON: {error}") from None
+    body = to_json(source, origin)
     unpacker = Unpacker(unpacker.problems, unpacker.decoders, from_python=True)
     likely = (str(source.get("apiVersion")), str(source.get("kind"))) if type(source) is dict else ("", "")
     if manifest := unpacker.as_likely(likely, body, origin):
         return (manifest,)
     return unpacker.unpack(body, outline(body), origin, _numbered(origin))
+
+
+def to_json(source: object, origin: str) -> bytes:
+    try:
+        if not checked_size(source, origin).is_finite:
+            _refuse_non_finite(msgspec.to_builtins(source, enc_hook=_plain), "")
+        return _encode(source)
+    except InputError:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{origin}: cannot be written as JSON: {error}") from None
+
+
+def checked_size(source: object, origin: str) -> Expansion:
+    """Refuses data that holds its own parts too many times over, as `yaml.safe_load` makes of nested aliases."""
+    try:
+        found = Expansion(source, _unfolded)
+    except RecursionError:
+        raise InputError(f"{origin}: {limits.TOO_DEEP}") from None
+    if found.repeated_values or found.repeated_characters:
+        size = _VALUE_BYTES * found.own_values + found.own_characters
+        if excess := limits.excess(found.repeated_values, found.repeated_characters, size):
+            raise InputError(f"{origin}: parts that it holds several times expand to {excess}")
+    return found
+
+
+def _unfolded(value: Any) -> object:
+    """One level of any object that is not plain data."""
+    if isinstance(value, set | frozenset):
+        return list(value)
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.astuple(value)
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    try:
+        return _plain(value)
+    except TypeError:
+        return None
 
 
 def _numbered(origin: str) -> Locator:

@@ -72,6 +72,8 @@ def _source(source: object, position: str, unpacker: Unpacker, depth: int) -> It
     elif isinstance(source, Iterable):
         if depth >= limits.MAX_DEPTH:
             raise InputError(f"<source>: lists are {limits.TOO_DEEP}")
+        if not depth and (excess := limits.excess(_repeated_entries(source), 0, 0)):
+            raise InputError(f"{name}: lists that it holds several times expand to {excess}")
         for index, item in enumerate(source):
             # `yaml.safe_load_all` gives None for an empty document.
             if item is not None:
@@ -79,6 +81,18 @@ def _source(source: object, position: str, unpacker: Unpacker, depth: int) -> It
                 yield from _guarded(_source(item, place, unpacker, depth + 1), f"<source {place}>", problems)
     else:
         raise InputError(f"{name}: expected a path, bytes, a file, an object or a Batch, got {type(source).__name__}")
+
+
+def _repeated_entries(source: object) -> int:
+    """How many entries of nested lists would be read again. Counting stops once it is past the limit."""
+    seen, pending, repeats = set(), [(source, 0)], 0
+    while pending and repeats <= limits.REPEATED_VALUES:
+        entries, depth = pending.pop()
+        if isinstance(entries, list | tuple) and depth < limits.MAX_DEPTH:
+            repeats += len(entries) if id(entries) in seen else 0
+            seen.add(id(entries))
+            pending += [(entry, depth + 1) for entry in entries if isinstance(entry, list | tuple)]
+    return repeats
 
 
 def _document(document: Document, unpacker: Unpacker) -> Iterator[Manifest]:

@@ -32,16 +32,25 @@ class Parsed(Struct):
     item_lines: list[int]
 
 
+class _Anchor(Struct):
+    """A value, and its size with aliases expanded."""
+
+    value: Any
+    values: int
+    characters: int
+    height: int
+
+
 class Parser:
-    """Reads the pieces of one source, which share a budget for aliases."""
+    """Reads the pieces of one source. It owns their budget for aliases, and the anchors of the current document."""
 
     def __init__(self, name: str, size: int) -> None:
         self.name = name
         #: Whether any scalar so far has had two readings.
         self.marked = False
-        self._alias_limit = max(limits.ALIAS_ALLOWANCE, limits.MAX_ALIAS_RATIO * size)
-        #: Characters that aliases have added.
-        self.aliased = 0
+        self._source_bytes = size
+        #: The values and characters that aliases have added.
+        self.aliased = (0, 0)
         self._scalars: dict[str, object] = {}
 
     def parse(self, text: bytes, first_line: int) -> Iterator[Parsed]:
@@ -58,9 +67,8 @@ class Parser:
             raise InputError(f"{self.name}:{line}: bad YAML: {error.reason}") from None
 
     def _document(self) -> Parsed:
-        # Each anchor has its value, its size with aliases expanded, and its height.
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._size = self._deepest = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._values = self._characters = self._deepest = 0
         event = self._next()
         lines: list[int] = []
         return Parsed(self._value(event, 0, lines), self._line(event), lines)
@@ -70,18 +78,20 @@ class Parser:
             return self._alias(event, depth)
         if event.anchor is None:
             return self._content(event, depth, lines)
-        size, deepest, self._deepest = self._size, self._deepest, depth
+        values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, depth
         self._anchors.pop(event.anchor, None)
         value = self._content(event, depth, lines)
-        self._anchors[event.anchor] = value, self._size - size, self._deepest - depth
+        self._anchors[event.anchor] = _Anchor(
+            value, self._values - values, self._characters - characters, self._deepest - depth
+        )
         self._deepest = max(deepest, self._deepest)
         return value
 
     def _content(self, event: Any, depth: int, lines: list[int] | None) -> Any:
+        self._values += 1
         if type(event) is yaml.ScalarEvent:
-            self._size += len(event.value) + 4
+            self._characters += len(event.value)
             return self._scalar(event)
-        self._size += 4
         self._descend(event, depth + 1)
         if type(event) is yaml.MappingStartEvent:
             return self._mapping(depth + 1, lines if depth == 0 else None)
@@ -121,6 +131,8 @@ class Parser:
 
     def _key(self, event: Any, depth: int) -> str:
         key = self._value(event, depth)
+        # A key counts only by its length.
+        self._values -= 1
         if type(event) is yaml.ScalarEvent:
             key = event.value
         if not isinstance(key, str):
@@ -130,13 +142,14 @@ class Parser:
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, f"the alias *{event.anchor} has no finished anchor before it in its document")
-        value, size, height = self._anchors[event.anchor]
-        self._size += size
-        self.aliased += size
-        if self.aliased > self._alias_limit:
-            raise self._error(event, f"aliases expand to more than the limit of {self._alias_limit:,} characters")
-        self._descend(event, depth + height)
-        return value
+        anchor = self._anchors[event.anchor]
+        self._values += anchor.values
+        self._characters += anchor.characters
+        self.aliased = self.aliased[0] + anchor.values, self.aliased[1] + anchor.characters
+        if excess := limits.excess(*self.aliased, self._source_bytes):
+            raise self._error(event, f"aliases expand to {excess}")
+        self._descend(event, depth + anchor.height)
+        return anchor.value
 
     def _descend(self, event: Any, depth: int) -> None:
         if depth > self._deepest:

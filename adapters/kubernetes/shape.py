@@ -12,6 +12,7 @@ from ..cache import TemplateCache, fingerprint
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
+from ..files.objects import to_json
 from . import terms
 from .obstacles import obstacle
 from .podspec import PREFERRED, REQUIRED, Affinity, NodeAffinity, PodSpec, PodStatus
@@ -53,10 +54,7 @@ def read_spec(
 
 def shape_of_spec(spec: Mapping[str, Any], namespace: str = "default") -> Shape:
     """The shape of a pod spec given as plain data. One that cannot be planned is an error."""
-    try:
-        body = msgspec.json.encode(spec)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"pod spec: {error}") from None
+    body = to_json(spec, "pod spec")
     reading = read_spec(decode(Document("v1", "PodSpec", body, "<object>"), _SPEC), namespace, {}, TemplateCache())
     if reading.problem and reading.problem.reason != "Held":
         raise InputError(reading.problem.message)

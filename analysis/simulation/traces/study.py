@@ -9,6 +9,7 @@ import msgspec
 from msgspec import structs
 
 from ....adapters.config_file import read_mapping
+from ....adapters.files.objects import checked_size
 from ....engine.errors import InputError
 from ..study import POLICIES, Policy, Study
 
@@ -42,6 +43,7 @@ def read_study(source: object) -> Study:
         name, settings = os.fspath(source), read_mapping(Path(source))
     elif source is None or isinstance(source, Mapping):
         name, settings = "study", dict(source or {})
+        checked_size(settings, name)
     else:
         raise InputError(f"study: expected a path or a mapping, not {type(source).__name__}")
     policies = settings.pop("policies", None) or {}
