@@ -4,6 +4,8 @@
 
 Run it from the top of the checkout, after `make test-live` has installed the programs. FOLDER has Kueue's
 CustomResourceDefinitions, with v1beta2. gangpack schedules every pod and admits the Jobs. Linux only.
+
+For each 1,000 nodes, filling the server takes about 3 minutes of CPU, and it needs up to 2.6 GB of memory.
 """
 
 import argparse

@@ -44,6 +44,7 @@ class Ownership:
         if isinstance(row, Pod):
             self.pods[key], index = row, self._pods_under
         else:
+            self.remove(row)  # Two objects may each make a gang of this name.
             self.gangs[key], index = row, self._gangs_under
         for name in _names(row):
             self.changed.add(name)
@@ -52,8 +53,8 @@ class Ownership:
     def remove(self, row: Pod | Gang) -> None:
         key = key_of(row)
         rows, index = (self.pods, self._pods_under) if isinstance(row, Pod) else (self.gangs, self._gangs_under)
-        if rows.pop(key, None) is not None:
-            for name in _names(row):
+        if (indexed := rows.pop(key, None)) is not None:
+            for name in _names(indexed):
                 self.changed.add(name)
                 _discard(index, name, key)
 
@@ -70,7 +71,7 @@ class Ownership:
         found = list(self._gangs_under.get(name, ()))
         known = set(found)
         for key in found:
-            children = self._gangs_under.get(key[1:], known) - known
+            children = self._gangs_under.get(key[1:], set()) - known
             found += children
             known |= children
         return known

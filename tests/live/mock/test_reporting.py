@@ -4,6 +4,7 @@ import random
 
 import pytest
 from gangpack import Scheduler
+from gangpack.engine.model.rows import Gang
 from gangpack.services.live.cache.ownership import Ownership
 from gangpack.services.live.status import conditions, events, reporter
 
@@ -18,6 +19,16 @@ def spy(monkeypatch, owner, name):
     calls, method = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda self, *given: calls.append(given) or method(self, *given))
     return calls
+
+
+def test_a_gang_that_two_objects_make_leaves_nothing_in_the_index():
+    ownership, rows = Ownership(), [Gang(name="twin", group=f"Gang/{parent}") for parent in "ab"]
+    for row in rows:
+        ownership.add(row)
+    assert ownership.gangs_under(("default", "b")) == {("Gang", "default", "twin")}
+    for row in rows:
+        ownership.remove(row)
+    assert not any(ownership.gangs_under(("default", name)) for name in ("a", "b", "twin"))
 
 
 def test_a_change_visits_only_its_own_gang(api, launch, monkeypatch):

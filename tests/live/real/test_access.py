@@ -4,12 +4,13 @@ import asyncio
 import subprocess
 
 import pytest
+from gangpack.cli import main
 from gangpack.services.live.apiserver.client import connect
 from gangpack.services.live.apiserver.credentials import Credentials
 from kubernetes.config import incluster_config
 
 from ..api import PODS, Api, Refused
-from ..control_plane import HOST, program
+from ..control_plane import HOST, program, write_kubeconfig
 from ..manifests import pod
 from .conftest import CHART, NAMESPACE, token_of
 
@@ -34,6 +35,16 @@ def test_the_roles_refuse_what_is_not_needed(api, release, method, path):
     with pytest.raises(Refused) as refusal:
         Api(api.server, token_of(api, release), api.tls).call(method, path, None if method == "GET" else pod("some"))
     assert refusal.value.status == 403
+
+
+def test_an_impersonated_user_has_only_their_own_rights(plane, api, tmp_path, capsys):
+    def snapshot(**user):
+        path = write_kubeconfig(tmp_path / "kubeconfig", api.server, {"token": api.token, **user}, plane.authority)
+        return main(["snapshot", f"--kubeconfig={path}", str(tmp_path / "out")])
+
+    assert snapshot(**{"as": "nobody"}) == 2
+    assert 'User "nobody" cannot list' in capsys.readouterr().err
+    assert snapshot(**{"as": "nobody", "as-groups": ["guests", "system:masters"]}) == 0
 
 
 def test_in_cluster_credentials(plane, api, tmp_path, monkeypatch):
