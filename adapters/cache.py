@@ -38,7 +38,9 @@ class TemplateCache:
         return value
 
     def put(self, key: Hashable, value: T, size: int) -> T:
-        self._grow(size + _ENTRY_BYTES)
+        self._size += size + _ENTRY_BYTES
+        if self._size > GENERATION_BYTES:
+            self._old, self._young, self._size = self._young, {}, size
         self._young[key] = value
         return value
 
@@ -58,18 +60,3 @@ class TemplateCache:
     def labels(self, labels: Labels) -> Labels:
         """The first seen of the dicts that equal this one."""
         return self.converted(dict, labels)
-
-    def with_shared_strings(self, labels: Labels) -> Labels:
-        """For labels that are unique as a whole, as a node's are."""
-        young = self._young
-        share, known = young.setdefault, len(young)
-        values = labels.values()
-        result = dict(zip(map(share, labels, labels), map(share, values, values), strict=False))
-        # Kubernetes limits a label's length, so counting them will do.
-        self._grow((len(young) - known) * _ENTRY_BYTES)
-        return result
-
-    def _grow(self, size: int) -> None:
-        self._size += size
-        if self._size > GENERATION_BYTES:
-            self._old, self._young, self._size = self._young, {}, size

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model.batch import Batch
-from ..engine.model.pins import with_node_named
-from ..engine.model.rows import Key, Notice, Pod, Row, short_kind, source_key
+from ..engine.model.rows import Key, Notice, Row, short_kind, source_key
 from .context import Context
 from .document import Document
 from .files import lenient, limits
@@ -159,13 +158,8 @@ def _same(first: _Copy, second: _Copy) -> bool:
     """Messages name the origin, so the rows of equal objects may differ in that."""
     if first.rows == second.rows:
         return True
-    ours, theirs = _comparable(first), _comparable(second)
+    ours, theirs = ([_without(f"{copy.origin}: ", row) for row in copy.rows] for copy in (first, second))
     return len(ours) == len(theirs) and all(row in theirs for row in ours)
-
-
-def _comparable(copy: _Copy) -> list[Row]:
-    rows = [with_node_named(row) if isinstance(row, Pod) else row for row in copy.rows]
-    return [_without(f"{copy.origin}: ", row) for row in rows]
 
 
 def _without(origin: str, row: Row) -> Row:

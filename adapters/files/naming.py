@@ -1,7 +1,6 @@
 """Names the objects that have only a `generateName`, by their content, so that the order of input plays no part."""
 
 import hashlib
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -29,8 +28,10 @@ _NAMED = msgspec.json.Decoder(_Named)
 
 
 class Namer:
+    """Owns the count of equal objects within one call, which tells them apart."""
+
     def __init__(self) -> None:
-        self._copies: Counter[bytes] = Counter()
+        self._copies: dict[bytes, int] = {}
 
     def named(self, manifest: Manifest) -> Manifest:
         """The manifest with its name and namespace as strings. Without a `generateName` it may stay unnamed."""
@@ -40,8 +41,8 @@ class Namer:
         names = decode(manifest, _NAMED).metadata
         if names.generate_name and not names.name:
             content = _fingerprint(manifest)
-            self._copies[content] += 1
-            suffix = hashlib.sha256(b"%d %b" % (self._copies[content], content)).hexdigest()[:_SUFFIX_LENGTH]
+            copy = self._copies[content] = self._copies.get(content, 0) + 1
+            suffix = hashlib.sha256(b"%d %b" % (copy, content)).hexdigest()[:_SUFFIX_LENGTH]
             names.name = names.generate_name[: _LONGEST_NAME - _SUFFIX_LENGTH] + suffix
         metadata.update(name=names.name, namespace=names.namespace)
         return structs.replace(manifest, body=msgspec.json.encode(value), unnamed=False)

@@ -12,7 +12,7 @@ from ..volcano import marks as volcano
 from . import annotations as own
 from .builder import DEFAULT_SCHEDULER
 from .groups import named_group
-from .membership import Membership, Recognizer
+from .membership import Membership, Recognizer, controller_of
 from .metadata import Metadata, OwnerReference
 from .podspec import PodSpec
 
@@ -31,16 +31,15 @@ class Belonging:
         key = fingerprint((marks, spec.scheduler_name, spec.scheduling_group, spec.workload_ref))
         row: Pod | None = cache.get(key, len(key))
         if row is None:
-            controller = metadata.controller()
-            member = self.membership(metadata, controller)
-            row = _base_row(metadata, controller, spec, member, cache)
+            member = self.membership(metadata)
+            row = _base_row(metadata, spec, member, cache)
             # The gang of a lone pod has the pod's name.
             if member.ignores_name and (row.implied is None or row.implied.kind != row.kind):
                 cache.put(key, row, len(key))
         return row
 
-    def membership(self, metadata: Metadata, controller: OwnerReference | None) -> Membership:
-        member = _NO_WORKLOAD
+    def membership(self, metadata: Metadata) -> Membership:
+        controller, member = controller_of(metadata), _NO_WORKLOAD
         for recognize in self._recognizers:
             if found := recognize(metadata, controller):
                 member = found
@@ -53,11 +52,9 @@ class Belonging:
         return replace(member, owners=(*member.owners, marked[0]), pod_set=member.pod_set or marked[1])
 
 
-def _base_row(
-    metadata: Metadata, controller: OwnerReference | None, spec: PodSpec, member: Membership, cache: TemplateCache
-) -> Pod:
+def _base_row(metadata: Metadata, spec: PodSpec, member: Membership, cache: TemplateCache) -> Pod:
     labels, annotations = metadata.labels, metadata.annotations
-    scheduler = spec.scheduler_name or DEFAULT_SCHEDULER
+    controller, scheduler = metadata.controller(), spec.scheduler_name or DEFAULT_SCHEDULER
     wanted = own.wishes(annotations)
     group = named_group(spec, labels, annotations)
     pod_set, index, locality = member.pod_set, member.index, kueue.locality(annotations)

@@ -14,8 +14,8 @@ from ..files.lenient import decode
 from ..kueue import marks as kueue
 from ..mark_values import INT32_MAX
 from .builder import GangBuilder, checked_count, seconds
-from .membership import Membership, index_of
-from .metadata import Condition, Fields, Metadata, Object, OwnerReference, any_condition, timestamp
+from .membership import Controller, Membership, index_of
+from .metadata import Condition, Fields, Metadata, Object, any_condition, timestamp
 from .podspec import PodTemplate
 from .policy import NO_CLAIMS, Scheduling, gang_policy
 
@@ -209,8 +209,8 @@ def completion_index(pod: Metadata) -> int | None:
     return index_of(pod.labels.get(INDEX_LABEL) or pod.annotations.get(INDEX_LABEL))
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
-    if controller is None or controller.row_kind() != KIND:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
+    if controller is None or controller.kind != KIND:
         return None
     part = part_name(pod.labels, pod.annotations)
-    return Membership((controller.reference(),), part, completion_index(pod), ignores_name=True)
+    return Membership((controller.reference,), part, completion_index(pod), ignores_name=True)

@@ -6,7 +6,22 @@ from msgspec import Struct
 
 from ...engine.model.rows import Gang
 from ..mark_values import INT32_MAX
-from .metadata import Metadata, OwnerReference
+from .metadata import Metadata
+
+
+class Controller(Struct, frozen=True, gc=False):
+    """A pod's controller, as rows spell it."""
+
+    kind: str
+    name: str
+    reference: str
+
+
+def controller_of(pod: Metadata) -> Controller | None:
+    if (owner := pod.controller()) is None:
+        return None
+    kind = owner.row_kind()
+    return Controller(kind, owner.name, f"{kind}/{owner.name}")
 
 
 class Membership(Struct, frozen=True, gc=False):
@@ -24,7 +39,7 @@ class Membership(Struct, frozen=True, gc=False):
 
 
 #: Recognises the pods of one kind, given a pod's metadata and its controller.
-Recognizer = Callable[[Metadata, OwnerReference | None], Membership | None]
+Recognizer = Callable[[Metadata, Controller | None], Membership | None]
 
 
 def index_of(text: str | None) -> int | None:

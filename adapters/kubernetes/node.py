@@ -75,7 +75,7 @@ def convert(document: Document, context: Context) -> list[Row]:
             ready = condition.holds()
     row = Node(
         name=cache.shared(metadata.name),
-        labels=cache.with_shared_strings(metadata.labels),
+        labels=metadata.labels,
         allocatable=allocatable,
         taints=cache.converted(_taints, node.spec),
         ready=ready,

@@ -38,8 +38,9 @@ from .metadata import (
     untyped,
 )
 from .pod_outline import OUTLINE, PodOutline
-from .podspec import Container, PodClaim, PodSpec, PodStatus, Resources, SchedulingGroup, WorkloadRef
+from .podspec import NO_CONDITIONS, Container, PodClaim, PodSpec, PodStatus, Resources, SchedulingGroup, WorkloadRef
 from .priority import priority
+from .requests import resize_infeasible
 from .selectors import Expression, NodeSelector, NodeSelectorTerm
 from .shape import Reading, read_spec, with_made_claims
 
@@ -142,7 +143,7 @@ class PodReader:
         """A waiting pod still holds its group back. A bound one still holds its capacity, which must be readable."""
         metadata, body = readable_metadata(document), untyped(document)
         labels, annotations = metadata.labels, metadata.annotations
-        member = self._belonging.membership(metadata, metadata.controller())
+        member = self._belonging.membership(metadata)
         group = named_group(_readable_groups(dig(body, "spec")), labels, annotations)
         implied = None
         if group is None and not member.owners and (group := _implied_group(metadata)):
@@ -185,8 +186,9 @@ def _template(document: Document, pod: PodOutline, base: Pod, cache: TemplateCac
     spec, status = pod.spec, pod.status
     node = spec.node_name
     is_pinned = spec.affinity is not None and not base.controlled and _unpin(spec)
-    spec.node_name, spec.scheduling_group, status.start_time = "", None, None
-    key = fingerprint((spec, status, bool(node), is_pinned))
+    is_infeasible = resize_infeasible(status)
+    spec.node_name, spec.scheduling_group, status.start_time, status.conditions = "", None, None, NO_CONDITIONS
+    key = fingerprint((spec, status, bool(node), is_pinned, is_infeasible))
     size = len(key)
     known: _Template | _Terms | None = cache.get(key, size)
     if isinstance(known, _Terms):

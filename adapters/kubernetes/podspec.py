@@ -1,13 +1,14 @@
 """The fields of a pod's spec and status that scheduling reads."""
 
-from msgspec import field
+from msgspec import Raw, field
 
 from ...engine.model.quantity import Quantities
-from .metadata import Condition, Fields, Present
+from .metadata import Fields, Present
 from .selectors import LabelSelector, NodeSelector, NodeSelectorTerm, TolerationFields
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+NO_CONDITIONS = Raw(b"[]")
 
 
 class Resources(Fields):
@@ -143,7 +144,8 @@ class ContainerStatus(Fields, omit_defaults=True):
 class PodStatus(Fields):
     phase: str = ""
     start_time: str | None = None
-    conditions: tuple[Condition, ...] = ()
+    #: Left as text, since every pod has several and only a rare one matters.
+    conditions: Raw = NO_CONDITIONS
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from ...engine.errors import InputError
 from ...engine.model.quantity import all_millis, millis, rounded_amounts
 from ...engine.model.rows import Amounts
+from ..files.lenient import exact
+from .metadata import dig
 from .podspec import Container, ContainerStatus, PodSpec, PodStatus, Resources
 
 Millis = dict[str, int]
@@ -65,7 +67,10 @@ def is_sidecar(container: Container) -> bool:
 
 
 def resize_infeasible(status: PodStatus) -> bool:
-    return any(each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions)
+    text = bytes(status.conditions)
+    if text.find(b'"Infeasible"') < 0 or not isinstance(conditions := exact(text), list):
+        return False
+    return any((dig(each, "type"), dig(each, "reason")) == ("PodResizePending", "Infeasible") for each in conditions)
 
 
 def _states(status: PodStatus) -> dict[str, ContainerStatus]:

@@ -14,8 +14,8 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count
 from ..kubernetes.job import literal
-from ..kubernetes.membership import Membership, index_of, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference, Present, text_at, untyped
+from ..kubernetes.membership import Controller, Membership, index_of, ordinal
+from ..kubernetes.metadata import Fields, Metadata, Object, Present, text_at, untyped
 from ..kubernetes.podspec import ClaimSource, PodTemplate, VolumeSource
 from . import marks, network
 from .podgroup import GroupRules, gang_fields, invalid_row
@@ -112,12 +112,12 @@ def salvage(document: Document, context: Context, problem: Problem) -> list[Gang
     return [replace(invalid_row(document, context, problem), finished=finished)]
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
-    if controller is None or controller.row_kind() != marks.JOB:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
+    if controller is None or controller.kind != marks.JOB:
         return None
     index = index_of(pod.annotations.get(marks.TASK_INDEX) or pod.labels.get(marks.TASK_INDEX))
     role = marks.role(pod.labels, pod.annotations)
-    return Membership((controller.reference(),), role, ordinal(pod.name) if index is None else index)
+    return Membership((controller.reference,), role, ordinal(pod.name) if index is None else index)
 
 
 def _check_order(tasks: tuple[_Task, ...], builder: GangBuilder) -> None:

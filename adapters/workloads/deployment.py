@@ -9,8 +9,8 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
-from ..kubernetes.membership import Membership
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference
+from ..kubernetes.membership import Controller, Membership
+from ..kubernetes.metadata import Fields, Metadata, Object
 from ..kubernetes.podspec import PodTemplate
 
 NAME = "Deployment.apps"
@@ -38,9 +38,9 @@ def convert(document: Document, context: Context) -> list[Row]:
     return builder.rows(builder.gang(independent=True, finished=not replicas))
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     """A Deployment names each ReplicaSet after itself and the hash that its pods carry."""
-    if controller is None or controller.row_kind() != "ReplicaSet.apps":
+    if controller is None or controller.kind != "ReplicaSet.apps":
         return None
     name, _, suffix = controller.name.rpartition("-")
     if suffix != pod.labels.get("pod-template-hash"):

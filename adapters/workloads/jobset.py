@@ -14,8 +14,8 @@ from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes import job
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
-from ..kubernetes.membership import Membership, index_of
-from ..kubernetes.metadata import Condition, Fields, Metadata, Object, OwnerReference, Present, any_condition
+from ..kubernetes.membership import Controller, Membership, index_of
+from ..kubernetes.metadata import Condition, Fields, Metadata, Object, Present, any_condition
 from ..kubernetes.podspec import PodTemplate, TemplateMetadata
 from ..kubernetes.selectors import TolerationFields
 from . import exclusive
@@ -179,12 +179,12 @@ def _run_time(spec: JobSetSpec) -> dict[str, Any]:
     return {} if None in limits else {"run_time": sum(filter(None, limits), 0.0)}
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     name = pod.labels.get(_SET_LABEL)
     if name is None:
         return None
     # A TrainJob gives its JobSet its own name, and leaves no label on the pods.
-    owners = (f"{TRAIN_JOB}/{name}", f"{NAME}/{name}", *([controller.reference()] if controller else ()))
+    owners = (f"{TRAIN_JOB}/{name}", f"{NAME}/{name}", *([controller.reference] if controller else ()))
     replica = 0 if job.JOBSET_EXCLUSIVE in pod.annotations else index_of(pod.labels.get(job.JOBSET_INDEX)) or 0
     return Membership(owners, job.part_name(pod.labels, pod.annotations), job.completion_index(pod), replica)
 

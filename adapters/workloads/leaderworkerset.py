@@ -14,8 +14,8 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
-from ..kubernetes.membership import Membership, index_of, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference, Present, text_at, untyped
+from ..kubernetes.membership import Controller, Membership, index_of, ordinal
+from ..kubernetes.metadata import Fields, Metadata, Object, Present, text_at, untyped
 from ..kubernetes.podspec import PodTemplate
 from ..kueue import marks as kueue
 from . import exclusive
@@ -188,13 +188,13 @@ def salvage(document: Document, context: Context, problem: Problem) -> Sequence[
 def replica_of(child: Metadata) -> str | None:
     """The gang of one of its StatefulSets. That of the leaders spans all replicas, and counts as the first's."""
     controller = child.controller()
-    if controller is not None and controller.row_kind() == NAME:
+    if controller is not None and controller.kind == NAME:
         return f"{NAME}/{controller.name}-0"
     name = child.labels.get(_SET_LABEL)
     return f"{NAME}/{name}-{child.labels.get(_GROUP_INDEX, '0')}" if name else None
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     labels, annotations = pod.labels, pod.annotations
     if _SET_LABEL not in labels:
         return None

@@ -11,8 +11,8 @@ from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.job import KUBEFLOW_ROLE
-from ..kubernetes.membership import Membership, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference
+from ..kubernetes.membership import Controller, Membership, ordinal
+from ..kubernetes.metadata import Fields, Metadata, Object
 from . import kubeflow
 
 NAME = "MPIJob.kubeflow.org"
@@ -57,17 +57,17 @@ def convert(document: Document, context: Context) -> list[Row]:
     return kubeflow.rows(builder, job.spec.run_policy, job.status, manager)
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     if controller is None:
         return None
     role = pod.labels.get(KUBEFLOW_ROLE)
-    if controller.row_kind() == NAME:
+    if controller.kind == NAME:
         if "launcher" in (role, pod.labels.get(kubeflow.REPLICA_TYPE)):
-            return Membership((controller.reference(),), "launcher", 0)
+            return Membership((controller.reference,), "launcher", 0)
         # The index label is one more than this where the launcher also works.
-        return Membership((controller.reference(),), "worker", ordinal(pod.name))
+        return Membership((controller.reference,), "worker", ordinal(pod.name))
     if role == "launcher" and kubeflow.JOB_NAME in pod.labels:
-        return Membership((f"{NAME}/{pod.labels[kubeflow.JOB_NAME]}", controller.reference()), "launcher", 0)
+        return Membership((f"{NAME}/{pod.labels[kubeflow.JOB_NAME]}", controller.reference), "launcher", 0)
     return None
 
 

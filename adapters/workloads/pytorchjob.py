@@ -9,8 +9,8 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
-from ..kubernetes.membership import Membership, index_of
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference
+from ..kubernetes.membership import Controller, Membership, index_of
+from ..kubernetes.metadata import Fields, Metadata, Object
 from . import kubeflow
 
 NAME = "PyTorchJob.kubeflow.org"
@@ -59,11 +59,11 @@ def convert(document: Document, context: Context) -> list[Row]:
     return kubeflow.rows(builder, job.spec.run_policy, job.status, "kubeflow.org/training-operator")
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
-    if controller is None or controller.row_kind() != NAME:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
+    if controller is None or controller.kind != NAME:
         return None
     role = pod.labels.get(kubeflow.REPLICA_TYPE, "worker").lower()
-    return Membership((controller.reference(),), role, index_of(pod.labels.get(kubeflow.REPLICA_INDEX)))
+    return Membership((controller.reference,), role, index_of(pod.labels.get(kubeflow.REPLICA_INDEX)))
 
 
 KIND = Kind("kubeflow.org", "PyTorchJob", "pytorchjobs", ("v1",), True, convert, invalid_gang)

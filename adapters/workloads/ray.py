@@ -13,8 +13,8 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
-from ..kubernetes.membership import Membership
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference, timestamp
+from ..kubernetes.membership import Controller, Membership
+from ..kubernetes.metadata import Fields, Metadata, Object, timestamp
 from ..kubernetes.podspec import Container, PodSpec, PodTemplate, Resources
 from ..kubernetes.priority import priority
 from ..volcano import marks as volcano
@@ -165,7 +165,7 @@ def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: 
         )
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     cluster, role = pod.labels.get(_CLUSTER_LABEL), pod.labels.get(_TYPE_LABEL)
     if cluster is None or role not in ("head", "worker"):
         return None

@@ -9,8 +9,8 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
-from ..kubernetes.membership import Membership, index_of, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, OwnerReference, Present
+from ..kubernetes.membership import Controller, Membership, index_of, ordinal
+from ..kubernetes.metadata import Fields, Metadata, Object, Present
 from ..kubernetes.podspec import PodTemplate
 from . import leaderworkerset
 
@@ -58,11 +58,11 @@ def convert(document: Document, context: Context) -> list[Row]:
     return builder.rows(builder.gang(independent=builder.queue is None, finished=not spec.replicas))
 
 
-def member(pod: Metadata, controller: OwnerReference | None) -> Membership | None:
-    if controller is None or controller.row_kind() != NAME:
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
+    if controller is None or controller.kind != NAME:
         return None
     index = index_of(pod.labels.get("apps.kubernetes.io/pod-index"))
-    return Membership((controller.reference(),), None, ordinal(pod.name) if index is None else index)
+    return Membership((controller.reference,), None, ordinal(pod.name) if index is None else index)
 
 
 KIND = Kind("apps", "StatefulSet", "statefulsets", ("v1",), True, convert, invalid_gang)

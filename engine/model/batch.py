@@ -55,12 +55,12 @@ class Batch:
     notices = _Table()
 
     def __init__(self, **tables: object) -> None:
-        if unknown := sorted(tables.keys() - TABLES.keys()):
-            raise InputError(f"{name}: no such table; a Batch has {', '.join(TABLES)}" for name in unknown)
         self._given: Mapping[str, pa.Table] = {}
         self._rows: list[Row] | None = None
         self._tables: dict[str, pa.Table] = {}
         if tables:
+            if unknown := sorted(tables.keys() - TABLES.keys()):
+                raise InputError(f"{name}: no such table; a Batch has {', '.join(TABLES)}" for name in unknown)
             from .arrow.read import import_table
 
             self._given = {name: import_table(name, table) for name, table in tables.items() if table is not None}

@@ -5,7 +5,7 @@ So that they share one Shape, the row of such a bound pod has `OWN_NODE` there, 
 
 from msgspec.structs import replace
 
-from .rows import NODE_NAME, Pod, Requirement, Selector
+from .rows import NODE_NAME, Pod, Requirement, Selector, Shape
 
 #: A Shape's `any_of`. No input can say this, and it matches no node: there is nowhere else for the pod to go.
 OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "In", ()),),)
@@ -13,6 +13,19 @@ OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "In", ()),),)
 
 def pin(node: str) -> tuple[Selector, ...]:
     return ((Requirement(NODE_NAME, "In", (node,)),),)
+
+
+def with_own_node(pods: list[Pod]) -> list[Pod]:
+    """The pods, with `OWN_NODE` for those that are pinned to their node and that nothing would recreate elsewhere."""
+    shapes: dict[Shape, Shape] = {}
+
+    def unnamed(pod: Pod) -> Pod:
+        if pod.node is None or pod.controlled or pod.shape.any_of != pin(pod.node):
+            return pod
+        shape = replace(pod.shape, any_of=OWN_NODE)
+        return replace(pod, shape=shapes.setdefault(shape, shape))
+
+    return [unnamed(pod) if pod.shape.any_of else pod for pod in pods]
 
 
 def with_node_named(pod: Pod) -> Pod:

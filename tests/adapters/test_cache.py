@@ -46,7 +46,9 @@ def test_tables_name_the_node_of_a_pinned_pod():
     assert named == [["n1"], ["n2"], ["n9"], ["n4"]]
     # A pod that could be moved keeps its rule as it is.
     assert batch.rows()[3].shape.any_of == pin("n4")
-    assert gangpack.read(gangpack.Batch(pods=batch.pods), daemon(1)).pods == batch.pods
+    again = gangpack.Batch(pods=batch.pods).rows()
+    assert again == batch.rows()
+    assert again[0].shape is again[1].shape
 
 
 def any_pod(rng, index):

@@ -1,11 +1,13 @@
 """A caller's tables to checked rows."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
+from ..pins import with_own_node
 from ..rows import TABLES, Notice, Row
 from .coded import Coded, distinct_rows
 from .columns import WrongType, build, read_fields
@@ -34,7 +36,7 @@ def rows_of_tables(tables: Mapping[str, pa.Table]) -> list[Row]:
         except (pa.ArrowException, UnicodeError) as error:
             problems.append(f"{name}: {error}")
         else:
-            rows += built
+            rows += with_own_node(built) if name == "pods" and not faults else built
             for index, fault in sorted(faults.items()):
                 known = f" ({built[index].name})" if built[index].name else ""
                 problems.append(f"{name}: row {index}{known}: column {fault.removeprefix('.')}")
@@ -43,7 +45,7 @@ def rows_of_tables(tables: Mapping[str, pa.Table]) -> list[Row]:
     return rows
 
 
-def _read(table: pa.Table, row_type: type[Row]) -> tuple[list[Row], dict[int, str]]:
+def _read(table: pa.Table, row_type: type[Row]) -> tuple[list[Any], dict[int, str]]:
     if (version := (table.schema.metadata or {}).get(VERSION_KEY, VERSION)) != VERSION:
         raise pa.ArrowInvalid(f"has version {version.decode()}, and this gangpack reads version {VERSION.decode()}")
     if not table.num_rows and not table.num_columns:
