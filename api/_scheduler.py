@@ -12,7 +12,6 @@ from gangpack.analysis.usage.capacity import Shapes, capacity_table, summary_tab
 from gangpack.analysis.usage.gpus import gpu_table
 from gangpack.analysis.usage.queues import queue_table
 from gangpack.engine.config import Config
-from gangpack.engine.devices.resolver import DeviceResolver
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch
@@ -46,12 +45,11 @@ class Scheduler:
         self._config = _checked(config)
         self._reader = Reader(self._config)
         self._engine = Engine(self._config, partial)
-        self._device_resolver = DeviceResolver(self._config.gpu_resource)
         self._lock = Exclusive()
 
     def _change(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         with collector_paused() if len(rows) >= _MANY_ROWS else nullcontext():
-            self._engine.change(*self._device_resolver.change(rows, deleted, self._engine.store.objects))
+            self._engine.apply(rows, deleted)
 
     def apply(self, *sources: object) -> None:
         """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""
@@ -69,8 +67,7 @@ class Scheduler:
         """Apply these objects and delete all others."""
         rows = self._reader.read(*sources).rows()
         with self._lock:
-            known = self._engine.store.objects.keys() | self._device_resolver.keys()
-            self._change(rows, known.difference(map(source_key, rows)))
+            self._change(rows, self._engine.keys().difference(map(source_key, rows)))
 
     def schedule(self, now: Time = None, *, budget: float | None = None) -> Plan:
         """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still.
@@ -98,14 +95,13 @@ class Scheduler:
         twin = copy.copy(self)
         with self._lock:
             twin._engine, twin._lock = self._engine.fork(), Exclusive()
-            twin._device_resolver = self._device_resolver.copy()
         return twin
 
     def _shapes(self, shapes: Iterable[Mapping[str, Any]] | None) -> Shapes:
         if shapes is None:
             return None
         given = shapes_of(shapes, self._config.gpu_resource)
-        return [(self._device_resolver.fenced(shape), is_bare) for shape, is_bare in given]
+        return [(self._engine.devices.restricted(shape), is_bare) for shape, is_bare in given]
 
     def capacity(self, shapes: Iterable[Mapping[str, Any]] | None = None, *, level: str | None = None) -> pa.Table:
         """How many pods of each shape fit in each domain, or in those of one level.

@@ -25,10 +25,10 @@ def simulate(
     from gangpack.analysis.simulation.experiment import cluster_config, perform_all, tasks_of
     from gangpack.analysis.simulation.traces.jobs import read_trace
     from gangpack.analysis.simulation.traces.study import read_study
-    from gangpack.engine.devices.resolver import unused
+    from gangpack.engine.devices.resolver import idle_cluster
 
     settings = read_study(study)
     config = cluster_config(settings)
-    rows = None if cluster is None else unused(reader.read(cluster, config=config).rows(), config.gpu_resource)
+    rows = None if cluster is None else idle_cluster(reader.read(cluster, config=config).rows(), config.gpu_resource)
     tasks = tasks_of(settings, read_trace(traces) if traces else None, rows)
     return combine(tasks, perform_all(tasks, executor, progress or (lambda done, total: None)))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .cache.cache import Cache
 from .cache.forgetting import PodName, forget
 from .cache.garbage import Collector
 from .config import Config
+from .devices.resolver import DeviceResolver
 from .model.rows import Gang, Key, Node, Pod, Row, source_key
 from .plan.outcomes import Page, next_page
 from .plan.snapshot import Snapshot, take_snapshot
@@ -26,7 +27,7 @@ from .storage.store import Id, Store, id_of
 
 
 class Engine(Mutable):
-    """Owns the store, the cache that is derived from it, and the clock.
+    """Owns the device resolver, the store that it feeds, the cache that is derived from the store, and the clock.
 
     An exception such as KeyboardInterrupt can end a call at any point. So each call that changes something first notes
     how to repair what it may leave, and `recover` does that.
@@ -34,6 +35,7 @@ class Engine(Mutable):
 
     def __init__(self, config: Config, partial: bool = False) -> None:
         self.config = config
+        self.devices = DeviceResolver(config.gpu_resource)
         self.store = Store()
         self.history = History(config.history_half_life)
         self.cache = Cache(self.store, config, self.history, partial)
@@ -53,6 +55,20 @@ class Engine(Mutable):
         self._undelivered: list[list[Any]] = []
         self.cache.sync()
         self.warnings = Warnings()
+
+    def keys(self) -> set[Key]:
+        """Of all objects, with the claims, slices and classes that never reach the store."""
+        return self.store.objects.keys() | self.devices.keys()
+
+    def apply(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
+        """Like `change`, for rows as the adapters make them, whose devices are not resolved yet."""
+        replaced: dict[Key, tuple[Row, ...]] = {}
+        # Until `change` notes its own repair, only the resolver has changed.
+        self._repair = functools.partial(Engine._restore_devices, replaced=replaced)
+        self.change(*self.devices.resolve(rows, deleted, self.store.objects, replaced))
+
+    def _restore_devices(self, replaced: dict[Key, tuple[Row, ...]]) -> None:
+        self.devices = self.devices.restored(replaced, self.store.objects)
 
     def change(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
         """Replace the objects that the rows were made from, and delete others."""
@@ -87,7 +103,10 @@ class Engine(Mutable):
         self._repair = None
 
     def recover(self) -> None:
-        """Call this first after any call that raised. A change or a `forget` is finished, and a cycle is taken back."""
+        """Call this first after any call that raised.
+
+        A `forget` is finished, and so is a change that has reached the store. A cycle is taken back.
+        """
         if self._repair:
             self.cache.kernel.use_scorer(0, None, None, None, None)
             self._repair(self)

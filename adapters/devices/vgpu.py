@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ...engine.devices.marks import MODEL
-from ...engine.devices.selection import HELD, TYPE_TEST
+from ...engine.devices.selection import HELD, TYPE_FILTER
 from ...engine.errors import InputError
 from ...engine.model.rows import MAX_DEVICES, Cards, Device, Requirement, Selector, Shape
 from ..mark_values import Marks, flag, number
@@ -99,9 +99,9 @@ def _selector(annotations: Marks) -> Selector:
     if found := words(_AVOID_UUID):
         selector.append(Requirement(_UUID, "NotIn", found))
     if found := words(_USE_TYPE):
-        selector.append(Requirement(TYPE_TEST + ",".join(found).upper(), "Exists"))
+        selector.append(Requirement(TYPE_FILTER + ",".join(found).upper(), "Exists"))
     if found := words(_AVOID_TYPE):
-        selector.append(Requirement(TYPE_TEST + ",".join(found).upper(), "DoesNotExist"))
+        selector.append(Requirement(TYPE_FILTER + ",".join(found).upper(), "DoesNotExist"))
     return tuple(selector)
 
 

@@ -1,6 +1,5 @@
-"""Rows that have to do with devices, indexed by the topics under which joins look for them."""
+"""Rows that have to do with devices, with the indexes through which joins find them."""
 
-import copy
 import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple, TypeVar
@@ -19,15 +18,17 @@ from ..model.rows import (
     Row,
     Shape,
 )
+from ..storage.forking import Mutable
+from ..storage.memo import Dependents
 from .kinds import CLAIM, GROUP
 
 AnyRow = TypeVar("AnyRow", bound=Row)
-Topic = Hashable
-Member = TypeVar("Member")
+#: What a join looks rows up by: an object's key, or an entry of an index, such as `("slices of", node)`.
+IndexKey = Hashable
 
-SLICES: Topic = ("slices",)
-TAINTS: Topic = ("taints",)
-EXTENDED_CLASSES: Topic = ("extended classes",)
+SLICES: IndexKey = ("slices",)
+TAINTS: IndexKey = ("taints",)
+EXTENDED_CLASSES: IndexKey = ("extended classes",)
 _NUMBERS = re.compile(r"([0-9]{1,18})")
 
 
@@ -54,7 +55,7 @@ def is_over(row: Row) -> bool:
     return row.state in ("succeeded", "failed") if type(row) is Pod else type(row) is Gang and row.finished
 
 
-def _topics(row: Row) -> Iterator[Topic]:
+def _index_keys(row: Row) -> Iterator[IndexKey]:
     if type(row) is DeviceSlice:
         yield from (SLICES, ("pool", row.driver, row.pool))
         if row.node:
@@ -71,52 +72,34 @@ def _topics(row: Row) -> Iterator[Topic]:
             yield from (("users of", row.namespace, use.claim) for use in shape.claims if use.claim)
 
 
-def link(index: dict[Topic, set[Member]], topic: Topic, member: Member, present: bool) -> None:
-    if present:
-        index.setdefault(topic, set()).add(member)
-    elif (members := index.get(topic)) is not None:
-        members.discard(member)
-        if not members:
-            del index[topic]
-
-
-class Catalog:
-    """Every lookup adds its topic to `read`, so that a caller can tell what a result depends on."""
+class Catalog(Mutable):
+    """Owns objects as they were given, and indexes of them. Each lookup adds its key to `read`, as a dependency."""
 
     def __init__(self) -> None:
         self.objects: dict[Key, tuple[Row, ...]] = {}
-        self.read: set[Topic] = set()
-        self._members: dict[Topic, set[Key]] = {}
+        self.read: set[IndexKey] = set()
+        self._index: Dependents[IndexKey, Key] = Dependents()
 
-    def copy(self) -> "Catalog":
-        twin = copy.copy(self)
-        twin.objects, twin.read = dict(self.objects), set()
-        twin._members = {topic: set(keys) for topic, keys in self._members.items()}
-        return twin
-
-    def put(self, key: Key, rows: tuple[Row, ...]) -> set[Topic]:
-        """Replaces an object's rows, or with none deletes it. Returns the topics that this touches."""
+    def put(self, key: Key, rows: tuple[Row, ...]) -> set[IndexKey]:
+        """Replaces an object's rows, or with none deletes it. Returns the keys whose lookups may now differ."""
         old = self.objects.pop(key, ())
         if rows:
             self.objects[key] = rows
         if old == rows:
             return set()
-        touched: set[Topic] = {key}
-        for some, present in ((old, False), (rows, True)):
-            for row in some:
-                for topic in _topics(row):
-                    link(self._members, topic, key, present)
-                    touched.add(topic)
-        return touched
+        before, after = ({entry for row in each for entry in _index_keys(row)} for each in (old, rows))
+        self._index.remove(key, before)
+        self._index.add(key, after)
+        return {key} | before | after
 
     def get(self, table: type[AnyRow], key: Key) -> AnyRow | None:
         self.read.add(key)
         return next((row for row in self.objects.get(key, ()) if isinstance(row, table)), None)
 
-    def all(self, table: type[AnyRow], topic: Topic) -> list[AnyRow]:
+    def all(self, table: type[AnyRow], index_key: IndexKey) -> list[AnyRow]:
         """In the order of their keys, so that the order of input never shows."""
-        self.read.add(topic)
-        keys = sorted(self._members.get(topic, ()))
+        self.read.add(index_key)
+        keys = sorted(self._index.of([index_key]))
         return [row for key in keys for row in self.objects[key] if isinstance(row, table)]
 
     def claim(self, namespace: str, name: str) -> Claim | None:

@@ -31,16 +31,18 @@ from . import mechanisms
 from .catalog import Catalog, class_key, is_over
 from .kinds import TEMPLATE
 from .mechanisms import confined, with_amount
-from .selection import HELD, TYPE_TEST, Selection, attribute_of, fault_in
-from .supply import CLAIMS_ONLY, RESERVED, Test, reservation
+from .selection import HELD, TYPE_FILTER, Selection, attribute_of, fault_in
+from .supply import CLAIMS_ONLY, RESERVED, CardFilter, reservation
 
 _HIGHEST_PRIORITY = 2**31 - 1
 
 
-class Fences(NamedTuple):
-    """Whether any node cannot answer a request for the GPU resource, and whether any has cards that cannot."""
+class Restrictions(NamedTuple):
+    """What a plain request for the GPU resource has to be kept away from."""
 
+    #: Some node cannot answer such a request.
     nodes: bool
+    #: Some node has cards that only answer claims.
     cards: bool
 
 
@@ -48,15 +50,15 @@ def names_mechanisms(shape: Shape) -> bool:
     return any(each.key == mechanisms.LABEL for each in shape.selector)
 
 
-def fenced(shape: Shape, gpu: str, fences: Fences) -> Shape:
+def restricted(shape: Shape, gpu: str, restrictions: Restrictions) -> Shape:
     """Keeps a request for the GPU resource off the nodes and cards that cannot answer it."""
-    if not any(fences) or names_mechanisms(shape):
+    if not any(restrictions) or names_mechanisms(shape):
         return shape
     if gpu not in dict(shape.requests) and not is_fraction(shape.cards):
         return shape
-    if fences.nodes:
+    if restrictions.nodes:
         shape = confined(shape, mechanisms.FOR_RESOURCE)
-    if fences.cards:
+    if restrictions.cards:
         cards = shape.cards or Cards()
         selector = (*cards.selector, Requirement(CLAIMS_ONLY, "DoesNotExist"))
         shape = replace(shape, cards=replace(cards, selector=selector))
@@ -73,11 +75,17 @@ class _Refusal(Exception):
         self.problem = Problem(reason, message)
 
 
-class Demand:
-    """`use` is told of each test that cards must be put to. It says why a selection has only uncovered devices."""
+class PodRewriter:
+    """Resolves the claims of pods and gangs, for one state of the catalog.
 
-    def __init__(self, catalog: Catalog, gpu: str, use: Callable[[Test], str | None], fences: Fences) -> None:
-        self._catalog, self._gpu, self._use, self._fences = catalog, gpu, use, fences
+    `use` registers each filter that cards must be checked against. If gangpack can allocate none of the devices that
+    the filter selects, it returns the cause.
+    """
+
+    def __init__(
+        self, catalog: Catalog, gpu: str, use: Callable[[CardFilter], str | None], restrictions: Restrictions
+    ) -> None:
+        self._catalog, self._gpu, self._use, self._restrictions = catalog, gpu, use, restrictions
 
     def rows(self, row: Pod | Gang) -> list[Row]:
         if isinstance(row, Pod):
@@ -119,9 +127,9 @@ class Demand:
 
     def _unclaimed(self, shape: Shape) -> Shape:
         for each in shape.cards.selector if shape.cards else ():
-            if each.key.startswith(TYPE_TEST):
+            if each.key.startswith(TYPE_FILTER):
                 self._use(each.key)
-        return fenced(shape, self._gpu, self._fences)
+        return restricted(shape, self._gpu, self._restrictions)
 
     def _find(self, namespace: str, use: ClaimUse) -> Claim | None:
         """A template stands in for a claim that has not been made, or not been seen, yet."""

@@ -1,26 +1,27 @@
-"""Stands between the reader and the engine, and does the joins that devices need.
+"""Stands before the store, and does the joins that devices need.
 
-The engine gets no slices, classes or claims: only nodes with devices, and shapes with cards. Each rewritten object
-remembers the topics that it read, and is rewritten when one is touched, so order and batching do not matter.
+The store gets no slices, classes or claims: only nodes with devices, and shapes with cards. Each rewritten object
+depends on what it looked up, and is rewritten when that changes, so order and batching do not matter.
 """
 
-import copy
 from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
+from functools import partial
 
 from ..model.rows import Claim, DeviceClass, DeviceSlice, DeviceTaint, Gang, Key, Node, Pod, Row, Shape, source_key
+from ..storage.forking import Mutable
+from ..storage.memo import Dependents
 from . import mechanisms
-from .catalog import SLICES, Catalog, Topic, link, shapes_of, uncovered
-from .demand import Demand, Fences, fenced, names_mechanisms, stand_in_key
+from .catalog import Catalog, IndexKey, shapes_of
+from .demand import PodRewriter, Restrictions, names_mechanisms, restricted, stand_in_key
+from .filters import CardFilters
 from .kinds import CLAIM
-from .selection import Selection
-from .supply import Supply, Test
+from .supply import NodeRewriter
 
 Objects = Mapping[Key, tuple[Row, ...]]
 
 _CONSUMED = frozenset((Claim, DeviceClass, DeviceSlice, DeviceTaint))
-#: A new test rewrites every node, so this many are kept for their next user.
-_IDLE_TESTS = 16
-_TESTS: Topic = ("tests",)
+#: What a node with devices depends on, besides its lookups.
+_FILTERS: IndexKey = ("filters",)
 
 
 def _needs_joins(rows: Iterable[Row]) -> bool:
@@ -40,192 +41,153 @@ def _needs_joins(rows: Iterable[Row]) -> bool:
     return False
 
 
-def _may_be_fenced(row: Row) -> bool:
+def _may_be_restricted(row: Row) -> bool:
     return any(not names_mechanisms(shape) for shape in shapes_of(row))
 
 
-def unused(rows: Sequence[Row], gpu: str) -> Sequence[Row]:
-    """The engine's rows for a cluster on which nothing runs."""
-    return DeviceResolver(gpu).change([row for row in rows if type(row) not in (Pod, Gang, Claim)], (), {})[0]
+def idle_cluster(rows: Sequence[Row], gpu: str) -> Sequence[Row]:
+    """The resolved rows of a cluster, as if nothing ran on it."""
+    return DeviceResolver(gpu).resolve([row for row in rows if type(row) not in (Pod, Gang, Claim)], (), {}, {})[0]
 
 
-class DeviceResolver:
+class DeviceResolver(Mutable):
+    """Owns the given form of every object that takes part in a join, and what each rewritten object depends on.
+
+    All else in it derives from those objects. It is empty, and passes changes through, while no object needs a join.
+    """
+
     def __init__(self, gpu: str) -> None:
         self._gpu = gpu
-        self._clear()
-
-    def _clear(self) -> None:
-        #: The given rows of every object that takes part in a join, or that the engine has in another form.
         self._catalog = Catalog()
-        self._watchers: dict[Topic, set[Key]] = {}
-        self._watched: dict[Key, frozenset[Topic]] = {}
-        #: For each test, the slices in which it selects a device that can be allocated, and those with only others.
-        self._tests: dict[Test, tuple[set[str], dict[str, str]]] = {}
-        #: The nodes that cannot answer a request for the GPU resource, and those that also answer claims.
-        self._foreign: set[Key] = set()
+        self._filters = CardFilters()
+        self._dependents: Dependents[IndexKey, Key] = Dependents()
+        self._dependencies: dict[Key, frozenset[IndexKey]] = {}
+        #: The nodes that cannot answer a request for the GPU resource, and those that answer claims as well.
+        self._without_resource: set[Key] = set()
         self._mixed: set[Key] = set()
 
     def keys(self) -> KeysView[Key]:
-        """The objects that it knows, of which the engine may not."""
+        """The objects that it holds, some of which the store does not."""
         return self._catalog.objects.keys()
 
-    def copy(self) -> "DeviceResolver":
-        twin = copy.copy(self)
-        twin._catalog, twin._watched = self._catalog.copy(), dict(self._watched)
-        twin._watchers = {topic: set(keys) for topic, keys in self._watchers.items()}
-        twin._tests = {test: (set(good), dict(bad)) for test, (good, bad) in self._tests.items()}
-        twin._foreign, twin._mixed = set(self._foreign), set(self._mixed)
-        return twin
+    def restricted(self, shape: Shape) -> Shape:
+        """A shape without claims, as the store would get it in a pod."""
+        return restricted(shape, self._gpu, self._restrictions())
 
-    def fenced(self, shape: Shape) -> Shape:
-        """A shape without claims as the engine would get it in a pod."""
-        return fenced(shape, self._gpu, self._fences())
-
-    def change(
-        self, rows: Sequence[Row], deleted: Collection[Key], known: Objects
+    def resolve(
+        self, rows: Sequence[Row], deleted: Collection[Key], stored: Objects, replaced: dict[Key, tuple[Row, ...]]
     ) -> tuple[Sequence[Row], Collection[Key]]:
-        """The change to give to the engine, whose present objects are `known`."""
+        """Takes in a change, and returns the one to make to the store.
+
+        `replaced` collects the old rows of each object before they change, for `restored`.
+        """
         if not self._catalog.objects and not _needs_joins(rows):
             return rows, deleted
         given: dict[Key, tuple[Row, ...]] = dict.fromkeys(deleted, ())
         for row in rows:
             key = source_key(row)
             given[key] = (*given.get(key, ()), row)
-        before: dict[Key, tuple[Row, ...]] = {}
-        try:
-            result = self._changed(given, known, before)
-        except BaseException:
-            # All else derives from the given rows.
-            objects = self._catalog.objects | before
-            self._clear()
-            self._changed(objects, known, {})
-            raise
+        result = self._resolve(given, stored, replaced)
         return [row for each in result.values() for row in each], [key for key, each in result.items() if not each]
 
-    def _changed(self, given: Objects, known: Objects, before: dict[Key, tuple[Row, ...]]) -> Objects:
-        catalog, fences = self._catalog, self._fences()
-        result: dict[Key, tuple[Row, ...]] = {}
-        stale = set(given)
-        touched: set[Topic] = set()
+    def restored(self, replaced: Objects, stored: Objects) -> "DeviceResolver":
+        """A resolver as this one was before a call of `resolve`, however far that call got."""
+        resolver = DeviceResolver(self._gpu)
+        objects = {**self._catalog.objects, **replaced}
+        resolver.resolve([row for rows in objects.values() for row in rows], (), stored, {})
+        return resolver
+
+    def _resolve(self, given: Objects, stored: Objects, replaced: dict[Key, tuple[Row, ...]]) -> Objects:
+        catalog, restrictions, filters = self._catalog, self._restrictions(), set(self._filters.all())
+        result = dict(given)
 
         def original(key: Key) -> tuple[Row, ...]:
-            return catalog.objects.get(key) or (given[key] if key in given else known.get(key, ()))
+            return catalog.objects.get(key) or (given[key] if key in given else stored.get(key, ()))
 
-        def rewrite(keys: Iterable[Key], rewriter: Demand | Supply) -> None:
-            for key in keys:
+        def rewrite(keys: Iterable[Key], rewriter: PodRewriter | NodeRewriter) -> None:
+            for key in sorted(keys):
                 rows = original(key)
-                found, is_kept = self._rewritten(key, rows, rewriter)
+                found = self._rewritten(key, rows, rewriter)
                 result[key] = tuple(row for row in found if key.kind != CLAIM or type(row) is not Pod)
                 if key.kind == CLAIM:
                     result[stand_in_key(key)] = tuple(row for row in found if type(row) is Pod)
+                is_kept = key in self._dependencies or found != rows or _needs_joins(rows)
                 if is_kept != (key in catalog.objects):
-                    # Such rows are under no topic, so nothing else is affected.
-                    before.setdefault(key, catalog.objects.get(key, ()))
+                    # Such rows are in no index, so nothing else is affected.
+                    replaced.setdefault(key, catalog.objects.get(key, ()))
                     catalog.put(key, rows if is_kept else ())
 
-        for key, rows in given.items():
-            if key in catalog.objects or _needs_joins(rows):
-                before[key] = catalog.objects.get(key, ())
-                touched.update(catalog.put(key, rows))
-        slices = {
-            key.name: catalog.get(DeviceSlice, key)
-            for key, old in before.items()
-            if any(type(row) is DeviceSlice for row in (*old, *given[key]))
-        }
-        touched.update(self._note_slices(slices))
-        for topic in touched:
-            stale.update(self._watchers.get(topic, ()))
-            if isinstance(topic, tuple) and len(topic) == 2 and topic[0] == "slices of":
-                stale.add(Key("Node", "", topic[1]))
+        stale = self._take_in(given, replaced)
+        stale.update(key for key in given if key.kind == "Node" or any(restrictions))
         nodes = {key for key in stale if key.kind == "Node"}
-        tests = set(self._tests)
-        rewrite(sorted(stale - nodes), Demand(catalog, self._gpu, self._use, fences))
-        self._forget_idle_tests()
-        if tests != self._tests.keys():
-            nodes.update(self._watchers.get(_TESTS, ()))
-        rewrite(sorted(nodes), Supply(catalog, self._gpu, self._tests))
-        if self._fences() != fences:
+        rewrite(stale - nodes, self._pod_rewriter())
+        self._filters.drop_unused(self._dependents)
+        if filters != self._filters.all():
+            nodes |= self._dependents.of([_FILTERS])
+        rewrite(nodes, NodeRewriter(catalog, self._gpu, self._filters.all()))
+        if self._restrictions() != restrictions:
             # Objects whose shapes already say which nodes serve them, such as stand-ins, do not change.
-            users = [key for key in known.keys() | given.keys() if any(map(_may_be_fenced, original(key)))]
-            rewrite(sorted(users), Demand(catalog, self._gpu, self._use, self._fences()))
+            users = [key for key in stored.keys() | given.keys() if any(map(_may_be_restricted, original(key)))]
+            rewrite(users, self._pod_rewriter())
         return result
 
-    def _fences(self) -> Fences:
-        return Fences(bool(self._foreign), bool(self._mixed))
+    def _take_in(self, given: Objects, replaced: dict[Key, tuple[Row, ...]]) -> set[Key]:
+        """Puts the objects that take part in joins into the catalog. Returns them, and all that depend on them."""
+        catalog = self._catalog
+        changed: set[IndexKey] = set()
+        slices: dict[str, DeviceSlice | None] = {}
+        for key, rows in given.items():
+            if key in catalog.objects or _needs_joins(rows):
+                replaced[key] = catalog.objects.get(key, ())
+                changed |= catalog.put(key, rows)
+                if any(type(row) is DeviceSlice for row in (*replaced[key], *rows)):
+                    slices[key.name] = catalog.get(DeviceSlice, key)
+        if slices:
+            changed.update(self._filters.update(slices))
+        stale = self._dependents.of(changed) | replaced.keys()
+        for index_key in changed:
+            match index_key:
+                case ("slices of", str(node)):
+                    stale.add(Key("Node", "", node))
+        return stale
 
-    def _rewritten(self, key: Key, rows: tuple[Row, ...], rewriter: Demand | Supply) -> tuple[tuple[Row, ...], bool]:
-        """An object's rows for the engine, and whether the given ones must be kept."""
-        read: set[Topic] = set()
+    def _restrictions(self) -> Restrictions:
+        return Restrictions(nodes=bool(self._without_resource), cards=bool(self._mixed))
+
+    def _pod_rewriter(self) -> PodRewriter:
+        return PodRewriter(self._catalog, self._gpu, partial(self._filters.use, self._catalog), self._restrictions())
+
+    def _rewritten(self, key: Key, rows: tuple[Row, ...], rewriter: PodRewriter | NodeRewriter) -> tuple[Row, ...]:
+        """An object's rows for the store. Notes what they depend on."""
+        read: set[IndexKey] = set()
         self._catalog.read = read
         found: list[Row] = []
         mechanism = None
         for row in rows:
-            if type(row) is Node and isinstance(rewriter, Supply):
+            if type(row) is Node and isinstance(rewriter, NodeRewriter):
                 found += (made := rewriter.rows(row))
                 mechanism = made[0].labels.get(mechanisms.LABEL) if type(made[0]) is Node else None
-            elif isinstance(row, Pod | Gang) and isinstance(rewriter, Demand):
+            elif isinstance(row, Pod | Gang) and isinstance(rewriter, PodRewriter):
                 found += rewriter.rows(row)
-            elif type(row) is Claim and isinstance(rewriter, Demand):
+            elif type(row) is Claim and isinstance(rewriter, PodRewriter):
                 found += rewriter.stand_in(key, row)
             elif type(row) not in _CONSUMED:
                 found.append(row)
-        if isinstance(rewriter, Supply):
-            (self._foreign.add if mechanism in mechanisms.WITHOUT_RESOURCE else self._foreign.discard)(key)
-            (self._mixed.add if mechanism in mechanisms.MIXED else self._mixed.discard)(key)
-            # A node without slices need not watch for them: a slice names its node.
+        if isinstance(rewriter, NodeRewriter):
+            self._note_mechanism(key, mechanism)
+            # A slice names its node, so a node without slices need not be listed as waiting for one.
             read.discard(("slices of", key.name))
             if mechanism:
-                read.add(_TESTS)
-        self._watch(key, frozenset(read))
-        return tuple(found), bool(read) or tuple(found) != rows or _needs_joins(rows)
+                read.add(_FILTERS)
+        self._dependents.remove(key, self._dependencies.pop(key, ()))
+        if read:
+            self._dependents.add(key, read)
+            self._dependencies[key] = frozenset(read)
+        return tuple(found)
 
-    def _watch(self, key: Key, topics: frozenset[Topic]) -> None:
-        old = self._watched.pop(key, frozenset())
-        for topic in old ^ topics:
-            link(self._watchers, topic, key, topic in topics)
-        if topics:
-            self._watched[key] = topics
-
-    def _use(self, test: Test) -> str | None:
-        if test not in self._tests:
-            self._tests[test] = set(), {}
-            if isinstance(test, Selection):
-                for each in self._catalog.all(DeviceSlice, SLICES):
-                    self._note_reach(test, each.name, each)
-                self._catalog.read.discard(SLICES)
-        self._catalog.read.add(test)
-        return self._verdict(test)
-
-    def _verdict(self, test: Test) -> str | None:
-        good, bad = self._tests[test]
-        return None if good else min(bad.values(), default=None)
-
-    def _note_slices(self, slices: Mapping[str, DeviceSlice | None]) -> list[Topic]:
-        """Returns the tests whose verdicts change."""
-        changed: list[Topic] = []
-        for test in self._tests if slices else ():
-            if isinstance(test, Selection):
-                verdict = self._verdict(test)
-                for name, source in slices.items():
-                    self._note_reach(test, name, source)
-                if self._verdict(test) != verdict:
-                    changed.append(test)
-        return changed
-
-    def _note_reach(self, test: Selection, name: str, source: DeviceSlice | None) -> None:
-        good, bad = self._tests[test]
-        good.discard(name)
-        bad.pop(name, None)
-        for offer in source.devices if source else ():
-            if source and test.selects(source.driver, offer):
-                if (cause := uncovered(source, offer)) is None:
-                    good.add(name)
-                    return
-                bad.setdefault(name, cause)
-
-    def _forget_idle_tests(self) -> None:
-        idle = [test for test in self._tests if test not in self._watchers]
-        for place, test in enumerate(reversed(idle)):
-            # Tolerations make tainted cards count, which must not outlast their user.
-            if place >= _IDLE_TESTS or (isinstance(test, Selection) and test.tolerations):
-                del self._tests[test]
+    def _note_mechanism(self, node: Key, mechanism: str | None) -> None:
+        for nodes, kinds in ((self._without_resource, mechanisms.WITHOUT_RESOURCE), (self._mixed, mechanisms.MIXED)):
+            if mechanism in kinds:
+                nodes.add(node)
+            else:
+                nodes.discard(node)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 #: The first requirement of a bound vGPU pod, which lists the uuids of its cards.
 HELD = "held"
 #: Starts the key of an attribute that a vGPU card has if its type holds one of the words that follow.
-TYPE_TEST = "type contains "
+TYPE_FILTER = "type contains "
 
 
 class Selection(Value, frozen=True):
@@ -65,6 +65,6 @@ def fault_in(expressions: tuple[str, ...]) -> str | None:
     return None
 
 
-def has_type(device: Device, test: str) -> bool:
+def has_type(device: Device, key: str) -> bool:
     model = dict(device.attributes).get(MODEL, "").upper()
-    return any(word in model for word in test.removeprefix(TYPE_TEST).split(","))
+    return any(word in model for word in key.removeprefix(TYPE_FILTER).split(","))

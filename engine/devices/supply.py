@@ -1,4 +1,4 @@
-"""Rewrites nodes, so that the GPUs of their slices become devices with an attribute for each test that they pass."""
+"""Rewrites nodes, so that the GPUs of their slices become devices with an attribute per filter that they pass."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +15,8 @@ from .catalog import EXTENDED_CLASSES, TAINTS, Catalog, Listed
 from .mechanisms import served, with_attributes
 from .selection import Selection, attribute_of, fault_in, has_type
 
-#: A claim's selection, or the key of a test of a vGPU card's type.
-Test = Selection | str
+#: A claim's selection, or the attribute key that asks for a type of vGPU card.
+CardFilter = Selection | str
 
 #: On a card that does not answer requests for the GPU resource.
 CLAIMS_ONLY = "claims only"
@@ -44,20 +44,21 @@ def extended_class(catalog: Catalog, gpu: str) -> DeviceClass | None:
     return None if newest is None or newest.problem or fault_in(newest.selectors) else newest
 
 
-class Supply:
-    def __init__(self, catalog: Catalog, gpu: str, tests: Iterable[Test]) -> None:
+class NodeRewriter:
+    """Gives nodes the devices of their slices, for one state of the catalog and one set of filters."""
+
+    def __init__(self, catalog: Catalog, gpu: str, filters: Iterable[CardFilter]) -> None:
         self._catalog, self._gpu = catalog, gpu
-        tests = list(tests)
-        self._types = [each for each in tests if isinstance(each, str)]
-        self._selections = {attribute_of(each): each for each in tests if isinstance(each, Selection)}
+        filters = list(filters)
+        self._types = [each for each in filters if isinstance(each, str)]
+        self._selections = {attribute_of(each): each for each in filters if isinstance(each, Selection)}
 
     def rows(self, node: Node) -> list[Row]:
         if node.labels.get(mechanisms.LABEL) == mechanisms.VGPU:
-            tested = (
-                with_attributes(each, {test: "" for test in self._types if has_type(each, test)})
-                for each in node.devices
+            typed = (
+                with_attributes(each, {key: "" for key in self._types if has_type(each, key)}) for each in node.devices
             )
-            return [replace(node, devices=tuple(tested))]
+            return [replace(node, devices=tuple(typed))]
         gpus = self._catalog.gpus(node.name)
         if not gpus:
             return [node]
@@ -81,17 +82,17 @@ class Supply:
         else:
             mechanism = mechanisms.DRA
         holders, rules = self._catalog.holders(gpus), self._catalog.all(DeviceTaint, TAINTS)
-        tested = []
+        filtered = []
         for index, (gpu, device) in enumerate(zip(gpus, devices, strict=True)):
-            device = self._tested(gpu, device, _taints(gpu, rules), holders.get(gpu.identity, []), plain, node.name)
+            device = self._filtered(gpu, device, _taints(gpu, rules), holders.get(gpu.identity, []), plain, node.name)
             if mechanism == mechanisms.DRA_AND_PLUGIN and index >= (
                 len(node.devices) or dict(node.allocatable)[self._gpu]
             ):
                 device = with_attributes(device, {CLAIMS_ONLY: ""})
-            tested.append(device)
-        return served(node, mechanism, _shared(tuple(tested)), self._gpu), warnings
+            filtered.append(device)
+        return served(node, mechanism, _shared(tuple(filtered)), self._gpu), warnings
 
-    def _tested(
+    def _filtered(
         self,
         gpu: Listed,
         device: Device,
