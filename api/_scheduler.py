@@ -1,7 +1,7 @@
 import copy
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+import threading
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +15,15 @@ from gangpack.engine.config import Config
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch
-from gangpack.engine.model.rows import Key, Row, source_key
+from gangpack.engine.model.rows import source_key
 
 from ._arguments import Time, duration, names, optional_text, planned_pods, seconds, shapes_of
-from ._collector import collector_paused
-from ._exclusive import Exclusive
 from ._plan import Plan
 
 if TYPE_CHECKING:
     from gangpack.analysis.audit.audit import Audit
     from gangpack.analysis.explain.explain import Explanation
 
-_MANY_ROWS = 2000
 
 
 def _checked(config: Config | None) -> Config:
@@ -44,30 +41,32 @@ class Scheduler:
     def __init__(self, config: Config | None = None, *, partial: bool = False) -> None:
         self._config = _checked(config)
         self._reader = Reader(self._config)
-        self._engine = Engine(self._config, partial)
-        self._lock = Exclusive()
+        self._own_engine = Engine(self._config, partial)
+        self._lock = threading.Lock()
 
-    def _change(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
-        with collector_paused() if len(rows) >= _MANY_ROWS else nullcontext():
-            self._engine.apply(rows, deleted)
+    @property
+    def _engine(self) -> Engine:
+        """Read this under the lock. It first repairs what an interrupted call has left."""
+        self._own_engine.recover()
+        return self._own_engine
 
     def apply(self, *sources: object) -> None:
         """Add or update objects: paths, bytes, dicts, `kubernetes` client models or a Batch. All or nothing."""
         rows = self._reader.read(*sources).rows()
         with self._lock:
-            self._change(rows)
+            self._engine.apply(rows)
 
     def delete(self, *sources: object) -> None:
         """Delete objects. Only their kind, namespace and name count; unknown ones are ignored."""
         keys = read_keys(*sources)
         with self._lock:
-            self._change(deleted=keys)
+            self._engine.apply(deleted=keys)
 
     def replace(self, *sources: object) -> None:
         """Apply these objects and delete all others."""
         rows = self._reader.read(*sources).rows()
         with self._lock:
-            self._change(rows, self._engine.keys().difference(map(source_key, rows)))
+            self._engine.apply(rows, self._engine.keys().difference(map(source_key, rows)))
 
     def schedule(self, now: Time = None, *, budget: float | None = None) -> Plan:
         """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still.
@@ -75,13 +74,10 @@ class Scheduler:
         After `budget` seconds no more gangs are tried. If Ctrl-C ends the call, what it had placed is taken back.
         """
         time, limit = seconds(now), duration("budget", budget)
-        with self._lock as lock:
-            plan = Plan(*self._engine.schedule(time, limit))
-            try:
-                lock.deliver()
-            except BaseException:
-                self._engine.forget(planned_pods(plan))
-                raise
+        with self._lock:
+            engine = self._engine
+            plan = Plan(*engine.schedule(time, limit))
+            engine.deliver()
             return plan
 
     def forget(self, rows: object) -> None:
@@ -94,7 +90,7 @@ class Scheduler:
         """An independent copy, with the same objects and assumptions, to try things on."""
         twin = copy.copy(self)
         with self._lock:
-            twin._engine, twin._lock = self._engine.fork(), Exclusive()
+            twin._own_engine, twin._lock = self._engine.fork(), threading.Lock()
         return twin
 
     def _shapes(self, shapes: Iterable[Mapping[str, Any]] | None) -> Shapes:
@@ -150,7 +146,7 @@ class Scheduler:
 
         rows = [] if given is None else self._reader.read(given).rows()
         twin = self.fork()
-        twin._change(rows)
+        twin._engine.apply(rows)
         return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
 
     def audit(self, *, inventory: object = None, since: object = None, ignore: Collection[str] = ()) -> "Audit":

@@ -60,7 +60,7 @@ def default_handler():
 
 def test_ctrl_c_in_a_cycle_takes_its_placements_back(monkeypatch, default_handler):
     scheduler = loaded(b.racks([8] * 4), jobs(3))
-    press_ctrl_c_in(monkeypatch, "run")
+    press_ctrl_c_in(monkeypatch, "deliver")
     with pytest.raises(KeyboardInterrupt):
         scheduler.schedule()
     assert scheduled(scheduler.schedule()) == {"job-0", "job-1", "job-2"}
