@@ -117,18 +117,7 @@ class GangSpec:
 
     def build(self) -> None:
         """Arrange the members in parts. Call it again if members have given up their room."""
-        builder = Builder(self.tagging, self.sources.config.gpu_resource)
-
-        def build(subgroup: Subgroup, ruled: bool, depth: int) -> Part:
-            row = subgroup.row
-            rules = row.minimum is not None or row.independent
-            inner = [
-                build(each, rules and not each.row.policy, depth + 1)
-                for each in (subgroup.children if depth <= records.MAX_NESTING else ())
-            ]
-            return builder.subgroup(row, self._pod_sets[id(subgroup)], inner, ruled)
-
-        self.root = build(self.objects.root, False, 1)
+        self.root = self._build(Builder(self.tagging, self.sources.config.gpu_resource), self.objects.root, False, 1)
         self.parts = []
         self._flatten(self.root, -1, 1)
         # A stop policy ends admissions. It takes none back.
@@ -139,6 +128,13 @@ class GangSpec:
         if not self.root.is_met(Part.size):
             unusable = first_status(status for pod_set in self.pod_sets for status in pod_set.unusable)
             self.statuses.append(unusable or self._shortfall())
+
+    def _build(self, builder: Builder, subgroup: Subgroup, ruled: bool, depth: int) -> Part:
+        row, inner = subgroup.row, []
+        if subgroup.children and depth <= records.MAX_NESTING:
+            rules = row.minimum is not None or row.independent
+            inner = [self._build(builder, each, rules and not each.row.policy, depth + 1) for each in subgroup.children]
+        return builder.subgroup(row, self._pod_sets[id(subgroup)], inner, ruled)
 
     def is_under_repair(self) -> bool:
         return self.root.held() > 0 and not self.row.independent and not self.root.is_met(Part.held)

@@ -1,4 +1,4 @@
-"""The NumPy arrays that kernels work on. Any of them may move when it grows, which sets `moved`."""
+"""The NumPy arrays that kernels work on. Any of them may move when it grows, which `Moves` notes."""
 
 from typing import Any
 
@@ -29,19 +29,29 @@ def field_positions(dtype: np.dtype[np.void], *wanted: str) -> tuple[int, ...]:
     return tuple(map(dtype.names.index, wanted))
 
 
+class Moves(Mutable):
+    """Owns the one flag that tells the kernel to look up its arrays again."""
+
+    def __init__(self) -> None:
+        self.any = True
+
+
 class Table(Runs):
     """Owns an array of records, which are handed out in runs."""
 
-    def __init__(self, arrays: "Arrays", dtype: DTypeLike) -> None:
+    def __init__(self, moves: Moves, dtype: DTypeLike) -> None:
         super().__init__()
         self.rows: Array = np.zeros(_FIRST_SIZE, dtype)
-        self._arrays = arrays
+        self._moves = moves
         self._blank = dict.fromkeys(self.rows.dtype.names or (), 0)
 
     def _make_room(self) -> None:
         if self.size > len(self.rows):
-            self.rows = grown(self.rows, 2 * self.size)
-            self._arrays.grew(self)
+            self._moves.any = True
+            self._grow(2 * self.size)
+
+    def _grow(self, size: int) -> None:
+        self.rows = grown(self.rows, size)
 
     def record(self, **fields: object) -> tuple[Any, ...]:
         """A record to assign to `rows`. Fields that are not given are 0."""
@@ -75,9 +85,39 @@ class PodTexts(Mutable):
             setattr(self, name, grown(array, size, fill=None if array.dtype == object else 0))
 
 
+class PodTable(Table):
+    """Owns the pod records and their texts."""
+
+    def __init__(self, moves: Moves) -> None:
+        super().__init__(moves, records.POD_DTYPE)
+        self.texts = PodTexts()
+
+    def _grow(self, size: int) -> None:
+        super()._grow(size)
+        self.texts.grow(size)
+
+
+class GangTable(Table):
+    """Owns the gang records, and what cycles and plans keep beside each."""
+
+    def __init__(self, moves: Moves) -> None:
+        super().__init__(moves, records.GANG_DTYPE)
+        self.outcomes: Array = np.zeros(_FIRST_SIZE, records.OUTCOME_DTYPE)
+        self.unschedulable: Array = np.zeros(_FIRST_SIZE, records.UNSCHEDULABLE_DTYPE)
+        #: A GangStatus for each record that is in use.
+        self.statuses: Array = np.full(_FIRST_SIZE, None)
+
+    def _grow(self, size: int) -> None:
+        super()._grow(size)
+        self.outcomes, self.unschedulable = grown(self.outcomes, size), grown(self.unschedulable, size)
+        self.statuses = grown(self.statuses, size, fill=None)
+
+
 class Arrays(Mutable):
+    """Owns every array that kernels read or write, but for their scratch space."""
+
     def __init__(self) -> None:
-        self.moved = True
+        self._moves = moves = Moves()
         self.header = np.zeros(1, records.HEADER_DTYPE)
         self.free = np.zeros((4, _FIRST_SIZE), np.int64)
         self.allocatable = np.zeros((4, _FIRST_SIZE), np.int64)
@@ -90,39 +130,46 @@ class Arrays(Mutable):
         self.cards = np.zeros((_FIRST_SIZE, 1), records.CARD_DTYPE)
         self.card_filters = np.zeros((1, _FIRST_SIZE), np.uint64)
         self.card_groups = np.zeros((records.LINK_KEYS, _FIRST_SIZE, 1), np.uint64)
-        self.asks = Table(self, records.ASK_DTYPE)
-        self.mask_freed_at = Table(self, np.int64)
-        self.key_is_node = Table(self, np.int32)
-        self.lists = Table(self, np.int32)
-        self.needs = Table(self, records.NEED_DTYPE)
-        self.requests = Table(self, records.REQUEST_DTYPE)
-        self.charges = Table(self, records.CHARGE_DTYPE)
-        self.tags = Table(self, records.TAG_DTYPE)
-        self.marks = Table(self, records.MARK_DTYPE)
-        self.rules = Table(self, records.RULE_DTYPE)
-        self.pods = Table(self, records.POD_DTYPE)
-        self.parts = Table(self, records.PART_DTYPE)
-        self.fits = Table(self, records.FIT_DTYPE)
-        self.options = Table(self, records.OPTION_DTYPE)
-        self.gangs = Table(self, records.GANG_DTYPE)
-        self.quota_nodes = Table(self, records.QUOTA_NODE_DTYPE)
-        self.queues = Table(self, records.QUEUE_DTYPE)
-        self.budgets = Table(self, records.BUDGET_DTYPE)
-        self.outcomes = np.zeros(_FIRST_SIZE, records.OUTCOME_DTYPE)
-        self.unschedulable = np.zeros(_FIRST_SIZE, records.UNSCHEDULABLE_DTYPE)
-        #: The engine's own account of each gang record.
-        self.gang_statuses = np.full(_FIRST_SIZE, None)
-        self.texts = PodTexts()
+        self.asks = Table(moves, records.ASK_DTYPE)
+        self.mask_freed_at = Table(moves, np.int64)
+        self.key_is_node = Table(moves, np.int32)
+        self.lists = Table(moves, np.int32)
+        self.needs = Table(moves, records.NEED_DTYPE)
+        self.requests = Table(moves, records.REQUEST_DTYPE)
+        self.charges = Table(moves, records.CHARGE_DTYPE)
+        self.tags = Table(moves, records.TAG_DTYPE)
+        self.marks = Table(moves, records.MARK_DTYPE)
+        self.rules = Table(moves, records.RULE_DTYPE)
+        self.pods = PodTable(moves)
+        self.parts = Table(moves, records.PART_DTYPE)
+        self.fits = Table(moves, records.FIT_DTYPE)
+        self.options = Table(moves, records.OPTION_DTYPE)
+        self.gangs = GangTable(moves)
+        self.quota_nodes = Table(moves, records.QUOTA_NODE_DTYPE)
+        self.queues = Table(moves, records.QUEUE_DTYPE)
+        self.budgets = Table(moves, records.BUDGET_DTYPE)
+        self.texts = self.pods.texts
         self.known_lists: Interned[tuple[int, ...]] = Interned(self.lists)
 
-    def grew(self, table: Table) -> None:
-        self.moved = True
-        size = len(table.rows)
-        if table is self.pods:
-            self.texts.grow(size)
-        elif table is self.gangs:
-            self.outcomes, self.unschedulable = grown(self.outcomes, size), grown(self.unschedulable, size)
-            self.gang_statuses = grown(self.gang_statuses, size, fill=None)
+    @property
+    def moved(self) -> bool:
+        return self._moves.any
+
+    @moved.setter
+    def moved(self, value: bool) -> None:
+        self._moves.any = value
+
+    @property
+    def outcomes(self) -> Array:
+        return self.gangs.outcomes
+
+    @property
+    def unschedulable(self) -> Array:
+        return self.gangs.unschedulable
+
+    @property
+    def gang_statuses(self) -> Array:
+        return self.gangs.statuses
 
     def make_room_for_nodes(self, count: int) -> None:
         if count > len(self.first_pod):
