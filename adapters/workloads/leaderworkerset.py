@@ -188,7 +188,7 @@ def salvage(document: Document, context: Context, problem: Problem) -> Sequence[
 def replica_of(child: Metadata) -> str | None:
     """The gang of one of its StatefulSets. That of the leaders spans all replicas, and counts as the first's."""
     controller = child.controller()
-    if controller is not None and controller.kind == NAME:
+    if controller is not None and controller.row_kind() == NAME:
         return f"{NAME}/{controller.name}-0"
     name = child.labels.get(_SET_LABEL)
     return f"{NAME}/{name}-{child.labels.get(_GROUP_INDEX, '0')}" if name else None
