@@ -17,6 +17,20 @@ print(1000 * sorted(timeit.repeat(lambda: json.loads(text), "gc.enable()", numbe
 """
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--nodes",
+        type=int,
+        default=DEFAULT_NODES,
+        help="the size of test_production, test_growth and test_gangs_table, from 500 up; the others have one size",
+    )
+
+
+@pytest.fixture(scope="session")
+def nodes(request):
+    return request.config.getoption("--nodes")
+
+
 @pytest.fixture(scope="session")
 def scenario_file(tmp_path_factory):
     once = functools.cache(functools.partial(generate, folder=tmp_path_factory.mktemp("scenarios")))

@@ -3,7 +3,7 @@
 import gc
 from collections import Counter
 from statistics import median, quantiles
-from time import perf_counter
+from time import perf_counter, process_time
 
 import gangpack
 import pytest
@@ -68,6 +68,16 @@ def test_first_cycle(benchmark, notes, scenario_file, name, nodes, demand, round
     assert 0.9 * free < notes["gpus"] <= free
     if (name, nodes) == ("fleet", DEFAULT_NODES):
         assert notes["gpus"] >= 0.997 * KUEUE_GPUS
+
+
+@pytest.mark.benchmark(timer=process_time)
+def test_gangs_table(benchmark, notes, scenario_file, nodes):
+    """`plan.gangs` of the first cycle of `backlog`."""
+    scheduler = load(scenario_file("backlog", nodes))
+    gangs = benchmark.pedantic(lambda plan: plan.gangs, setup=lambda: ((cycle(scheduler.fork()),), {}), rounds=5)
+    notes["gangs"] = gangs.num_rows
+    assert gangs.num_rows == len(scenarios.draw_fleet(nodes, SEED, 10).demands)
+    assert all(row["reason"] and row["message"] for row in gangs.to_pylist() if row["state"] == "Pending")
 
 
 def test_rules(benchmark, notes, scenario_file):
