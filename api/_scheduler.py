@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from gangpack.analysis.explain.explain import Explanation
 
 
-
 def _checked(config: Config | None) -> Config:
     if config is not None and not isinstance(config, Config):
         raise InputError(f"config: expected a gangpack.Config, not {type(config).__name__}")

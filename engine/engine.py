@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from .cache.forgetting import PodName, forget
 from .cache.garbage import Collector
 from .config import Config
 from .devices.resolver import DeviceResolver
-from .model.rows import Gang, Key, Node, Pod, Row, source_key
+from .model.rows import Key, Row
 from .plan.outcomes import Page, next_page
 from .plan.snapshot import Snapshot, take_snapshot
 from .plan.warnings import Warnings
@@ -23,7 +24,7 @@ from .scoring.link import ScorerLink
 from .scoring.scorers import scorer_for
 from .storage.arrays import Array
 from .storage.forking import Mutable, forked
-from .storage.store import Id, Store, id_of
+from .storage.store import Id, Objects, Store, by_object
 
 
 class Engine(Mutable):
@@ -62,36 +63,27 @@ class Engine(Mutable):
 
     def apply(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         """Like `change`, for rows as the adapters make them, whose devices are not resolved yet."""
-        replaced: dict[Key, tuple[Row, ...]] = {}
+        replaced: Objects = {}
         # Until `change` notes its own repair, only the resolver has changed.
         self._repair = functools.partial(Engine._restore_devices, replaced=replaced)
         self.change(*self.devices.resolve(rows, deleted, self.store.objects, replaced))
 
-    def _restore_devices(self, replaced: dict[Key, tuple[Row, ...]]) -> None:
+    def _restore_devices(self, replaced: Objects) -> None:
         self.devices = self.devices.restored(replaced, self.store.objects)
 
-    def change(self, rows: Iterable[Row] = (), deleted: Iterable[Key] = ()) -> None:
+    def change(self, rows: Sequence[Row] = (), deleted: Iterable[Key] = ()) -> None:
         """Replace the objects that the rows were made from, and delete others."""
-        objects: dict[Key, tuple[Row, ...]] = dict.fromkeys(deleted, ())
-        for row in rows:
-            key = source_key(row)
-            objects[key] = (*objects[key], row) if key in objects else (row,)
+        objects, known = by_object(rows, deleted), self.store.objects
         self._repair = functools.partial(Engine._finish_change, objects=objects)
-        known, known_before = self.store.objects, len(self.store.objects)
-        for key, new in objects.items():
-            old = known.get(key, ())
-            if old == new:
-                continue
-            for row in old:
-                self._index(row, False)
-            for row in new:
-                self._index(row, True)
-                if self._scorer and not old:
-                    self._scorer.see(row)
-            if new:
-                known[key] = new
-            else:
-                del known[key]
+        known_before = len(known)
+        if self._scorer:
+            for row in chain.from_iterable(new for key, new in objects.items() if key not in known):
+                self._scorer.see(row)
+        gone, come = self.store.replace(objects)
+        if gone:
+            self.cache.notice(self.store.index(gone, False), False)
+        if come:
+            self.cache.notice(self.store.index(come, True), True)
         self.cache.sync()
         while self.cache.loader.unload_refused():
             self.cache.sync()
@@ -112,22 +104,9 @@ class Engine(Mutable):
             self._repair(self)
             self._repair = None
 
-    def _finish_change(self, objects: dict[Key, tuple[Row, ...]]) -> None:
-        for key, rows in objects.items():
-            if rows:
-                self.store.objects[key] = rows
-            else:
-                self.store.objects.pop(key, None)
+    def _finish_change(self, objects: Objects) -> None:
+        self.store.replace(objects)
         self.rebuild()
-
-    def _index(self, row: Row, present: bool) -> None:
-        if type(row) is Pod:
-            self.store.index_pod(id_of(row), row, present)
-        elif type(row) is Gang:
-            self.store.index_gang(id_of(row), row, present)
-        elif type(row) is not Node:
-            self.store.index_other(row, present)
-        self.cache.notice(row, present)
 
     def rebuild(self) -> None:
         """Derive everything afresh from the store, keeping what cycles have decided and rows do not show yet."""
@@ -137,9 +116,7 @@ class Engine(Mutable):
         cache.loader.take_over(old.loader.all_assumptions(), old.arrays.gangs.size)
         # Nothing but `objects` and the assumptions is read again if this is interrupted.
         self.cache, self.store, self._page = cache, store, None
-        for rows in store.objects.values():
-            for row in rows:
-                self._index(row, True)
+        cache.notice(store.index(list(chain.from_iterable(store.objects.values())), True), True)
         cache.sync()
         self.warnings = Warnings().updated(store, cache)
         self._collector.keep_all(cache)

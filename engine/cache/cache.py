@@ -15,7 +15,7 @@ from ..gangs.references import References
 from ..gangs.spec import Sources
 from ..gangs.tags import Tags
 from ..gangs.writer import Writer
-from ..model.rows import Budget, Domain, Gang, Node, Pod, Row, Topology
+from ..model.rows import Budget, Domain, Row, Topology
 from ..nodes.cluster import Cluster
 from ..queues.history import History
 from ..queues.quota import QuotaNodes
@@ -24,7 +24,7 @@ from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
 from ..storage.resources import Resources
-from ..storage.store import Store, id_of
+from ..storage.store import RowsByTable, Store
 
 _WORTH_GROUPING = 16
 
@@ -73,18 +73,16 @@ class Cache(Mutable):
     def queues(self) -> QueueTree:
         return self.references.admissions.tree
 
-    def notice(self, row: Row, present: bool) -> None:
-        """A row has entered or left the store."""
-        if type(row) is Pod:
-            self.loader.touch_pod(id_of(row), row, present)
-        elif type(row) is Gang:
-            self.loader.touch_gang(id_of(row))
-        elif type(row) is Node and present:
-            self.cluster.nodes.put(row)
-        elif type(row) is Node:
-            self.cluster.nodes.remove(row.name)
-        else:
-            self._changed.append(row)
+    def notice(self, rows: RowsByTable, present: bool) -> None:
+        """Rows have entered or left the store. One that changes leaves and then enters."""
+        self.loader.touch(rows, present)
+        for node in rows.nodes:
+            if present:
+                self.cluster.nodes.put(node)
+            else:
+                self.cluster.nodes.remove(node.name)
+        self._changed += rows.others
+        for row in rows.others:
             if type(row) is Budget:
                 self.sources.budgets.notice(row, present)
 

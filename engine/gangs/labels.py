@@ -33,7 +33,8 @@ class LabelIndex(Mutable):
 
     def put(self, root: Id, all_labels: Iterable[Labels], present: bool) -> None:
         keys = self._keys
-        for pair in {(key, labels[key]) for labels in all_labels for key in labels if key in keys} if keys else ():
+        distinct = {id(labels): labels for labels in all_labels}.values() if keys else ()
+        for pair in {(key, labels[key]) for labels in distinct for key in labels if key in keys}:
             link(self._gangs, pair, root, present)
 
     def candidates(self, selector: Selector) -> set[Id] | None:

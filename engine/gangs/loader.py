@@ -1,30 +1,26 @@
 """Keeps the kernels' records in step with the store, by loading again only the gangs that a change touches."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from msgspec.structs import replace
 
-from ...kernels import pod_ops, records
+from ...kernels import records
 from ...kernels.core import Kernel
-from ..model.rows import Gang, Labels, Pod, Selector, Shape
-from ..model.selectors import matches
+from ..model.rows import Gang, Labels, Pod, Shape, Term
 from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
-from ..storage.forking import Mutable
-from ..storage.store import Id, Store, id_of, implied_id, link
+from ..storage.store import Id, RowsByTable, Store
 from .assumptions import Assumptions
 from .info import GangInfo
-from .limits import LARGE, PlaceholderLimit
+from .limits import LARGE
+from .loaded import LoadedGangs
 from .objects import GangObjects, Joiner
 from .pods import PodWriter
-from .read_back import remember
 from .spec import GangSpec, Sources
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
 from .templates import Templates
 from .updates import Changes, Updater
-from .waiting import Waiting
 from .writer import NOTHING_TO_PLACE, Writer
 
 #: Gangs of one row, by their id.
@@ -33,10 +29,10 @@ _Singles = dict[Id, Gang | Pod]
 _Joined = dict[Id, tuple[GangObjects, list[Id], list[Pod]]]
 
 
-class Loader(Mutable):
-    """Owns the loaded gangs, and knows which rows each was made from and which are dirty.
+class Loader(LoadedGangs):
+    """Owns the pods that have changed since the last load, and the templates.
 
-    A change unloads the gangs that it touches. `load` then compiles them again, and `write_pods` finishes that.
+    `touch` unloads the gangs that a change affects. `load` compiles them again, and `write_pods` finishes that.
     """
 
     def __init__(
@@ -49,58 +45,39 @@ class Loader(Mutable):
         writer: Writer,
         pods: PodWriter,
     ) -> None:
-        self.loaded: dict[Id, GangInfo] = {}
-        self.waiting = Waiting()
-        self.assumptions = Assumptions()
+        super().__init__(store, arrays, kernel, quota_nodes, sources)
         self.templates = Templates(arrays, kernel, quota_nodes, sources, pods)
         self.updates_in_place = True
-        #: How many waiting gangs do without each kind that the input lacks.
-        self.missing: Counter[str] = Counter()
-        self._store = store
-        self._arrays = arrays
-        self._kernel = kernel
-        self._quota_nodes = quota_nodes
-        self._sources = sources
         self._writer = writer
         self._pods = pods
         self._updater = Updater(arrays, kernel, sources)
-        self._limit = PlaceholderLimit()
-        self._changes: dict[Id, Changes] = {}
-        #: The pods that have been touched since the last `load`, each as it was before.
+        #: Each as it was before.
         self._changed_pods: dict[Id, Pod | None] = {}
-        self._root_of_gang: dict[Id, Id] = {}
-        self._root_of_pod: dict[Id, Id] = {}
-        #: For each row that others take their pod sets from, those gangs.
-        self._users: dict[Id, set[Id]] = {}
-        self._kinds = {"Pod"}
-        # Ordered, so that records lie in the order of their input, which is mostly that of their turns.
-        self._dirty_gangs: dict[Id, None] = {}
-        self._dirty_pods: dict[Id, None] = {}
 
-    def touch_gang(self, identity: Id) -> None:
-        """A gang row has come, changed or gone, and with it the meaning of references to it."""
-        store = self._store
-        self._mark_gang_dirty(identity)
-        if identity in store.gangs_naming or identity in store.pods_naming or identity in store.implying:
-            self._mark_referrers_dirty(identity)
-        for user in list(self._users.get(identity, ())):
-            self.unload(user)
-
-    def touch_pod(self, identity: Id, pod: Pod, present: bool) -> None:
-        """A pod row has come or gone. One that changes goes and then comes."""
-        if identity not in self._changed_pods:
-            self._changed_pods[identity] = None if present else pod
-        if pod.implied and len(self._store.implying.get(implied_id(pod), ())) <= 1:
-            self._mark_referrers_dirty(implied_id(pod))
+    def touch(self, rows: RowsByTable, present: bool) -> None:
+        """Gang rows have come or gone, and with them the meaning of references to them. Pods wait for `load`."""
+        for identity in rows.gangs:
+            self._mark_gang_dirty(identity)
+            for user in list(self._users.get(identity, ())):
+                self.unload(user)
+        if self.loaded:  # otherwise every row is dirty anyway
+            for identity in (*rows.gangs, *rows.implied):
+                self._mark_referrers_dirty(identity)
+        before: dict[Id, Pod | None] = dict.fromkeys(rows.pods) if present else dict(rows.pods)
+        self._changed_pods = before | self._changed_pods
 
     def _take_changed_pods(self) -> None:
         changed, self._changed_pods, pods = self._changed_pods, {}, self._store.pods
-        if self.loaded and self.updates_in_place:
-            joiner = Joiner(self._store)
-            # Pods without an index take their placeholders in the order of their names.
-            for identity in sorted(changed):
-                if (new := pods.get(identity)) and self._update_in_place(joiner, identity, changed[identity], new):
-                    del changed[identity]
+        if not self.loaded:
+            self._dirty_pods.update(dict.fromkeys(changed))
+            return
+        joiner = Joiner(self._store)
+        # Pods without an index take their placeholders in the order of their names.
+        for identity in (
+            sorted([each for each in changed if each not in self._dirty_pods]) if self.updates_in_place else ()
+        ):
+            if (new := pods.get(identity)) and self._update_in_place(joiner, identity, changed[identity], new):
+                del changed[identity]
         for identity, old in changed.items():
             self._mark_pod_dirty(identity)
             for pod in (old, pods.get(identity)):
@@ -134,129 +111,45 @@ class Loader(Mutable):
         self._arrays.gangs.rows["blocked"][info.index] = NOTHING_TO_PLACE
         self.loaded[info.id] = replace(info, order=None, missing=frozenset(), unbound=0)
 
-    def info(self, root: Id) -> GangInfo:
-        """A loaded gang, with the pods that have changed in place among its `pods` and `members`."""
-        changes = self._changes.get(root)
-        return changes.merged(self.loaded[root]) if changes else self.loaded[root]
-
     def stop_updating_in_place(self) -> None:
         """From the next `load` on, `loaded` and each gang's parts list its pods as they are."""
         self.updates_in_place = False
         for root in list(self._changes):
             self.unload(root)
 
-    def _mark_referrers_dirty(self, identity: Id) -> None:
-        store = self._store
-        for gang in store.gangs_naming.get(identity, ()):
-            self._mark_gang_dirty(gang)
-        for pod in (*store.pods_naming.get(identity, ()), *store.implying.get(identity, ())):
-            self._mark_pod_dirty(pod)
-
-    def _mark_gang_dirty(self, identity: Id) -> None:
-        if root := self._root_of_gang.get(identity):
-            self.unload(root)
-        self._dirty_gangs[identity] = None
-
-    def _mark_pod_dirty(self, identity: Id) -> None:
-        if root := self._root_of_pod.get(identity):
-            self.unload(root)
-        self._dirty_pods[identity] = None
-
-    def root_of_pod(self, identity: Id) -> Id | None:
-        return self._root_of_pod.get(identity)
-
-    def roots_named(self, namespace: str, name: str) -> list[Id]:
-        return [root for kind in self._kinds if (root := (namespace, f"{kind}/{name}")) in self.loaded]
-
-    def unload(self, root: Id) -> None:
-        """Take a gang's records out, keeping what it holds for the next `load`."""
-        if root not in self.loaded:
-            return
-        arrays, info = self._arrays, self.info(root)
-        remember(arrays, info, self.assumptions)
-        del self.loaded[root]
-        self._changes.pop(root, None)
-        self._limit.release(root)
-        pod_ops.drop(self._kernel, info.first_pod, info.first_pod + info.pod_count)
-        arrays.pods.give_back(info.first_pod, info.pod_count)
-        arrays.marks.give_back(info.first_mark, info.mark_count)
-        if info.gang_status:
-            arrays.parts.give_back(info.first_part, len(info.gang_status.parts))
-            arrays.unschedulable["clock"][info.index], arrays.gang_statuses[info.index] = 0, None
-            if info.demand and info.gang_status.admission.queue:
-                self._quota_nodes.add_demand(info.gang_status.admission.queue, info.demand, -1)
-        self._unindex(info)
-
-    def all_assumptions(self) -> Assumptions:
-        """Of loaded and unloaded gangs alike. That holds even if a change was interrupted at any point."""
-        unloaded, found = self.assumptions, Assumptions()
-        for root in self.loaded.keys() - unloaded.gangs.keys():
-            remember(self._arrays, self.info(root), found)
-        return Assumptions(found.pods | unloaded.pods, found.gangs | unloaded.gangs, found.cards | unloaded.cards)
-
-    def take_over(self, assumptions: Assumptions, gangs: int) -> None:
-        """Start from another loader's assumptions. Gangs keep their indexes, by which victims name their preemptors."""
-        self.assumptions, table = assumptions, self._arrays.gangs
-        table.take(gangs)
-        for index in sorted(set(range(gangs)) - {each.index for each in assumptions.gangs.values()}):
-            table.give_back(index)
-
-    def _index(self, info: GangInfo) -> None:
-        root, dependents = info.id, self._sources.references.dependents
-        self.loaded[root] = info
-        if info.order:
-            self.waiting.put(info.order, info.index)
-        for identity in info.gangs:
-            self._root_of_gang[identity] = root
-        for pod in info.pods:
-            self._root_of_pod[root if info.index < 0 else id_of(pod)] = root
-        dependents.add(root, info.asked)
-        for template in info.templates:
-            link(self._users, template, root, True)
-        if info.missing:
-            self.missing.update(info.missing)
-        self._sources.labels.put(root, info.labels, True)
-
-    def _unindex(self, info: GangInfo) -> None:
-        root, dependents = info.id, self._sources.references.dependents
-        if info.order:
-            self.waiting.put(info.order, None)
-        for identity in info.gangs:
-            del self._root_of_gang[identity]
-            self._dirty_gangs[identity] = None
-        for identity in map(id_of, info.pods):
-            del self._root_of_pod[identity]
-            self._dirty_pods[identity] = None
-        dependents.remove(root, info.asked)
-        for template in info.templates:
-            link(self._users, template, root, False)
-        if info.missing:
-            self.missing.subtract(info.missing)
-        self._sources.labels.put(root, info.labels, False)
-
     def load(self) -> None:
         """Compile every gang that has been unloaded or is new."""
+        self._take_changed_budgets()
+        if self._changed_pods:
+            self._take_changed_pods()
+        if self._dirty_gangs or self._dirty_pods:
+            joined, singles = self._join_all()
+            for objects, gangs, members in joined.values():
+                self._index(self._load_joined(objects, gangs, members))
+            for identity, row in self._load_bound_pods(singles).items():
+                self._index(self._load_single(identity, row))
+            self._pods.add_missing_nodes()
+        self.waiting.sync()
+
+    def _take_changed_budgets(self) -> None:
+        selectors, pods = self._sources.budgets.sync()
+        if selectors:
+            self.templates.clear()
+            self._unload_selected([((namespace,), selector) for namespace, selector in selectors])
+        for pod in filter(self._root_of_pod.__contains__, pods):
+            self._mark_pod_dirty(pod)
+
+    def _join_all(self) -> tuple[_Joined, _Singles]:
+        """The dirty rows as gangs, with those that have to be loaded again because a new term selects them."""
         singles: _Singles = {}
         joined: _Joined = {}
-        selectors, pods = self._sources.budgets.sync()
-        self._unload_selected([((namespace,), selector) for namespace, selector in selectors])
-        for pod in self._root_of_pod.keys() & pods:
-            self._mark_pod_dirty(pod)
-        self._take_changed_pods()
         while self._dirty_gangs or self._dirty_pods:
             joined |= self._join(singles)
-            new = self._sources.tags.register(_matchers(joined, singles))
-            self._unload_selected([
-                (term.namespaces if term.namespace_selector is None else None, term.selector)
-                for matcher in new
-                for term in matcher.terms
-            ])  # fmt: skip
-        for objects, gangs, members in joined.values():
-            self._index(self._load_joined(objects, gangs, members))
-        for identity, row in singles.items():
-            self._index(self._load_single(identity, row))
-        self._pods.add_missing_nodes()
-        self.waiting.sync()
+            if new := self._sources.tags.register(_matchers(joined, singles)):
+                self.templates.clear()
+                terms = [term for matcher in new for term in matcher.terms]
+                self._unload_selected([(_namespaces_of(term), term.selector) for term in terms])
+        return joined, singles
 
     def write_pods(self) -> None:
         """Call this after `load`, once nodes and quota are up to date."""
@@ -287,7 +180,8 @@ class Loader(Mutable):
             for identity in pods:
                 if (pod := store.pods.get(identity)) is None:
                     continue
-                if (root := joiner.root_of_pod(pod, identity)) == identity and not (pod.implied or pod.group):
+                root = joiner.root_of_pod(pod, identity) if pod.owners or pod.group or pod.implied else identity
+                if root is identity:
                     singles[identity] = pod
                 elif root in members:
                     members[root][1].append(pod)
@@ -303,27 +197,6 @@ class Loader(Mutable):
             return False
         return not (identity in store.pods_naming or identity in store.gangs_naming or identity in store.implying)
 
-    def _unload_selected(self, selectors: list[tuple[tuple[str, ...] | None, Selector]]) -> None:
-        """Terms or budgets have come or gone. Each has a selector, and its namespaces or null for any."""
-        if not selectors:
-            return
-        index = self._sources.labels
-        self.templates.clear()
-        index.watch((selector for _, selector in selectors), self._all_labels())
-        for namespaces, selector in selectors if self.loaded else ():
-            found = index.candidates(selector)
-            if found is None:
-                found = {root for root, labels in self._all_labels(namespaces) if matches(selector, labels)}
-            for root in sorted(found):
-                if namespaces is None or root[0] in namespaces:
-                    self.unload(root)
-
-    def _all_labels(self, namespaces: tuple[str, ...] | None = None) -> Iterator[tuple[Id, Labels]]:
-        for root, info in self.loaded.items():
-            if namespaces is None or root[0] in namespaces:
-                for labels in self.info(root).labels if root in self._changes else info.labels:
-                    yield root, labels
-
     def _load_joined(self, objects: GangObjects, gangs: list[Id], pods: list[Pod]) -> GangInfo:
         self._limit.admit(objects)
         spec = GangSpec(objects, self._sources, self.assumptions.gangs.get(objects.id), self.assumptions.cards)
@@ -337,13 +210,22 @@ class Loader(Mutable):
         self._kinds.add(spec.row.kind)
         return info
 
+    def _load_bound_pods(self, singles: _Singles) -> _Singles:
+        """Most pods of a cluster are in no gang and just hold room. Returns the other singles."""
+        # Once a pod is seen bound, only its eviction is worth remembering.
+        evicted = {pod for pod, assumed in self.assumptions.pods.items() if assumed.state == records.LEAVING}
+        pods = {each: row for each, row in singles.items() if type(row) is Pod and row.node and each not in evicted}
+        dependents, labels = self._sources.references.dependents, self._sources.labels
+        for info, is_selected in self.templates.load_bound_pods(pods, self.assumptions.cards):
+            self.loaded[info.id], self._root_of_pod[info.id] = info, info.id
+            if info.asked:
+                dependents.add(info.id, info.asked)
+            if is_selected:
+                labels.put(info.id, info.labels, True)
+        return {each: row for each, row in singles.items() if each not in pods} if pods else singles
+
     def _load_single(self, identity: Id, row: Gang | Pod) -> GangInfo:
         assumptions = self.assumptions
-        if type(row) is Pod and row.node:
-            # Once a pod is seen bound, only its eviction is worth remembering.
-            assumed = assumptions.pods.get(identity)
-            if not (assumed and assumed.state == records.LEAVING):
-                return self.templates.load_bound_pod(identity, row, assumptions.cards)
         is_new = not (identity in assumptions.gangs or identity in assumptions.pods or identity in assumptions.cards)
         key = self.templates.key(identity, row) if is_new else None
         if key and (info := self.templates.copy(key, identity, row)):
@@ -353,6 +235,10 @@ class Loader(Mutable):
         if key and info.pod_count <= LARGE:
             self.templates.keep(key, info)
         return info
+
+
+def _namespaces_of(term: Term) -> tuple[str, ...] | None:
+    return term.namespaces if term.namespace_selector is None else None
 
 
 def _labels(objects: GangObjects) -> list[Labels]:
@@ -366,9 +252,9 @@ def _labels(objects: GangObjects) -> list[Labels]:
 def _shapes(rows: Iterable[Gang | Pod]) -> dict[Shape, None]:
     shapes: dict[Shape, None] = {}
     for row in rows:
-        if isinstance(row, Pod):
+        if type(row) is Pod:
             shapes[row.shape] = None
-        else:
+        elif type(row) is Gang:
             shapes.update({each.shape: None for each in row.pod_sets})
     return shapes
 

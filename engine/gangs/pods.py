@@ -154,13 +154,13 @@ class PodWriter(Mutable):
             pod_ops.expand(self._kernel, runs, self._nodes.slots, self._arrays.texts)
 
 
-def pod_key(sources: Sources, member: Member) -> Hashable:
-    """Equal for members that have one template, if they are in one leaf or one namespace's pods without a gang."""
+def pod_key(sources: Sources, member: Member) -> tuple[Hashable, ...]:
+    """Equal for like members of one leaf, or like lone pods of one namespace. It starts with the selected labels."""
     pod, selected = member.pod, sources.labels.selected(member.labels)
     if pod is None:
-        return member.shape, selected
+        return selected, member.shape
     name = pod.name if sources.budgets.disrupted and id_of(pod) in sources.budgets.disrupted else None
-    return member.shape, selected, member.state, pod.priority, pod.priority_class, pod.controlled, pod.preemptable, name
+    return selected, member.shape, member.state, pod.priority, pod.priority_class, pod.controlled, pod.preemptable, name
 
 
 def has_own_priority(row: Gang, is_queued: bool) -> bool:

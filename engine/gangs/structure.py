@@ -81,6 +81,8 @@ def _round_up(number: int, step: int) -> int:
 
 
 class Builder:
+    """Arranges members in parts. It owns nothing."""
+
     def __init__(self, tagger: Tagger, gpu: str) -> None:
         self._tagger = tagger
         self._gpu = gpu

@@ -1,7 +1,7 @@
 """Most gangs and lone pods differ from an earlier one only in name, age, run time and node. Those are compiled once."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,6 +26,8 @@ _MOST_TEMPLATES = 4096
 #: Stands for the gang of a pod that has none.
 _NO_GANG = Gang(name="")
 _FIRST_RANK = (0,)
+#: Of the pods that hold room.
+_STATES = {"active": records.BOUND, "terminating": records.LEAVING}
 
 
 class GangTemplate(NamedTuple):
@@ -56,20 +58,24 @@ class Templates(Mutable):
         self._gangs.clear()
         self._bound_pods.clear()
 
-    def load_bound_pod(self, identity: Id, pod: Pod, cards: HeldCards) -> GangInfo:
-        """Most pods of a cluster are in no gang and just hold room. They need only their own record."""
-        if pod.state in ("succeeded", "failed"):
-            return GangInfo(identity, (), (pod,), frozenset(), (pod.labels,))
-        state = records.BOUND if pod.state == "active" else records.LEAVING
-        member = Member(_FIRST_RANK, pod.shape, pod.labels, pod, pod.node, state)
-        key = (pod.namespace, pod_key(self._sources, member))
-        template, asked = self._bound_pods.get(key) or self._compile_bound_pod(key, identity, pod, member)
-        index, marks = self._arrays.pods.take(), len(template.tags)
-        first_mark = self._arrays.marks.take(marks) if marks else 0
-        run = run_of(template, member, _NO_GANG, cards, index, first_mark, None)
-        run.gang_name = pod.name
-        self._pods.runs.append(run)
-        return GangInfo(identity, (), (pod,), asked, (pod.labels,), index, 1, first_mark, marks, (("main", member),))
+    def load_bound_pods(self, pods: dict[Id, Pod], cards: HeldCards) -> Iterator[tuple[GangInfo, bool]]:
+        """Pods in no gang need only their own records. Says of each whether a selector might read its labels."""
+        sources, known, runs = self._sources, self._bound_pods, self._pods.runs
+        take_pod, take_marks = self._arrays.pods.take, self._arrays.marks.take
+        for identity, pod in pods.items():
+            if (state := _STATES.get(pod.state)) is None:
+                yield GangInfo(identity, (), (pod,), frozenset(), ()), False
+                continue
+            member = Member(_FIRST_RANK, pod.shape, pod.labels, pod, pod.node, state)
+            key = (pod.namespace, alike := pod_key(sources, member))
+            template, asked = known.get(key) or self._compile_bound_pod(key, identity, pod, member)
+            index, marks = take_pod(), len(template.tags)
+            mark = take_marks(marks) if marks else 0
+            run = run_of(template, member, _NO_GANG, cards, index, mark, None)
+            run.gang_name = pod.name
+            runs.append(run)
+            members = (("main", member),)
+            yield GangInfo(identity, (), (pod,), asked, (pod.labels,), index, 1, mark, marks, members), bool(alike[0])
 
     def _compile_bound_pod(
         self, key: Hashable, identity: Id, pod: Pod, member: Member

@@ -13,6 +13,8 @@ _SORT_ALL_FROM = 256
 
 
 class Waiting(Mutable):
+    """Owns the sorted keys of the waiting gangs, and their record indexes."""
+
     def __init__(self) -> None:
         self._keys: list[OrderKey] = []
         self._gangs = array("i")

@@ -1,14 +1,16 @@
 """Every row that has been applied, and who refers to whom."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from ..model.rows import Gang, Key, Notice, Pod, Row
+from ..model.rows import Gang, Key, Node, Notice, Pod, Row, source_key
 from .forking import Mutable
 
 #: A namespace and a reference.
 Id = tuple[str, str]
+#: The rows of each object.
+Objects = dict[Key, tuple[Row, ...]]
 Target = TypeVar("Target")
 AnyRow = TypeVar("AnyRow", bound=Row)
 
@@ -39,11 +41,29 @@ def link(referrers: dict[Target, set[Id]], target: Target, referrer: Id, present
             del referrers[target]
 
 
+class RowsByTable(NamedTuple):
+    """Rows that have entered the store, or rows that have left it."""
+
+    pods: dict[Id, Pod]
+    gangs: list[Id]
+    nodes: list[Node]
+    others: list[Row]
+    #: The gangs without a row that these pods were the first, or the last, to describe.
+    implied: list[Id]
+
+
+def by_object(rows: Sequence[Row], deleted: Iterable[Key]) -> Objects:
+    objects: Objects = dict.fromkeys(deleted, ())
+    for key, row in zip(map(source_key, rows), rows, strict=True):
+        objects[key] = (*objects[key], row) if key in objects else (row,)
+    return objects
+
+
 class Store(Mutable):
     """Owns the rows, by the object that each came from. Everything else in the engine is derived from `objects`."""
 
     def __init__(self) -> None:
-        self.objects: dict[Key, tuple[Row, ...]] = {}
+        self.objects: Objects = {}
         self.gangs: dict[Id, Gang] = {}
         self.pods: dict[Id, Pod] = {}
         #: The gang rows and the pods that name a gang, whether it exists or not.
@@ -57,7 +77,40 @@ class Store(Mutable):
         self.notices_version = 0
         self._tables: dict[type[Row], dict[Id, Row]] = {}
 
-    def index_gang(self, identity: Id, row: Gang, present: bool) -> None:
+    def replace(self, objects: Objects) -> tuple[list[Row], list[Row]]:
+        """Give objects new rows, or none. Returns the rows that went and those that came, which `index` has to hear."""
+        known = self.objects
+        gone: list[Row] = []
+        come: list[Row] = []
+        for key, new in objects.items():
+            if (old := known.get(key, ())) != new:
+                gone += old
+                come += new
+                if new:
+                    known[key] = new
+                else:
+                    del known[key]
+        return gone, come
+
+    def index(self, rows: list[Row], present: bool) -> RowsByTable:
+        found = RowsByTable({}, [], [], [], [])
+        pods, gangs, nodes, others, _ = found
+        for row in rows:
+            if type(row) is Pod:
+                pods[row.namespace, f"{row.kind}/{row.name}"] = row
+            elif type(row) is Node:
+                nodes.append(row)
+            elif type(row) is Gang:
+                gangs.append(identity := id_of(row))
+                self._index_gang(identity, row, present)
+            else:
+                others.append(row)
+                self._index_other(row, present)
+        if pods:
+            self._index_pods(found, present)
+        return found
+
+    def _index_gang(self, identity: Id, row: Gang, present: bool) -> None:
         if present:
             self.gangs[identity] = row
         else:
@@ -66,19 +119,23 @@ class Store(Mutable):
             if reference:
                 link(self.gangs_naming, (row.namespace, reference), identity, present)
 
-    def index_pod(self, identity: Id, row: Pod, present: bool) -> None:
-        if present:
-            self.pods[identity] = row
-        else:
-            del self.pods[identity]
-        if row.group:
-            link(self.pods_naming, (row.namespace, row.group), identity, present)
-        for reference in row.owners:
-            link(self.pods_naming, (row.namespace, reference), identity, present)
-        if row.implied:
-            link(self.implying, implied_id(row), identity, present)
+    def _index_pods(self, found: RowsByTable, present: bool) -> None:
+        for identity, row in found.pods.items():
+            if present:
+                self.pods[identity] = row
+            else:
+                del self.pods[identity]
+            if row.group:
+                link(self.pods_naming, (row.namespace, row.group), identity, present)
+            for reference in row.owners:
+                link(self.pods_naming, (row.namespace, reference), identity, present)
+            if row.implied:
+                existed = (gang := implied_id(row)) in self.implying
+                link(self.implying, gang, identity, present)
+                if existed != (gang in self.implying):
+                    found.implied.append(gang)
 
-    def index_other(self, row: Row, present: bool) -> None:
+    def _index_other(self, row: Row, present: bool) -> None:
         if type(row) is Notice:
             self.notices_version += 1
             (self.notices.add if present else self.notices.discard)((row.kind, row.namespace, row.name, row.message))

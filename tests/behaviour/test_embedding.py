@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gangpack
 import pytest
 from gangpack.bench import scenarios
+from gangpack.engine.cache.cache import Cache
 from gangpack.engine.engine import Engine
 
 from ..reference import build as b
@@ -40,15 +41,15 @@ def test_a_bad_budget_is_refused(budget):
         gangpack.Scheduler().schedule(budget=budget)
 
 
-def press_ctrl_c_in(monkeypatch, method):
-    original = getattr(Engine, method)
+def press_ctrl_c_in(monkeypatch, method, owner=Engine):
+    original = getattr(owner, method)
 
     def interrupted(*arguments):
         monkeypatch.undo()
         signal.raise_signal(signal.SIGINT)
         return original(*arguments)
 
-    monkeypatch.setattr(Engine, method, interrupted)
+    monkeypatch.setattr(owner, method, interrupted)
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_ctrl_c_in_a_cycle_takes_its_placements_back(monkeypatch, default_handle
 
 def test_ctrl_c_never_leaves_half_a_change(monkeypatch, default_handler):
     scheduler = loaded(b.racks([8] * 4))
-    press_ctrl_c_in(monkeypatch, "_index")
+    press_ctrl_c_in(monkeypatch, "sync", Cache)
     with pytest.raises(KeyboardInterrupt):
         scheduler.apply(jobs(3))
     assert scheduled(scheduler.schedule()) == {"job-0", "job-1", "job-2"}

@@ -1,6 +1,7 @@
 """Ctrl-C at any line of a call, against a Scheduler that is left in peace."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import gangpack
@@ -66,11 +67,11 @@ def outcome(scheduler):
 
 def check(scene, call, allowed):
     """Wherever `call` is interrupted, also in the recovery after it, the scheduler ends in one of the allowed ways."""
-    lines = interrupted_at(-1, lambda twin=scene.scheduler.fork(): call(twin))
+    lines = interrupted_at(-1, partial(call, scene.scheduler.fork()))
     assert lines > 20
     for line in scene.rng.sample(range(1, lines + 1), 12):
         twin = scene.scheduler.fork()
-        interrupted_at(line, lambda twin=twin: call(twin))
+        interrupted_at(line, partial(call, twin))
         if scene.rng.random() < 0.5:
             interrupted_at(scene.rng.randrange(1, 4000), twin.queues)
         assert outcome(twin) in allowed, f"interrupted at line {line}"
