@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from .rows import NODE_NAME, Pod, Requirement, Selector, Shape
 
-#: A Shape's `any_of`. No input can say this, and it matches no node: there is nowhere else for the pod to go.
-OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "In", ()),),)
+#: A Shape's `any_of`. Readers refuse this as input, and it matches no node: there is nowhere else for the pod to go.
+OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "DoesNotExist", ("but its own",)),),)
 
 
 def pin(node: str) -> tuple[Selector, ...]:
