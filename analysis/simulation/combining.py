@@ -43,8 +43,8 @@ def _notes(task: Task, summary: pa.Table) -> list[str]:
     if blind and (strict := len(trace) - trace["required"].null_count):
         notes.append(f"Under {', '.join(blind)}, the required levels of {strict:,} of the jobs were ignored.")
     tenants = set(trace["tenant"].fill_null(DEFAULT_TENANT).unique().to_pylist())
-    if task.study.quotas and (landless := tenants - set(task.study.quotas)):
-        notes.append(f"{len(landless):,} of the {len(tenants):,} tenants had no quota, and could only borrow.")
+    if task.study.quotas and (without_quota := tenants - set(task.study.quotas)):
+        notes.append(f"{len(without_quota):,} of the {len(tenants):,} tenants had no quota, and could only borrow.")
     if task.study.failures:
         notes.append("Node failures were drawn at random.")
     if rejected := pc.max(summary["rejected"]).as_py():

@@ -10,7 +10,7 @@ from ...engine.engine import Engine
 from ...engine.model.rows import Key, Row
 from ...engine.storage.arrays import Array, field_positions
 from ...kernels import records
-from .stage import Stage
+from .row_builder import RowBuilder
 from .trace import Ask, Job
 
 #: By the kernels' number for them.
@@ -38,10 +38,10 @@ class Decisions(NamedTuple):
 
 
 class Driver:
-    def __init__(self, stage: Stage, config: Config | None = None) -> None:
-        self._engine = Engine(config or stage.config)
-        self._engine.change(stage.rows())
-        self._names = [node.name for node in stage.nodes]
+    def __init__(self, builder: RowBuilder, config: Config | None = None) -> None:
+        self._engine = Engine(config or builder.config)
+        self._engine.change(builder.rows())
+        self._names = [node.name for node in builder.nodes]
         self._cache: Cache | None = None
         self._node_in_slot: dict[int, int] = {}
         self._listed: Array = np.zeros(0, np.int32)
@@ -70,15 +70,15 @@ class Driver:
             by_gang.setdefault(pod[_GANG], []).append(self._node_in_slot[slot])
         return {int(arrays.gang_statuses[gang].row.name): nodes for gang, nodes in by_gang.items()}
 
-    def let_wait(self, seconds: float) -> None:
+    def add_waits(self, seconds: float) -> None:
         """Count a time for each gang that the last cycle left with no pod. Call it before any change."""
         self._engine.cache.kernel.add_waits(self._listed, self.waited, seconds)
 
-    def open_gpus(self) -> int:
+    def available_gpus(self) -> int:
         """The GPUs that are neither in use nor reserved."""
         return int(np.maximum(self._engine.cache.arrays.free[records.GPU], 0).sum())
 
-    def refusal(self) -> str | None:
+    def why_unschedulable(self) -> str | None:
         """Why the only gang there is cannot start, if it cannot."""
         snapshot, _ = self._engine.schedule(0.0)
         if len(snapshot.bindings.nodes):
@@ -87,16 +87,16 @@ class Driver:
         return str(status.reason if status else REASONS[int(snapshot.outcomes["reason"][0])])
 
 
-def impossible_asks(stage: Stage, jobs: list[Job]) -> dict[Ask, str]:
+def impossible_asks(builder: RowBuilder, jobs: list[Job]) -> dict[Ask, str]:
     """Try one job of each kind alone on the empty cluster. Left in, those that fail would block a strict queue."""
-    config = stage.config
+    config = builder.config
     driver = Driver(
-        stage, Config(levels=config.levels, gpu_resource=config.gpu_resource, suspect_nodes=config.suspect_nodes)
+        builder, Config(levels=config.levels, gpu_resource=config.gpu_resource, suspect_nodes=config.suspect_nodes)
     )
     impossible = {}
     for ask, job in {job.ask: job for job in reversed(jobs)}.items():
-        driver.change([stage.gang(0, job, None)], [])
-        if reason := driver.refusal():
+        driver.change([builder.gang(0, job, None)], [])
+        if reason := driver.why_unschedulable():
             impossible[ask] = reason
-        driver.change([], [stage.key(0, job)])
+        driver.change([], [builder.key(0, job)])
     return impossible

@@ -14,7 +14,7 @@ from ...engine.model.rows import Row
 from .generator import generate, outages
 from .replay import Replay
 from .results import TABLES, Results
-from .stage import quotas_of
+from .row_builder import quotas_of
 from .study import POLICIES, Policy, Study
 from .trace import jobs_of
 from .world import World, world_of
@@ -66,7 +66,9 @@ def perform_all(
     total = size * len(tasks)
     progress(0, total)
     if executor is None:
-        return [perform(task, partial(_tell, progress, place * size, total)) for place, task in enumerate(tasks)]
+        return [
+            perform(task, partial(_report_progress, progress, place * size, total)) for place, task in enumerate(tasks)
+        ]
     futures = [executor.submit(perform, task) for task in tasks]
     try:
         running = set(futures)
@@ -81,7 +83,7 @@ def perform_all(
             future.cancel()
 
 
-def _tell(progress: Callable[[int, int], object], before: int, total: int, arrived: int) -> None:
+def _report_progress(progress: Callable[[int, int], object], before: int, total: int, arrived: int) -> None:
     progress(before + arrived, total)
 
 

@@ -12,14 +12,14 @@ from ...engine.model.rows import Key, Row
 from .driver import Driver, impossible_asks
 from .generator import Outage
 from .network import pace_of
+from .row_builder import RowBuilder
 from .run import Run
-from .stage import Stage
 from .study import Policy, Study
 from .trace import Job
 from .world import World
 
 # Events of one instant are taken in this order, before its arrivals.
-FINISH, REPAIR, FAILURE, WAITED, MATURED = range(5)
+FINISH, REPAIR, FAILURE, WAIT_OVER, PREEMPTABLE = range(5)
 #: What the timeline records after each instant. Each holds until the next.
 SERIES = ("time", "used", "reserved", "down", "waiting")
 _MOST_CYCLES_AT_ONCE = 100
@@ -42,14 +42,14 @@ class Replay:
         self.window = jobs[-1].submit or math.inf
         self.timeline = array("d")
         #: The time at which half of the jobs had arrived, and each running job's nodes then.
-        self.picture_time = jobs[len(jobs) // 2].submit
-        self.picture: dict[int, list[int]] = {}
+        self.snapshot_time = jobs[len(jobs) // 2].submit
+        self.snapshot: dict[int, list[int]] = {}
         self._settings = study.jobs
-        self._stage = stage = Stage(world, study, policy, dict.fromkeys(job.ask.tenant for job in jobs))
-        self.impossible = impossible_asks(stage, jobs)
-        self._driver = Driver(stage)
+        self._builder = builder = RowBuilder(world, study, policy, dict.fromkeys(job.ask.tenant for job in jobs))
+        self.impossible = impossible_asks(builder, jobs)
+        self._driver = Driver(builder)
         self.waited = self._driver.waited
-        self._patience = sorted({stage.config.hold_preferred, *stage.config.reserve_after.values()} - {0})
+        self._wait_limits = sorted({builder.config.hold_preferred, *builder.config.reserve_after.values()} - {0})
         self._tightest = cache(layout.tightest_span)
         self._pace = cache(partial(pace_of, study.network))
         self._domains: list[list[int]] = layout.domains.tolist()
@@ -59,7 +59,7 @@ class Replay:
         heapify(self._events)
         self._live: dict[int, Run] = {}
         #: Jobs that run with fewer pods than they want.
-        self._short: set[int] = set()
+        self._below_desired: set[int] = set()
         #: Changes that the engine has yet to hear of.
         self._rows: list[Row] = []
         self._deleted: list[Key] = []
@@ -83,15 +83,15 @@ class Replay:
             if not happened:
                 continue
             if queued:
-                self._driver.let_wait(now - then)
-            if self._waiting or self._short or self._stage.keeps_history:
+                self._driver.add_waits(now - then)
+            if self._waiting or self._below_desired or self._builder.keeps_history:
                 self._plan(now)
             queued, then, reserved = self._waiting, now, 0
-            if queued and self._stage.config.reserve_after:
-                reserved = self.layout.total - self._used - self._down - self._driver.open_gpus()
+            if queued and self._builder.config.reserve_after:
+                reserved = self.layout.total - self._used - self._down - self._driver.available_gpus()
             timeline.extend((now, self._used, reserved, self._down, self._waiting))
-            if now == self.picture_time:
-                self.picture = {number: list(run.nodes) for number, run in self._live.items() if run.nodes}
+            if now == self.snapshot_time:
+                self.snapshot = {number: list(run.nodes) for number, run in self._live.items() if run.nodes}
             if progress and arrived >= min(reported + _PROGRESS_STEP, len(runs)) > reported:
                 progress(arrived)
                 reported = arrived
@@ -104,9 +104,9 @@ class Replay:
             return
         self._live[number] = run
         self._waiting += 1
-        self._rows.append(self._stage.gang(number, run.job, run.job.estimate))
-        for seconds in self._patience:
-            heappush(self._events, (after(now, seconds), WAITED, number))
+        self._rows.append(self._builder.gang(number, run.job, run.job.estimate))
+        for seconds in self._wait_limits:
+            heappush(self._events, (after(now, seconds), WAIT_OVER, number))
 
     def _handle(self, now: float, kind: int, subject: int) -> bool:
         """False if the event has been overtaken."""
@@ -117,7 +117,7 @@ class Replay:
         if run is None or (kind == FINISH and run.due != now):
             return False
         if kind != FINISH:
-            return len(run.nodes) < run.job.ask.pods if kind == WAITED else self._waiting > 0
+            return len(run.nodes) < run.job.ask.pods if kind == WAIT_OVER else self._waiting > 0
         run.advance(now, self.window)
         self._release(subject, run)
         run.finish, run.nodes = now, []
@@ -126,8 +126,8 @@ class Replay:
 
     def _release(self, number: int, run: Run) -> None:
         self._used -= len(run.nodes) * run.job.ask.gpus_per_pod
-        self._short.discard(number)
-        self._deleted.append(self._stage.key(number, run.job))
+        self._below_desired.discard(number)
+        self._deleted.append(self._builder.key(number, run.job))
 
     def _requeue(self, number: int, run: Run) -> None:
         self._release(number, run)
@@ -136,7 +136,7 @@ class Replay:
         self._requeued.append(number)
 
     def _set_health(self, node: int, healthy: bool, now: float) -> None:
-        row = self._stage.nodes[node]
+        row = self._builder.nodes[node]
         self._rows = [each for each in self._rows if (each.kind, each.name) != (row.kind, row.name)]
         self._rows.append(row if healthy else structs.replace(row, ready=False, allocatable=(), devices=()))
         self._down += int(self.layout.gpus[node]) * (-1 if healthy else 1)
@@ -145,20 +145,20 @@ class Replay:
                 run.advance(now, self.window)
                 self._requeue(number, run)
 
-    def _tell_engine(self) -> None:
+    def _send_changes(self) -> None:
         if self._rows or self._deleted:
             self._driver.change(self._rows, self._deleted)
             self._rows, self._deleted = [], []
         # These were deleted just now, so that they keep none of their nodes.
         if self._requeued:
             runs = [(number, self.runs[number]) for number in self._requeued]
-            rows: list[Row] = [self._stage.gang(at, run.job, run.estimate_left(self._settings)) for at, run in runs]
+            rows: list[Row] = [self._builder.gang(at, run.job, run.estimate_left(self._settings)) for at, run in runs]
             self._driver.change(rows, [])
             self._requeued = []
 
     def _plan(self, now: float) -> None:
         for _ in range(_MOST_CYCLES_AT_ONCE):
-            self._tell_engine()
+            self._send_changes()
             started, evicted, unsettled = self._driver.cycle(now)
             for number, nodes in evicted.items():
                 self._move(number, nodes, started.pop(number, []), now)
@@ -183,11 +183,11 @@ class Replay:
         if len(run.nodes) < ask.min_pods:
             self._requeue(number, run)
             return
-        (self._short.add if len(run.nodes) < ask.pods else self._short.discard)(number)
+        (self._below_desired.add if len(run.nodes) < ask.pods else self._below_desired.discard)(number)
         self._set_pace(run)
         heappush(self._events, (run.due, FINISH, number))
-        if gained and self._stage.config.minimum_run_time:
-            heappush(self._events, (after(now, self._stage.config.minimum_run_time), MATURED, number))
+        if gained and self._builder.config.minimum_run_time:
+            heappush(self._events, (after(now, self._builder.config.minimum_run_time), PREEMPTABLE, number))
 
     def _set_pace(self, run: Run) -> None:
         pods, size = len(run.nodes), run.job.ask.gpus_per_pod

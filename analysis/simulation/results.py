@@ -55,15 +55,15 @@ class Results:
     def __init__(self, replay: Replay, quotas: dict[str, int]) -> None:
         self._replay, self._quotas = replay, quotas
         self._columns: dict[str, Array] = {}
-        self._gpus = self._of("job.ask.pods") * self._of("job.ask.gpus_per_pod")
-        self._finished = ~np.isnan(self._of("finish"))
+        self._gpus = self._column("job.ask.pods") * self._column("job.ask.gpus_per_pod")
+        self._finished = ~np.isnan(self._column("finish"))
         self._rejected = np.array([run.job.ask in replay.impossible for run in replay.runs])
         self._tenants = np.array([run.job.ask.tenant for run in replay.runs], object)
         self._series = dict(zip(SERIES, np.frombuffer(replay.timeline).reshape(-1, len(SERIES)).T, strict=True))
         self._end = float(self._series["time"][-1])
         self._window = min(replay.window, self._end)
 
-    def _of(self, name: str) -> Array:
+    def _column(self, name: str) -> Array:
         if name not in self._columns:
             self._columns[name] = np.fromiter(map(attrgetter(name), self._replay.runs), np.float64)
         return self._columns[name]
@@ -74,16 +74,16 @@ class Results:
         return np.asarray(np.interp(until, times, totals))
 
     def _times(self, chosen: Array) -> dict[str, Figure]:
-        done, submit = chosen & self._finished, self._of("job.submit")
+        done, submit = chosen & self._finished, self._column("job.submit")
         return {
-            **_spread("wait", self._of("waited")[chosen & ~self._rejected]),
-            **_spread("admission", (self._of("start") - submit)[chosen & ~np.isnan(self._of("start"))]),
-            **_spread("completion", (self._of("finish") - submit)[done]),
+            **_spread("wait", self._column("waited")[chosen & ~self._rejected]),
+            **_spread("admission", (self._column("start") - submit)[chosen & ~np.isnan(self._column("start"))]),
+            **_spread("completion", (self._column("finish") - submit)[done]),
         }
 
     def _locality(self, chosen: Array) -> dict[str, Figure]:
         held, slowed, restarting, tightly = (
-            self._of(name)[chosen & (self._of("job.ask.pods") > 1)].sum()
+            self._column(name)[chosen & (self._column("job.ask.pods") > 1)].sum()
             for name in ("held_as_gang", "slowed", "restarting", "held_tightly")
         )
         return {"locality": _ratio(tightly, held), "stretch": _ratio(held - restarting, held - restarting - slowed)}
@@ -107,13 +107,15 @@ class Results:
             "utilisation": _ratio(float(self._integral(series["used"], self._window)), total * self._window),
             **self._times(everyone),
             **self._locality(everyone),
-            "work_gpu_hours": float((self._of("done") * self._gpus).sum() / HOUR),
-            **{f"{name}_gpu_hours": float(self._of(name).sum() / HOUR) for name in ("slowed", "restarting", "lost")},
+            "work_gpu_hours": float((self._column("done") * self._gpus).sum() / HOUR),
+            **{
+                f"{name}_gpu_hours": float(self._column(name).sum() / HOUR) for name in ("slowed", "restarting", "lost")
+            },
             **{f"{name}_gpu_hours": float(self._integral(each, self._end) / HOUR) for name, each in over_time.items()},
-            "communication_hours": float(self._of("communicated").sum() / HOUR),
-            "cross_rack_bytes": float(self._of("cross_rack_bytes").sum()),
-            "preemptions": int(self._of("preemptions").sum()),
-            "requeues": int(self._of("requeues").sum()),
+            "communication_hours": float(self._column("communicated").sum() / HOUR),
+            "cross_rack_bytes": float(self._column("cross_rack_bytes").sum()),
+            "preemptions": int(self._column("preemptions").sum()),
+            "requeues": int(self._column("requeues").sum()),
         }
         return _table([row])
 
@@ -135,7 +137,7 @@ class Results:
 
     def tenants(self) -> pa.Table:
         names, codes = np.unique(self._tenants, return_inverse=True)
-        in_window, total = self._of("held_in_window"), self._replay.layout.total
+        in_window, total = self._column("held_in_window"), self._replay.layout.total
         rows = []
         for code, name in enumerate(names.tolist()):
             chosen = codes == code
@@ -144,7 +146,7 @@ class Results:
                 "jobs": int(chosen.sum()),
                 "quota_share": self._quotas.get(name, 0) / total if self._quotas else None,
                 "share": _ratio(in_window[chosen].sum(), in_window.sum()),
-                "used_gpu_hours": float(self._of("held")[chosen].sum() / HOUR),
+                "used_gpu_hours": float(self._column("held")[chosen].sum() / HOUR),
             }
             rows.append(row | self._times(chosen) | self._locality(chosen))
         return _table(rows)
@@ -156,13 +158,16 @@ class Results:
                 "job": pa.array([run.job.name for run in replay.runs], pa.string()),
                 "tenant": pa.array(self._tenants, pa.string()),
                 "gpus": self._gpus.astype(np.int64),
-                "submit": self._of("job.submit"),
-                **{name: pa.array(self._of(name), mask=np.isnan(self._of(name))) for name in ("start", "finish")},
-                "wait": self._of("waited"),
-                "communication": self._of("communicated"),
-                "cross_rack_bytes": self._of("cross_rack_bytes"),
-                "used_gpu_hours": self._of("held") / HOUR,
-                **{name: self._of(name).astype(np.int64) for name in ("preemptions", "requeues")},
+                "submit": self._column("job.submit"),
+                **{
+                    name: pa.array(self._column(name), mask=np.isnan(self._column(name)))
+                    for name in ("start", "finish")
+                },
+                "wait": self._column("waited"),
+                "communication": self._column("communicated"),
+                "cross_rack_bytes": self._column("cross_rack_bytes"),
+                "used_gpu_hours": self._column("held") / HOUR,
+                **{name: self._column(name).astype(np.int64) for name in ("preemptions", "requeues")},
                 "rejected": pa.array([replay.impossible.get(run.job.ask) for run in replay.runs], pa.string()),
             }
         )
@@ -175,9 +180,9 @@ class Results:
 
     def nodes(self) -> pa.Table:
         replay = self._replay
-        pods = [(node, replay.runs[number].job) for number, nodes in replay.picture.items() for node in nodes]
+        pods = [(node, replay.runs[number].job) for number, nodes in replay.snapshot.items() for node in nodes]
         table = node_table(replay.layout, ((node, job.name, job.ask.gpus_per_pod) for node, job in pods))
-        return table.append_column("time", pa.array(np.full(len(table), replay.picture_time)))
+        return table.append_column("time", pa.array(np.full(len(table), replay.snapshot_time)))
 
 
 TABLES: dict[str, Callable[[Results], pa.Table]] = {

@@ -41,7 +41,7 @@ class ScorerLink(Mutable):
         allocatable, smallest = arrays.allocatable[:, : len(nodes)], cache.references.smallest_card.ask(None, set())
         survey = Survey(allocatable, column.codes, column.values, self._seen, cache.resources.names[0], smallest)
         self._data = self._scorer.prepare(survey, self._data)
-        now = self._sight(cache, card_free)
+        now = self._node_state(cache, card_free)
         if now.shape != self._before.shape:
             self._versions = np.full(now.shape[1], self._versions.max(initial=0) + 1, np.int32)
         else:
@@ -52,9 +52,9 @@ class ScorerLink(Mutable):
 
     def detach(self, cache: Cache, kept: tuple[Array, ...]) -> None:
         cache.kernel.use_scorer(0, None, None, None, None)
-        self._before = self._sight(cache, kept[1])
+        self._before = self._node_state(cache, kept[1])
 
     @staticmethod
-    def _sight(cache: Cache, card_free: Array) -> Array:
+    def _node_state(cache: Cache, card_free: Array) -> Array:
         """All that a scorer can tell about each node."""
         return np.concatenate((cache.arrays.free[:3], card_free.T))

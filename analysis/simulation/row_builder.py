@@ -53,7 +53,7 @@ def quotas_of(study: Study, total: int) -> dict[str, int]:
     return quotas
 
 
-class Stage:
+class RowBuilder:
     def __init__(self, world: World, study: Study, policy: Policy, tenants: Iterable[str]) -> None:
         self._world, self._policy = world, policy
         layout = world.layout
@@ -63,7 +63,7 @@ class Stage:
         self._blind = policy.locality == "blind"
         self.nodes = list(self._nodes(study.seed))
         self._queue_of: dict[str, str] = {}
-        self._queueing = self._own_queues(tenants) if world.queueing else self._made_queues(study, tenants)
+        self._queueing = self._cluster_queues(tenants) if world.queueing else self._generated_queues(study, tenants)
         reserve = {} if policy.reserve_after is None else {f"priority-class/{_RESERVING.name}": policy.reserve_after}
         self.config: Config = structs.replace(
             policy.config,
@@ -87,7 +87,7 @@ class Stage:
             labels = {label: f"{domain:07}" for label, domain in zip(self._labels, domains, strict=False)}
             yield structs.replace(node, name=name, labels=node.labels | labels | {HOSTNAME: name})
 
-    def _made_queues(self, study: Study, tenants: Iterable[str]) -> list[Row]:
+    def _generated_queues(self, study: Study, tenants: Iterable[str]) -> list[Row]:
         resource, policy = self._world.gpu_resource, self._policy
         quotas = quotas_of(study, self._world.layout.total)
         queues = {
@@ -106,13 +106,13 @@ class Stage:
         self._queue_of = {tenant: reference(queues[tenant if quotas else _ONLY_QUEUE]) for tenant in tenants}
         return [_FLAVOR, *queues.values()]
 
-    def _own_queues(self, tenants: Iterable[str]) -> list[Row]:
+    def _cluster_queues(self, tenants: Iterable[str]) -> list[Row]:
         rows, policy = self._world.queueing, self._policy
         named = {row.name: row.queue for row in rows if type(row) is Route}
         named |= {row.name: reference(row) for row in rows if type(row) is Queue and row.takes_gangs}
-        if strangers := sorted(set(tenants) - set(named)):
+        if unknown := sorted(set(tenants) - set(named)):
             raise InputError(
-                f"tenant: the cluster has no queue named {', '.join(strangers[:5])}; it has {', '.join(sorted(named))}"
+                f"tenant: the cluster has no queue named {', '.join(unknown[:5])}; it has {', '.join(sorted(named))}"
             )
         self._queue_of = named
         return [
