@@ -56,7 +56,7 @@ def export(scenario_file, nodes):
 
 @pytest.fixture(scope="module")
 def loaded(export):
-    """Never scheduled, so use a fork. It evicts no gang for a lost node, however late it gets."""
+    """It is never changed or scheduled. It evicts no gang for a lost node, however late it gets."""
     return load(export, Config(repair_timeout=None))
 
 
@@ -174,8 +174,9 @@ def test_capacity(benchmark, notes, player):
     assert notes["shapes"] > 1 and len(table["level"].unique()) > 1
 
 
-def test_defrag(benchmark, notes, player):
-    moves = ask(benchmark, notes, player.scheduler.defrag).to_pylist()
+def test_defrag(benchmark, notes, loaded):
+    """Before any cycle, as the waiting gangs fill most gaps."""
+    moves = ask(benchmark, notes, loaded.defrag).to_pylist()
     notes["moves"] = len(moves)
     assert moves and all(row["source"] != row["target"] for row in moves)
 
