@@ -29,22 +29,26 @@ def write_explanation(found: "Explanation") -> None:
     _section("Evictions", ("POD", "NODE"), _few(victims))
     _section("Obstacles", ("REASON", "MESSAGE"), rows(found.obstacles, "reason", "message"))
     _write_funnels(found)
+    _write_domains(found)
+    _write_changes(found, has_started=bool(gang.placed) or gang.running >= gang.minimum)
+
+
+def _write_domains(found: "Explanation") -> None:
     domains = [
         (each.pod_set, level_title(each.level), each.domain, each.nodes, f"{each.room}/{each.needed}", each.lacks)
         for each in records(found.domains)
     ]
-    skip = not any(line[0] for line in domains)
+    first_column = 0 if any(pod_set for pod_set, *_ in domains) else 1
     header = ("POD SET", "LEVEL", "DOMAIN", "NODES", "PODS", "LACKS")
-    _section("Closest domains", header[skip:], [line[skip:] for line in domains])
-    for confirmed, title in (
-        (
-            "cycle",
-            "Each of these lets it grow"
-            if gang.placed or gang.running >= gang.minimum
-            else "Each of these lets it start",
-        ),
-        ("turn", "These make room for it, but other waiting gangs would take that first"),
-    ):
+    _section("Closest domains", header[first_column:], [line[first_column:] for line in domains])
+
+
+def _write_changes(found: "Explanation", has_started: bool) -> None:
+    titles = {
+        "cycle": f"Each of these lets it {'grow' if has_started else 'start'}",
+        "turn": "These make room for it, but other waiting gangs would take that first",
+    }
+    for confirmed, title in titles.items():
         changes = [
             (each.kind, each.change + (f" (it then evicts {counted(each.evictions, 'pod')})" if each.evictions else ""))
             for each in records(found.changes)

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -51,6 +52,17 @@ def load_scheduler(args: argparse.Namespace) -> gangpack.Scheduler:
     scheduler = gangpack.Scheduler(config, partial=True)
     scheduler.apply(*args.paths)
     return scheduler
+
+
+def between(low: int, high: int) -> Callable[[str], int]:
+    """The type of an argument that is a whole number in a range."""
+
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {low} to {high}")
+        return int(text)
+
+    return whole_number
 
 
 def moment(text: str) -> float:

@@ -8,7 +8,7 @@ from ...engine.cache.cache import Cache
 from ...engine.config import Config
 from ...engine.engine import Engine
 from ...engine.model.rows import Key, Row
-from ...engine.storage.arrays import Array, field_positions
+from ...engine.storage.arrays import Array
 from ...kernels import records
 from .row_builder import RowBuilder
 from .trace import Ask, Job
@@ -25,7 +25,6 @@ REASONS = {
     records.TOPOLOGY: "Topology",
     records.SEARCH_LIMIT: "SearchLimit",
 }
-_NODE, _GANG = field_positions(records.POD_DTYPE, "node", "gang")
 
 
 class Decisions(NamedTuple):
@@ -38,6 +37,8 @@ class Decisions(NamedTuple):
 
 
 class Driver:
+    """Owns the engine of one replay, the map from its node slots to the layout's nodes, and the waits by reason."""
+
     def __init__(self, builder: RowBuilder, config: Config | None = None) -> None:
         self._engine = Engine(config or builder.config)
         self._engine.change(builder.rows())
@@ -65,9 +66,9 @@ class Driver:
         # Most cycles bind one pod, for which indexing by arrays costs several times as much.
         arrays = self._engine.cache.arrays
         by_gang: dict[int, list[int]] = {}
-        for at, pod in enumerate(map(arrays.pods.rows.item, pods)):
-            slot = former_slots[at] if former_slots else pod[_NODE]
-            by_gang.setdefault(pod[_GANG], []).append(self._node_in_slot[slot])
+        gang_of, slots = arrays.pods.rows["gang"].item, former_slots or map(arrays.pods.rows["node"].item, pods)
+        for pod, slot in zip(pods, slots, strict=True):
+            by_gang.setdefault(gang_of(pod), []).append(self._node_in_slot[slot])
         return {int(arrays.gang_statuses[gang].row.name): nodes for gang, nodes in by_gang.items()}
 
     def add_waits(self, seconds: float) -> None:

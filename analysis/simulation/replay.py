@@ -18,7 +18,8 @@ from .study import Policy, Study
 from .trace import Job
 from .world import World
 
-# Events of one instant are taken in this order, before its arrivals.
+# Events of one instant are taken in this order, before its arrivals. At the last two, a job has waited long enough to
+# reserve or to give up a preference, or has run long enough to be evicted.
 FINISH, REPAIR, FAILURE, WAIT_OVER, PREEMPTABLE = range(5)
 #: What the timeline records after each instant. Each holds until the next.
 SERIES = ("time", "used", "reserved", "down", "waiting")
@@ -35,6 +36,8 @@ def after(start: float, seconds: float) -> float:
 
 
 class Replay:
+    """Owns the event queue, each job's progress and the timeline, for one policy on one trace."""
+
     def __init__(self, world: World, study: Study, policy: Policy, jobs: list[Job], outages: list[Outage]) -> None:
         self.layout = layout = world.layout
         self.runs = [Run(job, job.submit, []) for job in jobs]
@@ -64,12 +67,15 @@ class Replay:
         self._rows: list[Row] = []
         self._deleted: list[Key] = []
         self._requeued: list[int] = []
-        self._used = self._down = self._waiting = 0
+        self._used_gpus = 0
+        self._down_gpus = 0
+        self._waiting = 0
 
     def run(self, progress: Callable[[int], object] | None = None) -> None:
         """`progress` is told how many jobs have arrived."""
         runs, events, timeline = self.runs, self._events, self.timeline
         arrived = reported = 0
+        # How many jobs waited after the last instant, and when that was.
         queued, then = 0, 0.0
         while arrived < len(runs) or (events and self._live):
             arrival = runs[arrived].job.submit if arrived < len(runs) else math.inf
@@ -79,17 +85,19 @@ class Replay:
                 happened |= self._handle(*heappop(events))
             while arrived < len(runs) and runs[arrived].job.submit == now:
                 self._arrive(arrived, now)
-                arrived, happened = arrived + 1, True
+                arrived += 1
+                happened = True
             if not happened:
                 continue
             if queued:
                 self._driver.add_waits(now - then)
             if self._waiting or self._below_desired or self._builder.keeps_history:
                 self._plan(now)
-            queued, then, reserved = self._waiting, now, 0
+            queued, then = self._waiting, now
+            reserved = 0
             if queued and self._builder.config.reserve_after:
-                reserved = self.layout.total - self._used - self._down - self._driver.available_gpus()
-            timeline.extend((now, self._used, reserved, self._down, self._waiting))
+                reserved = self.layout.total - self._used_gpus - self._down_gpus - self._driver.available_gpus()
+            timeline.extend((now, self._used_gpus, reserved, self._down_gpus, self._waiting))
             if now == self.snapshot_time:
                 self.snapshot = {number: list(run.nodes) for number, run in self._live.items() if run.nodes}
             if progress and arrived >= min(reported + _PROGRESS_STEP, len(runs)) > reported:
@@ -109,15 +117,17 @@ class Replay:
             heappush(self._events, (after(now, seconds), WAIT_OVER, number))
 
     def _handle(self, now: float, kind: int, subject: int) -> bool:
-        """False if the event has been overtaken."""
+        """Returns whether the event still matters, so that a cycle has to follow."""
         if kind in (FAILURE, REPAIR):
             self._set_health(subject, kind == REPAIR, now)
             return True
         run = self._live.get(subject)
         if run is None or (kind == FINISH and run.due != now):
             return False
-        if kind != FINISH:
-            return len(run.nodes) < run.job.ask.pods if kind == WAIT_OVER else self._waiting > 0
+        if kind == WAIT_OVER:
+            return len(run.nodes) < run.job.ask.pods
+        if kind == PREEMPTABLE:
+            return self._waiting > 0
         run.advance(now, self.window)
         self._release(subject, run)
         run.finish, run.nodes = now, []
@@ -125,7 +135,7 @@ class Replay:
         return True
 
     def _release(self, number: int, run: Run) -> None:
-        self._used -= len(run.nodes) * run.job.ask.gpus_per_pod
+        self._used_gpus -= len(run.nodes) * run.job.ask.gpus_per_pod
         self._below_desired.discard(number)
         self._deleted.append(self._builder.key(number, run.job))
 
@@ -139,7 +149,7 @@ class Replay:
         row = self._builder.nodes[node]
         self._rows = [each for each in self._rows if (each.kind, each.name) != (row.kind, row.name)]
         self._rows.append(row if healthy else structs.replace(row, ready=False, allocatable=(), devices=()))
-        self._down += int(self.layout.gpus[node]) * (-1 if healthy else 1)
+        self._down_gpus += int(self.layout.gpus[node]) * (-1 if healthy else 1)
         for number, run in self._live.items():
             if node in run.nodes:
                 run.advance(now, self.window)
@@ -179,11 +189,14 @@ class Replay:
         for node in lost:
             run.nodes.remove(node)
         run.nodes += gained
-        self._used += (len(gained) - len(lost)) * ask.gpus_per_pod
+        self._used_gpus += (len(gained) - len(lost)) * ask.gpus_per_pod
         if len(run.nodes) < ask.min_pods:
             self._requeue(number, run)
             return
-        (self._below_desired.add if len(run.nodes) < ask.pods else self._below_desired.discard)(number)
+        if len(run.nodes) < ask.pods:
+            self._below_desired.add(number)
+        else:
+            self._below_desired.discard(number)
         self._set_pace(run)
         heappush(self._events, (run.due, FINISH, number))
         if gained and self._builder.config.minimum_run_time:

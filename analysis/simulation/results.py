@@ -12,7 +12,7 @@ from .occupancy import node_table
 from .replay import SERIES, Replay
 
 HOUR = 3600.0
-#: The largest gang of each class, with its name. `over 8` and `all` overlap the others.
+#: The fewest and the most GPUs of each class of gangs. `over 8` and `all` overlap the others.
 SIZES = {
     "1": (1, 1),
     "2-8": (2, 8),
@@ -52,6 +52,8 @@ def _table(rows: list[dict[str, Figure]]) -> pa.Table:
 
 
 class Results:
+    """Owns the columns that it has gathered from a finished replay, from which it makes each table."""
+
     def __init__(self, replay: Replay, quotas: dict[str, int]) -> None:
         self._replay, self._quotas = replay, quotas
         self._columns: dict[str, Array] = {}

@@ -54,6 +54,8 @@ def quotas_of(study: Study, total: int) -> dict[str, int]:
 
 
 class RowBuilder:
+    """Owns the nodes, queues and config that one policy gives the engine, and a pod set for each distinct ask."""
+
     def __init__(self, world: World, study: Study, policy: Policy, tenants: Iterable[str]) -> None:
         self._world, self._policy = world, policy
         layout = world.layout

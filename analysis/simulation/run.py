@@ -22,7 +22,7 @@ class Run(Struct, gc=False):
     racks: int = 1
     #: It is as tightly packed as its size allows.
     tight: bool = True
-    #: Seconds of its duration that lie behind it.
+    #: Seconds of its duration that it has completed.
     done: float = 0.0
     #: It makes no progress before this time.
     ready: float = 0.0

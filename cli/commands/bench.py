@@ -21,15 +21,11 @@ MAX_NODES = 1_000_000
 def configure(parser: argparse.ArgumentParser) -> None:
     names = ", ".join(SCENARIOS)
     parser.add_argument("input", nargs="?", default="fleet", help=f"one of {names}, or a path (default: fleet)")
-    parser.add_argument("--nodes", type=node_count, metavar="N", help=f"a scenario's size (default: {DEFAULT_NODES})")
+    parser.add_argument(
+        "--nodes", type=options.between(1, MAX_NODES), metavar="N", help=f"a scenario's size (default: {DEFAULT_NODES})"
+    )
     options.add_config(parser)
     options.add_output(parser)
-
-
-def node_count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_NODES:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {MAX_NODES}")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -25,7 +25,7 @@ from ..output import write_table
 from ..tables import VERSION, write_tables
 
 #: Seconds before a progress bar appears.
-PATIENCE = 2.0
+_BAR_DELAY = 2.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,26 +36,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--config", action="append", metavar="FILE", help="compare these engine settings too (repeatable)")
     cluster = parser.add_mutually_exclusive_group()
     cluster.add_argument("--cluster", action="append", metavar="PATH", help="manifests of nodes and queues")
-    cluster.add_argument("--nodes", type=Between(1, MOST_GPUS), metavar="N", help="the size of the even cluster")
+    cluster.add_argument(
+        "--nodes", type=options.between(1, MOST_GPUS), metavar="N", help="the size of the even cluster"
+    )
     add("--quotas", metavar="FILE", help="a CSV or Parquet file with the columns tenant and weight")
-    add("--seed", type=Between(0, 2**32 - 1), metavar="N", help="for all that is drawn at random (default: 0)")
+    add("--seed", type=options.between(0, 2**32 - 1), metavar="N", help="for all that is drawn at random (default: 0)")
     add("--sweep", action="store_true", help="find the communication share at which requiring each level pays")
     place = parser.add_mutually_exclusive_group()
-    place.add_argument("--workers", type=Between(1, 1024), metavar="N", help="local processes (default: one per core)")
+    place.add_argument(
+        "--workers", type=options.between(1, 1024), metavar="N", help="local processes (default: one per core)"
+    )
     place.add_argument("--dask", metavar="ADDRESS", help="run the replays on the Dask cluster with this scheduler")
     options.add_report(parser)
     add("--parquet", type=Path, metavar="FOLDER", help="write each table there as a Parquet file")
     options.add_output(parser)
-
-
-class Between:
-    def __init__(self, low: int, high: int) -> None:
-        self.low, self.high = low, high
-
-    def __call__(self, text: str) -> int:
-        if not text.isdecimal() or not self.low <= int(text) <= self.high:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {self.low} to {self.high}")
-        return int(text)
 
 
 def load_study(args: argparse.Namespace) -> Study:
@@ -93,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
         html.check_possible(args.report)
     if args.parquet:
         args.parquet.mkdir(parents=True, exist_ok=True)
-    bar = tqdm(unit=" jobs", unit_scale=True, delay=PATIENCE, miniters=0, disable=None, leave=False)
+    bar = tqdm(unit=" jobs", unit_scale=True, delay=_BAR_DELAY, miniters=0, disable=None, leave=False)
 
     def progress(done: int, total: int) -> None:
         bar.total = total

@@ -71,6 +71,8 @@ def stand_in_key(claim: Key) -> Key:
 
 
 class _Refusal(Exception):
+    """Ends the resolution of a pod's claims, with the reason why it has to wait."""
+
     def __init__(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
         self.problem = Problem(reason, message)
 

@@ -15,6 +15,8 @@ _MOST_SHAPES = 4096
 
 
 class ScorerLink(Mutable):
+    """Owns what a scorer keeps between cycles: the mix of shapes seen, its data, and a version of each node."""
+
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._seen: Counter[Shape] = Counter()

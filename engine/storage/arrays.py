@@ -23,12 +23,6 @@ def grown(array: Array, *shape: int, fill: object = 0) -> Array:
     return larger
 
 
-def field_positions(dtype: np.dtype[np.void], *wanted: str) -> tuple[int, ...]:
-    """Where some fields are in a record that has been read as a tuple."""
-    assert dtype.names
-    return tuple(map(dtype.names.index, wanted))
-
-
 class Moves(Mutable):
     """Owns the one flag that tells the kernel to look up its arrays again."""
 
