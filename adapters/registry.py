@@ -42,7 +42,7 @@ def key_of(document: Document) -> Key | None:
     if kind is None:
         return None
     metadata = document.decoded.metadata if document.decoded else readable_metadata(document)
-    return Key(kind.name, metadata.namespace or "default" if kind.namespaced else "", metadata.name)
+    return Key(kind.name, (metadata.namespace or "default") if kind.namespaced else "", metadata.name)
 
 
 def rows_of(document: Document, context: Context) -> Sequence[Row]:

@@ -26,7 +26,7 @@ NO_GAP = Gap(0, 0)
 
 
 class _Lines:
-    """Gives the origins of slices of one text, asked for in order."""
+    """Owns a position in one text, and gives the origins of slices of it, asked for in order."""
 
     def __init__(self, data: bytes, name: str) -> None:
         self._data, self._name = data, name

@@ -52,7 +52,7 @@ outline = msgspec.json.Decoder[Outline](Outline, float_hook=str.encode).decode
 
 
 class Unpacker(Struct):
-    """Makes the Manifests of one source, and notes what is not one."""
+    """Makes the Manifests of one source. It owns the problems of what is not one, and a guess at the next kind."""
 
     problems: list[str]
     decoders: Decoders
@@ -113,7 +113,9 @@ class Unpacker(Struct):
         metadata = value.metadata
         if (value.api_version or api_version, value.kind or kind) != likely or not metadata.name:
             return None
-        return Manifest(*likely, body, origin, value, False, self.from_python, False, metadata.resource_version)
+        return Manifest(
+            *likely, body, origin, decoded=value, from_python=self.from_python, version=metadata.resource_version
+        )
 
     def _manifests(
         self, body: Raw | bytes, head: _Header, origin: str, api_version: Any, kind: Any
@@ -123,8 +125,17 @@ class Unpacker(Struct):
         name = metadata.name
         if kind and api_version and type(kind) is str and type(api_version) is str:
             named = name and type(name) is str and (metadata.namespace is None or type(metadata.namespace) is str)
-            version = metadata.resource_version
-            return (Manifest(api_version, kind, body, origin, None, not named, self.from_python, self.marked, version),)
+            manifest = Manifest(
+                api_version,
+                kind,
+                body,
+                origin,
+                unnamed=not named,
+                from_python=self.from_python,
+                marked=self.marked,
+                version=metadata.resource_version,
+            )
+            return (manifest,)
         if self.found and (metadata is _NO_METADATA or not (kind or api_version)):
             return ()
         field = "apiVersion" if kind and type(kind) is str else "kind"

@@ -145,7 +145,13 @@ def _stream(stream: IO[Any] | None, name: str, unpacker: Unpacker) -> Iterator[M
 
 
 def _bytes(data: bytes, name: str, unpacker: Unpacker, gap: json_text.Gap = json_text.NO_GAP) -> Iterator[Manifest]:
-    data = text.to_utf8(data, name)
+    if data.startswith(text.GZIP):
+        data, gap = yield from json_stream.leading_items(text.gunzipped(data, name), name, unpacker)
+    data = text.recoded(data, name)
+    yield from _text(data, name, unpacker, gap)
+
+
+def _text(data: bytes, name: str, unpacker: Unpacker, gap: json_text.Gap) -> Iterator[Manifest]:
     if (not data or data.isspace()) and not unpacker.found:
         raise InputError(f"{name}: is empty; did the command that wrote it fail?")
     if not _JSON_START.match(data):

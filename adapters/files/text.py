@@ -12,6 +12,7 @@ from ...engine.errors import InputError
 from . import limits
 
 BLOCK_BYTES = 256 << 10
+GZIP = b"\x1f\x8b"
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz", b"BZh9": "bzip2"}
 
 
@@ -20,7 +21,7 @@ def check_size(size: int, name: str) -> None:
         raise InputError(f"{name}: larger than the limit of {limits.MAX_BYTES:,} bytes; split it into several files")
 
 
-def blocks(stream: IO[Any], name: str) -> Iterator[bytes]:
+def blocks(stream: IO[Any] | gzip.GzipFile, name: str) -> Iterator[bytes]:
     """All that is left of a binary or text stream."""
     size = 0
     while block := stream.read(BLOCK_BYTES):
@@ -41,9 +42,11 @@ def drain(stream: IO[Any], name: str) -> bytes:
 
 
 def to_utf8(data: bytes, name: str) -> bytes:
+    return recoded(joined(gunzipped(data, name)) if data.startswith(GZIP) else data, name)
+
+
+def recoded(data: bytes, name: str) -> bytes:
     check_size(len(data), name)
-    if data.startswith(b"\x1f\x8b"):
-        data = _gunzip(data, name)
     if archive := _ARCHIVES.get(data[:4]):
         raise InputError(f"{name}: is compressed with {archive}; unpack it, or use gzip")
     encoding = json.detect_encoding(data)
@@ -60,15 +63,12 @@ def to_utf8(data: bytes, name: str) -> bytes:
     return (data if encoding == "utf-8" else text.encode()).replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
-def _gunzip(data: bytes, name: str) -> bytes:
-    packed, buffer = io.BytesIO(data), io.BytesIO()
+def gunzipped(data: bytes, name: str) -> Iterator[bytes]:
+    packed, size = io.BytesIO(data), 0
     try:
-        with gzip.GzipFile(fileobj=packed) as stream:
-            while block := stream.read(BLOCK_BYTES):
-                buffer.write(block)
-                check_size(buffer.tell(), name)
-                if buffer.tell() > max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * packed.tell()):
-                    raise InputError(f"{name}: expands more than the limit of {limits.MAX_GZIP_RATIO} times")
+        for block in blocks(gzip.GzipFile(fileobj=packed), name):
+            if (size := size + len(block)) > max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * packed.tell()):
+                raise InputError(f"{name}: expands more than the limit of {limits.MAX_GZIP_RATIO} times")
+            yield block
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name}: damaged gzip data: {error}") from None
-    return buffer.getvalue()

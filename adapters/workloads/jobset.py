@@ -186,7 +186,9 @@ def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     # A TrainJob gives its JobSet its own name, and leaves no label on the pods.
     owners = (f"{TRAIN_JOB}/{name}", f"{NAME}/{name}", *([controller.reference] if controller else ()))
     replica = 0 if job.JOBSET_EXCLUSIVE in pod.annotations else index_of(pod.labels.get(job.JOBSET_INDEX)) or 0
-    return Membership(owners, job.part_name(pod.labels, pod.annotations), job.completion_index(pod), replica)
+    return Membership(
+        owners, job.part_name(pod.labels, pod.annotations), job.completion_index(pod), replica, ignores_name=True
+    )
 
 
 KIND = Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",), True, convert, invalid_gang)

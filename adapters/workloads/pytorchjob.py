@@ -63,7 +63,8 @@ def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     if controller is None or controller.kind != NAME:
         return None
     role = pod.labels.get(kubeflow.REPLICA_TYPE, "worker").lower()
-    return Membership((controller.reference,), role, index_of(pod.labels.get(kubeflow.REPLICA_INDEX)))
+    index = index_of(pod.labels.get(kubeflow.REPLICA_INDEX))
+    return Membership((controller.reference,), role, index, ignores_name=True)
 
 
 KIND = Kind("kubeflow.org", "PyTorchJob", "pytorchjobs", ("v1",), True, convert, invalid_gang)

@@ -1,5 +1,6 @@
 """A List that is read a block at a time gives what it does when read whole."""
 
+import gzip
 import io
 import json
 
@@ -42,7 +43,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("form", TEXTS)
 def test_blocks_read_as_the_whole_does(form):
     data = TEXTS[form].encode()
-    assert reading(io.BytesIO(data)) == reading(data)
+    assert reading(io.BytesIO(data)) == reading(gzip.compress(data)) == reading(data)
     assert all(isinstance(found, tuple) for found in reading(data))
 
 
