@@ -23,6 +23,8 @@ _MOST_ERROR_BYTES = 1200
 
 
 class _TokenCheck(flight.ServerMiddlewareFactory):  # type: ignore[misc]
+    """Holds the token, and refuses each call that does not show it."""
+
     def __init__(self, token: str) -> None:
         super().__init__()
         self._token = token.encode()

@@ -38,6 +38,8 @@ class Status(msgspec.Struct):
 
 
 class ApiError(Exception):
+    """A refusal, with its HTTP status, or a call that got `NO_REPLY`."""
+
     def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(f"{status}: {message}" if status else message)
         self.status = status
