@@ -25,7 +25,7 @@ from ..output import write_table
 from ..tables import VERSION, write_tables
 
 #: Seconds before a progress bar appears.
-_BAR_DELAY = 2.0
+BAR_DELAY = 2.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
         html.check_possible(args.report)
     if args.parquet:
         args.parquet.mkdir(parents=True, exist_ok=True)
-    bar = tqdm(unit=" jobs", unit_scale=True, delay=_BAR_DELAY, miniters=0, disable=None, leave=False)
+    bar = tqdm(unit=" jobs", unit_scale=True, delay=BAR_DELAY, miniters=0, disable=None, leave=False)
 
     def progress(done: int, total: int) -> None:
         bar.total = total

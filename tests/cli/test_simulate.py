@@ -69,7 +69,7 @@ def test_dask_gives_the_same_result_and_passes_errors_on(cli, contest):
 def test_a_terminal_sees_a_progress_bar(cli, contest, monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
-    monkeypatch.setattr(simulate, "PATIENCE", 0)
+    monkeypatch.setattr(simulate, "BAR_DELAY", 0)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", terminal)
         result = cli(*contest, "--workers", 1, "-o", "json")
