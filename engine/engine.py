@@ -150,8 +150,8 @@ class Engine(Mutable):
         if now is not None and not now <= self.now:
             self.now = now
         arrays.header["now"] = self.now
-        if self._torn:
-            for root in sorted(self._torn):
+        if torn := self._torn | cache.loader.torn_by_adoption():
+            for root in sorted(torn):
                 cache.loader.unload(root)
             cache.sync()
         waiting = cache.loader.waiting.gangs()

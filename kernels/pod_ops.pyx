@@ -5,9 +5,11 @@ from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
+from .adopted cimport adopted_pods_have_room
 from .cards cimport cards_wanted, count_bits, has_cards_to_itself
 from .ledger cimport note_change, remove_pod, restore_pod, set_pod
 from .records cimport BOUND, LEAVING, NOMINATED, PINNED, PLACEHOLDER, UNANNOUNCED, UNUSED, WAITING, Gang, Part, Pod
+from .state cimport select_option
 from .unschedulable cimport note_freed
 from .workspace cimport Workspace, address
 
@@ -238,3 +240,10 @@ def update(Workspace kernel, int32_t index, int32_t state, int32_t flags, double
     if gained & UNANNOUNCED:
         s.gangs[pod.gang].unannounced += 1
         s.unschedulable[pod.gang].clock = 0
+
+
+def adopted_pods_fit(Workspace kernel, int32_t index):
+    """Whether the gang's turn will let its pods keep the nodes that they took over from placeholders."""
+    cdef State* s = kernel.state()
+    select_option(s, index, s.gangs[index].option)
+    return adopted_pods_have_room(s)

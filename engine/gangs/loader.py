@@ -5,7 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from ...kernels import records
+from ...kernels import pod_ops, records
 from ...kernels.core import Kernel
 from ..model.rows import Gang, Labels, Pod, Shape, Term
 from ..queues.quota import QuotaNodes
@@ -51,6 +51,7 @@ class Loader(LoadedGangs):
         self._writer = writer
         self._pods = pods
         self._updater = Updater(arrays, kernel, sources)
+        self._adopted_in_slices: set[Id] = set()
         #: Each as it was before.
         self._changed_pods: dict[Id, Pod | None] = {}
 
@@ -99,6 +100,8 @@ class Loader(LoadedGangs):
         else:
             return False
         self._changes[root] = changes
+        if changes.splits_slices and not old:
+            self._adopted_in_slices.add(root)
         if info.unbound and not changes.unbound:
             self._stop_waiting(info)
         return True
@@ -110,6 +113,12 @@ class Loader(LoadedGangs):
         self.missing.subtract(info.missing)
         self._arrays.gangs.rows["blocked"][info.index] = NOTHING_TO_PLACE
         self.loaded[info.id] = replace(info, order=None, missing=frozenset(), unbound=0)
+
+    def torn_by_adoption(self) -> set[Id]:
+        """The gangs that the next cycle would leave with parts of slices, unless they are loaded again before it."""
+        roots, self._adopted_in_slices = self._adopted_in_slices, set()
+        changed = filter(self._changes.__contains__, roots)
+        return {root for root in changed if not pod_ops.adopted_pods_fit(self._kernel, self.loaded[root].index)}
 
     def stop_updating_in_place(self) -> None:
         """From the next `load` on, `loaded` and each gang's parts list its pods as they are."""

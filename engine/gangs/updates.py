@@ -38,6 +38,8 @@ class Changes(Mutable):
         self.unbound = info.unbound
         #: Those that have no record.
         self.added = 0
+        #: A slice may now hold both pods that a plan has bound and others that could still lose their room.
+        self.splits_slices = False
 
     def merged(self, info: GangInfo) -> GangInfo:
         """The info with these pods in it. Its parts still list the earlier ones."""
@@ -139,8 +141,9 @@ class Updater(Mutable):
         is_assumed = record["state"] == records.ASSUMED
         if record["state"] > records.WAITING:
             mask = gang_status.options.options[counts["option"]].masks[place]
-            # A slice must keep or lose its room as a whole, and pods that a plan has bound no longer lose theirs.
-            if _is_sliced(leaf) or not self._arrays.masks[mask, record["node"]]:
+            if not self._arrays.masks[mask, record["node"]]:
+                return None
+            if _is_sliced(leaf) and not (is_assumed and _is_rigid(gang_status)):
                 return None
         elif pod.index is None or record["state"] != records.WAITING:
             return None  # pods without an index wait in the order of their names
@@ -151,6 +154,7 @@ class Updater(Mutable):
         texts = self._arrays.texts
         texts.name[index], texts.uid[index], texts.number[index] = pod.name, pod.uid, -1
         changes.pods[identity] = (pod, index)
+        changes.splits_slices |= is_assumed and _is_sliced(leaf)
         return info
 
     def _placeholder_for(self, info: GangInfo, gang_status: GangStatus, pod: Pod) -> int:
@@ -197,6 +201,13 @@ class Updater(Mutable):
 
 def _is_sliced(leaf: Part) -> bool:
     return bool(leaf.pod_set and leaf.pod_set.locality and leaf.pod_set.locality.slices)
+
+
+def _is_rigid(gang_status: GangStatus) -> bool:
+    row = gang_status.row
+    if row.minimum is not None:
+        return row.minimum >= gang_status.desired
+    return not (row.independent or row.set_minimums) and all(each.minimum is None for each in row.pod_sets)
 
 
 def _runs_whole(info: GangInfo, gang_status: GangStatus, counts: _Counts) -> bool:

@@ -6,6 +6,7 @@ from copy import deepcopy
 import pytest
 from gangpack.engine.gangs.loader import Loader
 
+from ..adapters.test_workloads_plans import each_sample
 from ..reference import build as b
 from ..reference import generate
 from ..reference.cluster import key
@@ -193,6 +194,35 @@ def test_a_job_is_compiled_once_from_its_plan_to_its_last_binding(compiled, queu
         scheduler.apply(b.bound(pod, row["node"]))
     assert scheduler.schedule().gangs.num_rows == 0
     assert compiled == {"train": 1}
+
+
+def test_slices_stay_whole_when_an_adopted_node_is_lost(compiled):
+    job = b.job("train", 4, b.spec(8), {b.SLICE_LEVEL: b.RACK, b.SLICE_SIZE: "2"})
+    scheduler = loaded(b.racks([8] * 3, [8] * 2, [8] * 2), job, levels=b.LEVELS)
+    planned = {row["rank"]: row["node"] for row in scheduler.schedule().bindings.to_pylist()}
+    scheduler.apply(b.job_pod(job, 0))
+    scheduler.schedule()
+    scheduler.apply(b.job_pod(job, 1))
+    assert compiled == {"train": 1}
+    scheduler.apply(b.pod("stranger", b.spec(8), on=planned[1]))
+    racks = {row["rank"]: row["node"][0] for row in scheduler.schedule().bindings.to_pylist()}
+    assert racks.get(1, planned[0][0]) == planned[0][0] and racks.get(2) == racks.get(3)
+    assert compiled == {"train": 2}
+
+
+@each_sample
+def test_no_kind_of_workload_is_compiled_for_each_pod(compiled, sample):
+    children = sample.children()
+    pods = {each["metadata"]["name"]: as_admitted(each) for each in children if each["kind"] == "Pod"}
+    others = [each for each in children if each["kind"] != "Pod"]
+    scheduler = loaded(b.racks([64] * 8, cpu=4096, memory="9Ti"), sample.workload, others)
+    scheduler.schedule()
+    compiled.clear()
+    for pod in pods.values():
+        scheduler.apply(pod)
+    for row in scheduler.schedule().bindings.to_pylist():
+        scheduler.apply(b.bound(pods[row["pod"]], row["node"]))
+    assert compiled.total() <= 1
 
 
 def kueue_group(name, count):
