@@ -15,11 +15,14 @@ cdef bint fits_its_node(State* s, Pod* pod) noexcept nogil:
     cdef int64_t free
     cdef int32_t i, j, other
     for i in range(request.first, request.first + request.count):
-        free, other = s.free[s.needs[i].index * s.stride + pod.node], s.first_pod[pod.node]
+        free = s.free[s.needs[i].index * s.stride + pod.node]
+        other = s.first_pod[pod.node]
         while free < 0 and other >= 0:
             promised = &s.requests[s.pods[other].request]
-            for j in range(promised.first, promised.first + promised.count * (s.pods[other].state >= NOMINATED)):
-                free += s.needs[j].amount * (s.needs[j].index == s.needs[i].index)
+            if s.pods[other].state >= NOMINATED:
+                for j in range(promised.first, promised.first + promised.count):
+                    if s.needs[j].index == s.needs[i].index:
+                        free += s.needs[j].amount
             other = s.pods[other].next
         if free < 0:
             return False

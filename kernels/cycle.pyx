@@ -17,6 +17,8 @@ from .records cimport (
 )
 from .reserve cimport add_reserver
 from .state cimport is_leaf, select_option
+from .survey cimport touch_gang
+from .turn cimport would_keep_waiting
 from .unschedulable cimport is_still_unschedulable, wakes_within_cycle, was_unschedulable
 
 
@@ -41,10 +43,24 @@ cdef inline bint needs_turn(State* s, Report* report, int32_t index) noexcept no
     return outcome.listed and not gang.blocked
 
 
+cdef bint skip_nominated(State* s) noexcept nogil:
+    """For a cycle with only nominated gangs to try. If all would go on waiting, they need no order and no turns."""
+    cdef int32_t i, index
+    for i in range(s.order.tried_count):
+        index = s.order.tried[i]
+        if s.outcomes[index].listed and not s.gangs[index].blocked and not would_keep_waiting(s, index):
+            return False
+    for i in range(s.order.tried_count):
+        index = s.order.tried[i]
+        if s.outcomes[index].listed and not s.gangs[index].blocked:
+            touch_gang(s, &s.gangs[index])
+    return True
+
+
 cdef int32_t line_up(State* s, Report* report) noexcept nogil:
     """Put each gang in its queue. Returns the only queue in which anything can happen, NO_QUEUE or MANY_QUEUES."""
     cdef int32_t turn, index, cursor, to_try = NO_QUEUE, could_wake = NO_QUEUE
-    cdef bint promises = False
+    cdef bint promises = False, only_nominations = True
     cdef Gang* gang
     clear_cursors(s)
     for turn in range(s.order.waiting_count):
@@ -53,6 +69,7 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
             cursor = cursor_of(s, s.unschedulable[index].queue)
             if not is_still_unschedulable(s, index):
                 to_try = widen(to_try, cursor)
+                only_nominations = False
             elif wakes_within_cycle(&s.unschedulable[index]):
                 could_wake = widen(could_wake, cursor)
         elif needs_turn(s, report, index):
@@ -60,12 +77,15 @@ cdef int32_t line_up(State* s, Report* report) noexcept nogil:
             cursor = cursor_of(s, gang.queue)
             to_try = widen(to_try, cursor)
             promises |= gang.promised + gang.unannounced != 0
+            only_nominations &= gang.promised == NOMINATED
             if gang.promised == RESERVED:
                 add_reserver(s, index)
         else:
             continue
         enqueue(s, cursor, turn)
         list_gang(report, index)
+    if only_nominations and skip_nominated(s):
+        return NO_QUEUE
     # A promise that is dropped frees room, which can help gangs in any queue.
     if promises and s.order.active_queues > 1:
         return MANY_QUEUES

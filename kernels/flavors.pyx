@@ -4,7 +4,8 @@ from .diagnose cimport diagnose, lacks_floor
 from .elastic cimport fits_in_full, start
 from .ledger cimport commit, note_events, restate
 from .parts cimport pods_needed
-from .preempt cimport preempt, room_is_ready
+from .preempt cimport preempt
+from .promises cimport room_is_ready
 from .quota cimport pledge, short_quota, within_deserved
 from .records cimport ASSUMED, INDEPENDENT, MORE_OPTIONS, NOMINATED, QUOTA_TAKEN, SEARCH_LIMIT, UNANNOUNCED, Outcome
 from .rules cimport next_avoided_weight

@@ -4,16 +4,13 @@ from .eligibility cimport is_candidate
 from .ledger cimport remove_pod, restore_pod
 from .pod_index cimport first_leaver, next_in_bucket
 from .preemption_state cimport IndexEntry
+from .quota cimport use_quota
 from .records cimport GPU, LEAVING
 from .state cimport fit_of, is_leaf
 
 
 cdef inline bint is_among(State* s, int32_t pod, int32_t which) noexcept nogil:
-    if s.pods[pod].state != LEAVING:
-        return False
-    if which == CANDIDATES:
-        return is_candidate(s, pod)
-    return which == EVERY_LEAVER or s.pods[pod].preemptor == s.turn.gang
+    return s.pods[pod].state == LEAVING and (which == EVERY_LEAVER or is_candidate(s, pod))
 
 
 cdef inline void remove_leaver(State* s, int32_t pod) noexcept nogil:
@@ -71,3 +68,17 @@ cdef void restore_leavers(State* s) noexcept nogil:
         restore_pod(s, s.preemption.removed_leavers[i])
     s.preemption.removed_leaver_count = 0
     s.preemption.defers_leavers = False
+
+
+cdef void charge_leavers(State* s, int32_t sign) noexcept nogil:
+    """Refund (-1) the quota of those that have not been removed, or charge it again (1)."""
+    cdef int32_t following, run = 0, pod = first_leaver(s)
+    cdef IndexEntry* entries = s.preemption.index.entries
+    while pod >= 0:
+        following = next_in_bucket(s, pod)
+        run += s.pods[pod].state == LEAVING
+        if following < 0 or entries[following].charge != entries[pod].charge:
+            if run and entries[pod].charge >= 0:
+                use_quota(s, entries[pod].charge, sign * run)
+            run = 0
+        pod = following

@@ -1,7 +1,7 @@
 from libc.math cimport NAN
 from libc.stdint cimport int32_t
 
-from .records cimport BLOCKED, Outcome
+from .records cimport BLOCKED, NO_REASON, Outcome
 from .state cimport NONE_FITS, State
 from .unschedulable cimport was_unschedulable
 
@@ -29,8 +29,11 @@ cdef inline void enqueue(State* s, int32_t cursor, int32_t turn) noexcept nogil:
 cdef inline void enlist(State* s, int32_t gang) noexcept nogil:
     """No cached refusal stands for the gang, so this cycle has to report on it."""
     cdef Outcome* outcome = &s.outcomes[gang]
-    outcome[0] = Outcome(0, 0, NAN, 0, 0, 0, 0, NONE_FITS, -1, 0, 0, False, False, outcome.listed)
-    outcome.reason = BLOCKED if s.gangs[gang].blocked else 0
+    outcome[0] = Outcome(
+        have=0, need=0, expected_start=NAN, placed=0, running=0, part=0, subject=0, lowest=NONE_FITS, highest=-1,
+        option=0, reason=BLOCKED if s.gangs[gang].blocked else NO_REASON, never=False, nominated=False,
+        listed=outcome.listed,
+    )
     if not was_unschedulable(s, gang):
         s.unschedulable[gang].equivalence_class = 0
     s.unschedulable[gang].clock = 0

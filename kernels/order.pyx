@@ -14,7 +14,10 @@ cdef void clear_cursors(State* s) noexcept nogil:
     cdef int32_t cursor
     s.order.active_queues = 0
     for cursor in range(s.queue_count + 2):
-        s.order.cursors[cursor] = QueueCursor(0, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0)
+        s.order.cursors[cursor] = QueueCursor(
+            share=0, next=-1, last=-1, growers=-1, last_grower=-1, blocker=-1, head=-1, growing=False, priority=0,
+            heap=0, children=0,
+        )
 
 
 cdef inline int32_t parent_cursor(State* s, int32_t cursor) noexcept nogil:
@@ -76,7 +79,8 @@ cdef inline void take_turn(State* s, int32_t index) noexcept nogil:
         take_growth_turn(s, index)
         return
     while True:
-        gang, cursor.next = s.order.waiting[turn], s.order.links[turn]
+        gang = s.order.waiting[turn]
+        cursor.next = s.order.links[turn]
         refused = is_still_unschedulable(s, gang) or (cursor.blocker < 0 and refuse_as_its_class(s, gang))
         if not refused:
             if s.unschedulable[gang].clock:
@@ -195,7 +199,8 @@ cdef void build_order(State* s) noexcept nogil:
     cdef int32_t cursor, used = 0, root = s.queue_count + 1
     enrol(s, False)
     for cursor in range(root + 1):
-        s.order.cursors[cursor].heap, used = used, used + s.order.cursors[cursor].children
+        s.order.cursors[cursor].heap = used
+        used += s.order.cursors[cursor].children
         s.order.cursors[cursor].children = 0
     enrol(s, True)
     build_heaps(s, root)

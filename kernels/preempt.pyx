@@ -1,22 +1,14 @@
-"""Evicts for a gang and nominates it, and checks on a nomination in later cycles."""
+"""Evicts for a gang, and nominates it to the room that its victims will free."""
 
 from .attempt cimport attempt_well, would_fit
-from .cards cimport has_cards_to_itself
 from .eligibility cimport could_reclaim, might_evict_priority, queue_of
-from .leavers cimport (
-    CANDIDATES, EVERY_LEAVER, OWN_VICTIMS, defer_claimed_leavers, remove_leavers, remove_leavers_on, restore_leavers,
-)
-from .ledger cimport invalidate_all, note_events, remove_pod, restate, restore_pod, set_pod
-from .parts cimport is_satisfied
+from .leavers cimport CANDIDATES, defer_claimed_leavers, remove_leavers, restore_leavers
+from .ledger cimport invalidate_all, note_events, restate, set_pod
 from .pod_index cimport update_index
-from .preemption_state cimport NO_CANDIDATES, SEARCHED, VictimGroup
-from .quota cimport overdrawn, short_quota
-from .records cimport (
-    ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, VICTIMS_CHANGED, WAITING, Eviction, Part, Pod, Request,
-)
-from .rules cimport rules_permit
-from .screen cimport screen_cluster
-from .state cimport fit_of
+from .preemption_state cimport NEVER_FITS, NO_CANDIDATES, SEARCHED, VictimGroup
+from .quota cimport short_quota
+from .records cimport ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, VICTIMS_CHANGED, WAITING, Eviction, Pod
+from .screen cimport has_too_few_nodes, screen_cluster
 from .survey cimport current_preemptor, is_current, survey_candidates
 from .tree cimport Range
 from .victim_groups cimport in_group, pods_around, restore_group
@@ -56,12 +48,16 @@ cdef int32_t screen(State* s) noexcept nogil:
     """Why preemption cannot help the current gang, or SEARCHED if it might."""
     if not might_evict_priority(s, min(s.header.lowest_priority, s.preemption.lowest_touched)):
         return NO_CANDIDATES
+    if has_too_few_nodes(s):
+        return NEVER_FITS
     update_index(s)
     s.preemption.reclaims = could_reclaim(s)
     # Equal preemptors share a survey, which then refuses them faster. It knows nothing of who borrows, though.
     if not s.preemption.reclaims and is_current(s, &s.preemption.screened):
-        return SEARCHED
+        if s.preemption.screened_gang != s.turn.gang or s.preemption.survey.gang == s.turn.gang:
+            return SEARCHED
     s.preemption.screened = current_preemptor(s)
+    s.preemption.screened_gang = s.turn.gang
     return screen_cluster(s)
 
 
@@ -97,56 +93,3 @@ cdef bint preempt(State* s) noexcept nogil:
     for i in range(s.preemption.victim_count):
         evict_group(s, &s.preemption.victims[i])
     return True
-
-
-cdef bint on_allowed_nodes(State* s, int32_t state) noexcept nogil:
-    cdef Part* root = &s.parts[s.turn.root]
-    cdef int32_t pod
-    for pod in range(root.first_pod, root.end_pod):
-        if s.pods[pod].state == state and not s.masks[fit_of(s, s.pods[pod].part).mask * s.stride + s.pods[pod].node]:
-            return False
-    return True
-
-
-cdef bint has_room(State* s, int32_t index) noexcept nogil:
-    cdef Pod* pod = &s.pods[index]
-    cdef Request* request = &s.requests[pod.request]
-    cdef bint permitted = True
-    cdef int32_t i
-    for i in range(request.first, request.first + request.count):
-        if s.free[s.needs[i].index * s.stride + pod.node] < 0:
-            return False
-    if fit_of(s, pod.part).rules:
-        remove_pod(s, index)
-        permitted = rules_permit(s, fit_of(s, pod.part), pod.node, True)
-        restore_pod(s, index)
-    return permitted and has_cards_to_itself(s, pod) and overdrawn(s, pod.charge) < 0
-
-
-cdef bint room_is_ready(State* s) noexcept nogil:
-    """Whether the current gang's nominated pods could all be bound where they are."""
-    cdef Part* root = &s.parts[s.turn.root]
-    cdef int32_t pod
-    for pod in range(root.first_pod, root.end_pod):
-        if s.pods[pod].state == NOMINATED and not has_room(s, pod):
-            return False
-    return is_satisfied(s, s.turn.root) and on_allowed_nodes(s, NOMINATED)
-
-
-cdef bint promise_stands(State* s) noexcept nogil:
-    """Whether the nomination will be ready once the pods that are leaving have left."""
-    cdef Part* root = &s.parts[s.turn.root]
-    cdef int32_t pod
-    cdef bint stands
-    update_index(s)
-    for pod in range(root.first_pod, root.end_pod):
-        if s.pods[pod].state == NOMINATED:
-            remove_leavers_on(s, s.pods[pod].node, EVERY_LEAVER)
-    # Pods on other nodes matter only for quota and rules, so most of them seldom have to move.
-    stands = (
-        room_is_ready(s)
-        or (remove_leavers(s, OWN_VICTIMS) and room_is_ready(s))
-        or (remove_leavers(s, EVERY_LEAVER) and room_is_ready(s))
-    )
-    restore_leavers(s)
-    return stands

@@ -14,10 +14,17 @@ cdef enum:
 
 cdef enum:
     # How far an attempt to preempt got.
-    NO_CANDIDATES = 0  # no pod has a queue and a priority that the gang may evict
-    TOO_LITTLE_QUOTA = 1  # even without every pod that it might evict
-    TOO_LITTLE_ROOM = 2  # likewise
-    SEARCHED = 3
+    NEVER_FITS = 0  # its nodes are too few even when empty
+    NO_CANDIDATES = 1  # no pod has a queue and a priority that the gang may evict
+    TOO_LITTLE_QUOTA = 2  # even without every pod that it might evict, as for the next two
+    TOO_FEW_GPUS = 3
+    TOO_LITTLE_ROOM = 4
+    SEARCHED = 5
+
+cdef enum:
+    FEW_GROUPS = 64  # up to this many groups of victims are searched by backtracking
+    COUNTED_RESOURCES = 8
+    COUNTED_PODS = 4096
 
 # Indexes, each at most once, in the order in which they were added.
 cdef struct IndexSet:
@@ -69,7 +76,9 @@ cdef struct Survey:
     int32_t gang  # the last that used it, or -1 while there is no survey
     IndexSet stale_nodes
     int32_t* lowest_on_node  # the lowest priority of a candidate that is not leaving, or NONE_FITS
+    int32_t* candidates_on_node  # those that are not leaving
     int32_t lowest_priority
+    bint takes_all_leavers  # every pod that is leaving is a candidate, and not just because it leaves for this gang
     bint any_surplus
     bint unbounded  # nominations and fractions can free more than they cost
     int64_t most_thousandths
@@ -83,6 +92,7 @@ cdef struct VictimGroup:
     int32_t pod  # its only pod, or one of its gang's
     int32_t position
     int32_t priority
+    int32_t plain_pods  # its size if it is all that runs of a gang and no budget covers it, else 0
     int8_t extent  # what goes along with the pod
     int8_t breaks_budget
     int8_t evicted
@@ -96,6 +106,30 @@ cdef struct Cost:
     int64_t pods
     int64_t essential  # pods that are not an elastic gang's surplus
 
+# What a possible victim holds of each resource that the gang asks for.
+cdef struct Share:
+    int32_t node
+    int32_t group
+    int32_t shared_node
+    int32_t next_of_group
+    int64_t amounts[COUNTED_RESOURCES]
+
+# A node that holds pods of several groups.
+cdef struct SharedNode:
+    int64_t free[COUNTED_RESOURCES]
+    int32_t pods  # of the gang, that fit
+
+# Whether the gang fits a domain as groups of victims come and go. See room_count.pyx.
+cdef struct RoomCount:
+    int64_t spare  # pods that fit beyond those that it needs
+    int32_t need
+    int32_t resources
+    int64_t each[COUNTED_RESOURCES]
+    int64_t gain[FEW_GROUPS]  # the pods that fit on a group's own nodes once it has gone
+    int32_t first_share[FEW_GROUPS]  # on shared nodes
+    Share* shares
+    SharedNode* shared_nodes
+
 # When a pod's room is expected to be free.
 cdef struct PodEnd:
     double time
@@ -108,6 +142,7 @@ cdef struct Preemption:
     Survey survey
     int64_t* potential  # what would be free without every candidate, laid out as `free`
     Preemptor screened  # the last that was screened
+    int32_t screened_gang
     bint reclaims  # the current gang may look for victims in other queues
     int32_t progress  # of the last attempt
     int64_t lowest_touched  # the lowest priority in the gangs that this cycle has placed or kept nominated
@@ -120,6 +155,7 @@ cdef struct Preemption:
     VictimGroup* victims
     int32_t victim_count
     double* node_costs
+    RoomCount room
     PodEnd* ends
     int32_t* reservers
     int32_t reserver_count

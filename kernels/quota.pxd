@@ -3,6 +3,9 @@ from libc.stdint cimport int32_t, int64_t
 from .records cimport Need, QuotaNode
 from .state cimport State
 
+cdef extern from *:
+    bint overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* product) nogil
+
 cdef int64_t available(State* s, int32_t quota_node) noexcept nogil
 cdef int64_t most_available(State* s, int32_t quota_node) noexcept nogil
 cdef int32_t affordable(State* s, int32_t charge) noexcept nogil
@@ -13,6 +16,14 @@ cdef bint within_deserved(State* s, int32_t queue) noexcept nogil
 cdef double share_of(State* s, int32_t queue) noexcept nogil
 
 
+cdef inline int64_t amount_for(int64_t each, int64_t pods) noexcept nogil:
+    """The bound keeps absurd requests from overflowing, and is the same in both directions."""
+    cdef int64_t total = 0, bound = 20_000_000_000_000_000
+    if overflows(each, pods, &total) or not -bound <= total <= bound:
+        return bound if pods > 0 else -bound
+    return total
+
+
 cdef inline void use_quota(State* s, int32_t charge, int64_t pods) noexcept nogil:
     """Charge for some pods, or refund if negative. A parent sees only the use beyond what its child keeps."""
     cdef Need* need = &s.needs[s.charges[charge].first]
@@ -21,8 +32,7 @@ cdef inline void use_quota(State* s, int32_t charge, int64_t pods) noexcept nogi
     cdef int32_t i
     for i in range(s.charges[charge].count):
         quota_node = &s.quota_nodes[need[i].index]
-        # The bound keeps absurd requests from overflowing, and is the same in both directions.
-        change = <int64_t>max(-2e16, min(2e16, <double>need[i].amount * pods))
+        change = amount_for(need[i].amount, pods)
         quota_node.own += change
         while True:
             before = max(0, quota_node.used - quota_node.local_quota)

@@ -43,14 +43,19 @@ cdef int32_t affordable(State* s, int32_t charge) noexcept nogil:
     return pods
 
 
-cdef int32_t overdrawn(State* s, int32_t charge) noexcept nogil:
-    """The first of the charge's quota nodes that is over a limit, or -1."""
+cdef inline int32_t short_for(State* s, int32_t charge, int32_t pods) noexcept nogil:
+    """The first of the charge's quota nodes that cannot pay for this many more pods, or -1."""
     cdef int32_t i
     if charge >= 0 and not is_exempt(s):
         for i in range(s.charges[charge].first, s.charges[charge].first + s.charges[charge].count):
-            if available(s, s.needs[i].index) < 0:
+            if available(s, s.needs[i].index) < amount_for(s.needs[i].amount, pods):
                 return s.needs[i].index
     return -1
+
+
+cdef int32_t overdrawn(State* s, int32_t charge) noexcept nogil:
+    """The first of the charge's quota nodes that is over a limit, or -1."""
+    return short_for(s, charge, 0)
 
 
 cdef inline int32_t pending_charge(State* s, int32_t part) noexcept nogil:
@@ -72,6 +77,8 @@ cdef int32_t short_quota(State* s) noexcept nogil:
     cdef int32_t part, quota_node = -1
     if s.gangs[s.turn.gang].queue < 0:
         return -1
+    if is_leaf(s, s.turn.root):
+        return short_for(s, pending_charge(s, s.turn.root), lacking(s, s.turn.root))
     pledge(s, 1)
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         if quota_node < 0:

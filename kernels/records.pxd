@@ -1,7 +1,7 @@
 # The records that the engine writes and the kernels work on. Each is one row of a NumPy array.
 # Rows refer to each other by index, and -1 means none.
 
-from libc.stdint cimport int32_t, int64_t, int8_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint32_t, uint64_t, uint8_t
 
 cpdef enum:
     # The first four resources are fixed.
@@ -257,16 +257,19 @@ cdef struct Outcome:
 cdef struct Unschedulable:
     int64_t clock  # 0 when the gang has to be tried
     double time
-    int32_t mask  # only room freed here can help; or ANY_FREED, ANY_CHANGE, NO_NODE
+    int32_t mask  # only room freed here can help; or one of the values below
     int32_t queue
     int64_t equivalence_class  # the same for gangs that were found equal; 0 if it is not compared
-    int32_t slot  # in the equivalence cache
     uint32_t events  # these can help too
+    int16_t slot  # in the equivalence cache
+    uint8_t options  # a bit for each that lacks room
+    int8_t needs_gpus  # room without GPUs cannot help
 
 cpdef enum:
     ANY_FREED = -1
     ANY_CHANGE = -2
     NO_NODE = -3
+    OPTION_MASKS = -4  # the masks of its `options`
 
 cpdef enum:
     # Events that can wake a gang, one bit each. Quota has a bit per column, and columns share them in rotation.
@@ -334,6 +337,7 @@ cdef struct Header:
     int64_t search_limit
     int64_t clock  # moves with every lasting change
     int64_t freed_at  # the clock when room or quota was last freed
+    int64_t gpus_freed_at  # the same, leaving out pods without GPUs
     int64_t invalidated_at  # the clock when every refusal last became void
     int64_t lowest_priority  # no pod that holds room is below this
     int64_t event_at[EVENT_BITS]  # the clock when each event last happened

@@ -2,5 +2,6 @@ from libc.stdint cimport int32_t, int64_t
 
 from .state cimport State
 
+cdef bint has_too_few_nodes(State* s) noexcept nogil
 cdef int32_t screen_cluster(State* s) noexcept nogil
 cdef bint screen_domain(State* s, int32_t domain, int64_t below_priority) noexcept nogil

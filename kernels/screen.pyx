@@ -5,13 +5,14 @@ from libc.string cimport memcpy
 from .eligibility cimport is_candidate, lowest_claimant, might_evict_from, might_reclaim_now
 from .parts cimport is_needed, main_leaf, pods_needed
 from .pod_index cimport first_bucket, first_leaver, next_in_bucket
-from .preemption_state cimport NO_BUCKET, SEARCHED, TOO_LITTLE_QUOTA, TOO_LITTLE_ROOM, Bucket, IndexEntry
+from .preemption_state cimport NO_BUCKET, SEARCHED, TOO_FEW_GPUS, TOO_LITTLE_QUOTA, Bucket, IndexEntry
 from .quota cimport short_quota, use_quota
 from .records cimport GPU, LEAVING, Fit, Need
 from .state cimport fit_of, required_level
 from .tree cimport Range, below, node_of
 from .vector cimport largest, limit_counts, start_counts
-from .views cimport sum_over_tree
+from .view_state cimport EMPTY
+from .views cimport plain_counts, sum_over_tree
 
 # The pods that the gang might evict, and the quota that has been refunded for them so far.
 cdef struct Tally:
@@ -20,6 +21,14 @@ cdef struct Tally:
     int32_t refunded_pods
     Need* refunds
     int32_t refund_count
+
+
+cdef bint has_too_few_nodes(State* s) noexcept nogil:
+    """Whether the gang's main pods would not fit the nodes of the selected option even if those were empty."""
+    cdef int32_t leaf = main_leaf(s, s.turn.root)
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef int32_t request = s.requests[fit.request].gpu_only_request  # many shapes share its view
+    return is_needed(s, leaf) and plain_counts(s, EMPTY, fit.base_mask, request)[0] < pods_needed(s, leaf)
 
 
 cdef inline void add_pod(Tally* tally, int32_t pod) noexcept nogil:
@@ -116,7 +125,7 @@ cdef int32_t screen_cluster(State* s) noexcept nogil:
         use_quota(s, tally.refunds[i].index, tally.refunds[i].amount)
     if lacks_quota:
         return TOO_LITTLE_QUOTA
-    return TOO_LITTLE_ROOM if lacks_gpus(s, &tally) else SEARCHED
+    return TOO_FEW_GPUS if lacks_gpus(s, &tally) else SEARCHED
 
 
 cdef inline int64_t gpus_below(State* s, int32_t node, int64_t priority) noexcept nogil:

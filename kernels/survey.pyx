@@ -4,9 +4,10 @@ The next preemptor of the same queue and priority takes the survey over, and cou
 """
 
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from .eligibility cimport is_candidate, might_evict_from
+from .ledger cimport note_node
 from .pod_index cimport first_bucket, first_leaver, next_in_bucket
 from .preemption_state cimport NO_BUCKET, Bucket, Survey, add_to, pop_from
 from .records cimport GPU, INDEPENDENT, LEAVING, NOMINATED, Need, Part, Pod, Request
@@ -28,6 +29,7 @@ cdef inline void add_candidate(State* s, Pod* pod) noexcept nogil:
     if pod.state == LEAVING:
         return
     survey.lowest_on_node[pod.node] = min(survey.lowest_on_node[pod.node], pod.priority, NONE_FITS - 1)
+    survey.candidates_on_node[pod.node] += 1
     survey.unbounded |= pod.state == NOMINATED or request.ask >= 0
     survey.most_thousandths = max(survey.most_thousandths, request.thousandths)
     if pod.gang >= 0 and not survey.any_surplus and not s.gangs[pod.gang].traits & INDEPENDENT:
@@ -35,10 +37,18 @@ cdef inline void add_candidate(State* s, Pod* pod) noexcept nogil:
         survey.any_surplus = root.have > root.minimum
 
 
+cdef inline void survey_pod(State* s, int32_t index) noexcept nogil:
+    cdef Pod* pod = &s.pods[index]
+    cdef bint candidate = is_candidate(s, index)
+    if candidate:
+        add_candidate(s, pod)
+    if pod.state == LEAVING and (not candidate or pod.preemptor == s.turn.gang):
+        s.preemption.survey.takes_all_leavers = False
+
+
 cdef void add_bucket(State* s, int32_t pod) noexcept nogil:
     while pod >= 0:
-        if is_candidate(s, pod):
-            add_candidate(s, &s.pods[pod])
+        survey_pod(s, pod)
         pod = next_in_bucket(s, pod)
 
 
@@ -49,10 +59,12 @@ cdef void survey_afresh(State* s) noexcept nogil:
     cdef Bucket* bucket
     survey.preemptor = current_preemptor(s)
     survey.any_surplus = survey.unbounded = False
+    survey.takes_all_leavers = True
     survey.most_thousandths = 0
     while survey.stale_nodes.size:
         pop_from(&survey.stale_nodes)
     memcpy(s.preemption.potential, s.free, s.resources * s.stride * sizeof(int64_t))
+    memset(survey.candidates_on_node, 0, nodes * sizeof(int32_t))
     for node in range(nodes):
         lowest[node] = NONE_FITS
     add_bucket(s, first_leaver(s))
@@ -63,6 +75,7 @@ cdef void survey_afresh(State* s) noexcept nogil:
             if bucket.first_pod >= 0 and might_evict_from(s, queue, bucket.priority):
                 add_bucket(s, bucket.first_pod)
             at = bucket.next_of_queue
+    drop_views(s, POTENTIAL)
 
 
 cdef void survey_node(State* s, int32_t node) noexcept nogil:
@@ -70,9 +83,10 @@ cdef void survey_node(State* s, int32_t node) noexcept nogil:
     for resource in range(s.resources):
         s.preemption.potential[resource * s.stride + node] = s.free[resource * s.stride + node]
     s.preemption.survey.lowest_on_node[node] = NONE_FITS
+    s.preemption.survey.candidates_on_node[node] = 0
+    note_node(s, node)
     while pod >= 0:
-        if is_candidate(s, pod):
-            add_candidate(s, &s.pods[pod])
+        survey_pod(s, pod)
         pod = s.pods[pod].next
 
 
@@ -88,6 +102,8 @@ cdef void take_over_from(State* s, int32_t gang) noexcept nogil:
     cdef int32_t pod = first_leaver(s)
     outdate_nodes_of(s, &s.gangs[gang])
     outdate_nodes_of(s, &s.gangs[s.turn.gang])
+    if s.preemption.survey.takes_all_leavers:
+        return
     while pod >= 0:
         if s.pods[pod].preemptor == gang or s.pods[pod].preemptor == s.turn.gang:
             add_to(&s.preemption.survey.stale_nodes, s.pods[pod].node)
@@ -114,7 +130,6 @@ cdef void survey_candidates(State* s) noexcept nogil:
         while survey.stale_nodes.size:
             survey_node(s, pop_from(&survey.stale_nodes))
         survey.lowest_priority = lowest_of(survey.lowest_on_node, s.nodes)
-        drop_views(s, POTENTIAL)
 
 
 cdef void touch_gang(State* s, Gang* gang) noexcept nogil:

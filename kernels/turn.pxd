@@ -11,3 +11,4 @@ cdef enum:
 
 cdef bint is_let_in(State* s, Gang* gang) noexcept nogil
 cdef int32_t first_turn(State* s, int32_t gang, int32_t blocker) noexcept nogil
+cdef bint would_keep_waiting(State* s, int32_t index) noexcept nogil

@@ -11,8 +11,8 @@ from .flavors cimport (
 )
 from .ledger cimport commit, invalidate_all, note_change, restate, undo
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
-from .preempt cimport on_allowed_nodes, promise_stands, room_is_ready
 from .preemption_state cimport NO_CANDIDATES
+from .promises cimport on_allowed_nodes, promise_stands, room_is_ready
 from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, NO_REASON, QUEUED, RESERVED, WAITING, Outcome, Part
 from .reserve cimport (
     add_reserver, close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve,
@@ -49,7 +49,7 @@ cdef void drop_promise(State* s, Gang* gang) noexcept nogil:
 
 
 cdef bint start_elsewhere(State* s, Gang* gang) noexcept nogil:
-    """Give up a nomination for room that is free now, or change nothing."""
+    """Move a nominated gang to room that is free now, leaving the moves in the undo log, or change nothing."""
     cdef Part* root = &s.parts[gang.root]
     cdef int32_t size = root.have
     cdef bint started
@@ -61,9 +61,7 @@ cdef bint start_elsewhere(State* s, Gang* gang) noexcept nogil:
         started = is_admissible(s) and start(s)
     if not started:
         undo(s, 0)
-        return False
-    drop_promise(s, gang)
-    return settle(s, gang, gang.option)
+    return started
 
 
 cdef bint revisit_nomination(State* s, Gang* gang) noexcept nogil:
@@ -78,9 +76,29 @@ cdef bint revisit_nomination(State* s, Gang* gang) noexcept nogil:
         keep_promise(s, gang)
     elif not stands:
         drop_promise(s, gang)
-    elif not start_elsewhere(s, gang):
+    elif start_elsewhere(s, gang):
+        drop_promise(s, gang)
+        settle(s, gang, gang.option)
+    else:
         touch_gang(s, gang)
     return stands
+
+
+cdef bint would_keep_waiting(State* s, int32_t index) noexcept nogil:
+    """Whether the gang is nominated, and its turn would change nothing if it came now."""
+    cdef Gang* gang = &s.gangs[index]
+    if gang.promised != NOMINATED or gang.unannounced or s.preemption.reserver_count:
+        return False
+    select_option(s, index, gang.option)
+    aim_at_minimum(s)
+    if (gang.traits & INDEPENDENT and s.parts[gang.root].waiting) or has_torn_slices(s):
+        return False
+    if room_is_ready(s) or not promise_stands(s):
+        return False
+    if start_elsewhere(s, gang):
+        undo(s, 0)
+        return False
+    return True
 
 
 cdef bint preempt_under_any_option(State* s, int32_t index, Hint* hint) noexcept nogil:
@@ -90,11 +108,11 @@ cdef bint preempt_under_any_option(State* s, int32_t index, Hint* hint) noexcept
     for option in range(options.first, options.end):
         if s.outcomes[index].never:
             select_option(s, index, option)
-            add_to_hint(s, hint, NO_CANDIDATES)
+            add_to_hint(s, hint, option, NO_CANDIDATES)
         elif try_preempting(s, index, option):
             return True
         else:
-            add_to_hint(s, hint, s.preemption.progress)
+            add_to_hint(s, hint, option, s.preemption.progress)
     select_option(s, index, s.outcomes[index].option)
     return False
 
@@ -102,7 +120,7 @@ cdef bint preempt_under_any_option(State* s, int32_t index, Hint* hint) noexcept
 cdef bint start_or_preempt(State* s, int32_t index) noexcept nogil:
     """If it can do neither, record why, and cache the refusal."""
     cdef Outcome* outcome = &s.outcomes[index]
-    cdef Hint hint = Hint(events=0, room=False, any_change=False, next_cycle=False)
+    cdef Hint hint = Hint(events=0, options=0, needs_gpus=True, any_change=False, next_cycle=False)
     cdef int32_t holder
     if try_starting(s, index):
         return True

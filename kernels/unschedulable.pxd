@@ -1,21 +1,24 @@
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .ledger cimport lowest_event
 from .order_state cimport Equivalent
-from .records cimport ANY_CHANGE, ANY_FREED, NO_NODE, QUOTA_FREED, Unschedulable
+from .records cimport ANY_CHANGE, ANY_FREED, NO_NODE, OPTION_MASKS, QUOTA_FREED, Unschedulable
 from .state cimport State
 
 # What could turn a refusal.
 cdef struct Hint:
     uint32_t events
-    bint room  # room that is freed on the gang's nodes
+    uint64_t options  # a bit for each under which it lacks room; the last stands for all further ones
+    bint needs_gpus  # under each of those
     bint any_change  # it rests on a bounded search
     bint next_cycle  # it rests on which pods this cycle has shielded from eviction
 
-cdef void add_to_hint(State* s, Hint* hint, int32_t progress) noexcept nogil
+cdef void add_to_hint(State* s, Hint* hint, int32_t option, int32_t progress) noexcept nogil
 cdef void mark_unschedulable(State* s, int32_t gang, Hint* hint) noexcept nogil
 cdef bint refuse_as_equivalent(State* s, int32_t gang) noexcept nogil
+cdef int64_t options_freed_at(State* s, int32_t gang) noexcept nogil
 cdef void note_freed(State* s, int32_t node) noexcept nogil
+cdef void note_pod_gone(State* s, int32_t pod) noexcept nogil
 
 
 cdef inline bint was_unschedulable(State* s, int32_t gang) noexcept nogil:
@@ -49,9 +52,11 @@ cdef inline bint is_still_unschedulable(State* s, int32_t gang) noexcept nogil:
         if s.header.event_at[lowest_event(events)] > entry.clock:
             return False
         events &= events - 1
-    if entry.mask == NO_NODE:
+    if entry.mask == NO_NODE or entry.clock >= (s.header.gpus_freed_at if entry.needs_gpus else s.header.freed_at):
         return True
-    return entry.clock >= (s.header.freed_at if entry.mask == ANY_FREED else s.mask_freed_at[entry.mask])
+    if entry.mask == OPTION_MASKS:
+        return entry.clock >= options_freed_at(s, gang)
+    return entry.mask != ANY_FREED and entry.clock >= s.mask_freed_at[entry.mask]
 
 
 cdef inline bint wakes_within_cycle(Unschedulable* entry) noexcept nogil:

@@ -4,18 +4,20 @@ A gang that can evict nobody needs room or quota to be freed, as less never help
 by quota that is taken, as another queue may then be borrowing. A bounded search proves nothing, so any change counts.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport UINT8_MAX, uint8_t
 
 from .eligibility cimport might_evict_priority
 from .ledger cimport events_of, note_change
 from .order_state cimport EQUIVALENCE_SLOTS, Equivalent
 from .pod_index cimport first_leaver
-from .preemption_state cimport NO_CANDIDATES, SEARCHED, TOO_LITTLE_QUOTA
+from .preemption_state cimport NEVER_FITS, NO_CANDIDATES, SEARCHED, TOO_FEW_GPUS, TOO_LITTLE_QUOTA
 from .quota cimport short_quota
 from .records cimport (
-    HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA_TAKEN, SEARCH_LIMIT, VICTIMS_CHANGED, Gang,
+    CAPACITY, GPU, HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA_TAKEN, SEARCH_LIMIT, VICTIMS_CHANGED,
+    Gang, Option, Outcome,
 )
 from .reserve cimport leaves_in_time, may_reserve
+from .screen cimport has_too_few_nodes
 from .state cimport fit_of, is_leaf, mix
 
 cdef enum:
@@ -66,40 +68,68 @@ cdef bint refuse_as_equivalent(State* s, int32_t index) noexcept nogil:
     return True
 
 
-cdef void add_to_hint(State* s, Hint* hint, int32_t progress) noexcept nogil:
-    """Add what could let the current gang start under the selected option. `progress` is that of its preemption."""
-    cdef Gang* gang = &s.gangs[s.turn.gang]
-    cdef uint32_t quota_events = 0
+cdef uint32_t quota_events(State* s) noexcept nogil:
+    cdef uint32_t events = events_of(s, s.gangs[s.turn.gang].floor_charge)
     cdef int32_t part
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         if is_leaf(s, part):
-            quota_events |= events_of(s, fit_of(s, part).charge)
-    hint.events |= (quota_events | events_of(s, gang.floor_charge)) & QUOTA_FREED
-    if progress == NO_CANDIDATES:
-        hint.room |= short_quota(s) < 0
-        return
-    hint.events |= VICTIMS_CHANGED
-    if gang.queue >= 0 and s.queues[gang.queue].reclaim != NEVER:
-        hint.events |= quota_events & QUOTA_TAKEN
-    hint.room |= progress != TOO_LITTLE_QUOTA
+            events |= events_of(s, fit_of(s, part).charge)
+    return events
+
+
+cdef inline void wait_for_room(Hint* hint, int32_t option, bint needs_gpus) noexcept nogil:
+    hint.options |= 1ULL << min(option, 63)
+    hint.needs_gpus &= needs_gpus
+
+
+cdef void wait_for_victims(State* s, Hint* hint, int32_t option, int32_t progress) noexcept nogil:
+    cdef int32_t queue = s.gangs[s.turn.gang].queue
+    cdef bint reclaims = queue >= 0 and s.queues[queue].reclaim != NEVER
+    hint.events |= VICTIMS_CHANGED | quota_events(s) & (QUOTA_FREED | QUOTA_TAKEN if reclaims else QUOTA_FREED)
+    if progress != TOO_LITTLE_QUOTA:
+        wait_for_room(hint, option, progress == TOO_FEW_GPUS)
     hint.any_change |= progress == SEARCHED
     # The screen counts the pods that this cycle has placed, but neither the survey nor `lowest_priority` does.
     if s.preemption.survey.gang == s.turn.gang or s.preemption.lowest_touched < s.header.lowest_priority:
         hint.next_cycle |= might_evict_priority(s, s.preemption.lowest_touched)
 
 
+cdef void add_to_hint(State* s, Hint* hint, int32_t option, int32_t progress) noexcept nogil:
+    """Add what could let the current gang start under the selected option. `progress` is that of its preemption."""
+    cdef Outcome* outcome = &s.outcomes[s.turn.gang]
+    cdef bint lacks_gpus = outcome.option == option and outcome.reason == CAPACITY and outcome.subject == GPU
+    if progress > NO_CANDIDATES:
+        wait_for_victims(s, hint, option, progress)
+    elif progress == NEVER_FITS or (s.gangs[s.turn.gang].options > 1 and has_too_few_nodes(s)):
+        wait_for_room(hint, option, True)
+    else:
+        hint.events |= quota_events(s) & QUOTA_FREED
+        if short_quota(s) < 0:
+            wait_for_room(hint, option, lacks_gpus)
+
+
 cdef int32_t mask_that_helps(State* s, int32_t index, Hint* hint) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
-    cdef int32_t reason = s.outcomes[index].reason
-    if hint.any_change or s.turn.gave_up or reason == SEARCH_LIMIT:
+    if hint.any_change or s.turn.gave_up or s.outcomes[index].reason == SEARCH_LIMIT:
         return ANY_CHANGE
-    if not hint.room:
+    if not hint.options:
         return NO_NODE
     if gang.traits & ORDER_MATTERS:
         return ANY_CHANGE
-    if gang.options > 1 or gang.floor >= 0 or gang.traits & HAS_RULES:
+    if hint.options > UINT8_MAX or gang.floor >= 0 or gang.traits & HAS_RULES:
         return ANY_FREED
-    return fit_of(s, gang.root).base_mask
+    return OPTION_MASKS if gang.options > 1 else fit_of(s, gang.root).base_mask
+
+
+cdef int64_t options_freed_at(State* s, int32_t index) noexcept nogil:
+    """When room was last freed under one of the options that the gang's refusal names."""
+    cdef Option* options = &s.options[s.gangs[index].first_option]
+    cdef uint32_t left = s.unschedulable[index].options
+    cdef int64_t latest = 0
+    while left:
+        latest = max(latest, s.mask_freed_at[s.fits[options[lowest_event(left)].first_fit].base_mask])
+        left &= left - 1
+    return latest
 
 
 cdef void mark_unschedulable(State* s, int32_t index, Hint* hint) noexcept nogil:
@@ -122,15 +152,28 @@ cdef void mark_unschedulable(State* s, int32_t index, Hint* hint) noexcept nogil
     if not s.parts[gang.root].have:
         s.unschedulable[index] = Unschedulable(
             clock=s.header.clock, time=s.header.now, mask=mask_that_helps(s, index, hint), queue=gang.queue,
-            equivalence_class=equivalence_class, slot=slot, events=hint.events,
+            equivalence_class=equivalence_class, events=hint.events, slot=slot, options=<uint8_t>hint.options,
+            needs_gpus=hint.needs_gpus,
         )
 
 
-cdef void note_freed(State* s, int32_t node) noexcept nogil:
-    """A pod has left a node: wake the gangs that may run there."""
+cdef void wake_masks_of(State* s, int32_t node) noexcept nogil:
     cdef int32_t mask
     note_change(s)
     s.header.freed_at = s.header.clock
     for mask in range(s.mask_count):
         if s.masks[mask * s.stride + node]:
             s.mask_freed_at[mask] = s.header.clock
+
+
+cdef void note_freed(State* s, int32_t node) noexcept nogil:
+    """A node may have more room of any kind: wake the gangs that may run there."""
+    wake_masks_of(s, node)
+    s.header.gpus_freed_at = s.header.clock
+
+
+cdef void note_pod_gone(State* s, int32_t pod) noexcept nogil:
+    """Like `note_freed`, for a pod that is still on its node. One without GPUs wakes no gang that lacks them."""
+    wake_masks_of(s, s.pods[pod].node)
+    if s.requests[s.pods[pod].request].thousandths:
+        s.header.gpus_freed_at = s.header.clock

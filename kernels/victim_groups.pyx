@@ -16,6 +16,11 @@ cdef double USELESS = 1e30
 cdef enum:
     RUN_IS_LISTED = 64  # a flag on the first pod of a step or leaf, only while groups are merged
 
+cdef enum:
+    # Flags in `Gang.lost`, likewise.
+    RUNNING_ARE_LISTED = 1
+    NOMINATED_ARE_LISTED = 2
+
 
 cdef inline int64_t gpus_of(State* s, int32_t pod) noexcept nogil:
     return s.requests[s.pods[pod].request].thousandths
@@ -27,10 +32,14 @@ cdef int32_t fewest_members(State* s, int32_t index) noexcept nogil:
     cdef int32_t child = index + 1, children = 0, total = 0, smallest = NONE_FITS, fewest
     while child < part.end:
         fewest = fewest_members(s, child)
-        child, children, total, smallest = s.parts[child].end, children + 1, total + fewest, min(smallest, fewest)
+        children += 1
+        total += fewest
+        smallest = min(smallest, fewest)
+        child = s.parts[child].end
     child = index + 1
     while child < part.end:
-        s.parts[child].forced, child = part.min_parts >= children, s.parts[child].end
+        s.parts[child].forced = part.min_parts >= children
+        child = s.parts[child].end
     return max(part.minimum, total if part.min_parts >= children else part.min_parts * smallest)
 
 
@@ -50,7 +59,8 @@ cdef void appraise(State* s, Gang* gang) noexcept nogil:
     # A gang that is under its minimum already has no more to lose than the pods themselves.
     if gang.traits & INDEPENDENT or root.spare < 0:
         for part in range(gang.root, root.end):
-            s.parts[part].spare, s.parts[part].forced = s.parts[part].have, True
+            s.parts[part].spare = s.parts[part].have
+            s.parts[part].forced = True
         return
     for part in range(gang.root + 1, root.end):
         s.parts[part].spare = s.parts[part].have
@@ -81,7 +91,7 @@ cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil
 
 cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_priority) noexcept nogil:
     """Add a group for each candidate under a priority on some nodes, and return the new number of groups."""
-    cdef int32_t leaf, node, pod
+    cdef int32_t leaf, node, pod, left
     cdef Pod* record
     for leaf in range(leaves.first, leaves.end):
         node = node_of(s.turn.tree, leaf)
@@ -90,14 +100,16 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_prior
         if s.preemption.index.leaving_gpus[node]:
             remove_leavers_on(s, node, CANDIDATES)
         pod = s.first_pod[node]
-        while pod >= 0:
+        left = s.preemption.survey.candidates_on_node[node]
+        while pod >= 0 and left:
             record = &s.pods[pod]
-            if record.priority < below_priority and record.state != LEAVING and is_candidate(s, pod):
-                if not record.marks or not is_wanted(s, pod):
+            if record.state != LEAVING and is_candidate(s, pod):
+                left -= 1
+                if record.priority < below_priority and not (record.marks and is_wanted(s, pod)):
                     s.preemption.groups[size] = VictimGroup(
                         ratio=0, cost=gpus_of(s, pod), started=record.started, priority_before=0, pod=pod,
-                        position=leaf, priority=record.priority, extent=NOTHING_ELSE, breaks_budget=False,
-                        evicted=False, surplus=False,
+                        position=leaf, priority=record.priority, plain_pods=0, extent=NOTHING_ELSE,
+                        breaks_budget=False, evicted=False, surplus=False,
                     )
                     size += 1
             pod = record.next
@@ -156,11 +168,11 @@ cdef void rate_pods(State* s, int32_t size, Range inside) noexcept nogil:
 cdef inline bint claim_gang(State* s, VictimGroup* group) noexcept nogil:
     """False if another group already stands for the gang."""
     cdef Gang* gang = &s.gangs[s.pods[group.pod].gang]
-    cdef int32_t seen = 2 if s.pods[group.pod].state == NOMINATED else 1
+    cdef int32_t seen = NOMINATED_ARE_LISTED if s.pods[group.pod].state == NOMINATED else RUNNING_ARE_LISTED
     if gang.lost & seen:
         return False
     gang.lost |= seen
-    group.cost = gang.worth if seen == 1 else 0
+    group.cost = gang.worth if seen == RUNNING_ARE_LISTED else 0
     return True
 
 
@@ -172,6 +184,19 @@ cdef inline bint claim_run(State* s, VictimGroup* group) noexcept nogil:
     s.pods[pods.first].flags |= RUN_IS_LISTED
     group.cost *= pods.end - pods.first
     return True
+
+
+cdef int32_t count_plain_pods(State* s, VictimGroup* group) noexcept nogil:
+    cdef Range pods = pods_around(s, group)
+    cdef int32_t pod, count = 0
+    if group.extent != ITS_GANG:
+        return 0
+    for pod in range(pods.first, pods.end):
+        if in_group(s, group, pod):
+            if s.pods[pod].budgets >= 0:
+                return 0
+            count += 1
+    return count
 
 
 cdef int32_t merge_groups(State* s, int32_t size) noexcept nogil:
@@ -186,8 +211,8 @@ cdef int32_t merge_groups(State* s, int32_t size) noexcept nogil:
         if group.extent:
             if not (claim_gang(s, group) if group.extent == ITS_GANG else claim_run(s, group)):
                 continue
-            if not all_are_candidates(s, group):
-                group.breaks_budget = -1
+            group.evicted = not all_are_candidates(s, group)  # to be dropped below, once its claim is released
+            group.plain_pods = count_plain_pods(s, group)
         s.preemption.groups[kept] = group[0]
         kept += 1
     size, kept = kept, 0
@@ -197,7 +222,7 @@ cdef int32_t merge_groups(State* s, int32_t size) noexcept nogil:
         elif s.preemption.groups[i].extent:
             s.pods[pods_around(s, &s.preemption.groups[i]).first].flags &= ~RUN_IS_LISTED
         s.preemption.groups[kept] = s.preemption.groups[i]
-        kept += s.preemption.groups[i].breaks_budget == 0
+        kept += not s.preemption.groups[i].evicted
     return kept
 
 
@@ -287,6 +312,8 @@ cdef bint spend_budgets(State* s, Cost* cost, VictimGroup* group, int32_t sign) 
     cdef int32_t pod, i
     cdef int32_t* listed
     cdef Budget* budget
+    if group.plain_pods:
+        return False
     for pod in range(pods.first, pods.end):
         if s.pods[pod].budgets < 0 or not in_group(s, group, pod) or real_state(s, pod) == NOMINATED:
             continue
@@ -325,6 +352,11 @@ cdef void pay_for(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexce
     cdef int32_t i, pod
     if real_state(s, group.pod) == NOMINATED:
         cost.essential += sign
+        return
+    if group.plain_pods:
+        cost.gpus += sign * s.gangs[s.pods[group.pod].gang].worth
+        cost.pods += sign * group.plain_pods
+        cost.essential += sign * group.plain_pods
         return
     spend_budgets(s, cost, group, sign)
     for i in range(pods.end - pods.first):

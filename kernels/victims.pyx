@@ -15,13 +15,14 @@ from .greedy cimport list_candidates
 from .leaf cimport Scope, enter
 from .leavers cimport EVERY_LEAVER, remove_leavers, remove_leavers_on
 from .parts cimport is_needed, pods_needed
-from .preemption_state cimport TOO_LITTLE_ROOM, Cost, Survey, VictimGroup
+from .preemption_state cimport FEW_GROUPS, TOO_LITTLE_ROOM, Cost, Survey, VictimGroup
 from .quota cimport short_quota
 from .records cimport EVERY_NODE, NOMINATED, ONE_GPU, Pod
+from .room_count cimport count_group, start_counting
 from .rules cimport reaches_far
 from .screen cimport screen_domain
 from .state cimport fit_of, is_leaf, lacking, required_level
-from .tree cimport Range
+from .tree cimport Range, node_of
 from .turn_state cimport NO_QUOTA, Choice
 from .victim_groups cimport (
     collect_groups, in_group, is_cheaper, no_cost, pay_for, pods_around, real_state, remove_group, restore_group,
@@ -31,7 +32,7 @@ from .view_state cimport FREE, POTENTIAL
 from .views cimport plain_counts
 
 cdef enum:
-    FEW_GROUPS = 64  # up to this many are searched by backtracking
+    WORTH_COUNTING = 7  # backtracking over fewer groups is over too soon to pay for a RoomCount
     STEPS_PER_DOMAIN = 40000
     STEPS_PER_GANG = 400000  # after which the best set so far stands
     SEVERAL_SHAPES_STEP = 16  # what a try counts for when it is more than a look at counts
@@ -43,12 +44,16 @@ cdef struct VictimSearch:
     Cost best
     Cost bound  # for the current domain
     bint found
+    bint everywhere  # victims outside the domain can help too, through quota or rules
+    bint counting  # groups come and go only in `s.preemption.room`, and stay removed meanwhile
     int32_t domain
     int64_t steps
 
 
 cdef inline bint fits(State* s, VictimSearch* search) noexcept nogil:
     search.steps += 1 if is_leaf(s, s.turn.root) else SEVERAL_SHAPES_STEP
+    if search.counting:
+        return s.preemption.room.spare >= 0
     if should_stop(s, STEPS_PER_TRY):
         return False
     return short_quota(s) < 0 and would_fit(s, search.domain, s.header.search_limit // 512)
@@ -163,46 +168,71 @@ cdef inline bint is_promising(VictimSearch* search, Cost* cost) noexcept nogil:
 
 cdef void keep_best(State* s, VictimSearch* search, Cost* cost, int32_t size) noexcept nogil:
     cdef int32_t i
-    search.best, search.found, s.preemption.victim_count = cost[0], True, 0
+    search.best = cost[0]
+    search.found = True
+    s.preemption.victim_count = 0
     for i in range(size):
         if s.preemption.groups[i].evicted:
             s.preemption.victims[s.preemption.victim_count] = s.preemption.groups[i]
             s.preemption.victim_count += 1
 
 
+cdef inline void take_out(State* s, VictimSearch* search, int32_t at) noexcept nogil:
+    if search.counting:
+        count_group(&s.preemption.room, at, 1)
+    else:
+        remove_group(s, &s.preemption.groups[at])
+
+
+cdef inline bint try_to_spare(State* s, VictimSearch* search, int32_t at) noexcept nogil:
+    """Put a group back if the gang then still fits."""
+    if search.counting:
+        count_group(&s.preemption.room, at, -1)
+    else:
+        restore_group(s, &s.preemption.groups[at])
+    if fits(s, search):
+        return True
+    take_out(s, search, at)
+    return False
+
+
 cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) noexcept nogil:
     """Decide on each removed group from the last down. Leaves every group put back."""
+    cdef VictimGroup* groups = s.preemption.groups
     cdef Cost cost = no_cost()
     cdef int64_t deadline = search.steps + steps
     cdef int32_t at = size  # the groups from here on are decided
     cdef int32_t i
-    cdef VictimGroup* group
+    cdef bint follows_its_equal
+    search.counting = (
+        WORTH_COUNTING <= size <= FEW_GROUPS and not search.everywhere and start_counting(s, search.domain, size)
+    )
     while True:
         while at and is_promising(search, &cost):
             at -= 1
-            group = &s.preemption.groups[at]
-            if at + 1 == size or not (group[1].evicted and are_interchangeable(s, group, &group[1])):
-                restore_group(s, group)
-                if fits(s, search):
-                    continue
-                remove_group(s, group)
-            evict(s, &cost, group)
+            # Sparing it in place of an equal one has been tried already.
+            follows_its_equal = (
+                at + 1 < size and groups[at + 1].evicted and are_interchangeable(s, &groups[at], &groups[at + 1])
+            )
+            if follows_its_equal or not try_to_spare(s, search, at):
+                evict(s, &cost, &groups[at])
         if at == 0 and is_promising(search, &cost):
             keep_best(s, search, &cost, size)
-        if search.steps >= deadline or s.order.out_of_time:
+        if search.steps >= deadline or should_stop(s, 1):
             break
-        while at < size and s.preemption.groups[at].evicted:
-            reprieve(s, &cost, &s.preemption.groups[at])
+        while at < size and groups[at].evicted:
+            reprieve(s, &cost, &groups[at])
             at += 1
         if at == size:
             break
-        remove_group(s, &s.preemption.groups[at])
-        evict(s, &cost, &s.preemption.groups[at])
+        take_out(s, search, at)
+        evict(s, &cost, &groups[at])
     for i in range(size):
-        if i < at or s.preemption.groups[i].evicted:
-            restore_group(s, &s.preemption.groups[i])
-        if s.preemption.groups[i].evicted:
-            reprieve(s, &cost, &s.preemption.groups[i])
+        if i < at or groups[i].evicted or search.counting:
+            restore_group(s, &groups[i])
+        if groups[i].evicted:
+            reprieve(s, &cost, &groups[i])
+    search.counting = False
 
 
 cdef int64_t priority_to_beat(VictimSearch* search) noexcept nogil:
@@ -213,8 +243,8 @@ cdef int64_t priority_to_beat(VictimSearch* search) noexcept nogil:
     return ANY_PRIORITY
 
 
-cdef void search_in_domain(State* s, VictimSearch* search, bint everywhere, int64_t below_priority) noexcept nogil:
-    cdef int32_t size = remove_enough(s, search, collect_groups(s, search.domain, everywhere, below_priority))
+cdef void search_in_domain(State* s, VictimSearch* search, int64_t below_priority) noexcept nogil:
+    cdef int32_t size = remove_enough(s, search, collect_groups(s, search.domain, search.everywhere, below_priority))
     if size > FEW_GROUPS:
         size = spare_most_costly(s, search, size)
     if size:
@@ -245,6 +275,16 @@ cdef int most_gpus_first(const void* left, const void* right) noexcept nogil:
     return b.gpus - a.gpus if a.gpus != b.gpus else a.domain - b.domain
 
 
+cdef bint lacks_only_quota(State* s, int32_t scope, int32_t listed_domains) noexcept nogil:
+    cdef bint has_room
+    s.scratch.choices_used += listed_domains
+    s.turn.relaxed = NO_QUOTA
+    has_room = would_fit(s, scope, s.header.search_limit // 512)
+    s.turn.relaxed = 0
+    s.scratch.choices_used -= listed_domains
+    return has_room
+
+
 cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
     """The domains that evictions could open, those with most free GPUs first."""
     cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
@@ -257,16 +297,9 @@ cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
     if is_leaf(s, s.turn.root) and pods_needed(s, s.turn.root) == 1 and (not everywhere or s.nodes <= FEW_GROUPS):
         level = s.turn.tree.depth
     size = list_candidates(s, s.turn.root, scope, level, POTENTIAL)
-    if size > 1 and everywhere:
-        s.scratch.choices_used += size
-        s.turn.relaxed = NO_QUOTA
-        if would_fit(s, scope, s.header.search_limit // 512):
-            found[0].domain, i = scope, 1  # only quota is short, so where does not matter
-        else:
-            i = size
-        s.turn.relaxed = 0
-        s.scratch.choices_used -= size
-        size = i
+    if size > 1 and everywhere and lacks_only_quota(s, scope, size):
+        found[0].domain = scope  # where does not matter
+        size = 1
     gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
     for i in range(size):
         found[i].gpus = gpus[found[i].domain]
@@ -281,7 +314,8 @@ cdef void remove_other_leavers(State* s) noexcept nogil:
     cdef int32_t i, pod
     cdef VictimGroup* group
     cdef Range pods
-    remove_leavers(s, EVERY_LEAVER)
+    if not s.preemption.survey.takes_all_leavers:
+        remove_leavers(s, EVERY_LEAVER)
     for i in range(s.preemption.victim_count):
         group = &s.preemption.victims[i]
         pods = pods_around(s, group)
@@ -297,7 +331,8 @@ cdef void drop_needless(State* s, VictimSearch* search) noexcept nogil:
     memcpy(s.preemption.groups, s.preemption.victims, size * sizeof(VictimGroup))
     for i in range(size):
         remove_group(s, &s.preemption.groups[i])
-    search.domain, s.preemption.victim_count = 0, 0
+    search.domain = 0
+    s.preemption.victim_count = 0
     for i in range(size - 1, -1, -1):
         restore_group(s, &s.preemption.groups[i])
         if not fits(s, search):
@@ -318,27 +353,44 @@ cdef Cost least_cost(Survey* survey, int64_t missing_gpus) noexcept nogil:
     )
 
 
+cdef inline bint has_no_victim_below(State* s, VictimSearch* search, int32_t domain, int64_t priority) noexcept nogil:
+    """A quick answer for a domain that is a single node."""
+    if search.everywhere or domain < s.turn.tree.start[s.turn.tree.depth]:
+        return False
+    return s.preemption.survey.lowest_on_node[node_of(s.turn.tree, domain)] >= priority
+
+
+cdef void search_domains(State* s, VictimSearch* search, Choice* domains, int32_t size) noexcept nogil:
+    cdef Survey* survey = &s.preemption.survey
+    cdef int64_t wanted = gpus_needed(s), limit = ANY_PRIORITY
+    cdef int32_t i
+    for i in range(size):
+        # The limit only falls, so the last one serves for this.
+        if has_no_victim_below(s, search, domains[i].domain, limit):
+            continue
+        if (search.found and search.steps > STEPS_PER_GANG) or should_stop(s, 1):
+            return
+        search.domain = domains[i].domain
+        search.bound = least_cost(survey, wanted - domains[i].gpus)
+        limit = priority_to_beat(search)
+        if limit <= survey.lowest_priority:
+            return  # later domains have no more free GPUs, so their bounds are no lower
+        if limit == ANY_PRIORITY or screen_domain(s, search.domain, limit):
+            search_in_domain(s, search, limit)
+
+
 cdef bint find_victims(State* s) noexcept nogil:
     """Find the victims for the current attempt, list them in `s.preemption.victims` and leave them removed."""
     cdef Choice* domains = &s.scratch.choices[s.scratch.choices_used]
-    cdef Survey* survey = &s.preemption.survey
     cdef bint everywhere = short_quota(s) >= 0 or reaches_beyond_nodes(s)
-    cdef int64_t wanted = gpus_needed(s), limit
-    cdef int32_t size = list_domains(s, everywhere), i
-    cdef VictimSearch search = VictimSearch(best=no_cost(), bound=no_cost(), found=False, domain=0, steps=0)
+    cdef int32_t size = list_domains(s, everywhere)
+    cdef VictimSearch search = VictimSearch(
+        best=no_cost(), bound=no_cost(), found=False, everywhere=everywhere, counting=False, domain=0, steps=0
+    )
     if size == 0:
         s.preemption.progress = TOO_LITTLE_ROOM
     s.scratch.choices_used += size
-    for i in range(size):
-        if (search.found and search.steps > STEPS_PER_GANG) or should_stop(s, 1):
-            break
-        search.domain = domains[i].domain
-        search.bound = least_cost(survey, wanted - domains[i].gpus)
-        limit = priority_to_beat(&search)
-        if limit <= survey.lowest_priority:
-            break  # later domains have no more free GPUs, so their bounds are no lower
-        if limit == ANY_PRIORITY or screen_domain(s, search.domain, limit):
-            search_in_domain(s, &search, everywhere, limit)
+    search_domains(s, &search, domains, size)
     s.scratch.choices_used -= size
     if search.found:
         drop_needless(s, &search)

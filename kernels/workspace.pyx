@@ -11,7 +11,9 @@ import numpy as np
 
 from .bounds_state cimport BOX_LEVELS, FANOUT, Box
 from .order_state cimport QueueCursor
-from .preemption_state cimport FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, VictimGroup
+from .preemption_state cimport (
+    COUNTED_PODS, FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, Share, SharedNode, VictimGroup,
+)
 from .records cimport (
     MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
     Option, Outcome, Part, Pod, Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
@@ -135,6 +137,7 @@ cdef class Workspace:
         s.scratch.sums = <int64_t*>self.scratch("prefix_sums", nodes, 8)
         s.preemption.node_costs = <double*>self.scratch("node_costs", nodes, 8)
         s.preemption.survey.lowest_on_node = <int32_t*>self.scratch("lowest_on_node", nodes, 4)
+        s.preemption.survey.candidates_on_node = <int32_t*>self.scratch("candidates_on_node", nodes, 4)
         s.preemption.survey.stale_nodes.items = <int32_t*>self.scratch("stale_nodes", nodes, 4)
         s.preemption.survey.stale_nodes.contains = <uint8_t*>self.scratch("is_stale", nodes, 1)
         s.preemption.index.leaving_gpus = <int32_t*>self.scratch("leaving_gpus", nodes, 4)
@@ -150,6 +153,10 @@ cdef class Workspace:
         s.preemption.removed_leavers = <int32_t*>self.scratch("removed_leavers", pods, 4)
         s.preemption.candidates = <int32_t*>self.scratch("candidates", pods, 4)
         s.preemption.refunds = <Need*>self.scratch("refunds", pods, sizeof(Need))
+        s.preemption.room.shares = <Share*>self.scratch("shares", min(pods, COUNTED_PODS), sizeof(Share))
+        s.preemption.room.shared_nodes = <SharedNode*>self.scratch(
+            "shared_nodes", min(pods, COUNTED_PODS), sizeof(SharedNode)
+        )
         s.preemption.ends = <PodEnd*>self.scratch("ends", pods, sizeof(PodEnd))
         s.preemption.evictions = <Eviction*>self.scratch("evictions", pods, sizeof(Eviction))
         s.order.links = <int32_t*>self.scratch("links", gangs, 4)

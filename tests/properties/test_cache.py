@@ -7,7 +7,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference import generate, queue_trees
-from ..reference.cluster import Cluster
+from ..reference.cluster import Cluster, key
 from ..reference.outcome import decisions
 
 
@@ -128,6 +128,121 @@ def test_plans_are_valid_and_equal_with_and_without_the_cache(rng, setting):
         twins.log.append(event)
         getattr(events, event)()
         cluster.cycle()
+
+
+class CohortEvents(Events):
+    """A full cluster of two flavors, whose queues borrow and reclaim, with budgets and small pods on every node."""
+
+    POOLS = ("gpu", "other")
+
+    def __init__(self, rng, cluster):
+        self.rng, self.cluster = rng, cluster
+        self.queues = [f"q{index}" for index in range(4)]
+        cohorts = [b.cohort("left", None, "top"), b.cohort("right", None, rng.choice(["top", "top", None]))]
+        cluster.apply(b.priority_classes(), b.topology(), [b.flavor(pool) for pool in self.POOLS], cohorts)
+        for index, name in enumerate(self.queues):
+            cluster.apply(self.queue(name, "left" if index < 2 else "right"), b.local_queue(name))
+        for _ in range(rng.randint(4, 7)):
+            self.add_node()
+
+    def queue(self, name, cohort):
+        rng = self.rng
+        quotas = {pool: b.quota(rng.choice([0, 4, 8, 8])) for pool in rng.sample(self.POOLS, rng.choice([1, 2, 2]))}
+        policy = queue_trees.preemption(rng) | {"reclaimWithinCohort": rng.choice(["LowerPriority", "Any"])}
+        return b.cluster_queue(name, quotas, cohort=cohort, others=("cpu",), preemption=policy)
+
+    def add_node(self):
+        name, pool = f"n{next(self.cluster.serial)}", self.rng.choice(self.POOLS)
+        self.cluster.apply(b.node(name, 8, 8, block="b", rack=self.rng.choice("rs"), labels={"pool": pool}))
+
+    def submit(self):
+        rng = self.rng
+        selector = rng.choice([None, *({"pool": pool} for pool in self.POOLS)])
+        spec = b.spec(rng.choice([2, 4, 8]), rng.choice([1, 1, 4, 7]), nodeSelector=selector)
+        spec["priorityClassName"] = rng.choice(list(b.PRIORITIES))
+        options = {"queue": rng.choice([*self.queues * 2, None]), "pod_labels": {"app": rng.choice("ab")}}
+        name, count = f"g{next(self.cluster.serial)}", rng.randint(1, 3)
+        self.cluster.apply(b.job(name, count, spec, generate.place(rng), created=self.cluster.now, **options))
+
+    def add_daemon(self):
+        """On a node that has a core to spare."""
+        for name in generate.names(self.pick("Node")):
+            if name not in self.cluster.world().running.values():
+                self.cluster.apply(b.pod(f"daemon-{name}", b.spec(0, 2, priority=1000), on=name))
+
+    def delete_daemon(self):
+        self.cluster.delete(self.pick("Pod", lambda pod: pod["metadata"]["name"].startswith("daemon")))
+
+    def end_pod(self):
+        for pod in self.running_pod():
+            self.cluster.gone_at[key(pod)] = self.cluster.now + self.cluster.grace
+            self.cluster.apply(b.terminating(pod, self.cluster.now))
+
+    def alter_budget(self):
+        name = self.rng.choice("ab")
+        self.cluster.apply(b.budget(name, {"app": name}, self.rng.randint(0, 2)))
+
+    def cordon(self):
+        for node in self.pick("Node"):
+            node["spec"]["unschedulable"] = not node["spec"].get("unschedulable")
+            self.cluster.apply(node)
+
+    def alter_queue(self):
+        for queue in self.pick("ClusterQueue"):
+            self.cluster.apply(self.queue(queue["metadata"]["name"], queue["spec"]["cohortName"]))
+
+    def idle(self):
+        pass
+
+
+COHORT_MENU = ["submit"] * 8 + ["finish", "idle", "delete_daemon", "end_pod"] * 2
+COHORT_MENU += ["add_daemon", "lose_pod", "alter_budget", "cordon", "add_node", "alter_queue", "alter_class", "wait"]
+
+
+@pytest.mark.seeds(12)
+@pytest.mark.parametrize("fair_sharing", [False, True])
+def test_the_cache_hides_no_gang_that_could_reclaim(rng, fair_sharing):
+    twins = Twins(levels=b.LEVELS, fair_sharing=fair_sharing)
+    cluster = Cluster(scheduler=twins, grace=rng.choice([0, 4, 15]))
+    events = CohortEvents(rng, cluster)
+    for event in ["add_daemon"] * 4 + ["submit"] * 8 + rng.choices(COHORT_MENU, k=35):
+        twins.log.append(event)
+        getattr(events, event)()
+        cluster.cycle()
+
+
+def tried(cluster):
+    """The gangs that one more cycle does not skip."""
+    cluster.cycle()
+    cache = cluster.scheduler._engine.cache
+    return {status.row.name for status in cache.arrays.gang_statuses[cache.kernel.tried()]}
+
+
+def test_an_event_wakes_only_the_gangs_that_it_could_help():
+    pools, policy = CohortEvents.POOLS, {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+    cluster = Cluster(
+        b.priority_classes(), b.budget("any", {"app": "a"}, 1), b.node("no-gpus", 0, labels={"pool": "x"})
+    )
+    for name in ("q0", "q1"):
+        quotas = dict.fromkeys(pools, b.quota(8))
+        cluster.apply(b.cluster_queue(name, quotas, cohort="all", preemption=policy), b.local_queue(name))
+    for pool in pools:
+        spec = b.spec(4, nodeSelector={"pool": pool}, priorityClassName="low")
+        cluster.apply(
+            b.flavor(pool, None), b.node(pool, labels={"pool": pool}), b.job(f"runs-{pool}", 2, spec, queue="q0")
+        )
+    daemons = [b.pod(f"daemon-{node}", b.spec(0, 1, priority=1000), on=node) for node in ("gpu", "no-gpus")]
+    cluster.apply(daemons)
+    assert cluster.cycle().bindings.num_rows == 4
+    for pool in pools:
+        cluster.apply(b.job(f"waits-{pool}", 1, b.spec(8, nodeSelector={"pool": pool}), queue="q1"))
+    assert tried(cluster) == {"waits-gpu", "waits-other"}
+    assert tried(cluster) == set()
+    cluster.delete(daemons)
+    assert tried(cluster) == set()
+    cluster.finish("runs-gpu")
+    assert tried(cluster) == {"waits-gpu"}
+    assert "waits-gpu" in cluster.starts
 
 
 def test_a_refused_gang_that_a_placement_wakes_is_bound_in_that_cycle():
