@@ -9,7 +9,9 @@ from pathlib import Path
 
 import gangpack
 import pytest
+from gangpack.adapters.context import Context
 from gangpack.adapters.document import Document
+from gangpack.adapters.kubernetes.membership import controller_of
 from gangpack.adapters.kubernetes.metadata import Metadata, OwnerReference
 from gangpack.adapters.registry import KINDS
 from gangpack.cli import main
@@ -64,11 +66,12 @@ def test_the_example_of_a_workload_kind_is_complete():
     container = {"name": "main", "resources": {"limits": {build.GPU: 8}}}
     sweep = {"metadata": {"name": "s"}, "spec": {"workers": 2, "template": {"spec": {"containers": [container]}}}}
     document = Document("example.com/v1", "Sweep", json.dumps(sweep).encode(), "<example>")
-    rows = module["KIND"].convert(document, gangpack.Config())
+    rows = module["KIND"].convert(document, Context(gangpack.Config()))
     plan = gangpack.schedule(build.racks([8, 8]), gangpack.Batch.from_rows(rows))
     assert plan.bindings["pod"].to_pylist() == ["s-0", "s-1"]
-    owner = OwnerReference(api_version="example.com/v1", kind="Sweep", name="s")
-    member = module["member"](Metadata(name="s-1"), owner)
+    owner = OwnerReference(api_version="example.com/v1", kind="Sweep", name="s", controller=True)
+    pod = Metadata(name="s-1", owner_references=(owner,))
+    member = module["member"](pod, controller_of(pod))
     assert (member.owners, member.index) == ((f"{rows[0].kind}/s",), 1)
 
 
