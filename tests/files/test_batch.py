@@ -1,7 +1,10 @@
 """Tables in and out of a Batch, and what is refused on the way in."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime
 
+import gangpack
 import pyarrow as pa
 import pytest
 from gangpack.engine.errors import InputError
@@ -177,3 +180,18 @@ def test_bad_tables():
     assert "got list" in refusal(nodes=[{"name": "n"}])[0]
     assert "nodes: " in refusal(nodes=pa.chunked_array([[1]]))[0]
     assert "has version 2" in refusal(nodes=pa.table({"name": ["n"]}, metadata={"gangpack.version": "2"}))[0]
+
+
+def test_reading_tables_does_not_import_pandas(tmp_path):
+    batch = gangpack.read(cluster())
+    for name in ("nodes", "pods", "gangs"):
+        table = getattr(batch, name)
+        with pa.ipc.new_file(tmp_path / name, table.schema) as writer:
+            writer.write(table)
+    script = """
+import os, sys, gangpack, pyarrow as pa
+tables = {name: pa.ipc.open_file(name).read_all() for name in os.listdir()}
+assert len(gangpack.Batch(**tables).rows()) == 4
+assert "pandas" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-P", "-c", script], cwd=tmp_path, check=True)

@@ -16,8 +16,15 @@ Codes = NDArray[np.int32]
 Indexes = NDArray[np.int64]
 
 
+def as_numpy(numbers: pa.Array) -> NDArray[Any]:
+    """A view of numbers without nulls. `to_numpy` would import pandas where that is installed."""
+    return np.from_dlpack(numbers)
+
+
 @dataclass
 class Coded:
+    """Owns a column's distinct values, and the faults that were found in them."""
+
     codes: Codes
     #: None stands for null, and for what could not be built.
     values: list[Any]
@@ -55,7 +62,7 @@ class Coded:
 
     def with_nulls_of(self, array: pa.Array) -> "Coded":
         if array.null_count:
-            self.codes = np.where(array.is_null().to_numpy(zero_copy_only=False), len(self.values), self.codes)
+            self.codes = np.where(as_numpy(array.is_null().cast(pa.uint8())), len(self.values), self.codes)
             self.values.append(None)
         return self
 
@@ -69,7 +76,7 @@ def distinct_runs(codes: Codes, offsets: Indexes) -> tuple[Codes, Indexes]:
     count = len(offsets) - 1
     buffers = [None, pa.py_buffer(offsets * codes.itemsize), pa.py_buffer(codes)]
     encoded = pa.Array.from_buffers(pa.large_binary(), count, buffers).dictionary_encode()
-    numbers = encoded.indices.to_numpy()
+    numbers = as_numpy(encoded.indices)
     examples = np.empty(len(encoded.dictionary), np.int64)
     examples[numbers] = np.arange(count)
     return numbers, examples

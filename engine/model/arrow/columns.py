@@ -14,7 +14,7 @@ from pyarrow import types
 
 from ..rows import MAX_AMOUNT
 from . import rules
-from .coded import Coded, Indexes, constant, distinct_rows, distinct_runs
+from .coded import Coded, Indexes, as_numpy, constant, distinct_rows, distinct_runs
 from .schema import PAIR_FIELDS, is_nullable, map_values, without_null
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -129,7 +129,7 @@ def _scalar(array: pa.Array, target: inspect.Type) -> Coded:
     elif not (types.is_string(kind) or types.is_large_string(kind)):
         raise _expected("a string", array)
     encoded = array.dictionary_encode(null_encoding="encode")
-    column = Coded(encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False).tolist())
+    column = Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
     if isinstance(target, inspect.LiteralType):
         column.check(rules.one_of(*target.values))
     return column
@@ -146,7 +146,7 @@ def _number(array: pa.Array, *, whole: bool) -> Coded:
     elif not (types.is_integer(kind) or types.is_decimal(kind)):
         raise _expected("an integer" if whole else "a number", array)
     encoded = array.dictionary_encode(null_encoding="encode")
-    column = Coded(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+    column = Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
     if not array.null_count and ticks == 1 and _is_native(encoded.dictionary, whole):
         return column
     column.check(_whole if whole else _finite)
@@ -159,7 +159,7 @@ def _number(array: pa.Array, *, whole: bool) -> Coded:
 def _is_native(numbers: pa.Array, whole: bool) -> bool:
     if whole:
         return bool(types.is_signed_integer(numbers.type))
-    return bool(types.is_floating(numbers.type) and np.isfinite(numbers.to_numpy()).all())
+    return bool(types.is_floating(numbers.type) and np.isfinite(as_numpy(numbers)).all())
 
 
 def _finite(value: float) -> str | None:
@@ -176,10 +176,10 @@ def _entries(array: pa.Array, expected: str) -> tuple[pa.Array, Indexes]:
     """The entries of all of an array's lists, and the offsets of each list in them."""
     kind = array.type
     if types.is_map(kind) or types.is_list(kind) or types.is_large_list(kind):
-        offsets = array.offsets.to_numpy().astype(np.int64)
+        offsets = as_numpy(array.offsets).astype(np.int64)
         return array.values[offsets[0] : offsets[-1]], offsets - offsets[0]
     if types.is_fixed_size_list(kind) or types.is_list_view(kind) or types.is_large_list_view(kind):
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        lengths = [length or 0 for length in pc.list_value_length(array).to_pylist()]
         return array.flatten(), np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
     raise _expected(expected, array)
 
