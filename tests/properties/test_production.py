@@ -4,6 +4,7 @@ While assumptions are open, only twins that got the same calls can say what is r
 was planned, so can the plain checker and a fresh load.
 """
 
+from collections import Counter
 from functools import partial
 
 import gangpack
@@ -21,16 +22,18 @@ SHAPES = [{b.GPU: 1}, {b.GPU: 8, "cpu": "64"}, {"cpu": "8", "memory": "32Gi"}]
 GANG_COLUMNS = ("namespace", "name", "state", "placed", "running", "minimum", "desired")
 
 
+def comparable(plan, gang_columns):
+    for table, rows in decisions(plan, GANG_COLUMNS + gang_columns).items():
+        for row in rows:
+            # These pods do not say which cards they hold, so `gpus` is a guess. A replica's rank follows the order
+            # in which it came or its name, and a Job's pod has its rank in its name.
+            ignored = ("gpus", "rank") if row.get("uid") else ("gpus",)
+            yield f"{table}: {[value for column, value in row.items() if column not in ignored]}"
+
+
 def differences(one, other, *gang_columns):
-    """The rows that only one of two plans has. These pods do not say which cards they hold, so `gpus` is a guess."""
-    first, second = (
-        {
-            str(row | {"gpus": None, "table": table})
-            for table, rows in decisions(plan, GANG_COLUMNS + gang_columns).items()
-            for row in rows
-        }
-        for plan in (one, other)
-    )
+    """The rows that only one of two plans has."""
+    first, second = (Counter(comparable(plan, gang_columns)) for plan in (one, other))
     return [*(f"- {row}" for row in sorted(first - second)), *(f"+ {row}" for row in sorted(second - first))]
 
 
@@ -62,6 +65,8 @@ class History:
         #: Rows of plans that the cluster does not show yet: bindings by gang and rank or pod, and evictions by pod.
         self.bindings, self.evictions = {}, {}
         self.nominations, self.now, self.log = [], 0, []
+        #: How many plans that place something the checker has seen.
+        self.checked = 0
 
     def change(self, applied=(), deleted=()):
         deleted = [each for each in deleted if key(each) in self.objects]
@@ -122,6 +127,9 @@ class History:
     def pod_fails(self):
         self.change([pod | {"status": pod["status"] | {"phase": "Failed"}} for pod in self.running_gang_pod()])
 
+    def pod_succeeds(self):
+        self.change([pod | {"status": pod["status"] | {"phase": "Succeeded"}} for pod in self.running_gang_pod()])
+
     def pod_starts_to_end(self):
         self.change([b.terminating(pod, self.now) for pod in self.running_gang_pod()])
 
@@ -171,6 +179,15 @@ class History:
             row |= {"pod": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]}
             self.change([*self.admitted([row]), pod])
 
+    def replicas_appear(self):
+        """A Deployment's pods take over its placeholders' nodes in an order of their own, which the next plan tells."""
+        self.schedule()
+        open_rows = {at: row for at, row in self.bindings.items() if not row["uid"]}
+        replicas = [at for at in open_rows if self.workload(*at[:2])["kind"] == "Deployment"]
+        for at in replicas:
+            self.change([self.new_pod(self.bindings.pop(at))])
+        self.schedule(has_adopted=True)
+
     def pod_is_seen_bound(self, most=1):
         rows = [self.bindings.pop(at) for at in self.some(self.bindings, most)]
         pods = [self.objects[pod_key(row)] if row["uid"] else self.new_pod(row) for row in rows]
@@ -202,8 +219,8 @@ class History:
             name = f"{job['namespace']}/{job['name']}"
             self.rng.choice([self.tuned.explain, self.tuned.defrag])(name)
 
-    def schedule(self):
-        is_shown = not self.bindings and not self.evictions
+    def schedule(self, has_adopted=False):
+        is_shown = not (self.bindings or self.evictions or has_adopted)
         self.now += 1
         plan, uncached, rebuilt = (each.schedule(NOW + self.now) for each in (self.tuned, self.uncached, self.rebuilt))
         self.expect_none(differences(plan, uncached))
@@ -213,9 +230,11 @@ class History:
         else:
             self.expect_none(differences(uncached, rebuilt, "reason"))
         if is_shown and plan.bindings.num_rows + plan.nominations.num_rows:
+            self.checked += 1
             self.expect_none(production_faults(list(self.plain.values()), plan))
         for row in plan.bindings.to_pylist():
-            self.bindings[row["namespace"], row["gang"], row["pod"] if row["rank"] is None else row["rank"]] = row
+            has_index = ("batch/v1", "Job", row["namespace"], row["gang"]) in self.objects or not row["uid"]
+            self.bindings[row["namespace"], row["gang"], row["rank"] if has_index else row["pod"]] = row
         self.evictions |= {pod_key(row): row for row in plan.evictions.to_pylist()}
         self.nominations = plan.nominations.to_pylist()
         self.log.append(
@@ -233,12 +252,14 @@ class History:
 
 
 STEPS = {
-    "schedule": 14,
+    "schedule": 11,
     "small_gang": 5,
     "pod_appears": 5,
     "pod_is_seen_bound": 5,
     "eviction_is_seen": 3,
     "pod_is_gone": 4,
+    "replicas_appear": 2,
+    "pod_succeeds": 1,
     "pod_fails": 2,
     "pod_starts_to_end": 2,
     "catch_up": 4,
@@ -251,11 +272,18 @@ STEPS = {
 @pytest.mark.seeds(3)
 def test_any_history_of_production_gives_the_plans_of_its_twins_and_of_a_fresh_load(rng):
     history = History(rng)
-    steps = [*EVENTS, "job_finishes", "preempting_gang", *(step for step in STEPS for _ in range(STEPS[step]))]
+    steps = [
+        *EVENTS,
+        "job_finishes",
+        "preempting_gang",
+        "new_deployment",
+        *(step for step in STEPS for _ in range(STEPS[step])),
+    ]
     rng.shuffle(steps)
-    for step in ["schedule", *steps, "schedule", "compare_with_a_fresh_load"]:
+    for step in ["preempting_gang", "schedule", *steps, "schedule", "compare_with_a_fresh_load"]:
         history.log.append(step)
         if step in EVENTS:
             history.event(step)
         else:
             getattr(history, step)()
+    assert history.checked
