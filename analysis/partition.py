@@ -13,6 +13,8 @@ from ..engine.storage.arrays import Array
 
 
 class Partition:
+    """Owns each node's domain at one level of a tree."""
+
     def __init__(self, tree: Tree, level: int) -> None:
         """Level 0 is the whole cluster, and the one after the tree's last is that of single nodes."""
         levels = (*tree.levels, tree.names)

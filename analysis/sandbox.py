@@ -29,6 +29,8 @@ class Sandbox:
     def __init__(self, fork: Engine, now: float | None = None) -> None:
         self.engine = fork
         self.engine.compacts = False
+        self.cache.loader.stop_updating_in_place()
+        self.cache.sync()
         if now is not None and not now <= self.engine.now:
             self.engine.now = now
         self._log: UndoLog | None = None

@@ -26,6 +26,8 @@ class Layout(NamedTuple):
 
 
 class Survey:
+    """Owns the facts about nodes that the checks share."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         nodes, installed = engine.cache.cluster.nodes, engine.cache.arrays.allocatable[records.GPU].tolist()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...engine.nodes.cluster import NodeRule
 from ...engine.plan.words import counted
 from ...engine.storage.arrays import Array
 from ...engine.storage.store import id_of
@@ -53,6 +54,8 @@ def _using_gpus(movables: Movables) -> Array:
 
 
 class _Work:
+    """Owns the proposals so far, and a second fork in which they have been carried out."""
+
     def __init__(self, movables: Movables, level: Partition) -> None:
         self.proposals: dict[int, Proposal] = {}
         self._movables, self._level = movables, level
@@ -74,7 +77,8 @@ class _Work:
         self._moved: dict[int, int] = {}
         self._spent: Counter[int] = Counter()
         #: By request, the pods that each open domain has room for, and their sum.
-        self._room: dict[int, tuple[Array, int]] = {}
+        self._room: dict[tuple[int, NodeRule | None], tuple[Array, int]] = {}
+        self._allowed: dict[NodeRule | None, Array] = {None: self._ready}
 
     def cheapest_first(self) -> list[int]:
         movables, level, pods = self._movables, self._level, self._base.pods
@@ -98,12 +102,25 @@ class _Work:
     def _staying(self, domain: int) -> list[int]:
         return [index for index in self._pods[domain] if index not in self._moved]
 
-    def _room_for(self, request: int) -> tuple[Array, int]:
-        if request not in self._room:
-            per_node = self._box.room(request) * self._ready
-            counts = self._level.sums(per_node) * ~self._closed
-            self._room[request] = counts, int(counts.sum())
-        return self._room[request]
+    def _room_for(self, request: int, rule: NodeRule | None = None) -> tuple[Array, int]:
+        if (request, rule) not in self._room:
+            if rule and rule not in self._allowed:
+                self._allowed[rule] = self._base.cache.cluster.allowed(rule, slice(None))
+            counts = self._level.sums(self._box.room(request) * self._allowed[rule]) * ~self._closed
+            self._room[request, rule] = counts, int(counts.sum())
+        return self._room[request, rule]
+
+    def _is_hopeless(self, domain: int) -> bool:
+        """Whether its pods and their gangs are all alike, and the other nodes that they select lack room for them."""
+        movables, staying = self._movables, self._staying(domain)
+        if not staying:
+            return False
+        shape = movables.row(staying[0]).shape
+        rule = NodeRule(shape.selector, () if shape.any_of is None else (shape.any_of,))
+        counts, total = self._room_for(int(self._base.pods["request"][staying[0]]), rule)
+        if shape.cards or total - counts[domain] >= len(staying):
+            return False
+        return all(movables.row(index).shape == shape for index in movables.with_gangs(staying, staying))
 
     def next_batch(self, pending: deque[int], size: int) -> list[int]:
         """Takes domains that might be freed together. Those that plainly cannot be freed are passed over."""
@@ -129,6 +146,8 @@ class _Work:
 
     def attempt(self, batch: list[int]) -> list[int]:
         """Free all of the domains, or none. Returns those that stood in the way."""
+        if len(batch) == 1 and self._is_hopeless(batch[0]):
+            return batch
         movables, gangs = self._movables, self._base.pods["gang"]
         reasons = {index: domain for domain in reversed(batch) for index in movables.with_gangs(self._staying(domain))}
         stuck = self._move(batch, reasons)

@@ -139,19 +139,21 @@ class Funnel:
         return values
 
     def _carriers(self, tag: int) -> Array:
+        """The indexes of the pods on nodes that carry a tag."""
         arrays, found = self._box.arrays, []
-        marks, mark = arrays.marks.rows, arrays.tags.rows["head"][tag]
+        marks, mark = arrays.marks.rows, arrays.tags.rows["head"][tag] if tag >= 0 else -1
         pods, following = marks["pod"], marks["next"]
         while mark >= 0:
             found.append(pods[mark])
             mark = following[mark]
-        return self._box.pods[np.array(found, np.intp)]
+        return np.array(found, np.intp)
 
     def _pod_steps(self) -> Iterator[Step]:
         """Where the first pod may go."""
         merged: dict[str, Array] = {}
         for rule in self._rules[self._rules["kind"] < records.PREFER]:
-            values, pods = self._values(rule["key"]), self._carriers(rule["tag"])
+            values = self._values(rule["key"])
+            pods = self._box.pods[np.setdiff1d(self._carriers(rule["tag"]), self._carriers(rule["exempt"]))]
             counted = values >= 0
             if rule["kind"] == records.SPREAD:
                 counted &= self._box.arrays.masks[rule["mask"], : self._size] != 0

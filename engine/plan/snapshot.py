@@ -84,7 +84,9 @@ def _evictions(arrays: Arrays, evictions: Array) -> pa.Table:
     if not len(evictions):
         return _NO_EVICTIONS
     preemptors, rows = np.unique(evictions["preemptor"], return_inverse=True)
-    names = np.array([arrays.gang_statuses[gang].row.name if gang >= 0 else None for gang in preemptors], object)
+    names = np.array(
+        [arrays.gang_statuses[gang].row.name if gang >= 0 else None for gang in preemptors.tolist()], object
+    )
     columns = [
         *_pod_columns(arrays, evictions["pod"]),
         gathered(arrays.node_names, evictions["node"]),

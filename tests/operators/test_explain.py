@@ -114,6 +114,22 @@ def test_a_move_is_suggested():
     assert "move 1 pod (default/two to a1)" in changes(found)
 
 
+def test_a_move_does_not_count_on_pods_that_are_leaving():
+    ending = b.pod("ending", WHOLE, on="a3")
+    ending["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    objects = [b.racks([8, 8, 8]), movable("five", 5, "a1"), movable("two", 2, "a2"), ending, b.pod("gang", WHOLE)]
+    assert tuples(loaded(objects).defrag("gang"), "pod", "target") == [("two", "a1")]
+
+
+def test_a_gang_is_explained_with_the_pods_that_came_after_it():
+    gang, nodes = b.pod_group("gang", 3, WHOLE), b.racks([8, 8])
+    *early, last = flatten(gang)
+    scheduler = loaded([nodes, early])
+    scheduler.schedule()
+    scheduler.apply(last)
+    assert scheduler.explain("gang") == loaded([nodes, gang]).explain("gang")
+
+
 def test_it_need_not_wait_for_pods_that_it_may_evict():
     pods = [b.pod(name, b.spec(8, priorityClassName=name), on=on) for name, on in (("low", "a1"), ("high", "a2"))]
     found = explained(b.racks([8, 8]), b.priority_classes(), pods, b.pod_group("gang", 2, WHOLE, priority="mid"))
