@@ -7,11 +7,12 @@ from .choice cimport use_fragments
 from .cover cimport Wish, choose_nodes
 from .ledger cimport set_pod, take, undo
 from .parts cimport home_of
-from .records cimport ASSUMED, BOUND, PODS, WAITING, Fit, Part, Pod, Request
+from .prefetch cimport prefetch
+from .records cimport ASSUMED, BOUND, MEMORY, PODS, WAITING, Fit, Part, Pod, Request
 from .rules cimport room_for
 from .scoring cimport take_by_score
 from .single cimport tightest_node
-from .state cimport ascending, fit_of, level_of, prefetch, required_level
+from .state cimport ascending, fit_of, level_of, required_level
 from .tree cimport above, below, common_domain, depth_of, leaf_of, node_of, split_cost
 from .turn_state cimport NO_LEVELS, Pick, Room
 from .vector cimport UNDECIDED
@@ -59,9 +60,18 @@ cdef inline void prefetch_picks(State* s) noexcept nogil:
         node = node_of(s.turn.tree, s.scratch.picks[i].leaf)
         prefetch(&s.node_cards[node])
         prefetch(&s.first_pod[node])
-        for resource in range(PODS + 1):
+        prefetch(&s.free[PODS * s.stride + node])
+        for resource in range(MEMORY + 1):
             prefetch(&s.free[resource * s.stride + node])
             prefetch(&s.allocatable[resource * s.stride + node])
+
+
+cdef inline void prefetch_pods(State* s, Part* leaf, int32_t need) noexcept nogil:
+    """The first records that `take` will write arrive while nodes are chosen. The hardware follows longer runs."""
+    cdef int32_t pod
+    for pod in range(leaf.cursor, min(leaf.cursor + min(need, 8), leaf.end_pod)):
+        prefetch(&s.pods[pod])
+        prefetch(&s.pods[pod].cards)
 
 
 cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source) noexcept nogil:
@@ -194,6 +204,7 @@ cdef bint place_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept
     cdef Wish wish = Wish(
         need, required_level(s, leaf), scope.preferred, s.turn.tree.depth, unit if fit.balanced else 0
     )
+    prefetch_pods(s, &s.parts[leaf], need)
     if fit.slices and wish.preferred >= 0:
         # Below the slices' level, domains no longer hold whole slices.
         wish.finest = level_of(s, fit.slice_level[0])

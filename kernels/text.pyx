@@ -8,11 +8,12 @@ from libc.string cimport memcpy
 import numpy as np
 
 from .cards cimport count_bits, lowest_bit
-from .state cimport prefetch
+from .prefetch cimport prefetch
 from .workspace cimport address
 
 cdef enum:
-    AHEAD = 8
+    AHEAD = 16
+    TEXT_OFFSET = 56  # about where a str keeps its characters
     LONGEST_NUMBER = 10
 
 
@@ -58,6 +59,7 @@ def text_buffers(texts, rows, numbers=None):
         if i + 2 * AHEAD < size:
             prefetch(&objects[row[i + 2 * AHEAD]])
             prefetch(objects[row[i + AHEAD]])
+            prefetch(<char*>objects[row[i + AHEAD]] + TEXT_OFFSET)
         if objects[row[i]] == <PyObject*>None:
             valid[i >> 3] &= ~(1 << (i & 7))
             continue

@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t, uint8_t
 from libc.string cimport memcmp, memset
 
 from .cards cimport pods_on_cards
+from .prefetch cimport prefetch
 from .records cimport ONE_GPU, PODS, Need
 from .state cimport mix
 from .tree cimport leaf_of, node_of
@@ -15,6 +16,8 @@ cdef enum:
     RECOUNT_RATIO = 8
     # Up to here, a 40-bit reciprocal divides exactly.
     MOST_GPUS = 1 << 19
+    # Journal entries whose cache misses are overlapped.
+    BATCH = 64
 
 # What has yet to be added to a domain and its ancestors.
 cdef struct Change:
@@ -134,20 +137,34 @@ cdef inline void set_count(Tree* tree, View* view, Change* pending, int32_t node
     view.count[leaf] = count
 
 
-cdef void catch_up(State* s, View* view) noexcept nogil:
+cdef inline int32_t read_journal(State* s, View* view, int32_t* nodes) noexcept nogil:
+    """Advance the view by a batch of entries, and list those that are in its mask."""
     cdef Tree* tree = &s.trees[view.key.tree]
     cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
+    cdef int64_t entry, end = min(view.synced + BATCH, s.views.journal_size)
+    cdef int32_t size = 0, i, leaf
+    for entry in range(view.synced, end):
+        nodes[size] = s.views.journal[entry & s.views.journal_mask]
+        size += mask[nodes[size]]
+    for i in range(size):
+        leaf = leaf_of(tree, nodes[i])
+        prefetch(&view.count[leaf])
+        prefetch(&view.count[tree.parent[leaf]])
+    view.synced = end
+    return size
+
+
+cdef void catch_up(State* s, View* view, int32_t* nodes, int32_t size) noexcept nogil:
+    cdef Tree* tree = &s.trees[view.key.tree]
     cdef int64_t* amounts = amounts_of(s, view.key.source)
     cdef Change pending = Change(-1, 0)
-    cdef int32_t node, count
-    cdef int64_t entry
-    for entry in range(view.synced, s.views.journal_size):
-        node = s.views.journal[entry & s.views.journal_mask]
-        if mask[node]:
-            count = count_node(s, &view.key, node)
-            view.cpu_headroom = lower_headroom(view.cpu_headroom, amounts[CPU * s.stride + node], count)
-            view.memory_headroom = lower_headroom(view.memory_headroom, amounts[MEMORY * s.stride + node], count)
-            set_count(tree, view, &pending, node, count)
+    cdef int32_t i, node, count
+    for i in range(size):
+        node = nodes[i]
+        count = count_node(s, &view.key, node)
+        view.cpu_headroom = lower_headroom(view.cpu_headroom, amounts[CPU * s.stride + node], count)
+        view.memory_headroom = lower_headroom(view.memory_headroom, amounts[MEMORY * s.stride + node], count)
+        set_count(tree, view, &pending, node, count)
     pass_up(tree, view, &pending)
 
 
@@ -159,22 +176,19 @@ cdef inline bint asks_only_gpus(State* s, ViewKey* key) noexcept nogil:
     return request.count == 1 or (request.count == 2 and last.index == PODS and last.amount == 1)
 
 
-cdef void catch_up_on_gpus(State* s, View* view) noexcept nogil:
+cdef void catch_up_on_gpus(State* s, View* view, int32_t* nodes, int32_t size) noexcept nogil:
     """The common case, in which a cycle spends most of its time: no division, and few branches."""
     cdef Tree tree = s.trees[view.key.tree]
     cdef Request* request = &s.requests[view.key.request]
-    cdef uint8_t* mask = &s.masks[view.key.mask * s.stride]
     cdef int64_t* free = s.free
-    cdef int64_t stride = s.stride, limit = view.key.limit, gpus, count, entry
+    cdef int64_t stride = s.stride, limit = view.key.limit, gpus, count
     cdef int64_t reciprocal = ((1LL << 40) + request.gpus - 1) // request.gpus
     cdef bint takes_slot = request.count == 2
     cdef double cpu = view.cpu_headroom, memory = view.memory_headroom
     cdef Change pending = Change(-1, 0)
-    cdef int32_t node
-    for entry in range(view.synced, s.views.journal_size):
-        node = s.views.journal[entry & s.views.journal_mask]
-        if not mask[node]:
-            continue
+    cdef int32_t i, node
+    for i in range(size):
+        node = nodes[i]
         gpus = max(0, free[GPU * stride + node])
         count = min(limit, gpus * reciprocal >> 40 if gpus <= MOST_GPUS else gpus // request.gpus)
         if takes_slot:
@@ -184,6 +198,18 @@ cdef void catch_up_on_gpus(State* s, View* view) noexcept nogil:
         set_count(&tree, view, &pending, node, count)
     pass_up(&tree, view, &pending)
     view.cpu_headroom, view.memory_headroom = cpu, memory
+
+
+cdef void replay_journal(State* s, View* view) noexcept nogil:
+    cdef bint only_gpus = asks_only_gpus(s, &view.key)
+    cdef int32_t nodes[BATCH]
+    cdef int32_t size
+    while view.synced < s.views.journal_size:
+        size = read_journal(s, view, nodes)
+        if only_gpus:
+            catch_up_on_gpus(s, view, nodes, size)
+        else:
+            catch_up(s, view, nodes, size)
 
 
 cdef inline uint8_t* hint_for(State* s, ViewKey* key) noexcept nogil:
@@ -237,10 +263,7 @@ cdef inline View* current_view(State* s, ViewKey* key, int32_t* bounds) noexcept
         else:
             recount(s, view)
     elif follows_journal(view) and view.synced != s.views.journal_size:
-        if asks_only_gpus(s, key):
-            catch_up_on_gpus(s, view)
-        else:
-            catch_up(s, view)
+        replay_journal(s, view)
     view.synced = s.views.journal_seen = s.views.journal_size
     return view
 
