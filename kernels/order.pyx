@@ -3,8 +3,9 @@
 from .growth cimport growth_turn
 from .order_state cimport QueueCursor
 from .parts cimport aim_at_minimum
+from .prefetch cimport prefetch
 from .quota cimport pledge, share_of
-from .records cimport BY_BORROWING, BY_HEAD, BY_USE, Request
+from .records cimport BY_BORROWING, BY_HEAD, BY_USE, Gang, Request
 from .state cimport fit_of, is_leaf, select_option
 from .turn cimport GROWS, REFUSED, first_turn, is_let_in
 from .unschedulable cimport is_still_unschedulable, refuse_as_its_class
@@ -71,6 +72,20 @@ cdef void take_growth_turn(State* s, int32_t index) noexcept nogil:
         cursor.last_grower = before
 
 
+cdef inline void prefetch_gangs(State* s, int32_t turn) noexcept nogil:
+    """Records do not lie in waiting order. Fetch a later gang's, and the root part of a nearer one."""
+    cdef Gang* gang
+    if turn + 4 < s.order.waiting_count:
+        gang = &s.gangs[s.order.waiting[turn + 4]]
+        prefetch(gang)
+        prefetch(&gang.waiting_since)
+        prefetch(&s.outcomes[s.order.waiting[turn + 4]])
+        prefetch(&s.unschedulable[s.order.waiting[turn + 4]])
+        gang = &s.gangs[s.order.waiting[turn + 2]]
+        prefetch(&s.parts[gang.root])
+        prefetch(&s.parts[gang.root].waiting)
+
+
 cdef inline void take_turn(State* s, int32_t index) noexcept nogil:
     cdef QueueCursor* cursor = &s.order.cursors[index]
     cdef int32_t turn = cursor.next, gang, result = REFUSED
@@ -83,6 +98,7 @@ cdef inline void take_turn(State* s, int32_t index) noexcept nogil:
         cursor.next = s.order.links[turn]
         refused = is_still_unschedulable(s, gang) or (cursor.blocker < 0 and refuse_as_its_class(s, gang))
         if not refused:
+            prefetch_gangs(s, turn)
             if s.unschedulable[gang].clock:
                 enlist(s, gang)  # it has been woken
             result = first_turn(s, gang, cursor.blocker)

@@ -15,9 +15,6 @@ from .tree cimport Tree
 from .turn_state cimport NO_LEVELS, Deadline, Scratch, Turn
 from .view_state cimport Views
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) nogil
-
 cdef enum:
     NONE_FITS = 0x7fffffff
 

@@ -43,6 +43,13 @@ cdef void* mapped(dict buffers, str name, Py_ssize_t size) except NULL:
     return address(buffer)
 
 
+cdef void* view_counts(Workspace owner, Py_ssize_t size) except NULL:
+    """A large cluster's first cycle would take hundreds of page faults here, and every cycle as many TLB misses."""
+    if size < HUGE_PAGE or len(owner.buffers.get("views", ())) >= size + 8:
+        return owner.scratch("views", size, 1)
+    return mapped(owner.buffers, "views", size + 8)
+
+
 cdef int bind_index(Workspace owner, Py_ssize_t pods, Py_ssize_t queues) except -1:
     cdef PodIndex* index = &owner.s.preemption.index
     cdef IndexEntry* entries = <IndexEntry*>owner.scratch("index_entries", pods, sizeof(IndexEntry))
@@ -196,7 +203,7 @@ cdef class Workspace:
         cdef Tree* tree
         cdef Py_ssize_t domains = max([len(each.parent) for each in trees]) // 16 * 16 + 16
         cdef Py_ssize_t inner = max([each.starts[len(each.starts) - 2] for each in trees])
-        cdef int32_t* counts = <int32_t*>self.scratch("views", (VIEWS + 1) * domains, 4)
+        cdef int32_t* counts = <int32_t*>view_counts(self, (VIEWS + 1) * domains * 4)
         cdef uint8_t* briefs = <uint8_t*>self.scratch("briefs", VIEWS * inner, 1)
         self.tree_arrays = list(trees)
         self.state().nodes = nodes
