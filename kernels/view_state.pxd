@@ -32,7 +32,7 @@ cdef struct View:
     ViewKey key
     int64_t synced  # journal entries seen; -1 asks for a recount
     int64_t used  # for eviction from the cache; 0 is a vacant slot
-    double cpu_headroom  # the counts also hold for pods that ask up to this much more
+    double cpu_headroom  # the counts also hold for pods that ask more, up to this much
     double memory_headroom
     int32_t* count
     uint8_t* brief  # the counts above the level of nodes, cut off at BRIEF_LIMIT, for scans in a quarter of the time

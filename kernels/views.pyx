@@ -84,7 +84,7 @@ cdef void recount(State* s, View* view) noexcept nogil:
             if counts[i]:
                 counts[i] = safe_pods(s, request, i, counts[i])
     view.cpu_headroom = view.memory_headroom = 0
-    if request.thousandths and request.gpu_only_request == key.request and key.request != ONE_GPU:
+    if request.thousandths and key.source != SAFE and key.request != ONE_GPU:
         view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
         view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
     sum_over_tree(&s.trees[key.tree], view.count, counts, s.nodes)
@@ -92,11 +92,23 @@ cdef void recount(State* s, View* view) noexcept nogil:
         view.brief[i] = min(view.count[i], BRIEF_LIMIT)
 
 
+cdef inline double lower_headroom(double least, double free, int32_t count) noexcept nogil:
+    return max(0.0, free) / count if free < least * count and count else least
+
+
+cdef inline void note_headroom(State* s, View* view, int64_t* amounts, int32_t node, int32_t count) noexcept nogil:
+    view.cpu_headroom = lower_headroom(view.cpu_headroom, amounts[CPU * s.stride + node], count)
+    view.memory_headroom = lower_headroom(view.memory_headroom, amounts[MEMORY * s.stride + node], count)
+
+
 cdef int32_t refine_domain(State* s, View* view, int32_t* bounds, int32_t domain) noexcept nogil:
     cdef Tree* tree = &s.trees[view.key.tree]
-    cdef int32_t child, count = 0
+    cdef int64_t* amounts = amounts_of(s, view.key.source)
+    cdef int32_t child, node, count = 0
     if domain >= tree.start[tree.depth]:
-        count = pods_on_node(s, amounts_of(s, view.key.source), view.key.request, node_of(tree, domain), bounds[domain])
+        node = node_of(tree, domain)
+        count = pods_on_node(s, amounts, view.key.request, node, bounds[domain])
+        note_headroom(s, view, amounts, node, count)
     else:
         for child in range(tree.first_child[domain], tree.first_child[domain + 1]):
             if bounds[child]:
@@ -111,12 +123,8 @@ cdef void refine(State* s, View* view, int32_t* bounds) noexcept nogil:
     cdef Tree* tree = &s.trees[view.key.tree]
     memset(view.count, 0, tree.start[tree.depth + 1] * sizeof(int32_t))
     memset(view.brief, 0, tree.start[tree.depth])
-    view.cpu_headroom = view.memory_headroom = 0
+    view.cpu_headroom = view.memory_headroom = 1e300
     refine_domain(s, view, bounds, 0)
-
-
-cdef inline double lower_headroom(double least, double free, int32_t count) noexcept nogil:
-    return max(0.0, free) / count if free < least * count and count else least
 
 
 cdef inline void pass_up(Tree* tree, View* view, Change* pending) noexcept nogil:
@@ -162,8 +170,7 @@ cdef void catch_up(State* s, View* view, int32_t* nodes, int32_t size) noexcept 
     for i in range(size):
         node = nodes[i]
         count = count_node(s, &view.key, node)
-        view.cpu_headroom = lower_headroom(view.cpu_headroom, amounts[CPU * s.stride + node], count)
-        view.memory_headroom = lower_headroom(view.memory_headroom, amounts[MEMORY * s.stride + node], count)
+        note_headroom(s, view, amounts, node, count)
         set_count(tree, view, &pending, node, count)
     pass_up(tree, view, &pending)
 
@@ -278,20 +285,50 @@ cdef inline bint within_headroom(View* view, Request* request) noexcept nogil:
     return request.cpu <= view.cpu_headroom and request.memory <= view.memory_headroom
 
 
-cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil:
-    """Counts per domain. They stay right until a pod moves."""
-    cdef ViewKey shared = key
-    cdef View* view
-    if not may_share(s, &key):
-        return current_view(s, &key, NULL).count
-    shared.request = s.requests[key.request].gpu_only_request
-    view = current_view(s, &shared, NULL)
-    return view.count if within_headroom(view, &s.requests[key.request]) else current_view(s, &key, view.count).count
+cdef inline bint covers(State* s, View* view, ViewKey key) noexcept nogil:
+    """Whether the view is for a shape with no more CPU and memory, and the difference changes no count."""
+    cdef Request* request = &s.requests[key.request]
+    cdef Request* counted
+    key.request = view.key.request
+    if not within_headroom(view, request) or not has_key(view, &key) or needs_recount(s, view):
+        return False
+    counted = &s.requests[key.request]
+    return (
+        counted.gpu_only_request == request.gpu_only_request
+        and counted.cpu <= request.cpu and counted.memory <= request.memory
+    )
 
 
 cdef inline View* recent_view(State* s, ViewKey* key) noexcept nogil:
     cdef View* view = &s.views.slots[hint_for(s, key)[0]]
     return view if has_key(view, key) and not needs_recount(s, view) else NULL
+
+
+cdef View* covering_view(State* s, ViewKey* key) noexcept nogil:
+    """A current view of another shape that has this one's counts, or NULL."""
+    cdef View* view
+    cdef int32_t i
+    for i in range(VIEWS):
+        view = &s.views.slots[i]
+        if covers(s, view, key[0]):
+            # Catching up may lower its headroom.
+            return view if within_headroom(current_view(s, &view.key, NULL), &s.requests[key.request]) else NULL
+    return NULL
+
+
+cdef int32_t* counts_for(State* s, ViewKey key) noexcept nogil:
+    """Counts per domain. They stay right until a pod moves."""
+    cdef ViewKey shared = key
+    cdef View* view
+    cdef View* other
+    if not may_share(s, &key):
+        return current_view(s, &key, NULL).count
+    shared.request = s.requests[key.request].gpu_only_request
+    view = current_view(s, &shared, NULL)
+    if within_headroom(view, &s.requests[key.request]):
+        return view.count
+    other = NULL if recent_view(s, &key) else covering_view(s, &key)
+    return other.count if other else current_view(s, &key, view.count).count
 
 
 cdef bint is_cached(State* s, ViewKey key) noexcept nogil:
