@@ -35,6 +35,15 @@ def anti_affinity(rng):
     return {"affinity": b.apart(term(rng))}
 
 
+def all_but_one(rng):
+    def others():
+        expressions = [{"key": "app", "operator": "NotIn", "values": [rng.choice(APPS)]}]
+        expressions += [{"key": "app", "operator": "Exists"}] * rng.randrange(2)
+        return {"topologyKey": rng.choice(b.LEVELS[-2:]), "labelSelector": {"matchExpressions": expressions}}
+
+    return {"affinity": b.apart(*(others() for _ in range(rng.choice([1, 1, 2]))))}
+
+
 def spread(rng):
     options = [{}, {}, {"minDomains": 3}, {"nodeAffinityPolicy": "Ignore"}, {"nodeTaintsPolicy": "Honor"}]
     rules = [
@@ -67,7 +76,11 @@ def draw(rng, rule):
     ]
     running = []
     for index in range(rng.randint(0, 3)):
-        own = rule(rng) if rule in (port, anti_affinity) else rng.choice([{}, {}, anti_affinity(rng), port(rng)])
+        own = (
+            rule(rng)
+            if rule in (port, anti_affinity, all_but_one)
+            else rng.choice([{}, {}, anti_affinity(rng), port(rng)])
+        )
         where = {
             "on": rng.choice(generate.names(machines)),
             "namespace": rng.choice(["default", "default", "lab", "web"]),
@@ -90,7 +103,7 @@ def draw(rng, rule):
 
 
 @pytest.mark.seeds(80)
-@pytest.mark.parametrize("rule", [port, affinity, anti_affinity, spread, volumes, mixed])
+@pytest.mark.parametrize("rule", [port, affinity, anti_affinity, all_but_one, spread, volumes, mixed])
 def test_a_gang_starts_exactly_if_some_order_of_its_pods_passes(rng, rule):
     objects = draw(rng, rule)
     world, plan = World(objects), schedule(objects, levels=b.LEVELS)
