@@ -9,6 +9,7 @@ from .promises cimport room_is_ready
 from .quota cimport pledge, short_quota, within_deserved
 from .records cimport ASSUMED, INDEPENDENT, MORE_OPTIONS, NOMINATED, QUOTA_TAKEN, SEARCH_LIMIT, UNANNOUNCED, Outcome
 from .rules cimport next_avoided_weight
+from .screen cimport has_too_few_nodes
 from .state cimport select_option
 from .survey cimport touch_gang
 
@@ -86,6 +87,8 @@ cdef bint try_options(State* s, int32_t index, bint in_full, bint borrowing) noe
     cdef int32_t option
     for option in range(options.first, options.end):
         select_option(s, index, option)
+        if gang.options > 1 and has_too_few_nodes(s):
+            continue
         if is_admissible(s) and (borrowing or not must_borrow(s, gang)) and (not in_full or fits_in_full(s)):
             if start_apart(s):
                 return settle(s, gang, option)
@@ -108,22 +111,38 @@ cdef bint try_starting(State* s, int32_t index) noexcept nogil:
     return try_options(s, index, False, True)
 
 
-cdef void explain(State* s, int32_t index) noexcept nogil:
-    """Record why the gang waits under the choice of flavors that got furthest."""
+cdef inline bint got_further(Outcome* outcome, Outcome* other) noexcept nogil:
+    if outcome.never != other.never:
+        return other.never
+    return outcome.reason > other.reason
+
+
+cdef bint explain_options(State* s, int32_t index, bint all_of_them) noexcept nogil:
+    """Unless `all_of_them`, skip those whose nodes are plainly too few. False if the gang could start under none."""
     cdef Outcome* outcome = &s.outcomes[index]
     cdef Range options = options_of(s, &s.gangs[index])
     cdef Outcome other = outcome[0]
-    cdef bint never = True
+    cdef bint found = False
     cdef int32_t option
     for option in range(options.first, options.end):
         select_option(s, index, option)
-        diagnose(s, &other)
-        other.option, never = option, never and other.never
-        if option == options.first or (outcome.never and not other.never) or (
-            other.reason > outcome.reason and other.never <= outcome.never
-        ):
-            outcome[0] = other
-    outcome.never = never
-    if s.gangs[index].traits & MORE_OPTIONS:
-        outcome.reason, outcome.never, outcome.subject = SEARCH_LIMIT, False, options.end
+        if all_of_them or not has_too_few_nodes(s) or short_quota(s) >= 0:
+            diagnose(s, &other)
+            other.option = option
+            if not found or got_further(&other, outcome):
+                outcome[0] = other
+            found = True
+    return found and not outcome.never
+
+
+cdef void explain(State* s, int32_t index) noexcept nogil:
+    """Record why the gang waits under the choice of flavors that got furthest."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Outcome* outcome = &s.outcomes[index]
+    if gang.options == 1 or not explain_options(s, index, False):
+        explain_options(s, index, True)
+    if gang.traits & MORE_OPTIONS:
+        outcome.reason = SEARCH_LIMIT
+        outcome.never = False
+        outcome.subject = options_of(s, gang).end
     select_option(s, index, outcome.option)
