@@ -2,7 +2,7 @@
 
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.math cimport NAN, isinf
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from .adopted cimport adopted_pods_have_room
@@ -10,7 +10,7 @@ from .cards cimport cards_wanted, count_bits, has_cards_to_itself
 from .ledger cimport note_change, remove_pod, restore_pod, set_pod
 from .records cimport BOUND, LEAVING, NOMINATED, PINNED, PLACEHOLDER, UNANNOUNCED, UNUSED, WAITING, Gang, Part, Pod
 from .state cimport select_option
-from .unschedulable cimport note_freed
+from .unschedulable cimport note_freed, note_pod_gone
 from .workspace cimport Workspace, address
 
 cdef struct Placement:
@@ -159,7 +159,7 @@ def drop(Workspace kernel, int32_t first, int32_t end):
     cdef int32_t pod
     for pod in range(first, end):
         if s.pods[pod].state >= LEAVING:
-            note_freed(s, s.pods[pod].node)
+            note_pod_gone(s, pod)
         set_pod(s, pod, -1, UNUSED)
 
 
@@ -228,11 +228,13 @@ def update(Workspace kernel, int32_t index, int32_t state, int32_t flags, double
     cdef Pod* pod = &s.pods[index]
     cdef bint holds_room = pod.state >= LEAVING
     cdef int32_t gained = flags & ~pod.flags
+    cdef uint32_t events = s.header.pending_events
     if holds_room:
         remove_pod(s, index)
     pod.flags, pod.started, pod.run_time = flags, started, run_time
     if holds_room:
         set_pod(s, index, pod.node, state)
+        s.header.pending_events = events  # it takes just what it gave back, which helps no gang
         if upsets_guesses(s, pod):
             guess_cards(s, pod.node)
         if s.header.minimum_run_time or s.header.reservations:
