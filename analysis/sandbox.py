@@ -41,16 +41,23 @@ class Sandbox:
         if self._log:
             self._log.close()
 
+    def _start_log(self) -> UndoLog:
+        """Undoing reads every array, so the largest are cut to what is in use."""
+        self.arrays.pods.trim()
+        self.arrays.marks.trim()
+        self.engine.reset_kernel(often=True)
+        return UndoLog(self.engine)
+
     @contextmanager
     def trial(self) -> Iterator[Callable[[], None]]:
         """Whatever changes in the block is undone at its end, or earlier by the function that this gives."""
-        log = self._log = self._log or UndoLog(self.engine)
+        log = self._log = self._log or self._start_log()
         savepoint = self._savepoint = log.save() if self._savepoint is None else self._savepoint
 
         def undo() -> None:
             if self._savepoint != savepoint:
                 log.restore(savepoint)
-                self.engine.reset_kernel()
+                self.engine.reset_kernel(often=True)
                 self._savepoint = savepoint
 
         yield undo
@@ -112,6 +119,9 @@ class Sandbox:
     def room(self, request: int, emptied: bool = False) -> Array:
         """How many pods of a request each node holds, going by its resources and cards alone."""
         return what_if.room(self.cache.kernel, request, emptied).astype(np.int64)
+
+    def has_room(self, request: int) -> bool:
+        return what_if.has_room(self.cache.kernel, request)
 
     def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
         self.change(what_if.start_over, self.engine.now)

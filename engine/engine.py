@@ -128,9 +128,9 @@ class Engine(Mutable):
         twin.reset_kernel()
         return twin
 
-    def reset_kernel(self) -> None:
+    def reset_kernel(self, often: bool = False) -> None:
         """The arrays are a copy, or have been rolled back, so all that the kernel has derived from them is void."""
-        self.cache.kernel.reset()
+        self.cache.kernel.reset(often)
         self.cache.cluster.trees_changed = True
         self.cache.sync()
 

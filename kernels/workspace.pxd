@@ -6,6 +6,7 @@ cdef class Workspace:
     cdef object arrays
     cdef dict buffers
     cdef list tree_arrays
+    cdef bint resets_often
 
     cdef State* state(self) except NULL
     cdef int bind(self, arrays) except -1

@@ -70,8 +70,12 @@ cdef class Workspace:
         self.arrays = arrays
         self.reset()
 
-    def reset(self):
-        """Start as if new, as the arrays may hold anything now. `set_trees` has to follow."""
+    def reset(self, bint often=False):
+        """Start as if new, as the arrays may hold anything now. `set_trees` has to follow.
+
+        With `often`, large scratch space is cleared as a cycle touches it, and not all at once.
+        """
+        self.resets_often = often
         memset(&self.s, 0, sizeof(State))
         self.arrays.moved = True
         self.buffers = {}
@@ -85,6 +89,8 @@ cdef class Workspace:
         """Zeroed memory that costs nothing until it is touched."""
         buffer = self.buffers.get(name)
         if buffer is None or len(buffer) < (items + 8) * item_size:
+            if self.resets_often and (items + 8) * item_size >= HUGE_PAGE:
+                return mapped(self.buffers, name, (items + 8) * item_size)
             buffer = self.buffers[name] = np.zeros((items + 8) * item_size, np.uint8)
         return address(buffer)
 

@@ -32,6 +32,8 @@ class Audit:
 def audit(fork: Engine, inventory: Inventory | None, earlier: Engine | None, ignored: Collection[str]) -> Audit:
     if unknown := [each for each in ignored if each not in CHECKS]:
         raise InputError(f"ignore: {each!r} is not one of {', '.join(CHECKS)}" for each in unknown)
+    fork.cache.loader.stop_updating_in_place()
+    fork.cache.sync()
     survey, notes = Survey(fork), []
     findings = [
         *(each for layout in survey.by_labels for each in check_labels(layout)),

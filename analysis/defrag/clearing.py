@@ -44,9 +44,7 @@ def _room_in_flavor(movables: Movables, root: Id, option: int) -> Proposal | Non
         if attempt == 0:
             # Spares many rounds, at the price of pods that could only take the place of other moved ones.
             requests = box.pods["request"]
-            for request in np.unique(requests[allowed]).tolist():
-                if not box.room(request).any():
-                    allowed &= requests != request
+            allowed &= ~np.isin(requests, [each for each in set(requests[allowed].tolist()) if not box.has_room(each)])
     return None
 
 
@@ -64,11 +62,10 @@ def _victims(box: Sandbox, root: Id, option: int, allowed: np.ndarray) -> list[i
 def victims_among(box: Sandbox, index: int, priorities: np.ndarray) -> list[int]:
     """Let a gang with one option evict the pods whose given priority is not negative, the lowest first."""
     box.change(what_if.override_priorities, index, priorities.astype(np.int32))
-    before = box.pods["state"].copy()
+    members = np.flatnonzero(box.pods["state"] >= records.BOUND)
     box.turn([index], preempt=True)
-    after = box.pods["state"]
-    evicted = (before >= records.BOUND) & (after < records.BOUND) & (box.pods["gang"] != index)
-    found: list[int] = np.flatnonzero(evicted).tolist()
+    evicted = members[box.pods["state"][members] < records.BOUND]
+    found: list[int] = evicted[box.pods["gang"][evicted] != index].tolist()
     return found
 
 

@@ -21,7 +21,7 @@ def _mix(cache: Cache, config: Config, models: list[str]) -> Mix:
         mix = given_mix(config.scorer_mix, models)
     else:
         shapes: Counter[Shape] = Counter()
-        for info in cache.loader.loaded.values():
+        for info in map(cache.loader.info, cache.loader.loaded):
             for _, member in info.members:
                 shapes[member.shape] += len(member.ranks)
         mix = learned_mix(shapes, models, config.gpu_resource, cache.cluster.cards.smallest_memory())

@@ -15,6 +15,7 @@ _FIRST_SIZE = 16
 
 def grown(array: Array, *shape: int, fill: object = 0) -> Array:
     larger = np.zeros(shape, array.dtype) if fill == 0 else np.full(shape, fill, array.dtype)
+    array = array[: shape[0]]
     if array.dtype.names and array.ndim == 1:
         # Copying records field by field is many times slower.
         larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
@@ -46,6 +47,12 @@ class Table(Runs):
 
     def _grow(self, size: int) -> None:
         self.rows = grown(self.rows, size)
+
+    def trim(self) -> None:
+        """Give up most of the room that is kept for more records."""
+        if (size := self.size + self.size // 16 + _FIRST_SIZE) < len(self.rows):
+            self._moves.any = True
+            self._grow(size)
 
     def record(self, **fields: object) -> tuple[Any, ...]:
         """A record to assign to `rows`. Fields that are not given are 0."""
