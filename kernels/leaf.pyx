@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
 
 from .choice cimport use_fragments
+from .counting cimport safe_pods
 from .cover cimport Wish, choose_nodes
 from .ledger cimport set_pod, take, undo
 from .parts cimport home_of
@@ -17,7 +18,6 @@ from .tree cimport above, below, common_domain, depth_of, leaf_of, node_of, spli
 from .turn_state cimport NO_LEVELS, Pick, Room
 from .vector cimport UNDECIDED
 from .view_state cimport FREE, SAFE
-from .views cimport safe_pods
 
 cdef struct Seat:
     int32_t leaf

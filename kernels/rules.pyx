@@ -2,13 +2,14 @@
 
 from libc.string cimport memcpy, memset
 
+from .counting cimport holds_tag
 from .records cimport AVOID, EVERY_NODE, ONE_GPU, SPREAD
 from .state cimport carries, fit_of, is_leaf, lacking, level_of, value_at
 from .tallies cimport Survey, carrier_count, permits, pods_at, survey, weighted
 from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
 from .vector cimport sum_children
 from .view_state cimport FREE, VIEW_TAGS
-from .views cimport counts_for, holds_tag, plain_counts
+from .views cimport counts_for, plain_counts
 
 cdef enum:
     # A tag with more pods than this, plus one for every few nodes, is worth a view. Fewer are taken out one by one.

@@ -2,6 +2,7 @@
 
 from libc.string cimport memcpy
 
+from .counting cimport sum_over_tree
 from .eligibility cimport is_candidate, lowest_claimant, might_evict_from, might_reclaim_now
 from .parts cimport is_needed, main_leaf, pods_needed
 from .pod_index cimport first_bucket, first_leaver, next_in_bucket
@@ -12,7 +13,7 @@ from .state cimport fit_of, required_level
 from .tree cimport Range, below, node_of
 from .vector cimport largest, limit_counts, start_counts
 from .view_state cimport EMPTY
-from .views cimport plain_counts, sum_over_tree
+from .views cimport plain_counts
 
 # The pods that the gang might evict, and the quota that has been refunded for them so far.
 cdef struct Tally:

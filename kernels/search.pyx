@@ -7,6 +7,7 @@ the same counts have the same future. A memo of those turns the search into a dy
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
 
+from .counting cimport pods_on_node
 from .deadline cimport should_stop
 from .leaf cimport Scope, enter
 from .ledger cimport remove_pod, restore_pod, take, undo
@@ -19,7 +20,6 @@ from .tallies cimport Survey, permits, survey
 from .tree cimport Range, below, common_domain, depth_of, leaf_of, node_of, split_cost
 from .turn_state cimport MEMO_SLOTS, NO_LEVELS, NO_RULES, SEARCH_CELLS, SEARCH_PARTS, SearchMemo
 from .view_state cimport FREE
-from .views cimport pods_on_node
 
 cdef enum:
     # A step is one choice of pods for a node. Going through this many pods takes about as long.

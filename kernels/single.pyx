@@ -9,6 +9,7 @@ from libc.string cimport memchr
 from .bounds cimport MIXED, box_at, common_value, contents, scarcer, update_bounds
 from .bounds_state cimport BOUNDED, FANOUT, FANOUT_BITS, WALK_COSTS, Box
 from .choice cimport is_tighter
+from .counting cimport pods_on_node, safe_pods
 from .records cimport AVOID, CPU, GPU, MEMORY, NEED, PREFER, SPREAD, Fit, Need, Request, Rule
 from .rules cimport applies, is_stepwise, rule_count, view_key
 from .state cimport by_node, fit_of, lacking, mix, value_at
@@ -18,7 +19,7 @@ from .tree cimport Range, below, leaf_of
 from .turn_state cimport Choice
 from .vector cimport UNDECIDED, largest
 from .view_state cimport FREE, SAFE, VIEWS, ViewKey
-from .views cimport is_cached, pods_on_node, safe_pods
+from .views cimport is_cached
 
 cdef enum:
     # A rule counts as hard or soft or both, and each survey takes up to two tallies.

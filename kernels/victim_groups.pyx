@@ -2,6 +2,7 @@
 
 from libc.stdlib cimport qsort
 
+from .counting cimport pods_on_node
 from .eligibility cimport is_candidate
 from .leavers cimport CANDIDATES, remove_leavers_on
 from .ledger cimport remove_pod, restore_pod
@@ -9,7 +10,6 @@ from .parts cimport main_leaf
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
 from .state cimport NONE_FITS, carries, fit_of, lacking
 from .tree cimport below, node_of
-from .views cimport pods_on_node
 
 cdef double USELESS = 1e30
 

@@ -9,11 +9,12 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from .counting cimport pods_on_node
 from .ledger cimport invalidate_all, remove_pod, restore_pod, set_pod
 from .quota cimport share_of
 from .records cimport BOUND, LEAVING, MAY_PREEMPT, PODS, PROTECTED, UNUSED, Gang, Part, Pod
 from .state cimport State
-from .views cimport drop_views, pods_on_node
+from .views cimport drop_views
 from .workspace cimport Workspace
 
 # More pod slots than any node has.
