@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .choice cimport descend, describe, fewest_needed, is_tighter, share_out, spread_evenly, tightest
+from .deadline cimport should_stop
 from .tree cimport Range, below, depth_of
 from .turn_state cimport COVER_CELLS, Choice
 from .vector cimport largest, least_of
@@ -145,6 +146,8 @@ cdef int32_t least_spread(State* s, Room* room, Range span, Wish wish) noexcept 
         # Counting each level on its own gives a lower bound, which is exact one level down.
         cost, other = spread_cost(s, room, domain, wish), describe(s, room, domain)
         if deep and (cost < best_cost or (cost == best_cost and is_tighter(&other, &best))):
+            if best.domain >= 0 and should_stop(s, <int64_t>wish.need * room.count[domain]):
+                break
             cost = max(cost, exact_cost(s, room, domain, wish))
         if cost < best_cost or (cost == best_cost and is_tighter(&other, &best)):
             best, best_cost = other, cost

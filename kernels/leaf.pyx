@@ -183,6 +183,8 @@ cdef bint place_near(State* s, int32_t leaf, Scope scope, Wish wish) noexcept no
         for i in range(homes):
             if place_in(s, leaf, s.scratch.pod_list[i], wish):
                 return True
+        if left == 1:
+            continue
         for i in range(homes):
             home = s.scratch.pod_list[i]
             wish.need = min(left, room_for(s, leaf, home, FREE).count[home])

@@ -85,10 +85,13 @@ cdef inline int32_t home_of(State* s, int32_t part) noexcept nogil:
 cdef inline bint has_torn_slices(State* s) noexcept nogil:
     """Whether it has lost pods that are counted in whole slices. Only loading it again sorts out what is left."""
     cdef int32_t leaf, pod
-    for leaf in range(s.turn.root, s.parts[s.turn.root].end if s.parts[s.turn.root].have else 0):
-        for pod in range(s.parts[leaf].first_pod, s.parts[leaf].end_pod if fit_of(s, leaf).slices else 0):
-            if s.pods[pod].state == LEAVING:
-                return True
+    if not s.parts[s.turn.root].have:
+        return False
+    for leaf in range(s.turn.root, s.parts[s.turn.root].end):
+        if fit_of(s, leaf).slices:
+            for pod in range(s.parts[leaf].first_pod, s.parts[leaf].end_pod):
+                if s.pods[pod].state == LEAVING:
+                    return True
     return False
 
 

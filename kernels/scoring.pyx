@@ -16,12 +16,13 @@ from .view_state cimport FREE
 
 cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int32_t need) noexcept nogil:
     """Place one pod in any domain of a level that holds the need, and return that domain."""
-    cdef int32_t index = fit_of(s, leaf).request, domain, at, node, best = -1, liking = 0
+    cdef int32_t index = fit_of(s, leaf).request, domain, at, node, best = -1, best_score = 0
     cdef Request* request = &s.requests[index]
     cdef int32_t* counts = counts_under_rules(s, leaf, scope, FREE, True)
-    cdef int32_t* liked = scores_for(s, fit_of(s, leaf))
+    cdef int32_t* scores = scores_for(s, fit_of(s, leaf))
     cdef int32_t* fits = s.scratch.node_counts
     cdef int32_t* cards = s.scratch.tallies
+    cdef double* costs = s.preemption.node_costs
     cdef Range span = below(s.turn.tree, scope, level), leaves
     cdef int64_t[5] pod = [request.gpus, request.cpu, request.memory, 0, index]
     cdef double lowest = 0
@@ -30,13 +31,13 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
     memset(fits, 0, s.nodes * sizeof(int32_t))
     memset(cards, -1, s.nodes * sizeof(int32_t))
     for domain in range(span.first, span.end):
-        leaves = below(s.turn.tree, domain, s.turn.tree.depth)
-        for at in range(leaves.first, leaves.end if counts[domain] >= need else 0):
-            fits[node_of(s.turn.tree, at)] = counts[at]
+        if counts[domain] >= need:
+            leaves = below(s.turn.tree, domain, s.turn.tree.depth)
+            for at in range(leaves.first, leaves.end):
+                fits[node_of(s.turn.tree, at)] = counts[at]
     s.scoring.function(
         s.nodes, s.stride, s.width, s.free, s.allocatable, s.scoring.card_free, s.scoring.models,
-        s.scoring.versions, fits, pod,
-        s.scoring.data, s.preemption.node_costs, cards,
+        s.scoring.versions, fits, pod, s.scoring.data, costs, cards,
     )
     leaves = below(s.turn.tree, scope, s.turn.tree.depth)
     for at in range(leaves.first, leaves.end):
@@ -44,14 +45,13 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
         # The counts, not what the scorer left in `fits`, say where the pod may go.
         if not (counts[at] and fits[node]):
             continue
-        if (
-            best < 0 or s.preemption.node_costs[node] < lowest
-            or (liked and s.preemption.node_costs[node] == lowest and liked[node] > liking)
-        ):
+        if best < 0 or costs[node] < lowest or (scores and costs[node] == lowest and scores[node] > best_score):
             if counts[above(s.turn.tree, at, level)] >= need:
-                best, lowest, liking = at, s.preemption.node_costs[node], liked[node] if liked else 0
-    for at in range(leaves.first, leaves.end if best < 0 else 0):
-        if best < 0 and counts[at] and counts[above(s.turn.tree, at, level)] >= need:
+                best, lowest, best_score = at, costs[node], scores[node] if scores else 0
+    for at in range(leaves.first, leaves.end):
+        if best >= 0:
+            break
+        if counts[at] and counts[above(s.turn.tree, at, level)] >= need:
             best = at
     node = node_of(s.turn.tree, best)
     s.scoring.wanted_cards = 1ULL << cards[node] if card_holds(s, index, node, cards[node]) else 0

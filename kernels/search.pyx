@@ -149,7 +149,9 @@ cdef bint clashes(State* s, Fit* fit, int32_t node) noexcept nogil:
     cdef Rule* rule = &s.rules[fit.first_rule]
     cdef Survey found
     cdef int32_t i, newest
-    for i in range(0 if s.turn.relaxed & NO_RULES else fit.rules):
+    if s.turn.relaxed & NO_RULES:
+        return False
+    for i in range(fit.rules):
         newest = s.tags[rule[i].tag].head
         if rule[i].kind == AVOID and newest >= 0 and s.pods[s.marks[newest].pod].gang == s.turn.gang:
             found = survey(s, &rule[i])

@@ -235,7 +235,9 @@ cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t 
         return index
     # None meets the need, or the numbers were cut off.
     count = smallest_from(counts, need, size)
-    for i in range(0 if count == NONE_FITS else size):
+    if count == NONE_FITS:
+        return -1
+    for i in range(size):
         if counts[i] == count and (index < 0 or gpus[i] < gpus[index]):
             index = i
     return index
