@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.reference.churn import Churn
 
 SAMPLES = 20
-#: Clutter is cleared in bursts, so memory is a sawtooth. Its later peaks may be this much above the earlier ones.
+#: Garbage is swept in bursts, so memory is a sawtooth. Its later peaks may be this much above the earlier ones.
 TOLERANCE = 1.1
 
 

@@ -18,6 +18,13 @@ SHAPES = [{b.GPU: 1}, {b.GPU: 4, "cpu": "12"}, {"cpu": "1", "memory": "16Gi"}]
 GANG_COLUMNS = ("namespace", "name", "state", "placed", "running", "minimum", "desired", "reason")
 
 
+@pytest.fixture
+def frequent_sweeps(seed, monkeypatch):
+    """Every change sweeps. With odd seeds a sweep cannot finish, so that unused records come back into use."""
+    monkeypatch.setattr("gangpack.engine.cache.garbage._SLACK", -(10**9))
+    monkeypatch.setattr("gangpack.engine.cache.garbage._ALLOWANCE", 3 if seed % 2 else 1000)
+
+
 def as_planned(pod, row):
     return running(pod, row["node"], row["gpus"])
 
@@ -160,7 +167,9 @@ class History:
 
 @pytest.mark.seeds(25)
 @pytest.mark.parametrize("dialect", generate.DIALECTS)
-def test_any_history_leaves_the_state_of_a_fresh_load(rng, dialect):
+def test_any_history_leaves_the_state_of_a_fresh_load(rng, dialect, seed, request):
+    if seed % 3 == 0:
+        request.getfixturevalue("frequent_sweeps")
     history = History(rng, dialect)
     events = ["add_gang", "add_or_alter_node", "apply_again", "delete_anything", "delete_node", "restore", "bind"]
     events += ["create_job_pods", "forget", "schedule", "schedule", "schedule"]
@@ -186,6 +195,7 @@ def test_a_refused_change_changes_nothing(rng, method):
 
 @pytest.mark.seeds(10)
 @pytest.mark.parametrize("dialect", generate.DIALECTS)
+@pytest.mark.usefixtures("frequent_sweeps")
 def test_a_plan_read_late_is_the_plan_that_was_made(rng, dialect):
     objects = generate.scenario(rng, dialect)
     given = deepcopy(objects)
@@ -201,9 +211,26 @@ def test_a_plan_read_late_is_the_plan_that_was_made(rng, dialect):
 
 
 @pytest.mark.seeds(2)
-def test_long_churn_is_cleared_out_and_leaves_the_state_of_a_fresh_load(seed):
-    churn = Churn(seed)
-    churn.run_until(2500)
+def test_long_churn_reuses_its_records_and_leaves_the_state_of_a_fresh_load(seed, monkeypatch):
+    monkeypatch.setattr("gangpack.engine.cache.garbage._SLACK", -150)
+    churn, sizes = Churn(seed), []
+    for events in (1500, 3000):
+        churn.run_until(events)
+        cache = churn.scheduler._engine.cache
+        tables = ("tags", "rules", "fits", "options", "requests", "charges", "needs", "pods")
+        sizes.append([len(cache.cluster.nodes), *(getattr(cache.arrays, name).size for name in tables)])
     assert churn.evicted
+    assert all(late < 1.5 * early for early, late in zip(*sizes, strict=True)), sizes
     soaked, fresh = churn.states()
     assert soaked == fresh
+
+
+@pytest.mark.seeds(2)
+@pytest.mark.usefixtures("frequent_sweeps")
+def test_churn_with_a_sweep_after_every_change_makes_the_same_plans(seed):
+    swept, plain = Churn(seed), Churn(seed)
+    plain.scheduler._engine.compacts = False
+    for churn in (swept, plain):
+        churn.run_until(700)
+    assert swept.objects == plain.objects
+    assert swept.states() == plain.states()

@@ -21,6 +21,7 @@ class Churn:
         self.objects = {}
         #: The nodes, and each Job's pods, by name.
         self.nodes, self.jobs = {}, {}
+        self.team = []
         self.events = self.now = self.bound = self.evicted = 0
         self.apply(b.priority_classes(), b.topology(), b.flavor())
         self.change_quota()
@@ -62,6 +63,22 @@ class Churn:
         self.apply(
             b.cluster_queue("main", quota, others=("cpu", "memory"), preemption={"withinClusterQueue": "LowerPriority"})
         )
+
+    def replace_team(self):
+        """A queue with a flavor, a pool of one node, a level and a resource that no other has."""
+        if self.team:
+            self.delete(self.team)
+        name = f"team-{next(self.serial)}"
+        node = b.node(name, block="block", rack=name, labels={"pool": name, name: "yes"}, taints=[b.taint(name)])
+        node["status"]["allocatable"][f"example.com/{name}"] = "1"
+        tolerations = [{"key": name, "operator": "Exists"}]
+        queue = b.queue(name, {name: 8}, cohort=name)
+        liked = {"weight": 1, "preference": {"matchExpressions": [{"key": name, "operator": "Exists"}]}}
+        affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [liked]}}
+        spec = b.spec(8, affinity=affinity | b.apart(b.term(name, {"app": name})), tolerations=tolerations)
+        job = b.job(name, 2, spec, {"gangpack.io/required-topology": name}, queue=name)
+        self.team = flatten(node, b.flavor(name, None), queue, job)
+        self.apply(self.team)
 
     def submit(self):
         rng, number = self.rng, next(self.serial)
@@ -107,6 +124,7 @@ class Churn:
 
     def run_until(self, events):
         menu = [self.submit] * 24 + [self.cycle] * 12 + [self.taint_node] * 2 + [self.replace_node, self.change_quota]
+        menu += [self.replace_team]
         while self.events < events:
             self.rng.choice(menu)()
 
