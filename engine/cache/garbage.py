@@ -10,7 +10,7 @@ from ...kernels import node_ops, records
 from ..queues.history import History
 from ..storage.arrays import Array
 from ..storage.forking import Mutable
-from ..storage.runs import Sweep
+from ..storage.runs import Sweep, indexes_in
 from .cache import Cache
 
 #: A sweep is due when the weight has grown by half, and by this much.
@@ -41,7 +41,7 @@ class Collector(Mutable):
 
     def _weight(self, cache: Cache) -> int:
         owners = (cache.options, cache.resources, cache.quota_nodes, cache.cluster, cache.references, self._history)
-        return sum([each.weight() for each in owners]) + len(cache.arrays.known_lists)
+        return sum([each.weight() for each in (*owners, cache.sources.tags)]) + len(cache.arrays.known_lists)
 
 
 def _sweep(cache: Cache, sweep: Sweep) -> Array:
@@ -56,6 +56,8 @@ def _sweep(cache: Cache, sweep: Sweep) -> Array:
     options, fits, rules = cache.options.sweep(sweep, gangs["first_option"])
     masks = np.concatenate((fits["mask"], fits["base_mask"], rules["mask"]))
     cache.cluster.sweep(sweep, masks, fits["score"], rules["key"], options["tree"])
+    carried = arrays.marks.rows["tag"][indexes_in(pods["first_mark"], pods["marks"])]
+    cache.sources.tags.sweep(sweep, np.concatenate((rules["tag"], rules["exempt"])), carried, len(pods))
 
     charges = [pods["charge"], fits["charge"], gangs["floor_charge"]]
     resources, lists = cache.quota_nodes.sweep(sweep, cache.queues, charges, gangs["queue"])

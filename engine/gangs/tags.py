@@ -3,16 +3,20 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from ...kernels import records
 from ..model.rows import Gang, Labels, Port, Requirement, Shape, Term
 from ..model.selectors import matches
-from ..storage.arrays import Arrays
+from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
 from ..storage.forking import Mutable
+from ..storage.runs import Interned, Sweep
 
 _WILDCARD = "0.0.0.0"
+#: With more marks than this for each pod, matchers that no rule needs are given up although pods match them.
+_MOST_MARKS = 8
 
 
 class Matcher(NamedTuple):
@@ -115,7 +119,8 @@ class Tags(Mutable):
     def __init__(self, arrays: Arrays) -> None:
         self.matchers: dict[Matcher, int] = {}
         self._arrays = arrays
-        self._others: dict[Hashable, int] = {}
+        #: A matcher's tag has a key of its own, as pods may still carry it after the matcher has been given up.
+        self._tags: Interned[Hashable] = Interned(arrays.tags)
         self._of_pods: BySelector[Matcher] = BySelector()
         self._of_gangs: BySelector[Matcher] = BySelector()
 
@@ -123,18 +128,31 @@ class Tags(Mutable):
         """Returns those that are new, which pods that are already loaded know nothing of."""
         new = [matcher for matcher in dict.fromkeys(matchers) if matcher not in self.matchers]
         for matcher in new:
-            self.matchers[matcher] = self._arrays.tags.add((-1, 0))
-            (self._of_gangs if matcher.of_gangs else self._of_pods).add(matcher.terms[0].selector, matcher)
+            self.matchers[matcher] = self._tag(object())
+            self._index_of(matcher).add(matcher.terms[0].selector, matcher)
         return new
 
-    def might_select(self, labels: Labels) -> bool:
-        candidates = self._of_pods.candidates(labels) + self._of_gangs.candidates(labels)
-        return any(matches(each.terms[0].selector, labels) for each in candidates)
+    def _index_of(self, matcher: Matcher) -> BySelector[Matcher]:
+        return self._of_gangs if matcher.of_gangs else self._of_pods
 
     def _tag(self, name: Hashable) -> int:
-        if (tag := self._others.get(name)) is None:
-            tag = self._others[name] = self._arrays.tags.add((-1, 0))
+        if (tag := self._tags.first.get(name)) is None:
+            tag, table = self._tags.add(name), self._arrays.tags
+            table.rows[tag] = table.record(head=-1)
         return tag
+
+    def weight(self) -> int:
+        return len(self._tags)
+
+    def sweep(self, sweep: Sweep, in_rules: Array, carried: Array, pods: int) -> None:
+        """Free the tags that are in no rule and that none of the pods carries, and give up their matchers."""
+        unneeded = {tag for _, tag in self._tags.sweep(sweep, in_rules, carried)}
+        if len(carried) > _MOST_MARKS * pods:
+            selecting = np.array([tag for matcher, tag in self.matchers.items() if not matcher.owners], np.intp)
+            unneeded.update(sweep.unused(selecting, in_rules))
+        for matcher in [matcher for matcher, tag in self.matchers.items() if tag in unneeded]:
+            del self.matchers[matcher]
+            self._index_of(matcher).remove(matcher.terms[0].selector, matcher)
 
     def tagging(
         self, shape: Shape, labels: Labels, gang: Gang, claims: tuple[Hashable, ...], scope: "Scope", staying: bool

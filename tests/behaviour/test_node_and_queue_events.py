@@ -12,7 +12,11 @@ def reloaded_by(scheduler, change):
     """The names of the gangs that a change compiles again."""
     before = dict(scheduler._engine.cache.loader.loaded)
     scheduler.apply(change)
-    return {root[1].partition("/")[2] for root, info in scheduler._engine.cache.loader.loaded.items() if info is not before[root]}
+    return {
+        root[1].partition("/")[2]
+        for root, info in scheduler._engine.cache.loader.loaded.items()
+        if info is not before[root]
+    }
 
 
 def tried(scheduler):

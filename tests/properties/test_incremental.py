@@ -234,3 +234,17 @@ def test_churn_with_a_sweep_after_every_change_makes_the_same_plans(seed):
         churn.run_until(700)
     assert swept.objects == plain.objects
     assert swept.states() == plain.states()
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.usefixtures("frequent_sweeps")
+def test_a_pod_that_endless_terms_select_keeps_few_tags_and_is_still_avoided(seed):
+    scheduler = loaded(b.node("n0"), b.pod("stays", on="n0", labels={"app": "x"}))
+    for number in range(60):
+        shy = b.pod(
+            "shy", b.spec(affinity=b.apart(b.term(b.HOST, {"app": "x"}, namespaces=["default", f"n{number % 30}"])))
+        )
+        scheduler.apply(shy)
+        assert scheduler.schedule().bindings.num_rows == 0
+        scheduler.delete(shy)
+    assert scheduler._engine.cache.arrays.tags.size < 20
