@@ -112,6 +112,8 @@ class NodeLabels(Mutable):
 
 
 class _TrackedLabels(Labels):
+    """A copy of a node's labels that reports each key read with `get`."""
+
     def __init__(self, labels: Labels, on_read: Callable[[str], object]) -> None:
         super().__init__(labels)
         self._on_read = on_read

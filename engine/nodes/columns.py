@@ -84,6 +84,8 @@ class Column(Mutable, Generic[Item]):
 
 
 class _LabelReader:
+    """Reads one label, or the name, of each node."""
+
     def __init__(self, key: str) -> None:
         self.key = key
 
