@@ -175,6 +175,10 @@ def test_no_module_uses_the_private_attributes_of_another():
     assert not found_by(foreign_attributes, *LAYERS)
 
 
+def test_every_stateful_class_has_a_docstring():
+    assert not found_by(undocumented_state, *LAYERS)
+
+
 def test_importing_loads_nothing_heavy_and_changes_no_global_state():
     script = """
 import gc, logging, os, signal, sys
