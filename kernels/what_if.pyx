@@ -1,7 +1,4 @@
-"""Questions about the cluster, and the changes that a what-if may make to a fork's records. A cycle uses none.
-
-A pod is off its node while its record changes, so that whatever the ledger counts of it stays right.
-"""
+"""Questions about the cluster, and the changes that a what-if may make to a fork's records. A cycle uses none."""
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -10,7 +7,7 @@ from libc.string cimport memcpy
 import numpy as np
 
 from .counting cimport pods_on_node
-from .ledger cimport invalidate_all, remove_pod, restore_pod, set_pod
+from .ledger cimport forget_index, invalidate_all, remove_pod, set_pod
 from .quota cimport share_of
 from .records cimport BOUND, LEAVING, MAY_PREEMPT, PODS, PROTECTED, UNUSED, Gang, Part, Pod
 from .state cimport State
@@ -52,38 +49,25 @@ cdef void forget_counts(State* s) noexcept:
     invalidate_all(s)
 
 
-cdef inline bint take_off(State* s, int32_t pod) noexcept:
-    """True if the pod was on a node, and so has to be restored."""
-    if s.pods[pod].state < LEAVING:
-        return False
-    remove_pod(s, pod)
-    return True
-
-
 def override_priorities(Workspace kernel, int32_t gang, const int32_t[::1] priorities):
     """Let a gang evict exactly the pods that are given a priority of 0 or more, whatever their queue or age."""
     cdef State* s = kernel.state()
-    cdef Part* root = &s.parts[s.gangs[gang].root]
-    cdef int32_t index, priority, top = 1
-    cdef bint held
+    cdef int32_t index, top = 1
     if priorities.shape[0] != s.pod_count:
         raise ValueError("each pod record needs a priority")
     for index in range(s.pod_count):
         top = max(top, priorities[index] + 1)
-    members = [index for index in range(root.first_pod, root.end_pod) if take_off(s, index)]
-    s.gangs[gang].priority, s.gangs[gang].queue = top, -1
+    s.gangs[gang].priority = top
+    s.gangs[gang].queue = -1
     s.gangs[gang].traits |= MAY_PREEMPT
-    for index in members:
-        restore_pod(s, index)
     for index in range(s.pod_count):
-        priority = priorities[index] if priorities[index] >= 0 else max(top, s.pods[index].priority)
-        if priority != s.pods[index].priority:
-            held = take_off(s, index)
-            s.pods[index].priority = priority
-            if held:
-                restore_pod(s, index)
+        if priorities[index] >= 0:
+            s.pods[index].priority = priorities[index]
+        elif s.pods[index].priority < top:
+            s.pods[index].priority = top
     s.header.lowest_priority = 0
     s.header.minimum_run_time = 0
+    forget_index(s)
     forget_counts(s)
 
 
@@ -106,16 +90,9 @@ def lift_protections(Workspace kernel):
     """No pod is protected from eviction any more, by a mark or by a disruption budget."""
     cdef State* s = kernel.state()
     cdef int32_t index
-    cdef Pod* pod
-    cdef bint held
     for index in range(s.pod_count):
-        pod = &s.pods[index]
-        if pod.flags & PROTECTED or pod.budgets >= 0:
-            held = take_off(s, index)
-            pod.flags &= ~PROTECTED
-            pod.budgets = -1
-            if held:
-                restore_pod(s, index)
+        s.pods[index].flags &= ~PROTECTED
+        s.pods[index].budgets = -1
     forget_counts(s)
 
 

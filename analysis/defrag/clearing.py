@@ -56,12 +56,12 @@ def _victims(box: Sandbox, root: Id, option: int, allowed: np.ndarray) -> list[i
         if box.turn([index]).outcomes["reason"].tolist() == [records.QUOTA]:
             return []  # moved pods keep their quota
         box.change(what_if.keep_leavers)
-        return victims_among(box, index, np.where(allowed, 0, -1))
+        return victims_among(box, index, allowed.astype(np.int32) - 1)
 
 
 def victims_among(box: Sandbox, index: int, priorities: np.ndarray) -> list[int]:
     """Let a gang with one option evict the pods whose given priority is not negative, the lowest first."""
-    box.change(what_if.override_priorities, index, priorities.astype(np.int32))
+    box.change(what_if.override_priorities, index, priorities.astype(np.int32, copy=False))
     members = np.flatnonzero(box.pods["state"] >= records.BOUND)
     box.turn([index], preempt=True)
     evicted = members[box.pods["state"][members] < records.BOUND]

@@ -64,6 +64,7 @@ class _Work:
         using = np.flatnonzero(_using_gpus(movables))
         self._using = using[self._ready[self._base.pods["node"][using]]]
         self._homes = level.of_node[self._base.pods["node"][self._using]]
+        self._requests = self._base.pods["request"]
         self._pods: dict[int, list[int]] = {}
         for domain, index in zip(self._homes.tolist(), self._using.tolist(), strict=True):
             self._pods.setdefault(domain, []).append(index)
@@ -72,6 +73,7 @@ class _Work:
         gpus = self._base.arrays.allocatable[records.GPU, : len(self._ready)] * self._ready
         self._gpus, self._nodes = level.sums(gpus), level.sums(gpus > 0)
         self._closed &= self._gpus > 0
+        self._gpus_of_request: list[int] = self._base.arrays.requests.rows["gpus"].tolist()
         self._filled: set[int] = set()
         #: The domain for whose sake each pod has moved.
         self._moved: dict[int, int] = {}
@@ -117,7 +119,7 @@ class _Work:
             return False
         shape = movables.row(staying[0]).shape
         rule = NodeRule(shape.selector, () if shape.any_of is None else (shape.any_of,))
-        counts, total = self._room_for(int(self._base.pods["request"][staying[0]]), rule)
+        counts, total = self._room_for(int(self._requests[staying[0]]), rule)
         if shape.cards or total - counts[domain] >= len(staying):
             return False
         return all(movables.row(index).shape == shape for index in movables.with_gangs(staying, staying))
@@ -128,7 +130,7 @@ class _Work:
         wanted: Counter[int] = Counter()
         while pending and len(batch) < size:
             domain = pending.popleft()
-            mine = Counter(self._base.pods["request"][self._staying(domain)].tolist())
+            mine = Counter(self._requests[self._staying(domain)].tolist())
             if domain in self._filled or not self._has_room(mine, [domain]):
                 continue
             if batch and not self._has_room(wanted + mine, [*batch, domain]):
@@ -139,10 +141,10 @@ class _Work:
         return batch
 
     def _has_room(self, wanted: Counter[int], leaving: list[int]) -> bool:
-        sizes = self._base.arrays.requests.rows["gpus"]
-        needs = wanted + Counter({records.ONE_GPU: sum(int(sizes[each]) * count for each, count in wanted.items())})
+        gpus = sum(self._gpus_of_request[request] * count for request, count in wanted.items())
+        needs = {**wanted, records.ONE_GPU: wanted[records.ONE_GPU] + gpus}
         rooms = ((self._room_for(request), count) for request, count in needs.items())
-        return all(total - counts[leaving].sum() >= count for (counts, total), count in rooms)
+        return all(total >= count and total - counts[leaving].sum() >= count for (counts, total), count in rooms)
 
     def attempt(self, batch: list[int]) -> list[int]:
         """Free all of the domains, or none. Returns those that stood in the way."""

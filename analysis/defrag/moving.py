@@ -120,8 +120,8 @@ def relocate(box: Sandbox, pods: Pods, *, first: Id | None = None, closed: Array
     box.put(replace(pod, node=None, devices=()) for pod in pods.values())
     if first:
         box.turn([box.info(first).index])
-    gangs_of_pods = {each.id: each for each in map(box.gang_of, pods.values())}
-    ready = [each for each in gangs_of_pods.values() if _confine(box, each, pods, flavors.get(each.id, {}))]
+    gangs = {each.id: each for each in map(box.gang_of, pods.values())}
+    ready = [each for each in gangs.values() if _confine(box, each, pods, flavors.get(each.id, {}))]
     sizes = box.arrays.requests.rows[["gpus", "cpu", "memory"]]
     ready.sort(key=lambda each: sizes[box.pods["request"][each.first_pod]].item(), reverse=True)
     marked = np.zeros(0, np.uint8) if closed is None else closed.view(np.uint8)

@@ -173,11 +173,11 @@ def _pods_ending(case: Case) -> list[Remedy]:
             found.append(victims)
     found.sort(key=lambda victims: (int(gpus[victims].sum()), len(victims)))
     # It need not wait for those that it may evict.
-    stubborn = (box.pods["priority"] >= box.arrays.gangs.rows["priority"][info.index]) | (
+    unevictable = (box.pods["priority"] >= box.arrays.gangs.rows["priority"][info.index]) | (
         box.pods["flags"] & records.PROTECTED != 0
     )
     for victims in found:
-        fewer = [each for each in victims if stubborn[each]]
+        fewer = [each for each in victims if unevictable[each]]
         if 0 < len(fewer) < len(victims) and case.starts_with(remedy := _ending(box, fewer)):
             return [remedy]
         if victims and case.starts_with(remedy := _ending(box, victims)):
@@ -195,9 +195,9 @@ def _ending(box: Sandbox, victims: list[int]) -> Remedy:
     gangs = sorted(root for root, each in box.cache.loader.loaded.items() if each.index in planned) if planned else []
 
     def edit(trial: Sandbox) -> None:
-        gangs_of_pods = {each.id: each for pod in pods if (each := trial.gang_of(trial.engine.store.pods[pod]))}
+        owners = {each.id: each for pod in pods if (each := trial.gang_of(trial.engine.store.pods[pod]))}
         ending = set(pods)
-        trial.drop(i for each in gangs_of_pods.values() for i, _, _ in records_of(each) if trial.pod_id(i) in ending)
+        trial.drop(i for each in owners.values() for i, _, _ in records_of(each) if trial.pod_id(i) in ending)
         trial.drop(index for root in gangs for index, _, _ in records_of(trial.info(root)))
 
     names = [[f"{space}/{name_in(name)}" for space, name in each] for each in (pods, gangs)]

@@ -79,8 +79,8 @@ class Funnel:
         return self._box.cache.cluster.allowed(rule, slice(None))
 
     def _node_steps(self) -> Iterator[Step]:
-        state, shape, root = self._box.cache, self._shape, self._info.id
-        yield Step("not ready", state.cluster.nodes.ready)
+        cache, shape, root = self._box.cache, self._shape, self._info.id
+        yield Step("not ready", cache.cluster.nodes.ready)
         for offer in self._offers:
             yield Step(f"flavor {name_in(offer.reference)}", self._allowed(offer.selector))
         if self._queue_nodes is not None:
@@ -95,7 +95,7 @@ class Funnel:
             remedy = Remedy("rule", "drop its node affinity", of_shapes(root, lambda each: replace(each, any_of=None)))
             yield Step("node affinity", self._allowed(choice=shape.any_of), remedy)
         for claim in shape.volumes:
-            for choice in state.references.mounts.ask((root[0], claim), set()).choices:
+            for choice in cache.references.mounts.ask((root[0], claim), set()).choices:
                 yield Step(f"volume {name_in(claim)}", self._allowed(choice=choice))
         yield from self._taint_steps()
         yield Step(

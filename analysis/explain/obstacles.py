@@ -35,7 +35,9 @@ _MOST_OBSTACLES = 32
 _REFERRED_TO = (Queue, Route, Flavor, Topology, PriorityClass, Volume)
 
 
-class Refusal(NamedTuple):
+class Failure(NamedTuple):
+    """Why a turn placed nothing."""
+
     status: Status
     #: The kernels' record of it.
     outcome: Any
@@ -49,29 +51,29 @@ class Obstacles:
     quota: list[Remedy] = field(default_factory=list)
 
 
-def refusal_in(snapshot: Snapshot) -> Refusal | None:
+def failure_in(snapshot: Snapshot) -> Failure | None:
     """For the turn of one gang."""
     row = next(iter(gang_table(snapshot).to_pylist()), None)
-    return Refusal(Status(row["reason"], row["message"]), snapshot.outcomes[0]) if row and row["reason"] else None
+    return Failure(Status(row["reason"], row["message"]), snapshot.outcomes[0]) if row and row["reason"] else None
 
 
-def refusal_with(box: Sandbox, root: Id, *remedies: Remedy) -> Refusal | None:
+def failure_with(box: Sandbox, root: Id, *remedies: Remedy) -> Failure | None:
     with edited(box, remedies):
-        return refusal_in(box.turn([box.info(root).index])) if box.waits(root) else None
+        return failure_in(box.turn([box.info(root).index])) if box.waits(root) else None
 
 
 def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
     found, lifted = Obstacles(), list[Remedy]()
-    refusal = refusal_with(box, root)
+    failure = failure_with(box, root)
     with box.trial():
-        while refusal and len(found.statuses) < _MOST_OBSTACLES:
-            (reason, message), emptied = refusal.status, any(each.kind == "empty" for each in lifted)
+        while failure and len(found.statuses) < _MOST_OBSTACLES:
+            (reason, message), emptied = failure.status, any(each.kind == "empty" for each in lifted)
             note = " (even on empty nodes)" if emptied and reason == "Topology" else ""
             found.statuses.append(Status(reason, message + note))
-            blocked = refusal.outcome["reason"] == records.BLOCKED
-            for remedy in _gates(box, root, refusal.status) if blocked else _lifts(box, root, refusal):
-                after = refusal_with(box, root, remedy)
-                if after is None or after.status != refusal.status:
+            blocked = failure.outcome["reason"] == records.BLOCKED
+            for remedy in _gates(box, root, failure.status) if blocked else _lifts(box, root, failure):
+                after = failure_with(box, root, remedy)
+                if after is None or after.status != failure.status:
                     break
             else:
                 break
@@ -80,14 +82,14 @@ def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
             elif remedy.kind == "quota" and len(lifted) == len(found.gates) + len(found.quota):
                 found.quota.append(remedy)
             lifted.append(remedy)
-            refusal = after if after and after.status not in found.statuses else None
-            if refusal:
+            failure = after if after and after.status not in found.statuses else None
+            if failure:
                 remedy.edit(box)
     return found
 
 
 def _gates(box: Sandbox, root: Id, status: Status) -> Iterator[Remedy]:
-    """What might lift a verdict, the least drastic first."""
+    """What might let a blocked gang be tried, the least drastic first."""
     gang_status = box.info(root).gang_status
     assert gang_status
     shapes = [part.shape for part, _ in gang_status.parts] + [pod.shape for pod in box.info(root).pods]
@@ -148,11 +150,11 @@ def _vacate(root: Id, box: Sandbox) -> None:
     box.drop(np.flatnonzero((pods["state"] >= records.LEAVING) & (pods["gang"] != box.info(root).index)).tolist())
 
 
-def _lifts(box: Sandbox, root: Id, refusal: Refusal) -> Iterator[Remedy]:
+def _lifts(box: Sandbox, root: Id, failure: Failure) -> Iterator[Remedy]:
     """What might take an obstacle out of the way, so that the next one shows."""
-    match refusal.outcome["reason"]:
+    match failure.outcome["reason"]:
         case records.QUOTA:
-            if remedy := more_quota(box, root, refusal.outcome):
+            if remedy := more_quota(box, root, failure.outcome):
                 yield remedy
             yield edits.without_queue(root)
         case records.SELECTORS:

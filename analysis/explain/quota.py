@@ -44,7 +44,7 @@ def more_quota(box: Sandbox, root: Id, outcome: Any) -> Remedy | None:
             flavor, resource = box.cache.quota_nodes.names[after["subject"]][1]
         return resource != column[1] or (flavor != column[0] and column[0] is not None)
 
-    # An outcome counts in whole GPUs, with fractions, and so unlike the cells.
+    # An outcome counts GPUs, where quota nodes count thousandths of one.
     lack = max(1, math.ceil(outcome["need"] - outcome["have"] * lending))
     for rise, guess in ((_lend, lack),) if lending else ((_uncap, lack), (_reweigh, 1)):
         most = min(guess * _MOST_GROWTH, 2**60)

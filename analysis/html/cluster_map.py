@@ -8,7 +8,9 @@ from ...engine.plan.columns import values
 from . import page
 from .tiling import tiling
 
-REMARK = "A cell is a node, and gaps part its domains. Point at a cell for its name and gangs; drag to zoom."
+REMARK = (
+    "Each cell is a node. Wider gaps separate larger domains. Point at a cell for its name and gangs; drag to zoom."
+)
 _FREE = "#e3e6ea"
 _SMALL = "#8f98a3"
 _GANGS: list[str] = [each for each in colors.qualitative.Dark24 if each != "#222A2A"]

@@ -31,7 +31,7 @@ class Domains(NamedTuple):
 
 
 def default_domains(cache: Cache) -> Domains:
-    """From the default topology, or else the tier tree. This brings the state up to date."""
+    """From the default topology, or else the tier tree. This brings the cache up to date."""
     cluster = cache.cluster
     levels = cache.references.finder.resolve(Question(None, ()))
     assert isinstance(levels, Levels)

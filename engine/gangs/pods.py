@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -143,7 +144,7 @@ class PodWriter(Mutable):
 
     def add_missing_nodes(self) -> None:
         """Pods may be bound to nodes that are not known yet. Those need slots before `write`."""
-        for name in sorted({run.node for run in self.runs if run.node}.difference(self._nodes.slots)):
+        for name in sorted(filterfalse(self._nodes.slots.__contains__, {run.node for run in self.runs if run.node})):
             self._nodes.slot(name)
 
     def write(self) -> None:

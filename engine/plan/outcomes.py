@@ -37,7 +37,7 @@ def next_page(arrays: Arrays, listed: Array, tried: Array, earlier: Page | None)
 
 
 def look_up(last: Page, gangs: Array) -> tuple[Array, Array]:
-    """The outcomes and summaries of a plan's gangs."""
+    """The outcomes and statuses of a plan's gangs."""
     if last.earlier is None:
         return last.outcomes.view(records.OUTCOME_DTYPE), last.gang_statuses
     pages = [last]
