@@ -1,8 +1,10 @@
 """The policy on whom a gang may evict: by priority, by its queue's policies, and by who is over their share.
 
-A pod is a *candidate* if its priority and queue allow its eviction. A candidate in another queue may be taken only
-while that queue borrows, which changes with each victim. The last functions of this file answer the same questions
-for a whole priority or queue. They let the screen skip pods, so they must never say no where the policy says yes.
+A pod is *eligible* if its priority and queue allow its eviction. Those pods, and the gang's earlier victims, are its
+*candidates*. One in another queue may be taken only while that queue borrows, which changes with each victim.
+
+The `might_` functions answer the same questions for a whole priority or queue. They let the screen skip pods, so they
+must never say no where the policy says yes.
 """
 
 from libc.math cimport INFINITY
@@ -69,15 +71,13 @@ cdef inline bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noe
     return branch_apart(s, queue, gang.queue) >= 0
 
 
-cdef bint is_candidate(State* s, int32_t index) noexcept nogil:
+cdef bint is_eligible(State* s, int32_t index) noexcept nogil:
     """Whether the current gang might evict the pod, before looking at how much its queue uses."""
     cdef Pod* pod = &s.pods[index]
     cdef int32_t queue = -1
     cdef double created = 0
     if pod.state < LEAVING or pod.state == RESERVED:
         return False
-    if pod.state == LEAVING and pod.preemptor == s.turn.gang:
-        return True
     if pod.gang == s.turn.gang or not might_evict_priority(s, pod.priority):
         return False
     if pod.gang >= 0:

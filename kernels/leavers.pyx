@@ -2,10 +2,10 @@
 
 from .eligibility cimport is_candidate
 from .ledger cimport remove_pod, restore_pod
-from .pod_index cimport first_leaver, next_in_bucket
-from .preemption_state cimport IndexEntry
+from .pod_index cimport first_leaver, frees_gpus, next_in_bucket
+from .preemption_state cimport IndexEntry, Survey
 from .quota cimport use_quota
-from .records cimport GPU, LEAVING
+from .records cimport LEAVING
 from .state cimport fit_of, is_leaf
 
 
@@ -24,6 +24,7 @@ cdef void defer_claimed_leavers(State* s) noexcept nogil:
 
     If all of the gang's pods need whole GPUs, such a node is of no use to it unless it has new victims there. The
     caller then has to use `remove_leavers_on`. This keeps each of many preemptors from moving all earlier victims.
+    The survey has to be the current gang's.
     """
     cdef int32_t part
     s.preemption.defers_leavers = s.scoring.function == NULL and s.gangs[s.turn.gang].floor < 0
@@ -36,13 +37,22 @@ cdef inline bint is_deferred(State* s, int32_t pod, bint pays_quota) noexcept no
     cdef IndexEntry* entry = &s.preemption.index.entries[pod]
     if not s.preemption.defers_leavers or (pays_quota and entry.charge >= 0):
         return False
-    return s.free[GPU * s.stride + entry.node] + s.preemption.index.leaving_gpus[entry.node] <= 0
+    return not frees_gpus(s, entry.node)
+
+
+cdef inline bint all_are_deferred(State* s, bint pays_quota) noexcept nogil:
+    cdef Survey* survey = &s.preemption.survey
+    if not s.preemption.defers_leavers or not survey.takes_all_leavers:
+        return False
+    return not survey.leavers_free_gpus and not (pays_quota and survey.leavers_free_quota)
 
 
 cdef bint remove_leavers(State* s, int32_t which) noexcept nogil:
     """False if there are none. The index has to be up to date."""
     cdef bint found = False, pays_quota = s.gangs[s.turn.gang].queue >= 0
     cdef int32_t pod = first_leaver(s)
+    if all_are_deferred(s, pays_quota):
+        return s.preemption.survey.any_leaver
     while pod >= 0:
         if is_deferred(s, pod, pays_quota):
             found = found or is_among(s, pod, which)

@@ -78,7 +78,12 @@ cdef struct Survey:
     int32_t* lowest_on_node  # the lowest priority of a candidate that is not leaving, or NONE_FITS
     int32_t* candidates_on_node  # those that are not leaving
     int32_t lowest_priority
-    bint takes_all_leavers  # every pod that is leaving is a candidate, and not just because it leaves for this gang
+    int64_t number  # counts surveys
+    int64_t* candidate_in  # per pod, the number of the last survey that found it a candidate
+    bint any_leaver
+    bint takes_all_leavers  # every pod that is leaving is eligible
+    bint leavers_free_gpus  # beyond those that nominees on their nodes have been promised
+    bint leavers_free_quota
     bint any_surplus
     bint unbounded  # nominations and fractions can free more than they cost
     int64_t most_thousandths

@@ -1,3 +1,5 @@
+from libc.stdint cimport int32_t
+
 from .preemption_state cimport Preemptor
 from .records cimport LOWER_OR_NEWER, Gang
 from .state cimport State
@@ -21,3 +23,8 @@ cdef inline bint is_current(State* s, Preemptor* other) noexcept nogil:
         own.cycle == other.cycle and own.queue == other.queue and own.priority == other.priority
         and own.created == other.created and own.reclaims == other.reclaims
     )
+
+
+cdef inline bint is_surveyed_candidate(State* s, int32_t pod) noexcept nogil:
+    """`is_candidate`, as the survey found it."""
+    return s.preemption.survey.candidate_in[pod] == s.preemption.survey.number

@@ -3,12 +3,12 @@
 The next preemptor of the same queue and priority takes the survey over, and counts only the nodes that have changed.
 """
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from .eligibility cimport is_candidate, might_evict_from
+from .eligibility cimport is_candidate, is_eligible, might_evict_from
 from .ledger cimport note_node
-from .pod_index cimport first_bucket, first_leaver, next_in_bucket
+from .pod_index cimport first_bucket, first_leaver, frees_gpus, next_in_bucket
 from .preemption_state cimport NO_BUCKET, Bucket, Survey, add_to, pop_from
 from .records cimport GPU, INDEPENDENT, LEAVING, NOMINATED, Need, Part, Pod, Request
 from .state cimport NONE_FITS
@@ -37,13 +37,23 @@ cdef inline void add_candidate(State* s, Pod* pod) noexcept nogil:
         survey.any_surplus = root.have > root.minimum
 
 
-cdef inline void survey_pod(State* s, int32_t index) noexcept nogil:
+cdef inline void add_leaver(State* s, int32_t index) noexcept nogil:
+    cdef Survey* survey = &s.preemption.survey
     cdef Pod* pod = &s.pods[index]
-    cdef bint candidate = is_candidate(s, index)
-    if candidate:
-        add_candidate(s, pod)
-    if pod.state == LEAVING and (not candidate or pod.preemptor == s.turn.gang):
-        s.preemption.survey.takes_all_leavers = False
+    survey.any_leaver = True
+    survey.takes_all_leavers &= is_eligible(s, index)
+    survey.leavers_free_gpus |= frees_gpus(s, pod.node)
+    survey.leavers_free_quota |= pod.charge >= 0
+
+
+cdef inline void survey_pod(State* s, int32_t index) noexcept nogil:
+    cdef Survey* survey = &s.preemption.survey
+    survey.candidate_in[index] = 0
+    if is_candidate(s, index):
+        survey.candidate_in[index] = survey.number
+        add_candidate(s, &s.pods[index])
+    if s.pods[index].state == LEAVING:
+        add_leaver(s, index)
 
 
 cdef void add_bucket(State* s, int32_t pod) noexcept nogil:
@@ -57,8 +67,10 @@ cdef void survey_afresh(State* s) noexcept nogil:
     cdef int32_t* lowest = survey.lowest_on_node
     cdef int32_t node, queue, at, nodes = s.nodes
     cdef Bucket* bucket
+    survey.number += 1
     survey.preemptor = current_preemptor(s)
     survey.any_surplus = survey.unbounded = False
+    survey.any_leaver = survey.leavers_free_gpus = survey.leavers_free_quota = False
     survey.takes_all_leavers = True
     survey.most_thousandths = 0
     while survey.stale_nodes.size:

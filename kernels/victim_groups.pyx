@@ -3,12 +3,12 @@
 from libc.stdlib cimport qsort
 
 from .counting cimport pods_on_node
-from .eligibility cimport is_candidate
 from .leavers cimport CANDIDATES, remove_leavers_on
 from .ledger cimport remove_pod, restore_pod
 from .parts cimport main_leaf
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
 from .state cimport NONE_FITS, carries, fit_of, lacking
+from .survey cimport is_surveyed_candidate
 from .tree cimport below, node_of
 
 cdef double USELESS = 1e30
@@ -84,7 +84,7 @@ cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil
     cdef Range pods = pods_around(s, group)
     cdef int32_t pod
     for pod in range(pods.first, pods.end):
-        if pod != group.pod and in_group(s, group, pod) and not is_candidate(s, pod):
+        if pod != group.pod and in_group(s, group, pod) and not is_surveyed_candidate(s, pod):
             return False
     return True
 
@@ -103,7 +103,7 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_prior
         left = s.preemption.survey.candidates_on_node[node]
         while pod >= 0 and left:
             record = &s.pods[pod]
-            if record.state != LEAVING and is_candidate(s, pod):
+            if is_surveyed_candidate(s, pod) and record.state != LEAVING:
                 left -= 1
                 if record.priority < below_priority and not (record.marks and is_wanted(s, pod)):
                     s.preemption.groups[size] = VictimGroup(

@@ -17,13 +17,14 @@ from .leavers cimport EVERY_LEAVER, remove_leavers, remove_leavers_on
 from .parts cimport is_needed, pods_needed
 from .preemption_state cimport FEW_GROUPS, TOO_LITTLE_ROOM, Cost, Survey, VictimGroup
 from .quota cimport short_quota
-from .records cimport EVERY_NODE, NOMINATED, ONE_GPU, Pod
+from .records cimport EVERY_NODE, NOMINATED, ONE_GPU, Fit, Pod
 from .room_count cimport count_group, start_counting
 from .rules cimport reaches_far
 from .screen cimport screen_domain
 from .state cimport fit_of, is_leaf, lacking, required_level
-from .tree cimport Range, node_of
+from .tree cimport Range, below, node_of
 from .turn_state cimport NO_QUOTA, Choice
+from .vector cimport largest
 from .victim_groups cimport (
     collect_groups, in_group, is_cheaper, no_cost, pay_for, pods_around, real_state, remove_group, restore_group,
     sort_groups,
@@ -43,6 +44,8 @@ cdef int64_t ANY_PRIORITY = 1LL << 40
 cdef struct VictimSearch:
     Cost best
     Cost bound  # for the current domain
+    int64_t below_priority  # only such victims could make a cheaper set. It never rises
+    int64_t gpus_needed
     bint found
     bint everywhere  # victims outside the domain can help too, through quota or rules
     bint counting  # groups come and go only in `s.preemption.room`, and stay removed meanwhile
@@ -243,8 +246,9 @@ cdef int64_t priority_to_beat(VictimSearch* search) noexcept nogil:
     return ANY_PRIORITY
 
 
-cdef void search_in_domain(State* s, VictimSearch* search, int64_t below_priority) noexcept nogil:
-    cdef int32_t size = remove_enough(s, search, collect_groups(s, search.domain, search.everywhere, below_priority))
+cdef void search_in_domain(State* s, VictimSearch* search) noexcept nogil:
+    cdef int32_t size = collect_groups(s, search.domain, search.everywhere, search.below_priority)
+    size = remove_enough(s, search, size)
     if size > FEW_GROUPS:
         size = spare_most_costly(s, search, size)
     if size:
@@ -285,16 +289,17 @@ cdef bint lacks_only_quota(State* s, int32_t scope, int32_t listed_domains) noex
     return has_room
 
 
-cdef int32_t list_domains(State* s, bint everywhere) noexcept nogil:
+cdef inline bint needs_one_pod(State* s) noexcept nogil:
+    return is_leaf(s, s.turn.root) and pods_needed(s, s.turn.root) == 1
+
+
+cdef int32_t list_domains(State* s, int32_t scope, bint everywhere) noexcept nogil:
     """The domains that evictions could open, those with most free GPUs first."""
     cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
-    cdef int32_t scope = enter(s, s.turn.root, Scope(0, -1, -1)).domain, size, i
-    cdef int32_t level = required_level(s, s.turn.root)
+    cdef int32_t size, i, level = required_level(s, s.turn.root)
     cdef int32_t* gpus
     cdef bint is_sorted = True
-    if scope < 0:
-        return 0
-    if is_leaf(s, s.turn.root) and pods_needed(s, s.turn.root) == 1 and (not everywhere or s.nodes <= FEW_GROUPS):
+    if needs_one_pod(s) and s.nodes <= FEW_GROUPS:
         level = s.turn.tree.depth
     size = list_candidates(s, s.turn.root, scope, level, POTENTIAL)
     if size > 1 and everywhere and lacks_only_quota(s, scope, size):
@@ -353,45 +358,73 @@ cdef Cost least_cost(Survey* survey, int64_t missing_gpus) noexcept nogil:
     )
 
 
-cdef inline bint has_no_victim_below(State* s, VictimSearch* search, int32_t domain, int64_t priority) noexcept nogil:
-    """A quick answer for a domain that is a single node."""
-    if search.everywhere or domain < s.turn.tree.start[s.turn.tree.depth]:
-        return False
-    return s.preemption.survey.lowest_on_node[node_of(s.turn.tree, domain)] >= priority
-
-
-cdef void search_domains(State* s, VictimSearch* search, Choice* domains, int32_t size) noexcept nogil:
+cdef bint try_domain(State* s, VictimSearch* search, int32_t domain, int32_t free_gpus) noexcept nogil:
+    """Look for a cheaper set in the next domain. False if the search is over."""
     cdef Survey* survey = &s.preemption.survey
-    cdef int64_t wanted = gpus_needed(s), limit = ANY_PRIORITY
-    cdef int32_t i
+    if (search.found and search.steps > STEPS_PER_GANG) or should_stop(s, 1):
+        return False
+    search.domain = domain
+    search.bound = least_cost(survey, search.gpus_needed - free_gpus)
+    search.below_priority = priority_to_beat(search)
+    if search.below_priority <= survey.lowest_priority:
+        return False  # later domains have no more free GPUs, so their bounds are no lower
+    if search.below_priority == ANY_PRIORITY or screen_domain(s, domain, search.below_priority):
+        search_in_domain(s, search)
+    return True
+
+
+cdef bint search_domains(State* s, VictimSearch* search, int32_t scope) noexcept nogil:
+    """False if evictions could open none."""
+    cdef Choice* domains = &s.scratch.choices[s.scratch.choices_used]
+    cdef int32_t i, size = list_domains(s, scope, search.everywhere)
+    s.scratch.choices_used += size
     for i in range(size):
-        # The limit only falls, so the last one serves for this.
-        if has_no_victim_below(s, search, domains[i].domain, limit):
-            continue
-        if (search.found and search.steps > STEPS_PER_GANG) or should_stop(s, 1):
-            return
-        search.domain = domains[i].domain
-        search.bound = least_cost(survey, wanted - domains[i].gpus)
-        limit = priority_to_beat(search)
-        if limit <= survey.lowest_priority:
-            return  # later domains have no more free GPUs, so their bounds are no lower
-        if limit == ANY_PRIORITY or screen_domain(s, search.domain, limit):
-            search_in_domain(s, search, limit)
+        if not try_domain(s, search, domains[i].domain, domains[i].gpus):
+            break
+    s.scratch.choices_used -= size
+    return size > 0
+
+
+cdef bint search_nodes(State* s, VictimSearch* search, int32_t scope) noexcept nogil:
+    """The same for a single pod, in the same order. It mostly ends after a few nodes, so they are not listed first."""
+    cdef Fit* fit = fit_of(s, s.turn.root)
+    cdef Range leaves = below(s.turn.tree, scope, s.turn.tree.depth)
+    cdef int32_t* lowest = s.preemption.survey.lowest_on_node
+    cdef int32_t* room = plain_counts(s, POTENTIAL, fit.mask, fit.request)
+    cdef int32_t* gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
+    cdef int32_t leaf, next_most, most = largest(&gpus[leaves.first], leaves.end - leaves.first)
+    if not room[scope]:
+        return False
+    while most >= 0:
+        next_most = -1
+        for leaf in range(leaves.first, leaves.end):
+            if not room[leaf] or gpus[leaf] > most or lowest[node_of(s.turn.tree, leaf)] >= search.below_priority:
+                continue
+            if gpus[leaf] < most:
+                next_most = max(next_most, gpus[leaf])
+                continue
+            if not try_domain(s, search, leaf, most):
+                return True
+            room = plain_counts(s, POTENTIAL, fit.mask, fit.request)
+            gpus = plain_counts(s, FREE, EVERY_NODE, ONE_GPU)
+        most = next_most
+    return True
 
 
 cdef bint find_victims(State* s) noexcept nogil:
     """Find the victims for the current attempt, list them in `s.preemption.victims` and leave them removed."""
-    cdef Choice* domains = &s.scratch.choices[s.scratch.choices_used]
-    cdef bint everywhere = short_quota(s) >= 0 or reaches_beyond_nodes(s)
-    cdef int32_t size = list_domains(s, everywhere)
+    cdef int32_t scope = enter(s, s.turn.root, Scope(domain=0, preferred=-1, company=-1)).domain
     cdef VictimSearch search = VictimSearch(
-        best=no_cost(), bound=no_cost(), found=False, everywhere=everywhere, counting=False, domain=0, steps=0
+        best=no_cost(), bound=no_cost(), below_priority=ANY_PRIORITY, gpus_needed=gpus_needed(s), found=False,
+        everywhere=short_quota(s) >= 0 or reaches_beyond_nodes(s), counting=False, domain=0, steps=0,
     )
-    if size == 0:
+    cdef bint could_fit = False
+    if scope >= 0 and needs_one_pod(s) and not search.everywhere:
+        could_fit = search_nodes(s, &search, scope)
+    elif scope >= 0:
+        could_fit = search_domains(s, &search, scope)
+    if not could_fit:
         s.preemption.progress = TOO_LITTLE_ROOM
-    s.scratch.choices_used += size
-    search_domains(s, &search, domains, size)
-    s.scratch.choices_used -= size
     if search.found:
         drop_needless(s, &search)
     return search.found and not s.order.out_of_time

@@ -165,6 +165,7 @@ cdef class Workspace:
         s.preemption.victims = <VictimGroup*>self.scratch("victims", pods, sizeof(VictimGroup))
         s.preemption.removed_leavers = <int32_t*>self.scratch("removed_leavers", pods, 4)
         s.preemption.candidates = <int32_t*>self.scratch("candidates", pods, 4)
+        s.preemption.survey.candidate_in = <int64_t*>self.scratch("candidate_in", pods, 8)
         s.preemption.refunds = <Need*>self.scratch("refunds", pods, sizeof(Need))
         s.preemption.room.shares = <Share*>self.scratch("shares", min(pods, COUNTED_PODS), sizeof(Share))
         s.preemption.room.shared_nodes = <SharedNode*>self.scratch(
