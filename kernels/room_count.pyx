@@ -25,12 +25,12 @@ cdef inline int32_t pods_in(RoomCount* room, int64_t* free) noexcept nogil:
     return pods
 
 
-cdef bint is_a_sum_over_nodes(State* s, int32_t domain) noexcept nogil:
+cdef bint is_a_sum_over_nodes(State* s) noexcept nogil:
     cdef Fit* fit = fit_of(s, s.turn.root)
     cdef Request* request = &s.requests[fit.request]
     if not is_leaf(s, s.turn.root) or fit.rules or fit.slices or request.ask >= 0:
         return False
-    return request.count <= COUNTED_RESOURCES and depth_of(s.turn.tree, domain) >= required_level(s, s.turn.root)
+    return request.count <= COUNTED_RESOURCES
 
 
 cdef inline int64_t amount_of(State* s, Request* request, int32_t resource) noexcept nogil:
@@ -110,13 +110,13 @@ cdef int64_t pods_in_domain(State* s, Range leaves) noexcept nogil:
 cdef bint start_counting(State* s, int32_t domain, int32_t size) noexcept nogil:
     """Begin with the first `size` groups removed. False if more than room on single nodes decides whether it fits.
 
-    The caller has to know that quota suffices without any victim.
+    A domain above the gang's required level is searched only when the gang has room already, and lacks just quota.
     """
     cdef RoomCount* room = &s.preemption.room
     cdef Request* request = &s.requests[fit_of(s, s.turn.root).request]
     cdef Range leaves = below(s.turn.tree, domain, s.turn.tree.depth)
     cdef int32_t i, count, first = 0, shared_nodes = 0
-    if not is_a_sum_over_nodes(s, domain):
+    if not is_a_sum_over_nodes(s):
         return False
     room.need = lacking(s, s.turn.root)
     room.resources = request.count
@@ -125,6 +125,9 @@ cdef bint start_counting(State* s, int32_t domain, int32_t size) noexcept nogil:
     for i in range(size):
         room.gain[i] = 0
         room.first_share[i] = -1
+    if depth_of(s.turn.tree, domain) < required_level(s, s.turn.root):
+        room.spare = 0
+        return True
     count = list_shares(s, leaves, size)
     if count < 0 or room.need > s.node_limit:
         return False

@@ -15,6 +15,7 @@ cdef enum:
 cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil
 cdef void remove_group(State* s, VictimGroup* group) noexcept nogil
 cdef void restore_group(State* s, VictimGroup* group) noexcept nogil
+cdef void charge_group(State* s, VictimGroup* group, int32_t sign) noexcept nogil
 cdef void pay_for(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexcept nogil
 cdef void sort_groups(VictimGroup* groups, int32_t size, bint by_priority) noexcept nogil
 

@@ -6,6 +6,7 @@ from .counting cimport pods_on_node
 from .leavers cimport CANDIDATES, remove_leavers_on
 from .ledger cimport remove_pod, restore_pod
 from .parts cimport main_leaf
+from .quota cimport use_quota
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
 from .state cimport NONE_FITS, carries, fit_of, lacking
 from .survey cimport is_surveyed_candidate
@@ -303,6 +304,18 @@ cdef void restore_group(State* s, VictimGroup* group) noexcept nogil:
     for pod in range(pods.first, pods.end):
         if in_group(s, group, pod):
             restore_pod(s, pod)
+
+
+cdef void charge_group(State* s, VictimGroup* group, int32_t sign) noexcept nogil:
+    """Charge (1) or refund (-1) the quota of a group's pods, wherever they are."""
+    cdef Range pods = pods_around(s, group)
+    cdef int32_t pod, run = 0
+    for pod in range(pods.first, pods.end):
+        run += in_group(s, group, pod)
+        if pod + 1 == pods.end or s.pods[pod + 1].charge != s.pods[pod].charge:
+            if run and s.pods[pod].charge >= 0:
+                use_quota(s, s.pods[pod].charge, sign * run)
+            run = 0
 
 
 cdef bint spend_budgets(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexcept nogil:

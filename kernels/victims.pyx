@@ -26,8 +26,8 @@ from .tree cimport Range, below, node_of
 from .turn_state cimport NO_QUOTA, Choice
 from .vector cimport largest
 from .victim_groups cimport (
-    collect_groups, in_group, is_cheaper, no_cost, pay_for, pods_around, real_state, remove_group, restore_group,
-    sort_groups,
+    charge_group, collect_groups, in_group, is_cheaper, no_cost, pay_for, pods_around, real_state, remove_group,
+    restore_group, sort_groups,
 )
 from .view_state cimport FREE, POTENTIAL
 from .views cimport plain_counts
@@ -48,7 +48,7 @@ cdef struct VictimSearch:
     int64_t gpus_needed
     bint found
     bint everywhere  # victims outside the domain can help too, through quota or rules
-    bint counting  # groups come and go only in `s.preemption.room`, and stay removed meanwhile
+    bint counting  # groups come and go only in `s.preemption.room` and in quota, and stay removed meanwhile
     int32_t domain
     int64_t steps
 
@@ -56,7 +56,7 @@ cdef struct VictimSearch:
 cdef inline bint fits(State* s, VictimSearch* search) noexcept nogil:
     search.steps += 1 if is_leaf(s, s.turn.root) else SEVERAL_SHAPES_STEP
     if search.counting:
-        return s.preemption.room.spare >= 0
+        return s.preemption.room.spare >= 0 and not (search.everywhere and short_quota(s) >= 0)
     if should_stop(s, STEPS_PER_TRY):
         return False
     return short_quota(s) < 0 and would_fit(s, search.domain, s.header.search_limit // 512)
@@ -180,9 +180,15 @@ cdef void keep_best(State* s, VictimSearch* search, Cost* cost, int32_t size) no
             s.preemption.victim_count += 1
 
 
+cdef inline void count_as_gone(State* s, VictimSearch* search, int32_t at, int32_t sign) noexcept nogil:
+    count_group(&s.preemption.room, at, sign)
+    if search.everywhere:
+        charge_group(s, &s.preemption.groups[at], -sign)
+
+
 cdef inline void take_out(State* s, VictimSearch* search, int32_t at) noexcept nogil:
     if search.counting:
-        count_group(&s.preemption.room, at, 1)
+        count_as_gone(s, search, at, 1)
     else:
         remove_group(s, &s.preemption.groups[at])
 
@@ -190,7 +196,7 @@ cdef inline void take_out(State* s, VictimSearch* search, int32_t at) noexcept n
 cdef inline bint try_to_spare(State* s, VictimSearch* search, int32_t at) noexcept nogil:
     """Put a group back if the gang then still fits."""
     if search.counting:
-        count_group(&s.preemption.room, at, -1)
+        count_as_gone(s, search, at, -1)
     else:
         restore_group(s, &s.preemption.groups[at])
     if fits(s, search):
@@ -206,10 +212,8 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
     cdef int64_t deadline = search.steps + steps
     cdef int32_t at = size  # the groups from here on are decided
     cdef int32_t i
-    cdef bint follows_its_equal
-    search.counting = (
-        WORTH_COUNTING <= size <= FEW_GROUPS and not search.everywhere and start_counting(s, search.domain, size)
-    )
+    cdef bint follows_its_equal, is_back
+    search.counting = WORTH_COUNTING <= size <= FEW_GROUPS and start_counting(s, search.domain, size)
     while True:
         while at and is_promising(search, &cost):
             at -= 1
@@ -231,7 +235,10 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
         take_out(s, search, at)
         evict(s, &cost, &groups[at])
     for i in range(size):
-        if i < at or groups[i].evicted or search.counting:
+        is_back = i >= at and not groups[i].evicted
+        if is_back and search.counting:
+            count_as_gone(s, search, i, 1)  # as it still is in the ledger
+        if search.counting or not is_back:
             restore_group(s, &groups[i])
         if groups[i].evicted:
             reprieve(s, &cost, &groups[i])
