@@ -1,12 +1,12 @@
 """Arrow columns from buffers, and back to lists. `pyarrow.array` would import pandas where that is installed."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
-from itertools import count
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ...kernels.compare import first_equal_rows
 from ...kernels.text import bit_lists, text_buffers
 from ..storage.arrays import Array
 
@@ -74,17 +74,10 @@ def table_of(schema: pa.Schema, rows: Sequence[Sequence[object]]) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def first_equal(keys: Iterable[Hashable]) -> Array:
-    """For each key, the place of the first one that equals it."""
-    return np.fromiter(map(dict[Hashable, int]().setdefault, keys, count()), np.intp)
-
-
 def distinct(*columns: Array) -> tuple[Array, Array]:
-    """Groups the rows that are equal in all the columns. Returns each group's first row, and each row's group."""
-    size = len(columns[0])
-    cells = np.hstack([np.ascontiguousarray(each).view(np.uint8).reshape(size, each.itemsize) for each in columns])
-    firsts = first_equal(cells.view((np.void, cells.shape[1])).ravel().tolist())
-    is_first = firsts == np.arange(size)
+    """Groups the equal rows of some integer columns. Returns each group's first row, and each row's group."""
+    firsts = first_equal_rows(np.column_stack(columns).astype(np.int64, order="C", casting="safe", copy=False))
+    is_first = firsts == np.arange(len(firsts))
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[firsts]
 
 

@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...kernels import records
+from ...kernels.compare import attribute_ids
 from ..gangs.flavors import resources_of
 from ..gangs.info import GangStatus
-from ..model.rows import short_kind
+from ..model.rows import Gang, short_kind
+from ..nodes.tree import Tree
 from ..storage.arrays import Array
 from ..storage.store import name_in
 from . import schemas
-from .columns import column_of, distinct, first_equal, numbers, strings
+from .columns import column_of, distinct, numbers, strings
 from .messages import Outcome, explanation, level_title
 from .snapshot import Snapshot
 
@@ -64,6 +66,15 @@ def _spans(snapshot: Snapshot, trees: Array) -> pa.Array:
     return strings(texts, picks)
 
 
+def _paths(tree: Tree, positions: Array, depths: Array) -> Iterator[str]:
+    """`tree.path` for many positions at once, joined by slashes."""
+    nodes, steps = tree.order[positions], []
+    for named, level in enumerate((*tree.levels, tree.names), 1):
+        codes = np.where(depths >= named, level.codes[nodes], -1).tolist()
+        steps.append(["/" + level.values[code] if code >= 0 else "" for code in codes])
+    return ("".join(each)[1:] for each in zip(*steps, strict=True))
+
+
 def _domains(snapshot: Snapshot, trees: Array) -> pa.Array:
     """The path of the smallest domain that holds each gang's pods."""
     outcomes = snapshot.outcomes
@@ -80,7 +91,7 @@ def _domains(snapshot: Snapshot, trees: Array) -> pa.Array:
             depths[shared], domains[shared] = named, here[shared]
         firsts, groups = distinct(depths, domains)
         picks[rows] = len(texts) + groups
-        texts += ["/".join(path) or None for path in map(tree.path, lowest[firsts].tolist(), depths[firsts].tolist())]
+        texts += [path or None for path in _paths(tree, lowest[firsts], depths[firsts])]
     return strings(texts, picks)
 
 
@@ -120,32 +131,34 @@ def _case(outcome: Outcome, status: GangStatus, snapshot: Snapshot, names: dict[
     return _Case(kind, status.admission.name, flavors, state, status.minimum, status.desired, reason, message, tree)
 
 
-def _group(statuses: list[GangStatus], outcomes: Array) -> tuple[Array, Array]:
-    """The first row of each case, and each row's case. Gangs of one template share their parts and options."""
-    templates = first_equal(
-        (
-            id(each.parts), id(each.options), id(each.admission), each.minimum, each.desired, each.blocked_by,
-            each.partly, each.row.kind, not each.row.anti_affinity,
-        )
-        for each in statuses
-    )  # fmt: skip
-    worded = (outcomes[name] for name in Outcome._fields if name not in ("lowest", "highest", "expected_start"))
-    return distinct(templates, outcomes["expected_start"] == math.inf, *worded)
+def _group(statuses: list[GangStatus], rows: list[Gang], outcomes: Array) -> tuple[Array, Array]:
+    """The first row of each case, and each row's case. Gangs of one template share the objects that a case reads."""
+    return distinct(
+        attribute_ids(statuses, ("parts", "options", "admission", "minimum", "desired", "blocked_by", "partly")),
+        attribute_ids(rows, ("kind", "anti_affinity")),
+        *(outcomes[name].view(np.int64) for name in ("have", "need")),
+        *(
+            outcomes[name]
+            for name in ("placed", "running", "part", "subject", "option", "reason", "never", "nominated")
+        ),
+        outcomes["expected_start"] == math.inf,
+    )
 
 
 def gang_table(snapshot: Snapshot) -> pa.Table:
     statuses: list[GangStatus] = snapshot.gang_statuses.tolist()
-    outcomes, names = snapshot.outcomes, [each.row.name for each in statuses]
+    rows = [each.row for each in statuses]
+    outcomes, names = snapshot.outcomes, [row.name for row in rows]
     subjects = np.flatnonzero(np.isin(snapshot.gangs, outcomes["subject"][outcomes["reason"] == records.QUEUED]))
     ahead = {index: names[row] for index, row in zip(snapshot.gangs[subjects].tolist(), subjects.tolist(), strict=True)}
-    firsts, picks = _group(statuses, outcomes)
+    firsts, picks = _group(statuses, rows, outcomes)
     cases = [
         _case(Outcome._make(outcome), statuses[row], snapshot, ahead)
         for row, outcome in zip(firsts.tolist(), outcomes[firsts].tolist(), strict=True)
     ]
     trees, starts = np.array([case.tree for case in cases], np.intp)[picks], outcomes["expected_start"]
     columns = {
-        "namespace": strings([each.row.namespace for each in statuses]),
+        "namespace": strings([row.namespace for row in rows]),
         "name": strings(names),
         "placed": numbers(outcomes["placed"], pa.int32()),
         "running": numbers(outcomes["running"], pa.int32()),
