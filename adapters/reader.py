@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model.batch import Batch
-from ..engine.model.rows import Key, Notice, Row, short_kind, source_key
+from ..engine.model.rows import Key, Notice, PlainKey, Row, plain_key, short_kind, source_key
 from .context import Context
 from .document import Document
 from .files import lenient, limits
@@ -40,17 +40,16 @@ class Reader:
             sources[0].rows()
             return sources[0]
         context = self._context
-        # The collector stops tracking plain tuples of strings, but never a Key.
-        objects: dict[tuple[str, ...], _Copy] = {}
-        repeated: dict[Key, list[_Copy]] = {}
+        objects: dict[PlainKey, _Copy] = {}
+        repeated: dict[PlainKey, list[_Copy]] = {}
 
-        def add(key: Key, copy: _Copy) -> None:
-            if (first := objects.setdefault(key[:], copy)) is not copy:
+        def add(key: PlainKey, copy: _Copy) -> None:
+            if (first := objects.setdefault(key, copy)) is not copy:
                 repeated.setdefault(key, [first]).append(copy)
 
         def add_manifest(manifest: Manifest) -> None:
             rows = rows_of(manifest, context)
-            if key := source_key(rows[0]) if rows else key_of(manifest):
+            if key := plain_key(rows[0]) if rows else key_of(manifest):
                 add(key, _Copy(tuple(rows), manifest.origin, manifest.version))
             else:
                 _refuse_misspelling(manifest)
@@ -65,7 +64,7 @@ class Reader:
         problems = _visit(sources, add_manifest, add_batch)
         for key, copies in repeated.items():
             try:
-                objects[key] = _newest(key, copies)
+                objects[key] = _newest(Key(*key), copies)
             except InputError as error:
                 problems += error.problems
         if problems:

@@ -15,7 +15,6 @@ from gangpack.engine.config import Config
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch
-from gangpack.engine.model.rows import source_key
 
 from ._arguments import Time, duration, names, optional_text, planned_pods, seconds, shapes_of
 from ._plan import Plan
@@ -65,7 +64,7 @@ class Scheduler:
         """Apply these objects and delete all others."""
         rows = self._reader.read(*sources).rows()
         with self._lock:
-            self._engine.apply(rows, self._engine.keys().difference(map(source_key, rows)))
+            self._engine.replace(rows)
 
     def schedule(self, now: Time = None, *, budget: float | None = None) -> Plan:
         """Run one cycle. Its bindings are assumed from then on. Without `now`, time stands still.

@@ -15,7 +15,7 @@ from .cache.forgetting import PodName, forget
 from .cache.garbage import Collector
 from .config import Config
 from .devices.resolver import DeviceResolver
-from .model.rows import Key, Row
+from .model.rows import Key, Row, plain_key
 from .plan.outcomes import Page, next_page
 from .plan.snapshot import Snapshot, take_snapshot
 from .plan.warnings import Warnings
@@ -57,18 +57,19 @@ class Engine(Mutable):
         self.cache.sync()
         self.warnings = Warnings()
 
-    def keys(self) -> set[Key]:
-        """Of all objects, with the claims, slices and classes that never reach the store."""
-        return self.store.objects.keys() | self.devices.keys()
+    def replace(self, rows: Sequence[Row]) -> None:
+        """Apply rows and delete all other objects, also the claims, slices and classes that never reach the store."""
+        others = (self.store.objects.keys() | self.devices.keys()).difference(map(plain_key, rows))
+        self.apply(rows, set(map(Key._make, others)))
 
     def apply(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         """Like `change`, for rows as the adapters make them, whose devices are not resolved yet."""
-        replaced: Objects = {}
+        replaced: dict[Key, tuple[Row, ...]] = {}
         # Until `change` notes its own repair, only the resolver has changed.
         self._repair = functools.partial(Engine._restore_devices, replaced=replaced)
         self.change(*self.devices.resolve(rows, deleted, self.store.objects, replaced))
 
-    def _restore_devices(self, replaced: Objects) -> None:
+    def _restore_devices(self, replaced: dict[Key, tuple[Row, ...]]) -> None:
         self.devices = self.devices.restored(replaced, self.store.objects)
 
     def change(self, rows: Sequence[Row] = (), deleted: Iterable[Key] = ()) -> None:

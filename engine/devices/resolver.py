@@ -10,6 +10,7 @@ from functools import partial
 from ..model.rows import Claim, DeviceClass, DeviceSlice, DeviceTaint, Gang, Key, Node, Pod, Row, Shape, source_key
 from ..storage.forking import Mutable
 from ..storage.memo import Dependents
+from ..storage.store import Objects as Stored
 from . import mechanisms
 from .catalog import Catalog, IndexKey, shapes_of
 from .demand import PodRewriter, Restrictions, names_mechanisms, restricted, stand_in_key
@@ -75,7 +76,7 @@ class DeviceResolver(Mutable):
         return restricted(shape, self._gpu, self._restrictions())
 
     def resolve(
-        self, rows: Sequence[Row], deleted: Collection[Key], stored: Objects, replaced: dict[Key, tuple[Row, ...]]
+        self, rows: Sequence[Row], deleted: Collection[Key], stored: Stored, replaced: dict[Key, tuple[Row, ...]]
     ) -> tuple[Sequence[Row], Collection[Key]]:
         """Takes in a change, and returns the one to make to the store.
 
@@ -90,14 +91,14 @@ class DeviceResolver(Mutable):
         result = self._resolve(given, stored, replaced)
         return [row for each in result.values() for row in each], [key for key, each in result.items() if not each]
 
-    def restored(self, replaced: Objects, stored: Objects) -> "DeviceResolver":
+    def restored(self, replaced: Objects, stored: Stored) -> "DeviceResolver":
         """A resolver as this one was before a call of `resolve`, however far that call got."""
         resolver = DeviceResolver(self._gpu)
         objects = {**self._catalog.objects, **replaced}
         resolver.resolve([row for rows in objects.values() for row in rows], (), stored, {})
         return resolver
 
-    def _resolve(self, given: Objects, stored: Objects, replaced: dict[Key, tuple[Row, ...]]) -> Objects:
+    def _resolve(self, given: Objects, stored: Stored, replaced: dict[Key, tuple[Row, ...]]) -> Objects:
         catalog, restrictions, filters = self._catalog, self._restrictions(), set(self._filters.all())
         result = dict(given)
 
@@ -127,7 +128,7 @@ class DeviceResolver(Mutable):
         rewrite(nodes, NodeRewriter(catalog, self._gpu, self._filters.all()))
         if self._restrictions() != restrictions:
             # Objects whose shapes already say which nodes serve them, such as stand-ins, do not change.
-            users = [key for key in stored.keys() | given.keys() if any(map(_may_be_restricted, original(key)))]
+            users = [key for key in {*map(Key._make, stored), *given} if any(map(_may_be_restricted, original(key)))]
             rewrite(users, self._pod_rewriter())
         return result
 

@@ -45,7 +45,7 @@ class GangInfo(Struct, gc=False):
     pods: Sequence[Pod]
     #: The answers of References that it was compiled from.
     asked: Set[int]
-    #: The labels of its pods and of itself, which new terms are tested against.
+    #: The labels of its gang rows and their pod sets.
     labels: Sequence[Labels]
     first_pod: int = 0
     pod_count: int = 0
@@ -69,3 +69,7 @@ class GangInfo(Struct, gc=False):
     unbound: int = 0
     #: It has no subgroups.
     is_flat: bool = True
+
+    def all_labels(self) -> list[Labels]:
+        """What a term or a budget may select it by."""
+        return [*self.labels, *[pod.labels for pod in self.pods]]

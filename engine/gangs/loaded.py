@@ -120,7 +120,7 @@ class LoadedGangs(Mutable):
             link(self._users, template, root, True)
         if info.missing:
             self.missing.update(info.missing)
-        self._sources.labels.put(root, info.labels, True)
+        self._sources.labels.put(root, info.all_labels(), True)
 
     def _unindex(self, info: GangInfo) -> None:
         root, dependents = info.id, self._sources.references.dependents
@@ -137,7 +137,7 @@ class LoadedGangs(Mutable):
             link(self._users, template, root, False)
         if info.missing:
             self.missing.subtract(info.missing)
-        self._sources.labels.put(root, info.labels, False)
+        self._sources.labels.put(root, info.all_labels(), False)
 
     def _unload_selected(self, selectors: list[tuple[tuple[str, ...] | None, Selector]]) -> None:
         """Terms or budgets have come or gone. Each has a selector, and its namespaces or null for any."""
@@ -154,5 +154,5 @@ class LoadedGangs(Mutable):
     def _all_labels(self, namespaces: tuple[str, ...] | None = None) -> Iterator[tuple[Id, Labels]]:
         for root, info in self.loaded.items():
             if namespaces is None or root[0] in namespaces:
-                for labels in self.info(root).labels if root in self._changes else info.labels:
+                for labels in (self.info(root) if root in self._changes else info).all_labels():
                     yield root, labels

@@ -230,7 +230,7 @@ class Loader(LoadedGangs):
             if info.asked:
                 dependents.add(info.id, info.asked)
             if is_selected:
-                labels.put(info.id, info.labels, True)
+                labels.put(info.id, info.all_labels(), True)
         return {each: row for each, row in singles.items() if each not in pods} if pods else singles
 
     def _load_single(self, identity: Id, row: Gang | Pod) -> GangInfo:
@@ -254,7 +254,6 @@ def _labels(objects: GangObjects) -> list[Labels]:
     found = []
     for subgroup in objects.subgroups():
         found += [subgroup.row.labels, *[each.labels for each in subgroup.row.pod_sets]]
-        found += [pod.labels for pod in subgroup.pods]
     return found
 
 

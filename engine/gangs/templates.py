@@ -75,7 +75,7 @@ class Templates(Mutable):
             run.gang_name = pod.name
             runs.append(run)
             members = (("main", member),)
-            yield GangInfo(identity, (), (pod,), asked, (pod.labels,), index, 1, mark, marks, members), bool(alike[0])
+            yield GangInfo(identity, (), (pod,), asked, (), index, 1, mark, marks, members), bool(alike[0])
 
     def _compile_bound_pod(
         self, key: Hashable, identity: Id, pod: Pod, member: Member
@@ -140,7 +140,7 @@ class Templates(Mutable):
             order=(order[0], order[1], created, row.name, row.namespace, head.kind),
         )
         if isinstance(row, Pod):
-            info.pods, info.labels = (row,), (row.labels,)
+            info.pods = (row,)
             info.members = (("main", Member(model.members[0][1].ranks, row.shape, row.labels, row)),)
         else:
             info.gangs, info.labels = (identity,), [row.labels, *[each.labels for each in row.pod_sets]]

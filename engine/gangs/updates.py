@@ -47,7 +47,6 @@ class Changes(Mutable):
         return replace(
             info,
             pods=[*(pod for pod in info.pods if id_of(pod) not in self.pods), *changed],
-            labels=[*info.labels, *(pod.labels for pod in changed)],
             members=list(self._members(info)),
         )
 

@@ -40,6 +40,10 @@ class Key(NamedTuple):
     name: str
 
 
+#: Equal to the Key of the same fields. The collector stops tracking it, which counts where there is one for each pod.
+PlainKey = tuple[str, str, str]
+
+
 class Value(Struct, frozen=True, gc=False, cache_hash=True):
     """An immutable part of a row. Equal values are interchangeable, so readers may share them."""
 
@@ -665,10 +669,13 @@ TABLES: dict[str, type[Row]] = {
 }
 
 
-def source_key(row: Row) -> Key:
+def plain_key(row: Row) -> PlainKey:
     """The object that a row was made from. Applying an object replaces all of its rows."""
-    # Twice as fast as calling the class, and this runs several times for each row.
-    return tuple.__new__(Key, (row.kind, row.namespace, row.source or row.name if type(row) is Gang else row.name))
+    return row.kind, row.namespace, row.source or row.name if type(row) is Gang else row.name
+
+
+def source_key(row: Row) -> Key:
+    return Key._make(plain_key(row))
 
 
 def short_kind(kind: str) -> str:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from ..model.rows import Gang, Key, Node, Notice, Pod, Row, source_key
+from ..model.rows import Gang, Key, Node, Notice, PlainKey, Pod, Row, plain_key
 from .forking import Mutable
 
 #: A namespace and a reference.
 Id = tuple[str, str]
 #: The rows of each object.
-Objects = dict[Key, tuple[Row, ...]]
+Objects = dict[PlainKey, tuple[Row, ...]]
 Target = TypeVar("Target")
 AnyRow = TypeVar("AnyRow", bound=Row)
 
@@ -54,7 +54,7 @@ class RowsByTable(NamedTuple):
 
 def by_object(rows: Sequence[Row], deleted: Iterable[Key]) -> Objects:
     objects: Objects = dict.fromkeys(deleted, ())
-    for key, row in zip(map(source_key, rows), rows, strict=True):
+    for key, row in zip(map(plain_key, rows), rows, strict=True):
         objects[key] = (*objects[key], row) if key in objects else (row,)
     return objects
 
