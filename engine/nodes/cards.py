@@ -115,7 +115,8 @@ class CardTable(Mutable):
     def sync(self, slots: Array, kernel: Kernel) -> bool:
         """Follow nodes whose allocatable amounts are already up to date. Returns whether any cards changed."""
         arrays, rows, listed = self._arrays, self._nodes.rows, self._listed
-        detailed = [slot for slot in slots.tolist() if rows[slot].devices != listed.get(slot, ())]
+        candidates = [slot for slot in slots.tolist() if rows[slot].devices or slot in listed]
+        detailed = [slot for slot in candidates if rows[slot].devices != listed.get(slot, ())]
         counts = arrays.allocatable[records.GPU, slots]
         # A node with more GPUs than this (time slices, say) has only their number.
         counts = np.where(counts > MAX_DEVICES, 0, counts).astype(np.uint64)
@@ -126,7 +127,7 @@ class CardTable(Mutable):
         differs = plain & (arrays.node_cards["healthy"][slots] != healthy)
         if not detailed and not differs.any():
             return False
-        changed = np.array(sorted({*slots[differs].tolist(), *detailed}), np.int32)
+        changed = slots[differs | np.isin(slots, detailed)].astype(np.int32)
         arrays.make_room_for_cards(max([int(counts.max()), *(len(rows[slot].devices) for slot in detailed)]))
         removed = node_ops.vacate(kernel, changed[arrays.first_pod[changed] >= 0])
         for slot in detailed:

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
+from ...kernels.encoding import encode, look_up
 from ..model.rows import NODE_NAME, Amounts, Node, Selector, Taint
 from ..model.selectors import holds
 from ..storage.arrays import Array, Arrays, grown
@@ -35,13 +36,9 @@ class Column(Mutable, Generic[Item]):
 
     def update(self, slots: Array, rows: list[Node], size: int) -> bool:
         """Returns whether any code changed."""
-        values, known = self._read(rows), self.known
-        new = [value for value in dict.fromkeys(values) if value is not None and value not in known]
-        known.update(zip(new, count(len(self.values))))
-        self.values += new
+        codes = encode(self._read(rows), self.known, self.values)
         if size > len(self.codes):
             self.codes = grown(self.codes, size, fill=-1)
-        codes = np.fromiter(map(known.__getitem__, values), np.int32, len(values))
         changed = self.codes[slots].tobytes() != codes.tobytes()
         self.codes[slots] = codes
         if len(self.values) > 2 * self._values_in_use + FEW:
@@ -91,7 +88,7 @@ class _LabelReader:
 
     def __call__(self, rows: list[Node]) -> list[str | None]:
         key = self.key
-        return [row.name for row in rows] if key == NODE_NAME else [row.labels.get(key) for row in rows]
+        return [row.name for row in rows] if key == NODE_NAME else look_up([row.labels for row in rows], key)
 
 
 def _read_taints(rows: list[Node]) -> list[tuple[Taint, ...] | None]:
@@ -135,6 +132,8 @@ class Nodes(Mutable):
         #: The slots that `sync` has yet to look at, with the rows that it last saw there.
         self.changed: dict[int, Node | None] = {}
         self._labels: dict[str, Column[str]] = {}
+        #: Columns that were read to group the first nodes, until `sync` takes them on.
+        self._read_ahead: dict[str, Column[str]] = {}
         #: The slots that can be reused, under the names that they still have in trees.
         self._vacant: dict[str, int] = {}
         self._keys_in_use = 0
@@ -218,12 +217,17 @@ class Nodes(Mutable):
     def group_newcomers(self, levels: tuple[str, ...]) -> None:
         """Give nodes that share a domain neighbouring slots, so that they share cache lines too."""
         first, rows = len(self), self.newcomers()
-        columns = [Column(_LabelReader(key)) for key in reversed(levels)]
+        columns = {key: Column(_LabelReader(key)) for key in reversed(levels)}
         if not columns or max(self.absent, default=-1) >= first:
             return
-        for column in columns:
+        for column in columns.values():
             column.update(np.arange(len(rows)), rows, len(rows))
-        self.rows[first:] = rows = [rows[at] for at in np.lexsort([each.codes for each in columns]).tolist()]
+        order = np.lexsort([each.codes for each in columns.values()])
+        if first == 0:
+            self._read_ahead = columns
+            for column in columns.values():
+                column.codes = column.codes.take(order)
+        self.rows[first:] = rows = [rows[at] for at in order.tolist()]
         self.slots.update(zip([row.name for row in rows], range(first, len(self.rows)), strict=True))
 
     def _looks_different(self, slot: int, old: Node) -> bool:
@@ -238,7 +242,7 @@ class Nodes(Mutable):
 
     def sync(self) -> NodeChanges | None:
         """Bring the columns up to date. Returns what changed, unless nothing did."""
-        order = sorted(slot for slot, old in self.changed.items() if old is None or self._looks_different(slot, old))
+        order = sorted([slot for slot, old in self.changed.items() if old is None or self._looks_different(slot, old)])
         self.changed = {}
         if not order:
             return None
@@ -253,12 +257,13 @@ class Nodes(Mutable):
         self._arrays.node_names[slots] = [row.name for row in rows]
         labels = {key for key, column in self._labels.items() if column.update(slots, rows, size)}
         labels |= self._sync_label_keys(rows)
+        self._labels, self._read_ahead = self._labels | self._read_ahead, {}
         added = self._sync_amounts(slots, rows)
         return NodeChanges(slots, labels, presence, taints, bool(added.any()), added.max(axis=0) > 0)
 
     def _sync_label_keys(self, rows: list[Node]) -> set[str]:
         """Returns the labels that are new, or have been forgotten."""
-        changed = set[str]().union(*(row.labels for row in rows)) - self.label_keys
+        changed = set[str]().union(*[row.labels for row in rows]) - self.label_keys
         self.label_keys |= changed
         if len(rows) == len(self.rows):
             self._keys_in_use = len(self.label_keys)
