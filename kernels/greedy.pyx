@@ -92,7 +92,7 @@ cdef int32_t favourite(State* s, int32_t part, Scope scope, int32_t level) noexc
 
 cdef bint try_candidates(State* s, int32_t part, Scope scope, int32_t level) noexcept nogil:
     cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
-    cdef Scope first = Scope(favourite(s, part, scope, level), scope.preferred, scope.company)
+    cdef Scope first = Scope(favourite(s, part, scope, level), scope.preferred, scope.near)
     cdef int32_t size, left, best, i
     cdef bint placed = False
     if first.domain >= 0 and fill(s, part, first):
@@ -180,7 +180,7 @@ cdef bint place(State* s, int32_t part, Scope scope) noexcept nogil:
     scope = enter(s, part, scope)
     if scope.domain < 0:
         return False
-    if scope.company != part or s.parts[part].have or (is_leaf(s, part) and not is_stepwise(s, part)):
+    if scope.near != part or s.parts[part].have or (is_leaf(s, part) and not is_stepwise(s, part)):
         return fill(s, part, scope)
     widest = max(required_level(s, part), depth_of(s.turn.tree, scope.domain))
     for level in range(max(scope.preferred, widest), widest - 1, -1):

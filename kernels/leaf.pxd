@@ -6,7 +6,7 @@ from .state cimport State
 cdef struct Scope:
     int32_t domain
     int32_t preferred  # -1 if nothing around it asks for locality
-    int32_t company  # the part whose members it should stay near, or -1
+    int32_t near  # the part whose members it should stay near, or -1
 
 cdef bint place_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept nogil
 cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil

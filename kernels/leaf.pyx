@@ -1,4 +1,4 @@
-"""Places pods of one shape: in the required domain, near their company, and without stranding GPUs."""
+"""Places pods of one shape: in the required domain, near the rest of their gang, and without stranding GPUs."""
 
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport qsort
@@ -32,7 +32,7 @@ cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil:
     if s.turn.relaxed & NO_LEVELS or not (fit.required or fit.preferred):
         return scope
     scope.preferred = max(required, level_of(s, fit.preferred))
-    scope.company = part
+    scope.near = part
     home = home_of(s, part) if required > depth_of(s.turn.tree, scope.domain) else -1
     if home >= 0:
         scope.domain = above(s.turn.tree, home, required) if depth_of(s.turn.tree, home) >= required else -1
@@ -157,10 +157,10 @@ cdef bint place_in(State* s, int32_t leaf, int32_t domain, Wish wish) noexcept n
     return True
 
 
-cdef int32_t list_homes(State* s, int32_t company, int32_t level, int32_t scope) noexcept nogil:
-    """List in `s.scratch.pod_list` the domains of a level, inside the scope, that hold members of the company."""
+cdef int32_t list_homes(State* s, int32_t near, int32_t level, int32_t scope) noexcept nogil:
+    """List in `s.scratch.pod_list` the domains of a level, inside the scope, that hold members of the part `near`."""
     cdef int32_t pod, home, size = 0, unique = 0, i, top = depth_of(s.turn.tree, scope)
-    for pod in range(s.parts[company].first_pod, s.parts[company].end_pod):
+    for pod in range(s.parts[near].first_pod, s.parts[near].end_pod):
         if s.pods[pod].state >= BOUND:
             home = above(s.turn.tree, leaf_of(s.turn.tree, s.pods[pod].node), level)
             if (size == 0 or s.scratch.pod_list[size - 1] != home) and above(s.turn.tree, home, top) == scope:
@@ -175,10 +175,10 @@ cdef int32_t list_homes(State* s, int32_t company, int32_t level, int32_t scope)
 
 
 cdef bint place_near(State* s, int32_t leaf, Scope scope, Wish wish) noexcept nogil:
-    """Fill the domains that the company already uses, level by level outwards, before opening new ones."""
+    """Fill the domains that the part `scope.near` already uses, level by level outwards, before opening new ones."""
     cdef int32_t mark = s.turn.undo_size, level, homes, i, home, left = wish.need
     for level in range(wish.preferred, depth_of(s.turn.tree, scope.domain), -1):
-        homes = list_homes(s, scope.company, level, scope.domain)
+        homes = list_homes(s, scope.near, level, scope.domain)
         wish.need = left
         for i in range(homes):
             if place_in(s, leaf, s.scratch.pod_list[i], wish):
@@ -211,7 +211,7 @@ cdef bint place_pods(State* s, int32_t leaf, Scope scope, int32_t need) noexcept
         # Below the slices' level, domains no longer hold whole slices.
         wish.finest = level_of(s, fit.slice_level[0])
         wish.preferred = max(wish.required, min(wish.preferred, wish.finest))
-    if scope.company >= 0 and s.parts[scope.company].have and wish.required <= depth_of(s.turn.tree, scope.domain):
+    if scope.near >= 0 and s.parts[scope.near].have and wish.required <= depth_of(s.turn.tree, scope.domain):
         return place_near(s, leaf, scope, wish)
     return place_in(s, leaf, scope.domain, wish)
 

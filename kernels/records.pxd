@@ -52,11 +52,11 @@ cpdef enum:
 
 cpdef enum:
     AVOID = 0
-    AVOID_STRANGERS = 1  # pods of its own gang do not count
+    AVOID_OTHER_GANGS = 1  # pods of its own gang do not count
     NEED = 2
     SPREAD = 3
     PREFER = 4
-    PREFER_STRANGERS = 5
+    PREFER_OTHER_GANGS = 5
 
 cpdef enum:
     # Why a gang waits, in the order in which that is checked.

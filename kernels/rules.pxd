@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from .records cimport AVOID_STRANGERS, NEED, PREFER, PREFER_STRANGERS, Fit, Rule
+from .records cimport AVOID_OTHER_GANGS, NEED, PREFER, PREFER_OTHER_GANGS, Fit, Rule
 from .state cimport State, by_node
 from .turn_state cimport NO_LEVELS, NO_RULES, Room
 from .view_state cimport ViewKey
@@ -22,8 +22,8 @@ cdef inline int32_t rule_count(State* s, Fit* fit) noexcept nogil:
 cdef inline bint applies(State* s, Rule* rule) noexcept nogil:
     """Anti-affinity between gangs is relaxed along with levels, as both are matters of topology."""
     if rule.kind >= PREFER:
-        return rule.kind == PREFER_STRANGERS and 0 < s.turn.avoid_from_weight <= -rule.amount
-    return not s.turn.relaxed & (NO_LEVELS if rule.kind == AVOID_STRANGERS else NO_RULES)
+        return rule.kind == PREFER_OTHER_GANGS and 0 < s.turn.avoid_from_weight <= -rule.amount
+    return not s.turn.relaxed & (NO_LEVELS if rule.kind == AVOID_OTHER_GANGS else NO_RULES)
 
 
 cdef inline bint reaches_far(State* s, Rule* rule) noexcept nogil:

@@ -44,7 +44,7 @@ cdef int32_t next_avoided_weight(State* s) noexcept nogil:
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         for i in range(fit_of(s, part).rules):
             rule = &s.rules[fit_of(s, part).first_rule + i]
-            if rule.kind == PREFER_STRANGERS and -rule.amount > s.turn.avoid_from_weight and carrier_count(s, rule):
+            if rule.kind == PREFER_OTHER_GANGS and -rule.amount > s.turn.avoid_from_weight and carrier_count(s, rule):
                 lightest = min(lightest, -rule.amount) if lightest else -rule.amount
     return lightest
 
@@ -55,7 +55,7 @@ cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) no
     cdef Survey found
     cdef int32_t i
     for i in range(rule_count(s, fit)):
-        if applies(s, &rule[i]) and (rule[i].kind <= AVOID_STRANGERS or not avoidance_only):
+        if applies(s, &rule[i]) and (rule[i].kind <= AVOID_OTHER_GANGS or not avoidance_only):
             found = survey(s, &rule[i])
             if not permits(&found, value_at(s, rule[i].key, node)):
                 return False

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from .records cimport AVOID_STRANGERS, PREFER_STRANGERS, SPREAD, Pod, Rule
+from .records cimport AVOID_OTHER_GANGS, PREFER_OTHER_GANGS, SPREAD, Pod, Rule
 from .state cimport State
 
 # A rule with the pods that it counts, by value of its key. Right until a pod moves.
@@ -26,7 +26,7 @@ cdef inline int32_t pods_at(Survey* found, int32_t value) noexcept nogil:
 cdef inline bint permits(Survey* found, int32_t value) noexcept nogil:
     """Whether one more pod may go to the nodes with this value."""
     cdef Rule* rule = found.rule
-    if rule.kind <= AVOID_STRANGERS or rule.kind == PREFER_STRANGERS:
+    if rule.kind <= AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS:
         return value < 0 or pods_at(found, value) == 0
     if value < 0:
         return False

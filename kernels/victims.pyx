@@ -420,7 +420,7 @@ cdef bint search_nodes(State* s, VictimSearch* search, int32_t scope) noexcept n
 
 cdef bint find_victims(State* s) noexcept nogil:
     """Find the victims for the current attempt, list them in `s.preemption.victims` and leave them removed."""
-    cdef int32_t scope = enter(s, s.turn.root, Scope(domain=0, preferred=-1, company=-1)).domain
+    cdef int32_t scope = enter(s, s.turn.root, Scope(domain=0, preferred=-1, near=-1)).domain
     cdef VictimSearch search = VictimSearch(
         best=no_cost(), bound=no_cost(), below_priority=ANY_PRIORITY, gpus_needed=gpus_needed(s), found=False,
         everywhere=short_quota(s) >= 0 or reaches_beyond_nodes(s), counting=False, domain=0, steps=0,

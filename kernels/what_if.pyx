@@ -86,7 +86,7 @@ def keep_leavers(Workspace kernel):
     forget_counts(s)
 
 
-def lift_protections(Workspace kernel):
+def remove_protections(Workspace kernel):
     """No pod is protected from eviction any more, by a mark or by a disruption budget."""
     cdef State* s = kernel.state()
     cdef int32_t index

@@ -134,7 +134,7 @@ def readable_metadata(document: Document) -> Metadata:
     try:
         metadata = decode(document, _OBJECT).metadata
     except InputError:
-        metadata = _loose_metadata(dig(untyped(document), "metadata"))
+        metadata = _salvaged_metadata(dig(untyped(document), "metadata"))
     try:
         metadata.created()
     except InputError:
@@ -142,7 +142,7 @@ def readable_metadata(document: Document) -> Metadata:
     return identified(document, metadata)
 
 
-def _loose_metadata(fields: Any) -> Metadata:
+def _salvaged_metadata(fields: Any) -> Metadata:
     owners = dig(fields, "ownerReferences")
     return Metadata(
         name=text_at(fields, "name"),

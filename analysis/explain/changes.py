@@ -166,7 +166,7 @@ def _pods_ending(case: Case) -> list[Remedy]:
     for option in range(min(_MOST_FLAVORS, len(info.gang_status.options.options))):
         with box.trial():
             box.drop(leaving)
-            box.change(what_if.lift_protections)
+            box.change(what_if.remove_protections)
             box.change(what_if.keep_option, info.index, option)
             victims = victims_among(box, info.index, priorities)
         if victims or leaving:

@@ -24,7 +24,7 @@ from .edits import Remedy, of_shapes
 
 _POD_RULES = {
     records.AVOID: "pod anti-affinity",
-    records.AVOID_STRANGERS: "anti-affinity between gangs",
+    records.AVOID_OTHER_GANGS: "anti-affinity between gangs",
     records.NEED: "pod affinity",
     records.SPREAD: "topology spread",
 }
@@ -157,7 +157,7 @@ class Funnel:
             counted = values >= 0
             if rule["kind"] == records.SPREAD:
                 counted &= self._box.arrays.masks[rule["mask"], : self._size] != 0
-            elif rule["kind"] == records.AVOID_STRANGERS:
+            elif rule["kind"] == records.AVOID_OTHER_GANGS:
                 pods = pods[pods["gang"] != self._info.index]
             tallies = np.bincount(values[pods["node"][counted[pods["node"]]]], minlength=self._size + 1)
             if rule["kind"] == records.SPREAD:

@@ -1,4 +1,4 @@
-"""Every reason why a gang waits: the first is lifted, and the gang gets another turn, until none is left."""
+"""Every reason why a gang waits: the first is removed, and the gang gets another turn, until none is left."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -63,15 +63,15 @@ def failure_with(box: Sandbox, root: Id, *remedies: Remedy) -> Failure | None:
 
 
 def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
-    found, lifted = Obstacles(), list[Remedy]()
+    found, applied = Obstacles(), list[Remedy]()
     failure = failure_with(box, root)
     with box.trial():
         while failure and len(found.statuses) < _MOST_OBSTACLES:
-            (reason, message), emptied = failure.status, any(each.kind == "empty" for each in lifted)
+            (reason, message), emptied = failure.status, any(each.kind == "empty" for each in applied)
             note = " (even on empty nodes)" if emptied and reason == "Topology" else ""
             found.statuses.append(Status(reason, message + note))
             blocked = failure.outcome["reason"] == records.BLOCKED
-            for remedy in _gates(box, root, failure.status) if blocked else _lifts(box, root, failure):
+            for remedy in _gates(box, root, failure.status) if blocked else _remedies(box, root, failure):
                 after = failure_with(box, root, remedy)
                 if after is None or after.status != failure.status:
                     break
@@ -79,9 +79,9 @@ def find_obstacles(box: Sandbox, root: Id) -> Obstacles:
                 break
             if blocked:
                 found.gates.append(remedy)
-            elif remedy.kind == "quota" and len(lifted) == len(found.gates) + len(found.quota):
+            elif remedy.kind == "quota" and len(applied) == len(found.gates) + len(found.quota):
                 found.quota.append(remedy)
-            lifted.append(remedy)
+            applied.append(remedy)
             failure = after if after and after.status not in found.statuses else None
             if failure:
                 remedy.edit(box)
@@ -150,7 +150,7 @@ def _vacate(root: Id, box: Sandbox) -> None:
     box.drop(np.flatnonzero((pods["state"] >= records.LEAVING) & (pods["gang"] != box.info(root).index)).tolist())
 
 
-def _lifts(box: Sandbox, root: Id, failure: Failure) -> Iterator[Remedy]:
+def _remedies(box: Sandbox, root: Id, failure: Failure) -> Iterator[Remedy]:
     """What might take an obstacle out of the way, so that the next one shows."""
     match failure.outcome["reason"]:
         case records.QUOTA:

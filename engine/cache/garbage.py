@@ -13,7 +13,7 @@ from ..storage.forking import Mutable
 from ..storage.runs import Sweep, indexes_in
 from .cache import Cache
 
-#: A sweep is due when the weight has grown by half, and by this much.
+#: A sweep is due when the footprint of the shared records has grown by half, and by this much.
 _SLACK = 2000
 #: The most entries that one sweep frees. The next change goes on with the rest.
 _ALLOWANCE = 4000
@@ -28,20 +28,20 @@ class Collector(Mutable):
 
     def keep_all(self, cache: Cache) -> None:
         """Take it that all is in use, as it is after a load."""
-        self._needed = self._weight(cache)
+        self._needed = self._footprint(cache)
 
     def collect(self, cache: Cache, allocated: Array | None) -> None:
         """Sweep if that is due. `allocated` is what each history account has yet to be charged for."""
-        if self._weight(cache) > self._needed * 3 // 2 + _SLACK:
+        if self._footprint(cache) > self._needed * 3 // 2 + _SLACK:
             sweep = Sweep(_ALLOWANCE)
             accounts = _sweep(cache, sweep)
             self._history.sweep(sweep, accounts, np.flatnonzero([] if allocated is None else allocated))
             if sweep.allowance:
                 self.keep_all(cache)
 
-    def _weight(self, cache: Cache) -> int:
+    def _footprint(self, cache: Cache) -> int:
         owners = (cache.options, cache.resources, cache.quota_nodes, cache.cluster, cache.references, self._history)
-        return sum([each.weight() for each in (*owners, cache.sources.tags)]) + len(cache.arrays.known_lists)
+        return sum([each.footprint() for each in (*owners, cache.sources.tags)]) + len(cache.arrays.known_lists)
 
 
 def _sweep(cache: Cache, sweep: Sweep) -> Array:

@@ -24,7 +24,7 @@ from .flavors import MOST_OPTIONS, Picked, Wants, charge_for, choices_for, combi
 from .references import References
 from .tags import Link, Tagging
 
-_BETWEEN_GANGS = (records.AVOID_STRANGERS, records.PREFER_STRANGERS)
+_BETWEEN_GANGS = (records.AVOID_OTHER_GANGS, records.PREFER_OTHER_GANGS)
 
 
 class PartSpec(NamedTuple):
@@ -136,7 +136,7 @@ class OptionWriter(Mutable):
         """Call this when an answer about levels or tiers has been dropped."""
         self._layouts.clear()
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return len(self._layouts) + len(self._options) + len(self._fits) + len(self._rules)
 
     def sweep(self, sweep: Sweep, first_options: Array) -> tuple[Array, Array, Array]:
@@ -237,7 +237,7 @@ class OptionWriter(Mutable):
     def _unknown_tier(self, outline: Outline, asked: Dependencies) -> Status | None:
         for spec in outline.specs:
             for link in spec.tagging.links if spec.tagging else ():
-                if link.kind == records.AVOID_STRANGERS and link.amount:
+                if link.kind == records.AVOID_OTHER_GANGS and link.amount:
                     level = self._references.tiers.ask(link.level or "", asked)
                     if not isinstance(level, int):
                         return level or Status(
@@ -317,7 +317,7 @@ class OptionWriter(Mutable):
             key = self._key(link, asked)
             if key is None:
                 continue
-            if link.kind == records.AVOID_STRANGERS and link.amount and key[1]:
+            if link.kind == records.AVOID_OTHER_GANGS and link.amount and key[1]:
                 keys += (key[1],)
             mask, domains = -1, 0
             if link.kind == records.SPREAD:
@@ -388,7 +388,7 @@ def _in_common(asks: list[_Ask]) -> _Ask:
         tuple(
             each
             for each in first.rules
-            if each.kind <= records.AVOID_STRANGERS and all(each in ask.rules for ask in rest)
+            if each.kind <= records.AVOID_OTHER_GANGS and all(each in ask.rules for ask in rest)
         ),
     )
 
@@ -396,7 +396,7 @@ def _in_common(asks: list[_Ask]) -> _Ask:
 def _traits(outline: Outline, names_levels: bool) -> int:
     kinds = {link.kind for spec in outline.specs if spec.tagging for link in spec.tagging.links}
     return (
-        records.HAS_LEVELS * (names_levels or outline.stay_close or records.AVOID_STRANGERS in kinds)
+        records.HAS_LEVELS * (names_levels or outline.stay_close or records.AVOID_OTHER_GANGS in kinds)
         | records.HAS_RULES * any(kind < records.PREFER for kind in kinds)
         | records.ORDER_MATTERS * (records.NEED in kinds or records.SPREAD in kinds)
     )

@@ -76,7 +76,7 @@ class References(Mutable):
     def _memos(self) -> tuple[Memo[Any, Any], ...]:
         return self.queues, self.levels, self.priorities, self.mounts, self.namespaces, self.nodes.memo, self.tiers
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return sum(map(len, self._memos()))
 
     def prune(self) -> None:

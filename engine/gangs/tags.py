@@ -141,7 +141,7 @@ class Tags(Mutable):
             table.rows[tag] = table.record(head=-1)
         return tag
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return len(self._tags)
 
     def sweep(self, sweep: Sweep, in_rules: Array, carried: Array, pods: int) -> None:
@@ -171,7 +171,7 @@ class Tags(Mutable):
                 if (matcher.staying and not staying) or not is_matched(matcher, seen, scope):
                     continue
                 if matcher.owners:
-                    kind = records.AVOID_STRANGERS if matcher.of_gangs else records.AVOID
+                    kind = records.AVOID_OTHER_GANGS if matcher.of_gangs else records.AVOID
                     value = None if matcher.except_by is None else seen.get(matcher.except_by)
                     exempt = -1 if value is None else self._tag((matcher, value))
                     links.add(Link(kind, self.matchers[matcher], matcher.terms[0].level, exempt=exempt))
@@ -197,14 +197,14 @@ class Tags(Mutable):
             yield Link(records.NEED, tags[Matcher(tuple(map(_plain, shape.affinity)))], term.level)
         for terms, of_gangs in ((shape.anti_affinity, False), (gang.anti_affinity, True)):
             carried.update(self._owner_tags(terms, of_gangs))
-            kind = records.AVOID_STRANGERS if of_gangs else records.AVOID
+            kind = records.AVOID_OTHER_GANGS if of_gangs else records.AVOID
             yield from (self._link(kind, term, of_gangs, of_gangs) for term in terms)
         for place, spread in enumerate(shape.spread):
             tag = tags[Matcher((_plain(spread.term),), staying=True)]
             yield Link(records.SPREAD, tag, spread.term.level, spread.max_skew, place)
         for preferences, of_gangs in ((shape.pod_preferences, False), (gang.preferences, True)):
             for each in preferences:
-                kind = records.PREFER_STRANGERS if of_gangs else records.PREFER
+                kind = records.PREFER_OTHER_GANGS if of_gangs else records.PREFER
                 yield self._link(kind, each.term, of_gangs, each.weight)
 
     def _link(self, kind: int, term: Term, of_gangs: bool, amount: int) -> Link:

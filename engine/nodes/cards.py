@@ -60,7 +60,7 @@ class CardTable(Mutable):
             )
         return index
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return len(self._asks) + 8 * (len(self._filters) + len(self._keys)) * (1 + len(self._nodes) // 256)
 
     def sweep(self, sweep: Sweep, asks: Array) -> None:

@@ -235,10 +235,10 @@ class Cluster(Mutable):
             arrays.scores[index, slots] = self._scored(preferences, slots)
         self.has_soft_taints |= bool(taints.rated(_has_soft_taint, slots).any())
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         """What a sweep could free at most, in records. A row over all nodes counts for many."""
         rows = len(self._masks) + 4 * (len(self._scores) + len(self._keys)) + 64 * len(self._trees)
-        return rows * (1 + len(self.nodes) // 256) + self.cards.weight()
+        return rows * (1 + len(self.nodes) // 256) + self.cards.footprint()
 
     def sweep(self, sweep: Sweep, masks: Array, scores: Array, keys: Array, trees: Array) -> None:
         """Free all but these indexes, and those that always exist."""

@@ -101,13 +101,13 @@ class LevelFinder(Mutable):
         levels = question.topology or self._levels_with(set(wanted) - {HOSTNAME})
         named = [each for each in question.named if each.level != HOSTNAME]
         by_path = {each.level for each in named if each.tree == "topology"} - _ISLANDS
-        strangers = [key for key in wanted if key not in levels and key != HOSTNAME]
-        for key in strangers:
+        unknown = [key for key in wanted if key not in levels and key != HOSTNAME]
+        for key in unknown:
             if question.topology and key in by_path:
                 return Status("Invalid", f"{key} is not a level of its flavor's topology ({', '.join(levels)})")
             if not self._cluster.nodes.distinct(key):
                 return Status("Invalid", f"no node has the label {key}, which it names as a topology level")
-        if strangers or not _ISLANDS.isdisjoint(wanted):
+        if unknown or not _ISLANDS.isdisjoint(wanted):
             levels = self._improvised(levels, named, by_path)
         elif by_value := [each.level for each in question.named if each.tree == "label" and each.level in levels]:
             # Equal values are one domain whatever lies above them, unless the gang names that too.

@@ -79,7 +79,7 @@ def _topology(outcome: Outcome, part: Part, gang_status: GangStatus) -> str:
     if level is None and part.locality and not part.slices and not gang_status.row.anti_affinity:
         level = part.locality.preferred  # it is held as required
     rules = [f"slices of {each.size} in one {level_title(each.level)}" for each in part.slices]
-    if gang_status.row.anti_affinity or any(link.kind == records.AVOID_STRANGERS for link in part.tagging.links):
+    if gang_status.row.anti_affinity or any(link.kind == records.AVOID_OTHER_GANGS for link in part.tagging.links):
         rules.append("its distance from other gangs")
     keeping = f" with {' and '.join(rules)}" if rules else ""
     if outcome.have < 0:

@@ -66,7 +66,7 @@ class History(Mutable):
                 self._usage = np.concatenate((self._usage, np.zeros(index)))
         return index
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return len(self._accounts)
 
     def sweep(self, sweep: Sweep, *used: Indexes) -> None:

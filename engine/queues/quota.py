@@ -222,7 +222,7 @@ class QuotaNodes(Mutable):
             "borrow_preempt_below": -UNLIMITED if row.borrow_preempt_below is None else row.borrow_preempt_below,
         }
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return len(self._charges) + len(self._quota_nodes) + len(self._queues)
 
     def sweep(self, sweep: Sweep, tree: QueueTree, charges: list[Array], queues: Array) -> tuple[Array, Array]:

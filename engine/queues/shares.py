@@ -30,15 +30,15 @@ class _Generation:
     def __init__(self, rows: NDArray[np.intp], parent: Integers) -> None:
         self.rows = rows[np.argsort(parent[rows], kind="stable")]
         self.parent = parent[self.rows]
-        self.families, self.starts, self.family = np.unique(self.parent, return_index=True, return_inverse=True)
+        self.parents, self.starts, self.parent_index = np.unique(self.parent, return_index=True, return_inverse=True)
 
     def float_sums(self, values: Floats) -> Floats:
         """For each queue, the sum over it and its siblings."""
-        sums: Floats = np.add.reduceat(values, self.starts)[self.family]
+        sums: Floats = np.add.reduceat(values, self.starts)[self.parent_index]
         return sums
 
-    def family_sums(self, amounts: Integers) -> Integers:
-        """One sum per family, which stops at MAX_AMOUNT. Adding the halves of each amount apart cannot overflow."""
+    def sibling_sums(self, amounts: Integers) -> Integers:
+        """One sum per parent, which stops at MAX_AMOUNT. Adding the halves of each amount apart cannot overflow."""
         low = np.add.reduceat(amounts & 0xFFFFFFFF, self.starts)
         high = np.add.reduceat(amounts >> 32, self.starts) + (low >> 32)
         return np.where(high >> 31, MAX_AMOUNT, (high << 32) | (low & 0xFFFFFFFF))
@@ -65,8 +65,8 @@ def divide(
     guarantee = np.maximum(guarantee, 0)
     demand = np.maximum(demand, 0)
     for generation in reversed(generations):
-        below = generation.family_sums(demand[generation.rows])
-        demand[generation.families] = np.maximum(demand[generation.families], below)
+        below = generation.sibling_sums(demand[generation.rows])
+        demand[generation.parents] = np.maximum(demand[generation.parents], below)
     in_hierarchy = parent > 0
     in_hierarchy[parent[1:]] = True
 
@@ -78,7 +78,7 @@ def divide(
     for generation in generations:
         rows, above = generation.rows, generation.parent
         kept, capacity_rules = guarantee[rows], by_capacity[rows, None]
-        unclaimed = np.maximum(ceiling[above] - generation.family_sums(kept)[generation.family], 0)
+        unclaimed = np.maximum(ceiling[above] - generation.sibling_sums(kept)[generation.parent_index], 0)
         top = ceiling[rows] = np.minimum(ceiling[rows], np.minimum(unclaimed + kept, ceiling[above]))
         bound = np.minimum(np.where(top < total, top, limit[rows]), limit[above])
 
@@ -86,8 +86,8 @@ def divide(
         due = np.minimum(np.maximum(stated, kept), bound)
         if not capacity_rules.all():
             wanted = np.minimum(demand[rows], top)
-            taken = generation.family_sums(np.where(capacity_rules, np.minimum(due, wanted), 0))
-            left = np.maximum(pool[above] - taken[generation.family], 0)
+            taken = generation.sibling_sums(np.where(capacity_rules, np.minimum(due, wanted), 0))
+            left = np.maximum(pool[above] - taken[generation.parent_index], 0)
             active = ~capacity_rules & demand[rows].any(axis=1, keepdims=True)
             filled = _water_fill(generation, left, weight[rows, None], active, np.minimum(kept, top), wanted)
             due = np.where(capacity_rules, due, np.minimum(filled, bound))
@@ -113,7 +113,7 @@ def _generations(parent: Integers) -> list[_Generation]:
 def _water_fill(
     generation: _Generation, pool: Integers, weight: Floats, active: Flags, floor: Integers, wanted: Integers
 ) -> Integers:
-    """Offers each family's pool by weight, then offers again what the satisfied left, until nothing is left over."""
+    """Offers each parent's pool by weight, then offers again what the satisfied left, until nothing is left over."""
     most = np.where(active, np.maximum(wanted, floor), floor)
     room, supply = most.astype(np.float64), pool.astype(np.float64)
     least = np.where(active, floor, 0).astype(np.float64)

@@ -63,7 +63,7 @@ class Resources(Mutable):
         )
         return request
 
-    def weight(self) -> int:
+    def footprint(self) -> int:
         return (
             len(self._requests) + len(self._of_pods) + 8 * len(self._indexes) * (1 + self._arrays.free.shape[1] // 256)
         )

@@ -203,7 +203,7 @@ def test_pods_of_other_schedulers_hold_room_but_are_not_planned():
     [b.pod("stranger", b.spec(8), on="n1"), b.node("n1", 4), b.node("n1", ready=False)],
     ids=["taken", "shrunk", "not-ready"],
 )
-def test_an_heir_is_not_bound_to_a_node_that_can_no_longer_take_it(change):
+def test_an_adopted_pod_is_not_bound_to_a_node_that_can_no_longer_take_it(change):
     train = b.job("train", 1, b.spec(8))
     scheduler = loaded(b.node("n1"), b.node("n2"), train)
     assert nodes(scheduler.schedule()) == {"n1": 1}

@@ -131,8 +131,8 @@ def test_defrag_moves_a_pod_only_to_cards_that_suit_it(pod, suitable, unsuitable
 
 @pytest.mark.parametrize("scorer", ["spread", "fragmentation"])
 def test_preferences_break_a_scorers_ties(scorer):
-    liking = {"weight": 1, "preference": b.node_terms(b.HOST, "In", "b")["nodeSelectorTerms"][0]}
-    pod = b.pod("p", b.spec(1, affinity={"nodeAffinity": {b.SOFT: [liking]}}))
+    preference = {"weight": 1, "preference": b.node_terms(b.HOST, "In", "b")["nodeSelectorTerms"][0]}
+    pod = b.pod("p", b.spec(1, affinity={"nodeAffinity": {b.SOFT: [preference]}}))
     assert seats(schedule([node(name) for name in "abc"], pod, scorer=scorer)) == {"p": ("b", [0])}
 
 

@@ -50,7 +50,7 @@ class History:
         #: Binding rows: of real pods by their key, and of placeholders by Job and rank.
         self.pods, self.placeholders = {}, {}
         #: The uids of pods that took over a placeholder's node since the last plan.
-        self.heirs = set()
+        self.adopted = set()
 
     def some(self, kind=None, most=3):
         found = [each for each in self.objects.values() if kind in (None, each["kind"])]
@@ -79,7 +79,7 @@ class History:
             slot = at[1] == "Pod" and b.INDEX in labels_of(pod) and (gang_name(pod), int(labels_of(pod)[b.INDEX]))
             if row := self.placeholders.pop(slot, None):
                 self.pods[at] = row | {"pod": at[3], "uid": pod["metadata"]["uid"]}
-                self.heirs.add(pod["metadata"]["uid"])
+                self.adopted.add(pod["metadata"]["uid"])
 
         def has_node(row):
             return ("v1", "Node", None, row["node"]) in self.objects
@@ -89,7 +89,7 @@ class History:
 
         self.pods = {at: row for at, row in self.pods.items() if has_node(row) and waits(at)}
         self.placeholders = {at: row for at, row in self.placeholders.items() if has_node(row) and self.job(at[0])}
-        self.heirs &= {row["uid"] for row in self.pods.values()}
+        self.adopted &= {row["uid"] for row in self.pods.values()}
 
     def add_gang(self):
         self.serial += 1
@@ -134,30 +134,32 @@ class History:
     def fresh(self):
         return loaded(self.as_bound(), **self.config)
 
-    def forget_stranded_heirs(self):
+    def forget_stranded_adoptions(self):
         """A cycle plans these again in their gang's turn, which no fresh load can show."""
         world = World(self.as_bound())
         free = world.free(world.running)
         fits = {m.name: world.allows(m, node) and min(free[node].values()) >= 0 for m, node in world.running.items()}
-        stranded = [at for at, row in self.pods.items() if row["uid"] in self.heirs and not fits[row["pod"]]]
+        stranded = [at for at, row in self.pods.items() if row["uid"] in self.adopted and not fits[row["pod"]]]
         self.scheduler.forget([self.pods.pop(at) for at in stranded])
         self.settle()
 
     def schedule(self):
-        if self.heirs:
-            self.forget_stranded_heirs()
+        if self.adopted:
+            self.forget_stranded_adoptions()
         fresh, story = self.fresh(), "\n".join(self.log)
         assert unordered(self.scheduler.capacity(SHAPES)) == unordered(fresh.capacity(SHAPES)), story
         found, expected = (decisions(each.schedule(), GANG_COLUMNS) for each in (self.scheduler, fresh))
-        inherited = [row for row in found["bindings"] if row["uid"] in self.heirs]
+        inherited = [row for row in found["bindings"] if row["uid"] in self.adopted]
         assert {row["uid"]: (row["node"], row["gpus"]) for row in inherited} == {
-            row["uid"]: (row["node"], row["gpus"]) for row in self.pods.values() if row["uid"] in self.heirs
+            row["uid"]: (row["node"], row["gpus"]) for row in self.pods.values() if row["uid"] in self.adopted
         }, story
         assert [row for row in found["bindings"] if row not in inherited] == expected["bindings"], story
-        heirs = {row["gang"] for row in inherited}
-        found_gangs, gangs = ([row for row in each["gangs"] if row["name"] not in heirs] for each in (found, expected))
+        adopting = {row["gang"] for row in inherited}
+        found_gangs, gangs = (
+            [row for row in each["gangs"] if row["name"] not in adopting] for each in (found, expected)
+        )
         assert found_gangs == gangs, story
-        self.heirs.clear()
+        self.adopted.clear()
         for row in expected["bindings"]:
             if row["uid"]:
                 self.pods[pod_key(row)] = row
