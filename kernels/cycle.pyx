@@ -168,7 +168,8 @@ cdef void begin_cycle(State* s, Report* report) noexcept nogil:
     if s.header.pending_events:
         note_events(s, s.header.pending_events)
     s.turn.placing = ASSUMED
-    s.turn.relaxed = s.turn.undo_size = 0
+    s.turn.relaxed = 0
+    s.turn.undo_size = 0
     s.scratch.choices_used = 0
     s.views.totals_kept = s.views.totals_made = 0
     s.order.tried_count = 0

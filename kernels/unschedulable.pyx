@@ -1,4 +1,4 @@
-"""The cache of unschedulable gangs. Each refusal notes what could turn it, and stands until that happens.
+"""The cache of unschedulable gangs. Each refusal notes what could change it, and stands until that happens.
 
 A gang that can evict nobody needs room or quota to be freed, as less never helps. One that reclaims can also be helped
 by quota that is taken, as another queue may then be borrowing. A bounded search proves nothing, so any change counts.

@@ -59,7 +59,7 @@ def _marks(annotations: dict[str, str], count: int | None) -> tuple[Locality | N
 
 
 class GangBuilder:
-    """Collects a workload's pod sets, with what their templates say about the whole gang."""
+    """Owns a workload's pod sets while they are collected, with what their templates say about the whole gang."""
 
     def __init__(self, document: Document, kind: str, metadata: Metadata, context: Context) -> None:
         self.document = document

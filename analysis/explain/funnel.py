@@ -38,7 +38,7 @@ class Step(NamedTuple):
 
 
 class Funnel:
-    """For one leaf of a gang, under one choice of flavors."""
+    """Owns the steps that narrow the nodes down for one leaf of a gang, under one choice of flavors."""
 
     def __init__(self, box: Sandbox, info: GangInfo, option: int, place: int) -> None:
         gang_status, arrays = info.gang_status, box.arrays
@@ -176,13 +176,13 @@ class Funnel:
         return (Step(name, nodes) for name, nodes in merged.items())
 
     def _brings(self, tag: int, tallies: Array) -> bool:
-        """Whether the gang itself supplies the company that a pod needs."""
+        """Whether the gang itself has the pods that an affinity term asks for."""
         assert self._info.gang_status
         carriers = [part for part, _ in self._info.gang_status.parts if tag in part.tagging.carried]
         return any(part is not self.part or not tallies.any() for part in carriers)
 
     def _limited(self, counts: Array) -> Array:
-        """At most one pod wherever its pods shun each other."""
+        """At most one pod wherever its pods have anti-affinity to each other."""
         for rule in self._rules[(self._rules["kind"] == records.AVOID) & (self._rules["own"] != 0)]:
             values, places = self._values(rule["key"]), np.flatnonzero(counts)
             counts = counts * (values < 0)

@@ -100,7 +100,7 @@ class Cache(Mutable):
         if self.quota_nodes.sync(self.kernel, self.queues, reshaped):
             self.kernel.wake_all()
         elif changed and any(type(row) is Budget for row in changed):
-            self.arrays.header["clock"] += 1  # budgets only rank victims, so they turn no proven refusal
+            self.arrays.header["clock"] += 1  # budgets only rank victims, so a proven refusal stands
         self.loader.write_pods()
         if reshaped:
             nodes.release_slots()

@@ -103,7 +103,7 @@ class _Evaluator(Evaluator):
 
 
 class Program:
-    """Devices differ in attributes that few selectors read, so a result is kept by the values that were read."""
+    """Owns a compiled selector and its results. Those are kept by the values that it read, which most devices share."""
 
     def __init__(self, expression: str) -> None:
         """Raises InputError with the cause alone."""

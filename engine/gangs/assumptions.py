@@ -20,7 +20,7 @@ class PodCards(NamedTuple):
     uid: str | None
     node: str
     cards: int
-    #: They are more than a guess.
+    #: False if they were guessed.
     is_known: bool
 
 
@@ -42,7 +42,7 @@ class AssumedPod(Struct, frozen=True, gc=False):
 
 @dataclass(slots=True)
 class GangState:
-    """What a gang remembers."""
+    """What earlier cycles decided about a gang as a whole."""
 
     #: By pod set and rank.
     placeholders: dict[tuple[str, int], AssumedPod] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Assumptions(Mutable):
 
 
 def covers(held: Shape, wanted: Shape) -> bool:
-    """Whether room that was found for one shape serves another, as far as the node's labels are not concerned."""
+    """Whether room that was found for one shape serves another, leaving aside the node's labels."""
     room = dict(held.requests)
     return (
         held.cards == wanted.cards

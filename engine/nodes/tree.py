@@ -28,7 +28,7 @@ def _ranks(level: Level) -> Array:
 
 
 def _sort_keys(levels: Sequence[Level], names: Level) -> list[Array]:
-    """A node without a value at some level is grouped there by what lies under it, so that it joins no strangers."""
+    """A node without a value at some level is grouped there by what lies under it, apart from unrelated nodes."""
     keys = [_ranks(names)]
     for level in reversed(levels):
         ranks = _ranks(level)

@@ -1,4 +1,4 @@
-"""The `gangs` table of a plan. Many gangs are alike and end alike, so each distinct case is worded once."""
+"""The `gangs` table of a plan. Many gangs are alike and end alike, so each distinct message is made once."""
 
 import math
 from collections.abc import Iterator

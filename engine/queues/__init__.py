@@ -1,1 +1,1 @@
-"""The queue tree of both models, and the quota cells that kernels charge."""
+"""The queue tree of both models, and the quota nodes that kernels charge."""

@@ -16,7 +16,7 @@ def _demands(selector: Selector) -> list[list[_Pair]]:
 
 
 class BySelector(Mutable, Generic[Item]):
-    """Finds the few items whose selectors might match some labels, by one pair that each selector demands."""
+    """Owns an index of items by one label that each selector demands, to find the few that might match some labels."""
 
     def __init__(self) -> None:
         self._by_pair: dict[_Pair, dict[Item, None]] = {}

@@ -78,7 +78,7 @@ class Store(Mutable):
         self._tables: dict[type[Row], dict[Id, Row]] = {}
 
     def replace(self, objects: Objects) -> tuple[list[Row], list[Row]]:
-        """Give objects new rows, or none. Returns the rows that went and those that came, which `index` has to hear."""
+        """Give objects new rows, or none. Returns the rows that went and those that came, to pass to `index`."""
         known = self.objects
         gone: list[Row] = []
         come: list[Row] = []
