@@ -118,7 +118,7 @@ class _Work:
         if not staying:
             return False
         shape = movables.row(staying[0]).shape
-        rule = NodeRule(shape.selector, () if shape.any_of is None else (shape.any_of,))
+        rule = NodeRule.of(shape)._replace(tolerations=None)
         counts, total = self._room_for(int(self._requests[staying[0]]), rule)
         if shape.cards or total - counts[domain] >= len(staying):
             return False

@@ -54,8 +54,7 @@ def _given(cache: Cache, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
     keys = {taint.key for taints in cache.cluster.nodes.taints.values for taint in taints}
     all_but_cordon = tuple(map(Toleration, sorted(keys - {CORDON})))
     for shape, is_bare in shapes:
-        choices = () if shape.any_of is None else (shape.any_of,)
-        rule = NodeRule(shape.selector, choices, all_but_cordon if is_bare else shape.tolerations)
+        rule = NodeRule.of(shape)._replace(tolerations=all_but_cordon if is_bare else shape.tolerations)
         yield _Probe(_title(shape, []), shape, cache.cluster.mask(rule))
 
 

@@ -308,8 +308,8 @@ class OptionWriter(Mutable):
         shape, offers = spec.shape, [offer for offer in picked if offer]
         selector = tuple(dict.fromkeys((*shape.selector, *(each for offer in offers for each in offer.selector))))
         tolerations = shape.tolerations + tuple(each for offer in offers for each in offer.tolerations)
-        own_choices = () if shape.any_of is None else (shape.any_of,)
-        choices = (*own_choices, *spec.choices, *(() if admission.nodes is None else (admission.nodes,)))
+        of_shape = NodeRule.of(shape)
+        choices = (*of_shape.choices, *spec.choices, *(() if admission.nodes is None else (admission.nodes,)))
         # As in Kueue, a flavor with a topology takes only nodes that have a place in it.
         placed: tuple[KeyName, ...] = tuple(dict.fromkeys(key for offer in offers for key in offer.levels or ()))
         rules = []
@@ -322,7 +322,7 @@ class OptionWriter(Mutable):
             mask, domains = -1, 0
             if link.kind == records.SPREAD:
                 spread = shape.spread[link.spread]
-                selecting = (selector, own_choices) if spread.honor_selectors else ((), ())
+                selecting = (selector, of_shape.choices) if spread.honor_selectors else ((), ())
                 counted = tuple(each.term.level for each in shape.spread)
                 mask = self._cluster.mask(
                     NodeRule(*selecting, tolerations if spread.honor_taints else None, counted, False)
@@ -331,7 +331,8 @@ class OptionWriter(Mutable):
             own = spec.tagging.includes_self(link) and link.kind not in _BETWEEN_GANGS
             rules.append(_Rule(link.kind, link.tag, key[0], own, link.amount, domains, mask, link.exempt))
         keys = tuple(key for key in dict.fromkeys(keys) if key not in placed)
-        return _Ask(NodeRule(selector, choices, tolerations, placed), keys, tuple(rules))
+        rule = of_shape._replace(selector=selector, choices=choices, tolerations=tolerations, keys=placed)
+        return _Ask(rule, keys, tuple(rules))
 
     def _key(self, link: Link, asked: Dependencies) -> tuple[int, int] | None:
         """The kernels' key for a link, and its level in the tier tree if it has one."""

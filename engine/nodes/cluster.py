@@ -8,7 +8,7 @@ import numpy as np
 
 from ...kernels import node_ops, records
 from ...kernels.core import Kernel
-from ..model.rows import NODE_NAME, Domain, NodePreference, Selector, Taint, Toleration
+from ..model.rows import NODE_NAME, Domain, NodePreference, Selector, Shape, Taint, Toleration
 from ..model.selectors import passes, tolerates
 from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
@@ -39,6 +39,11 @@ class NodeRule(NamedTuple):
     #: Keys under which the node must have a value.
     keys: tuple[KeyName, ...] = ()
     ready: bool = True
+
+    @staticmethod
+    def of(shape: Shape) -> "NodeRule":
+        """What a shape itself asks of a node, before its queue, flavors and volumes add theirs."""
+        return NodeRule(shape.selector, () if shape.any_of is None else (shape.any_of,), shape.tolerations)
 
     def alternatives(self) -> list[Selector]:
         """Selectors of which every node that it allows meets one."""

@@ -75,7 +75,8 @@ class QuotaNodes(Mutable):
         needs = tuple([(min(each, LARGEST), self.quota_node(identity, column)) for column, each in amounts if each])
         if (index := self._charges.first.get(needs)) is None:
             index, table = self._charges.add(needs), self._arrays.charges
-            table.rows[index] = table.record(first=self._arrays.needs.extend(list(needs)), count=len(needs))
+            written = [self._arrays.needs.record(amount=amount, index=node) for amount, node in needs]
+            table.rows[index] = table.record(first=self._arrays.needs.extend(written), count=len(needs))
         return index
 
     def mark_dirty(self, queues: set[Id]) -> None:

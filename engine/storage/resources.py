@@ -51,13 +51,14 @@ class Resources(Mutable):
         others = tuple([need for need in needs if need[0] not in (records.CPU, records.MEMORY)])
         gpu_only = self._intern(others, ask, thousandths) if thousandths and others != needs else None
         request = self._requests.add((needs, ask, thousandths))
+        table = self._arrays.needs
         requests.rows[request] = requests.record(
             gpus=amounts.get(records.GPU, 0),
             cpu=amounts.get(records.CPU, 0),
             memory=amounts.get(records.MEMORY, 0),
             thousandths=min(thousandths, LARGEST),
             ask=ask,
-            first=self._arrays.needs.extend([(amount, index) for index, amount in needs]),
+            first=table.extend([table.record(index=index, amount=amount) for index, amount in needs]),
             count=len(needs),
             gpu_only_request=request if gpu_only is None else gpu_only,
         )
