@@ -165,7 +165,7 @@ def _funnel_lines(found: list[Funnel]) -> Iterator[tuple[object, ...]]:
 
 
 def _changes(case: Case, obstacles: Obstacles, passes: bool) -> list[list[Remedy]]:
-    """The sandbox has `obstacles.gates` applied, but not `obstacles.quota`. Changes that need no quota are preferred."""
+    """The box has `obstacles.gates` applied, but not `obstacles.quota`. A change that needs no quota comes first."""
     box, before = case.box, obstacles.gates + obstacles.quota
     suffices = bool(before or passes) and case.starts_with(*obstacles.quota)
     changes = [before] if suffices else []
