@@ -5,8 +5,9 @@ from libc.stdint cimport int32_t
 import numpy as np
 
 
-def encode(list items, dict known, list values):
+def encode(list items, known, list values):
     """The code of each item. `known` has the codes, and `values` the item of each; new items are added to both."""
+    # `known` has no type, since an undo log puts a subclass of dict in its place.
     result = np.empty(len(items), np.int32)
     cdef int32_t[::1] codes = result
     cdef int32_t code = 0
