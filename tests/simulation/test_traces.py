@@ -151,3 +151,10 @@ def test_the_manual_names_every_column(pytestconfig):
 def test_the_example_studies_are_valid(pytestconfig):
     studies = map(read_study, (pytestconfig.rootpath / "examples/studies").iterdir())
     assert sorted(len(study.policies) for study in studies) == [3, 4]
+
+
+@pytest.mark.parametrize("first", ["job", "tenant"])
+@pytest.mark.parametrize(("last", "gpus"), [("Total,10,150,24", [8, 16]), ("total,10,150,4", [8, 16, 4])])
+def test_a_row_of_totals_is_no_job(first, last, gpus, tmp_path):
+    (tmp_path / "jobs.csv").write_text(f"{first},submit,duration,gpus\na,0,100,8\nb,10,50,16\n{last}\n")
+    assert read_trace([tmp_path / "jobs.csv"])["gpus"].to_pylist() == gpus

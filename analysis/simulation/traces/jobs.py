@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,18 @@ def _look_like_days(times: list[float]) -> bool:
     return len(times) > 1 and low <= min(times) and max(times) <= high and any(time % 1 for time in times)
 
 
+def _is_total(name: str | None, amount: float, others: Iterable[float]) -> bool:
+    """Whether a row is the sum that a spreadsheet has under its data."""
+    return (name or "").lower() in ("total", "sum") and math.isclose(amount, sum(others))
+
+
+def _without_total(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    *others, last = columns["gpus"]
+    if others and any(_is_total(columns[field][-1], last, others) for field in ("job", "tenant") if field in columns):
+        return {field: values[:-1] for field, values in columns.items()}
+    return columns
+
+
 def _read_one(source: object, one_of_several: bool) -> tuple[pa.Table, bool]:
     """The jobs, and whether their times are dates."""
     forms = [[renamed.get(each, each) for each in _NEEDED] for renamed in _FORMATS]
@@ -91,13 +103,14 @@ def _read_one(source: object, one_of_several: bool) -> tuple[pa.Table, bool]:
         if heading in sheet.columns
     }
     _raise_any(problems + _contradictions(sheet, columns))
+    columns = _without_total(columns)
     if not dated and _look_like_days(columns["submit"]):
         raise InputError(
             f"{sheet.name}: {headings['submit']}: could be seconds or a spreadsheet's day numbers; "
             "save them as dates, or as seconds since the first"
         )
     stem = Path(sheet.name).name.partition(".")[0] if one_of_several else None
-    absent = [None] * len(sheet.lines)
+    absent = [None] * len(columns["gpus"])
     prefix = stem or "job"
     columns["job"] = [own or f"{prefix}-{row}" for row, own in enumerate(columns.get("job", absent), 1)]
     columns["tenant"] = [own or stem for own in columns.get("tenant", absent)]
@@ -122,7 +135,7 @@ def read_weights(source: object) -> dict[str, float]:
     for row, (name, amount) in enumerate(zip(names, amounts, strict=True)):
         if name in weights:
             problems.append(f"{sheet.place(row)}: {tenant}: {name!r} is listed twice")
-        elif name and not (name.lower() in ("total", "sum") and math.isclose(amount or 0, sum(weights.values()))):
+        elif name and not _is_total(name, amount or 0, weights.values()):
             weights[name] = amount or 0.0
     _raise_any(problems)
     return weights
