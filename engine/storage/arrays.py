@@ -11,6 +11,8 @@ from .runs import Interned, Runs
 
 Array = NDArray[Any]
 _FIRST_SIZE = 16
+#: Larger tables grow by a quarter, since the kernels reserve scratch space for every spare record too.
+_DOUBLES_UP_TO = 1 << 19
 
 
 def grown(array: Array, *shape: int, fill: object = 0) -> Array:
@@ -43,7 +45,7 @@ class Table(Runs):
     def _make_room(self) -> None:
         if self.size > len(self.rows):
             self._moves.any = True
-            self._grow(2 * self.size)
+            self._grow(2 * self.size if self.size <= _DOUBLES_UP_TO else self.size * 5 // 4)
 
     def _grow(self, size: int) -> None:
         self.rows = grown(self.rows, size)
