@@ -17,7 +17,7 @@ _DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unre
 
 
 class Member(Struct, eq=False, gc=False):
-    """One pod, or a run of placeholders that wait."""
+    """One pod, or a run of placeholders that wait, whose ranks have no gaps."""
 
     ranks: Sequence[int]
     shape: Shape
@@ -242,7 +242,8 @@ class Roster:
         if taken:
             ranks = list(islice((rank for rank in ranks if rank not in taken), max(0, template.count - len(taken))))
         held = {rank for name, rank in self._placeholders if name == pod_set.name}
-        for is_held, run in _runs(ranks, held) if taken or held else [(False, ranks)] if ranks else []:
+        is_broken = taken or held or template.done
+        for is_held, run in _runs(ranks, held) if is_broken else [(False, ranks)] if ranks else []:
             pod_set.members.append(Member(run, template.shape, template.labels))
             if is_held:
                 pod_set.members[-1].hold_room(self._placeholders.pop((pod_set.name, run[0])))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from ...kernels import records
 from ..model.rows import Gang, Locality, Shape, Slice, Subgroups
 from ..model.selectors import matches
@@ -70,6 +72,43 @@ def _tenure(member: Member) -> int:
     """Equal for members that keep or lose their room together, short of an eviction."""
     is_told = member.state == records.ASSUMED and member.pod is not None and not is_unsure(member)
     return records.BOUND if is_told else member.state
+
+
+def are_countable(layers: tuple[Slice, ...]) -> bool:
+    """Whether one leaf can hold many such slices. Otherwise each is a part of its own."""
+    return len(layers) <= records.MAX_SLICES and all(each.required for each in layers)
+
+
+def _whole_slices(member: Member, size: int) -> range:
+    """Where a run of placeholders holds whole slices."""
+    ranks = member.ranks
+    if len(ranks) == 1:
+        return range(0)
+    start = -ranks[0] % size
+    return range(start, start + (len(ranks) - start) // size * size)
+
+
+def _slices(members: list[Member], size: int) -> Iterator[list[Member]]:
+    """The members of each slice. A run of placeholders stands alone for all the slices that it fills."""
+
+    def pieces() -> Iterator[Member]:
+        for member in members:
+            if whole := _whole_slices(member, size):
+                ranks = member.ranks
+                yield from singly([replace(member, ranks=ranks[: whole.start])])
+                yield replace(member, ranks=ranks[whole.start : whole.stop])
+                yield from singly([replace(member, ranks=ranks[whole.stop :])])
+            else:
+                yield from singly([member])
+
+    return (list(found) for _, found in groupby(pieces(), key=lambda member: member.ranks[0] // size))
+
+
+def _one_by_one(found: list[Member], size: int) -> list[list[Member]]:
+    ranks = found[0].ranks
+    if len(ranks) <= size:
+        return [found]
+    return [[replace(found[0], ranks=ranks[start : start + size])] for start in range(0, len(ranks), size)]
 
 
 def _levels(locality: Locality | None) -> Locality | None:
@@ -209,7 +248,7 @@ class Builder:
         """Whole slices of one shape stay in one leaf, which kernels count in slices. Any other is a group."""
         assert pod_set.locality
         layer, rigid = layers[0], minimum >= _size(members)
-        countable = len(layers) <= records.MAX_SLICES and all(each.required for each in layers)
+        countable = are_countable(layers)
         level = Locality(
             layer.level if layer.required else None, None if layer.required else layer.level, pod_set.locality.tree
         )
@@ -217,21 +256,20 @@ class Builder:
         needed: list[Part] = []
         optional: list[Part] = []
         kind = None
-        for _, run in groupby(singly(members), key=lambda member: member.ranks[0] // layer.size):
-            found = list(run)
+        for found in _slices(members, layer.size):
             held = sum(member.node is not None for member in found)
             kinds = {(each.shape, self._tagger(each)) for each in found if each.state != records.BOUND}
-            is_whole = len(found) == layer.size and (not held or len(set(map(_tenure, found))) == 1)
+            is_whole = _size(found) >= layer.size and (not held or len(set(map(_tenure, found))) == 1)
             if countable and is_whole and len(kinds | {kind} - {None}) <= 1:
                 kind = next(iter(kinds), kind)
                 bulk += found
-            elif len(layers) > 1:
-                inner = self._sliced(pod_set, found, layers[1:], len(found), 1, level)
-                (needed if rigid or held else optional).append(inner)
-            else:
-                (needed if rigid or held else optional).append(
-                    self._group(self._leaves(pod_set, found), len(found), level)
-                )
+                continue
+            (needed if rigid or held else optional).extend(
+                self._sliced(pod_set, each, layers[1:], _size(each), 1, level)
+                if len(layers) > 1
+                else self._group(self._leaves(pod_set, each), _size(each), level)
+                for each in _one_by_one(found, layer.size)
+            )
         if bulk:
             (leaf,) = self._leaves(pod_set, bulk, layer.size if needed or optional else math.lcm(step, layer.size))
             leaf.slices = layers
