@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..engine.config import Config
 from ..engine.errors import InputError
 from ..engine.model.batch import Batch
-from ..engine.model.rows import Key, Notice, PlainKey, Row, plain_key, short_kind, source_key
+from ..engine.model.rows import Gang, Key, Notice, PlainKey, Row, plain_key, short_kind, source_key
 from .context import Context
 from .document import Document
 from .files import lenient, limits
@@ -29,6 +29,10 @@ class _Copy(Struct, gc=False):
     version: Any = None
 
 
+class _TooLargeError(InputError):
+    """Ends the reading, where any other problem only skips an object."""
+
+
 class Reader:
     """Owns a cache of converted templates, so one that is kept reads later objects faster. Threads may share it."""
 
@@ -42,13 +46,18 @@ class Reader:
         context = self._context
         objects: dict[PlainKey, _Copy] = {}
         repeated: dict[PlainKey, list[_Copy]] = {}
+        pod_sets = 0
 
         def add(key: PlainKey, copy: _Copy) -> None:
             if (first := objects.setdefault(key, copy)) is not copy:
                 repeated.setdefault(key, [first]).append(copy)
 
         def add_manifest(manifest: Manifest) -> None:
+            nonlocal pod_sets
             rows = rows_of(manifest, context)
+            if rows and type(rows[0]) is Gang:
+                pod_sets += sum([len(row.pod_sets) or 1 for row in rows if type(row) is Gang])
+                _check_pod_sets(manifest, pod_sets, len(objects))
             if key := plain_key(rows[0]) if rows else key_of(manifest):
                 add(key, _Copy(tuple(rows), manifest.origin, manifest.version))
             else:
@@ -110,9 +119,19 @@ def _visit(
                 problems.append(f"{item.origin}: {lenient.describe(item)}: {error}")
             except RecursionError:
                 problems.append(f"{item.origin}: {limits.TOO_DEEP}")
+        except _TooLargeError as error:
+            return [*problems, *error.problems]
         except InputError as error:
             problems += error.problems
     return problems
+
+
+def _check_pod_sets(manifest: Manifest, pod_sets: int, objects: int) -> None:
+    if pod_sets > (most := limits.POD_SETS + limits.POD_SETS_PER_OBJECT * objects):
+        raise _TooLargeError(
+            f"{manifest.origin}: {lenient.describe(manifest)}: spec: with its replicas, the input has more pod sets"
+            f" than the limit of {most:,}"
+        )
 
 
 def _refuse_misspelling(manifest: Manifest) -> None:

@@ -13,6 +13,9 @@ REPEATED_VALUES = 250_000
 REPEATED_CHARACTERS = 8 << 20
 VALUES_PER_BYTE = 12
 CHARACTERS_PER_BYTE = 100
+#: One line can ask for thousands of replicas with pod sets of their own. Each object that is read allows for more.
+POD_SETS = 100_000
+POD_SETS_PER_OBJECT = 10
 
 
 def excess(values: int, characters: int, size: int) -> str | None:

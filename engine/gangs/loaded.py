@@ -34,7 +34,7 @@ class LoadedGangs(Mutable):
         self._kernel = kernel
         self._quota_nodes = quota_nodes
         self._sources = sources
-        self._limit = PlaceholderLimit()
+        self._limit = PlaceholderLimit(store)
         self._changes: dict[Id, Changes] = {}
         self._root_of_gang: dict[Id, Id] = {}
         self._root_of_pod: dict[Id, Id] = {}

@@ -13,7 +13,6 @@ from ..storage.arrays import Arrays
 from ..storage.store import Id, RowsByTable, Store
 from .assumptions import Assumptions
 from .info import GangInfo
-from .limits import LARGE
 from .loaded import LoadedGangs
 from .objects import GangObjects, Joiner
 from .pods import PodWriter
@@ -237,11 +236,12 @@ class Loader(LoadedGangs):
         assumptions = self.assumptions
         is_new = not (identity in assumptions.gangs or identity in assumptions.pods or identity in assumptions.cards)
         key = self.templates.key(identity, row) if is_new else None
-        if key and (info := self.templates.copy(key, identity, row)):
-            return info
+        template = self.templates.find(key) if key else None
+        if template and (isinstance(row, Pod) or not self._limit.take(identity, row, template.weight)):
+            return self.templates.copy(template, identity, row)
         members: tuple[list[Id], list[Pod]] = ([], [row]) if isinstance(row, Pod) else ([identity], [])
         info = self._load_joined(Joiner(self._store).join(identity, *members), *members)
-        if key and info.pod_count <= LARGE:
+        if key:
             self.templates.keep(key, info)
         return info
 

@@ -16,6 +16,7 @@ from ..storage.memo import Dependencies
 from ..storage.store import Id
 from .assumptions import HeldCards
 from .info import GangInfo
+from .limits import weight_of
 from .members import Member, PodSetMembers
 from .names import placeholder_names
 from .objects import GangObjects, Subgroup
@@ -37,6 +38,8 @@ class GangTemplate(NamedTuple):
     gang: bytes
     parts: bytes
     runs: list[PodRun]
+    #: Towards the limit on placeholders.
+    weight: int
 
 
 class Templates(Mutable):
@@ -113,16 +116,18 @@ class Templates(Mutable):
             self._make_room()
             gang = arrays.gangs.bytes_of(info.index, 1)
             parts = arrays.parts.bytes_of(info.first_part, len(gang_status.parts))
-            self._gangs[key] = GangTemplate(info, gang, parts, self._pods.runs[-len(info.members) :])
+            runs = self._pods.runs[-len(info.members) :]
+            self._gangs[key] = GangTemplate(info, gang, parts, runs, weight_of(gang_status.row, info.pod_count))
 
     def _make_room(self) -> None:
         if len(self._gangs) + len(self._bound_pods) >= _MOST_TEMPLATES:
             self.clear()
 
-    def copy(self, key: Hashable, identity: Id, row: Gang | Pod) -> GangInfo | None:
-        """Write a gang from its template. Null if there is none yet."""
-        if (template := self._gangs.get(key)) is None:
-            return None
+    def find(self, key: Hashable) -> GangTemplate | None:
+        return self._gangs.get(key)
+
+    def copy(self, template: GangTemplate, identity: Id, row: Gang | Pod) -> GangInfo:
+        """Write a gang from its template."""
         arrays, model = self._arrays, template.info
         gang_status, order = model.gang_status, model.order
         assert gang_status

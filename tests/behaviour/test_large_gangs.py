@@ -1,6 +1,10 @@
 """Workloads that ask for far more pods than their manifests are long."""
 
+from collections import Counter
+
+import gangpack
 import pytest
+from gangpack.adapters.files import limits as file_limits
 from gangpack.engine.gangs import limits
 
 from ..reference import build as b
@@ -34,3 +38,45 @@ def test_a_refused_gang_is_planned_once_another_is_gone():
     scheduler = loaded(b.racks([8]), [large(name) for name in "abcd"])
     scheduler.delete(large("a"))
     assert verdicts(scheduler.schedule()) == {"b": "Capacity", "c": "Capacity", "d": "Unsupported"}
+
+
+def leader_worker_set(name, replicas, size):
+    body = {"replicas": replicas, "leaderWorkerTemplate": {"size": size, "workerTemplate": b.template()}}
+    return b.manifest("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", name, {"spec": body}, "default")
+
+
+def test_the_replicas_of_one_workload_count_together():
+    scheduler = loaded(b.racks([8]), [leader_worker_set("a", 7, 1000), leader_worker_set("b", 7, 1000)])
+    assert Counter(verdicts(scheduler.schedule()).values()) == {"Capacity": 12, "Unsupported": 2}
+    scheduler.delete(leader_worker_set("a", 7, 1000))
+    assert Counter(verdicts(scheduler.schedule()).values()) == {"Capacity": 7}
+
+
+def test_too_many_pod_sets_end_the_reading(monkeypatch):
+    monkeypatch.setattr(file_limits, "POD_SETS", 100)
+    with pytest.raises(gangpack.InputError) as caught:
+        gangpack.read([leader_worker_set(name, 40, 2) for name in "abcd"])
+    (problem,) = caught.value.problems
+    assert "LeaderWorkerSet default/b" in problem
+    assert "more pod sets than the limit of 110" in problem
+    assert len(gangpack.read([b.job(f"job-{number}", 2) for number in range(200)]).rows()) == 200
+
+
+def test_preferred_slices_count_towards_the_limit():
+    def partitioned(name, mode):
+        topology = {"mode": mode, "highestTierAllowed": 1}
+        policy = {"totalPartitions": 200, "partitionSize": 2, "networkTopology": topology}
+        return b.volcano_job(name, [b.volcano_task("worker", 400, partitionPolicy=policy)])
+
+    plan = gangpack.schedule(b.racks([8]), partitioned("soft", "soft"), partitioned("hard", "hard"))
+    assert "400 pods and 200 slices that count as 100 each" in gangs(plan)["soft"]["message"]
+    assert "limit" not in gangs(plan)["hard"]["message"]
+
+
+@pytest.mark.parametrize("status", [{}, {"completedIndexes": "1,5-9"}])
+def test_whole_slices_are_not_listed_pod_by_pod(status):
+    place = {"kueue.x-k8s.io/podset-slice-required-topology": b.RACK, "kueue.x-k8s.io/podset-slice-size": "4"}
+    scheduler = loaded(b.racks([8]), [b.job("sliced", 4000, place=place) | {"status": status}])
+    (info,) = scheduler._engine.cache.loader.loaded.values()
+    assert info.pod_count >= 3994
+    assert len(info.members) < 10
