@@ -48,7 +48,7 @@ class References(Mutable):
         self.admissions = Admissions(store, partial)
         self.finder = LevelFinder(cluster, store, config.levels)
         self.dependents: Dependents[int, Id] = Dependents()
-        resolver = _Resolver(store, cluster, self.admissions)
+        self._resolver = resolver = _Resolver(store, cluster, self.admissions)
         self.queues = Memo(self.admissions.resolve, self.dependents)
         self.levels = Memo(self.finder.resolve, self.dependents)
         self.priorities = Memo(resolver.priority, self.dependents)
@@ -69,21 +69,23 @@ class References(Mutable):
             # The first and the last row of a kind change what it means for any other to be missing.
             if any(self._store.kinds[row.kind] <= len(volumes) for row in volumes):
                 return dropped | self.mounts.refresh()
-            names = {id_of(row)[1] for row in volumes}
-            dropped |= self.mounts.refresh([claim for claim, mount in self.mounts.items() if names & {*mount.via}])
+            dropped |= self.mounts.refresh(self._resolver.claims_via.of(id_of(row)[1] for row in volumes))
         return dropped
 
     def _memos(self) -> tuple[Memo[Any, Any], ...]:
         return self.queues, self.levels, self.priorities, self.mounts, self.namespaces, self.nodes.memo, self.tiers
 
     def footprint(self) -> int:
-        return sum(map(len, self._memos()))
+        return sum(map(len, self._memos())) + len(self._resolver.claims_via)
 
     def prune(self) -> None:
         """Drop the answers that no gang depends on."""
         for memo in self._memos():
             memo.prune()
         self.nodes.forget_unread_keys()
+        self._resolver.claims_via = Dependents()
+        for claim, mount in self.mounts.items():
+            self._resolver.claims_via.add(claim, mount.via)
 
 
 class NodeLabels(Mutable):
@@ -128,12 +130,13 @@ class _TrackedLabels(Labels):
 
 
 class _Resolver(Mutable):
-    """Looks up the answers for the memos. It owns nothing."""
+    """Looks up the answers for the memos. It owns, for each reference, the claims whose mounts have followed it."""
 
     def __init__(self, store: Store, cluster: Cluster, admissions: Admissions) -> None:
         self._store = store
         self._cluster = cluster
         self._admissions = admissions
+        self.claims_via: Dependents[str, Id] = Dependents()
 
     def priority(self, reference: str | None) -> Priority:
         if reference is None:
@@ -147,6 +150,11 @@ class _Resolver(Mutable):
         return Priority(name=name_in(reference), status=_absent("Invalid", reference))
 
     def mount(self, claim: Id) -> Mount:
+        mount = self._follow(claim)
+        self.claims_via.add(claim, mount.via)
+        return mount
+
+    def _follow(self, claim: Id) -> Mount:
         namespace, reference = claim
         mount = Mount()
         for _ in range(_LONGEST_CHAIN):

@@ -47,6 +47,9 @@ class Dependents(Mutable, Generic[Dependency, Dependent]):
     def __contains__(self, dependency: object) -> bool:
         return dependency in self._dependents
 
+    def __len__(self) -> int:
+        return len(self._dependents)
+
 
 class Memo(Mutable, Generic[Question, Answer]):
     """Owns the answers of one function, each under a dependency id that is never used again once it is dropped.

@@ -102,3 +102,20 @@ def test_a_new_node_takes_the_slot_of_one_that_is_gone_once_its_pods_are():
     scheduler.apply(like("a6"))
     assert nodes(scheduler.schedule()) == {"a2": 1, "a6": 1}
     assert len(scheduler._engine.cache.cluster.nodes) == 3
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_a_changed_volume_is_followed_without_listing_the_claims(monkeypatch, pruned):
+    def volume(name, rack):
+        return b.volume(name, {"nodeSelectorTerms": [{"matchExpressions": [in_rack(rack)]}]})
+
+    def in_rack(rack):
+        return {"key": b.RACK, "operator": "In", "values": [rack]}
+
+    pods = [b.pod(name, b.spec(volumes=b.mount(name))) for name in "xyz"]
+    scheduler = loaded(b.racks([8]), [each for name in "xyz" for each in volume(name, "none")], pods)
+    mounts = scheduler._engine.cache.references.mounts
+    if pruned:
+        scheduler._engine.cache.references.prune()
+    monkeypatch.setattr(mounts, "items", lambda: pytest.fail("listed every claim"))
+    assert reloaded_by(scheduler, volume("y", "other")) == {"y"}
