@@ -1,9 +1,9 @@
 """Bounds the placeholders of large workloads. A line of a manifest can ask for a million, and each takes a record."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from ..model.rows import MAX_PODS_PER_GANG, Gang, source_key
+from ..model.rows import MAX_PODS_PER_GANG, Gang, PodSet, source_key
 from ..model.status import Status
 from ..storage.forking import Mutable
 from ..storage.store import Id, Store
@@ -15,21 +15,25 @@ LARGE = 4096
 PER_NAMESPACE = MAX_PODS_PER_GANG
 IN_ALL = 3 * PER_NAMESPACE
 #: A slice that is a part of its own takes about as long to load as this many placeholders.
-PODS_PER_SLICE = 100
+_PODS_PER_SLICE = 100
+#: These take about as much memory as the rest of a placeholder.
+_RULES_PER_POD, _CHARACTERS_PER_POD = 4, 128
 
 
-def _separate_slices(rows: Iterable[Gang]) -> int:
-    return sum(
-        pod_set.count // min(layer.size for layer in pod_set.locality.slices)
-        for row in rows
-        for pod_set in row.pod_sets
-        if pod_set.locality and not are_countable(pod_set.locality.slices)
-    )
+def _weight_of_set(pod_set: PodSet) -> int:
+    shape, slices = pod_set.shape, pod_set.locality.slices if pod_set.locality else ()
+    terms = (shape.affinity, shape.anti_affinity, shape.spread, shape.pod_preferences)
+    rules = len(shape.ports) + len(shape.volumes) + sum(map(len, terms))
+    weight = pod_set.count * (1 + rules // _RULES_PER_POD + len(pod_set.pod_name or "") // _CHARACTERS_PER_POD)
+    if not are_countable(slices):
+        weight += _PODS_PER_SLICE * (pod_set.count // min(each.size for each in slices))
+    return weight
 
 
-def weight_of(row: Gang, placeholders: int) -> int:
-    """What a gang of one row counts as."""
-    return placeholders + PODS_PER_SLICE * _separate_slices([row])
+def weight_of(pod_sets: Sequence[PodSet], placeholders: int) -> int:
+    """How many plain placeholders that many of these pod sets' count as."""
+    pods = sum([each.count for each in pod_sets])
+    return sum(map(_weight_of_set, pod_sets)) * placeholders // pods if pods else 0
 
 
 class PlaceholderLimit(Mutable):
@@ -46,16 +50,16 @@ class PlaceholderLimit(Mutable):
     def admit(self, objects: GangObjects) -> None:
         """Count a gang in, or take its placeholders away and say why."""
         subgroups = [each for each in objects.subgroups() if each.has_placeholders()]
-        wanted = sum(sum(pod_set.count for pod_set in each.row.pod_sets) - len(each.pods) for each in subgroups)
+        pod_sets = [pod_set for each in subgroups for pod_set in each.row.pod_sets]
+        wanted = sum([each.count for each in pod_sets]) - sum([len(each.pods) for each in subgroups])
         if wanted <= 0:
             return
-        slices = min(wanted, _separate_slices(each.row for each in subgroups))
-        root, weight = objects.id, wanted + PODS_PER_SLICE * slices
+        root, weight = objects.id, weight_of(pod_sets, wanted)
         if scope := self.take(root, objects.root.row, weight):
             self._refused[root] = weight
             for subgroup in subgroups:
                 subgroup.stands_in = False
-            extra = f" and {slices:,} slices that count as {PODS_PER_SLICE} each" if slices else ""
+            extra = f", which count as {weight:,} for their slices, rules or names" if weight > wanted else ""
             size = f"{wanted:,} pods{extra}"
             message = f"with its {size}, workloads of over {LARGE:,} pods would pass the limit of {scope}"
             objects.status = objects.status or Status("Unsupported", message)

@@ -117,7 +117,9 @@ class Templates(Mutable):
             gang = arrays.gangs.bytes_of(info.index, 1)
             parts = arrays.parts.bytes_of(info.first_part, len(gang_status.parts))
             runs = self._pods.runs[-len(info.members) :]
-            self._gangs[key] = GangTemplate(info, gang, parts, runs, weight_of(gang_status.row, info.pod_count))
+            self._gangs[key] = GangTemplate(
+                info, gang, parts, runs, weight_of(gang_status.row.pod_sets, info.pod_count)
+            )
 
     def _make_room(self) -> None:
         if len(self._gangs) + len(self._bound_pods) >= _MOST_TEMPLATES:

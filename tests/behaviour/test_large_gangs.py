@@ -69,8 +69,19 @@ def test_preferred_slices_count_towards_the_limit():
         return b.volcano_job(name, [b.volcano_task("worker", 400, partitionPolicy=policy)])
 
     plan = gangpack.schedule(b.racks([8]), partitioned("soft", "soft"), partitioned("hard", "hard"))
-    assert "400 pods and 200 slices that count as 100 each" in gangs(plan)["soft"]["message"]
+    assert "400 pods, which count as 20,400" in gangs(plan)["soft"]["message"]
     assert "limit" not in gangs(plan)["hard"]["message"]
+
+
+def test_rules_count_towards_the_limit():
+    terms = [b.term(f"level-{number}", {"app": "a"}) for number in range(40)]
+    plan = gangpack.schedule(b.racks([8]), b.job("apart", 2000, b.spec(affinity=b.apart(*terms))))
+    assert "2,000 pods, which count as 22,000" in gangs(plan)["apart"]["message"]
+
+
+def test_long_names_count_towards_the_limit():
+    plan = gangpack.schedule(b.racks([8]), b.job("a" * 1280, 2000))
+    assert "2,000 pods, which count as 22,000" in gangs(plan)["a" * 1280]["message"]
 
 
 @pytest.mark.parametrize("status", [{}, {"completedIndexes": "1,5-9"}])
