@@ -294,7 +294,7 @@ class Builder:
         return part
 
     def _ease(self, part: Part) -> tuple[int, ...]:
-        """Hard parts are placed first, and parts that need another's company last."""
+        """Hard parts are placed first, and parts with affinity to another last."""
         shapes = [leaf.shape for leaf, _ in part.walk() if leaf.shape]
         requests = [dict(shape.requests) for shape in shapes]
         largest = (max((each.get(name, 0) for each in requests), default=0) for name in (self._gpu, "cpu", "memory"))

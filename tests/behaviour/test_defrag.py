@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import loaded, schedule, scheduled, verdicts
+from ..reference.outcome import loaded, schedule, scheduled, statuses
 from ..reference.world import World
 
 CONTROLLER = b.manifest("apps/v1", "ReplicaSet", "web", {}, "default")
@@ -27,7 +27,7 @@ def test_the_cheapest_move_lets_a_gang_start_and_is_only_proposed():
     (move,) = scheduler.defrag(gang="big").to_pylist()
     assert (move["pod"], move["source"], move["target"], move["gpus"]) == ("two", "a2", "a1", 2)
     assert "big" in move["gain"] + move["goal"]
-    assert verdicts(scheduler.schedule()) == {"big": "Fragmentation"}
+    assert statuses(scheduler.schedule()) == {"big": "Fragmentation"}
 
 
 @pytest.mark.parametrize(

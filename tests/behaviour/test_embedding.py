@@ -12,7 +12,7 @@ from gangpack.engine.cache.cache import Cache
 from gangpack.engine.engine import Engine
 
 from ..reference import build as b
-from ..reference.outcome import decisions, gangs, loaded, scheduled, unordered, verdicts
+from ..reference.outcome import decisions, gangs, loaded, scheduled, statuses, unordered
 
 
 def jobs(count, pods=2):
@@ -23,7 +23,7 @@ def test_a_spent_budget_ends_the_cycle_after_one_whole_gang():
     scheduler = loaded(b.racks([8] * 4), jobs(3))
     plan = scheduler.schedule(budget=0)
     assert plan.bindings["gang"].to_pylist() == ["job-0", "job-0"]
-    assert verdicts(plan)["job-1"] == verdicts(plan)["job-2"] == "SearchLimit"
+    assert statuses(plan)["job-1"] == statuses(plan)["job-2"] == "SearchLimit"
     assert "time budget" in gangs(plan)["job-2"]["message"]
     assert scheduled(scheduler.schedule(budget=60)) == {"job-1", "job-2"}
 

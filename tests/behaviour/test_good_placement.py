@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import loaded, nodes, racks_used, schedule, verdicts
+from ..reference.outcome import loaded, nodes, racks_used, schedule, statuses
 
 IN_RACK, NEAR_RACK = {b.REQUIRED: b.RACK}, {b.PREFERRED: b.RACK}
 
@@ -70,7 +70,7 @@ def test_bound_members_fix_the_domain():
     job = b.job("train", 3, b.spec(8), IN_RACK, queue="main")
     objects = [b.fabric(), job, b.job_pod(job, 1, on="b2")]
     assert racks_used(schedule(b.racks([8, 8], [8, 8, 8, 8]), objects)) == {"b": 2}
-    assert verdicts(schedule(b.racks([8, 8, 8], [8, 8]), objects)) == {"train": "Topology"}
+    assert statuses(schedule(b.racks([8, 8, 8], [8, 8]), objects)) == {"train": "Topology"}
 
 
 def test_a_cordon_can_be_tolerated_but_an_unready_node_cannot():
@@ -106,7 +106,7 @@ def test_soft_pod_rules_break_ties():
 def test_a_gang_may_require_a_block_and_prefer_a_rack():
     where = {b.REQUIRED: b.BLOCK, b.GANG_PREFERRED: b.RACK}
     assert racks_used(place(b.blocks([[2], [2]], [[8], [8]]), 4, where)) == {"c": 4}
-    assert verdicts(place(b.blocks([[2], [2]], [[3]]), 5, where)) == {"train": "Topology"}
+    assert statuses(place(b.blocks([[2], [2]], [[3]]), 5, where)) == {"train": "Topology"}
 
 
 def test_an_elastic_gang_grows_inside_its_domain_in_steps():

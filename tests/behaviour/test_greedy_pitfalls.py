@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import nodes, racks_used, ranks, schedule, scheduled, verdicts
+from ..reference.outcome import nodes, racks_used, ranks, schedule, scheduled, statuses
 
 IN_RACK, NEAR_RACK = {b.REQUIRED: b.RACK}, {b.PREFERRED: b.RACK}
 
@@ -74,12 +74,12 @@ def test_a_short_last_slice_is_placed_too():
     placed = ranks(schedule(b.racks([8], [8]), b.fabric(), sliced))
     assert set(placed) == set(range(10))
     assert all(placed[rank] == placed[rank - rank % 4] for rank in placed)
-    assert verdicts(schedule(b.racks([4], [5], [1]), b.fabric(), sliced)) == {"train": "Topology"}
+    assert statuses(schedule(b.racks([4], [5], [1]), b.fabric(), sliced)) == {"train": "Topology"}
 
 
 def test_nodes_stay_distinct_without_a_hostname_level():
     no_hosts = b.fabric([b.BLOCK, b.RACK])
-    assert verdicts(schedule(b.racks([4, 4]), no_hosts, job("train", 1, b.spec(8)))) == {"train": "Capacity"}
+    assert statuses(schedule(b.racks([4, 4]), no_hosts, job("train", 1, b.spec(8)))) == {"train": "Capacity"}
     machines = [*b.racks([4, 4], taints=[b.taint("broken")]), b.node("b1", block="block1", rack="b")]
     assert nodes(schedule(machines, no_hosts, job("train", 2, b.spec(4)))) == {"b1": 2}
 
@@ -108,5 +108,5 @@ def test_prefill_and_decode_share_a_block():
     roles = {role: b.job_spec(4, b.spec(), IN_RACK) for role in ("prefill", "decode")}
     serve = b.job_set("serve", roles, queue="main", annotations={b.GANG_REQUIRED: b.BLOCK})
     assert racks_used(schedule(b.blocks([[4], [3]], [[5], [5]]), b.fabric(), serve)) == {"c": 4, "d": 4}
-    assert verdicts(schedule(b.blocks([[4]], [[4]]), b.fabric(), serve)) == {"serve": "Topology"}
+    assert statuses(schedule(b.blocks([[4]], [[4]]), b.fabric(), serve)) == {"serve": "Topology"}
     assert scheduled(schedule(b.blocks([[4]], [[4]]), b.fabric(), b.job_set("serve", roles, queue="main"))) == {"serve"}

@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, nodes, schedule, scheduled, verdicts
+from ..reference.outcome import gangs, loaded, nodes, schedule, scheduled, statuses
 
 SITE = [b.racks([8] * 8), b.topology(), b.flavor()]
 POOLS = [[b.node(pool, 16, labels={"pool": pool}), b.flavor(pool, None)] for pool in ("first", "second")]
@@ -16,7 +16,7 @@ def job(name, gpus, queue="q", **options):
 def test_raising_a_quota_admits_the_whole_gang_in_the_next_cycle():
     scheduler = loaded(SITE, b.queue("q", 7), job("train", 8))
     for _ in range(2):
-        assert verdicts(scheduler.schedule()) == {"train": "Quota"}
+        assert statuses(scheduler.schedule()) == {"train": "Quota"}
     scheduler.apply([b.cluster_queue("q", 8)])
     assert scheduler.schedule().bindings.num_rows == 8
 
@@ -31,7 +31,7 @@ def test_quota_comes_back_when_a_gang_ends_or_is_forgotten():
 
 def test_a_gang_that_cannot_be_placed_holds_no_quota():
     too_wide = job("a", 9, place={b.REQUIRED: b.HOST})
-    assert verdicts(schedule(SITE, b.queue("q", 9), too_wide, job("b", 9))) == {"a": "Topology", "b": "Scheduled"}
+    assert statuses(schedule(SITE, b.queue("q", 9), too_wide, job("b", 9))) == {"a": "Topology", "b": "Scheduled"}
 
 
 def test_no_quota_limits_a_gang_that_names_no_queue():
@@ -57,7 +57,7 @@ def test_fungibility_chooses_between_preempting_and_the_next_flavor(policy, stat
     options = {"flavorFungibility": {"whenCanPreempt": policy}, "preemption": {"withinClusterQueue": "LowerPriority"}}
     old, new = b.running_job("old", ["first"] * 8, queue="q"), job("new", 8, pod_spec=b.spec(priorityClassName="high"))
     plan = schedule(POOLS, b.priority_classes(), b.queue("q", {"first": 8, "second": 8}, **options), old, new)
-    assert verdicts(plan) == {"new": state}
+    assert statuses(plan) == {"new": state}
 
 
 def test_a_flavor_whose_taint_is_not_tolerated_is_skipped():
@@ -76,7 +76,7 @@ def test_each_pod_set_gets_its_own_flavor():
 def test_covering_pods_charges_one_for_each():
     queue, local = b.queue("q", 100, others=("pods",))
     queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][1]["nominalQuota"] = 3
-    assert verdicts(schedule(SITE, queue, local, job("a", 4), job("b", 3))) == {"a": "Quota", "b": "Scheduled"}
+    assert statuses(schedule(SITE, queue, local, job("a", 4), job("b", 3))) == {"a": "Quota", "b": "Scheduled"}
 
 
 @pytest.mark.parametrize("policy", ["Hold", "HoldAndDrain"])
@@ -85,7 +85,7 @@ def test_a_stop_policy_holds_gangs_until_it_is_lifted(policy, stopped):
     queues = b.queue("q", 8)
     queues[stopped]["spec"]["stopPolicy"] = policy
     scheduler = loaded(SITE, queues, job("train", 2))
-    assert verdicts(scheduler.schedule()) == {"train": "Held"}
+    assert statuses(scheduler.schedule()) == {"train": "Held"}
     scheduler.apply(b.queue("q", 8))
     assert scheduled(scheduler.schedule()) == {"train"}
 
@@ -95,16 +95,16 @@ def test_an_admission_check_holds_a_gang_until_it_is_ready():
     pod_sets = [{"name": "main", "count": 2, "template": b.template()}]
     workload = b.kueue("Workload", "train", {"queueName": "q", "podSets": pod_sets}, "default")
     scheduler = loaded(SITE, queue, workload)
-    for state, verdict in (("Pending", "Held"), ("Ready", "Scheduled")):
+    for state, status in (("Pending", "Held"), ("Ready", "Scheduled")):
         scheduler.apply([workload | {"status": {"admissionChecks": [{"name": "provision", "state": state}]}}])
-        assert verdicts(scheduler.schedule()) == {"train": verdict}
+        assert statuses(scheduler.schedule()) == {"train": status}
 
 
 def test_a_queue_takes_only_the_namespaces_that_it_selects():
     queue = b.queue("q", 8, namespaces=("ml", "web"), namespaceSelector={"matchLabels": {"gpus": "yes"}})
     jobs = [job(name, 2, namespace=name) for name in ("ml", "web")]
     scheduler = loaded(SITE, queue, b.namespace("ml", {"gpus": "yes"}), b.namespace("web"), jobs)
-    assert verdicts(scheduler.schedule()) == {"ml": "Scheduled", "web": "Invalid"}
+    assert statuses(scheduler.schedule()) == {"ml": "Scheduled", "web": "Invalid"}
     scheduler.apply([b.namespace("web", {"gpus": "yes"})])
     assert scheduled(scheduler.schedule()) == {"web"}
 
@@ -115,7 +115,7 @@ def test_only_strict_fifo_waits_for_its_head(strategy, behind):
     scheduler = loaded(SITE, queues, job("head", 9, created=1))
     scheduler.schedule()
     scheduler.apply([job("behind", 2, created=2), job("elsewhere", 2, "other", created=3)])
-    assert verdicts(scheduler.schedule()) == {"head": "Quota", "behind": behind, "elsewhere": "Scheduled"}
+    assert statuses(scheduler.schedule()) == {"head": "Quota", "behind": behind, "elsewhere": "Scheduled"}
 
 
 def test_a_workload_priority_class_outranks_the_pods_class():
@@ -130,7 +130,7 @@ def test_a_workload_priority_class_outranks_the_pods_class():
 def test_own_quota_is_served_before_borrowing():
     queues = [b.queue("owner", 8, cohort="all"), b.queue("guest", 0, cohort="all")]
     plan = schedule(SITE, queues, job("early", 8, "guest", created=1), job("late", 8, "owner", created=2))
-    assert verdicts(plan) == {"early": "Quota", "late": "Scheduled"}
+    assert statuses(plan) == {"early": "Quota", "late": "Scheduled"}
 
 
 @pytest.mark.parametrize(("fair_sharing", "split"), [(False, [16, 0]), (True, [4, 12])])
@@ -168,7 +168,7 @@ def test_partial_admission_takes_what_the_quota_allows(quota, placed):
 )
 def test_a_broken_queue_stops_only_its_own_gangs(broken, named):
     plan = schedule(SITE, broken, b.queue("sound", 8), job("lost", 2), job("fine", 2, "sound"))
-    assert verdicts(plan) == {"lost": "Invalid", "fine": "Scheduled"}
+    assert statuses(plan) == {"lost": "Invalid", "fine": "Scheduled"}
     assert named in gangs(plan)["lost"]["message"]
 
 
@@ -182,7 +182,7 @@ def test_huge_quotas_do_not_overflow(huge, fair_sharing):
     ]
     jobs = [job("guest", 8), job("rich", 8, "rich0"), job("capped", 4, "capped")]
     plan = schedule(SITE, lenders, guests, jobs, fair_sharing=fair_sharing)
-    assert verdicts(plan) == {"guest": "Scheduled", "rich": "Scheduled", "capped": "Quota"}
+    assert statuses(plan) == {"guest": "Scheduled", "rich": "Scheduled", "capped": "Quota"}
 
 
 def test_the_queues_table_shows_the_tree_and_its_use():
@@ -214,10 +214,10 @@ def test_an_admitted_workload_keeps_its_quota_before_it_has_pods(policy):
 
 
 @pytest.mark.parametrize(
-    ("count", "finished", "verdict"), [(8, False, "Scheduled"), (4, False, "Quota"), (8, True, "Quota")]
+    ("count", "finished", "status"), [(8, False, "Scheduled"), (4, False, "Quota"), (8, True, "Quota")]
 )
-def test_an_admission_covers_only_its_own_pods_while_it_lasts(count, finished, verdict):
-    assert verdicts(schedule(SITE, b.queue("q", 4), admitted(job("train", 8), count, finished))) == {"train": verdict}
+def test_an_admission_covers_only_its_own_pods_while_it_lasts(count, finished, status):
+    assert statuses(schedule(SITE, b.queue("q", 4), admitted(job("train", 8), count, finished))) == {"train": status}
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_an_admitted_workload_goes_where_kueue_assigned_it(domains):
 def test_nothing_grows_past_the_head_of_a_strict_queue():
     elastic = b.running_job("elastic", ["a1", None], queue="q", annotations={b.MIN_PARALLELISM: "1"}, created=1)
     plan = schedule(SITE, b.queue("q", 8, queueingStrategy="StrictFIFO"), job("head", 8, created=0), elastic)
-    assert verdicts(plan) == {"head": "Quota", "elastic": "Queued"}
+    assert statuses(plan) == {"head": "Quota", "elastic": "Queued"}
 
 
 def test_the_pods_of_a_deployment_move_on_to_the_next_flavor():

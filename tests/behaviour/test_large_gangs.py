@@ -8,7 +8,7 @@ from gangpack.adapters.files import limits as file_limits
 from gangpack.engine.gangs import limits
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, verdicts
+from ..reference.outcome import gangs, loaded, statuses
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,7 @@ def test_gangs_past_their_namespaces_limit_are_refused_and_no_others():
     jobs = [large("a"), large("b"), large("c"), large("theirs", "other"), b.job("small", 2)]
     plan = loaded(b.racks([8]), jobs).schedule()
     expected = dict.fromkeys(("a", "b", "theirs"), "Capacity") | {"c": "Unsupported", "small": "Scheduled"}
-    assert verdicts(plan) == expected
+    assert statuses(plan) == expected
     assert "limit of 12,000 pods that do not exist yet in one namespace" in gangs(plan)["c"]["message"]
 
 
@@ -37,7 +37,7 @@ def test_the_cluster_has_a_limit_too():
 def test_a_refused_gang_is_planned_once_another_is_gone():
     scheduler = loaded(b.racks([8]), [large(name) for name in "abcd"])
     scheduler.delete(large("a"))
-    assert verdicts(scheduler.schedule()) == {"b": "Capacity", "c": "Capacity", "d": "Unsupported"}
+    assert statuses(scheduler.schedule()) == {"b": "Capacity", "c": "Capacity", "d": "Unsupported"}
 
 
 def leader_worker_set(name, replicas, size):
@@ -47,9 +47,9 @@ def leader_worker_set(name, replicas, size):
 
 def test_the_replicas_of_one_workload_count_together():
     scheduler = loaded(b.racks([8]), [leader_worker_set("a", 7, 1000), leader_worker_set("b", 7, 1000)])
-    assert Counter(verdicts(scheduler.schedule()).values()) == {"Capacity": 12, "Unsupported": 2}
+    assert Counter(statuses(scheduler.schedule()).values()) == {"Capacity": 12, "Unsupported": 2}
     scheduler.delete(leader_worker_set("a", 7, 1000))
-    assert Counter(verdicts(scheduler.schedule()).values()) == {"Capacity": 7}
+    assert Counter(statuses(scheduler.schedule()).values()) == {"Capacity": 7}
 
 
 def test_too_many_pod_sets_end_the_reading(monkeypatch):

@@ -7,7 +7,7 @@ import gangpack
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import decisions, flatten, gangs, loaded, nodes, ranks, rows, scheduled, unordered, verdicts
+from ..reference.outcome import decisions, flatten, gangs, loaded, nodes, ranks, rows, scheduled, statuses, unordered
 
 WHOLE = b.spec(8)
 
@@ -23,7 +23,7 @@ def test_bindings_are_assumed_and_survive_applying_the_waiting_pod_again():
     scheduler.apply([b.pod("first", WHOLE, labels={"edited": "yes"}), b.pod("second", WHOLE)])
     plan = scheduler.schedule()
     assert scheduled(plan) == set()
-    assert verdicts(plan)["second"] == "Capacity"
+    assert statuses(plan)["second"] == "Capacity"
 
 
 def test_an_assumption_ends_when_the_pod_is_seen_bound_elsewhere():
@@ -130,7 +130,7 @@ def test_only_a_one_shot_plan_forgives_a_partial_export(job, late, word):
     assert scheduled(plan) == {"train"}
     assert any("kubectl get" in message and word in message.lower() for message in plan.warnings["message"].to_pylist())
     scheduler = loaded(objects)
-    assert verdicts(scheduler.schedule()) == {"train": "Invalid"}
+    assert statuses(scheduler.schedule()) == {"train": "Invalid"}
     scheduler.apply(late)
     assert scheduled(scheduler.schedule()) == {"train"}
 
@@ -138,7 +138,7 @@ def test_only_a_one_shot_plan_forgives_a_partial_export(job, late, word):
 def test_an_export_with_other_queues_and_classes_is_not_partial():
     jobs = [b.job("no-queue", 2, queue="typo"), b.job("no-class", 2, b.spec(priorityClassName="typo"))]
     plan = gangpack.schedule(flatten(b.racks([8]), b.fabric(), b.priority_classes(), jobs))
-    assert verdicts(plan) == {"no-queue": "Invalid", "no-class": "Invalid"}
+    assert statuses(plan) == {"no-queue": "Invalid", "no-class": "Invalid"}
     assert all("typo" in row["message"] for row in gangs(plan).values())
 
 
@@ -172,7 +172,7 @@ def test_finished_jobs_and_completed_indexes_ask_for_nothing():
     done = b.job("done", 2) | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
     partly = b.job("partly", 4) | {"status": {"completedIndexes": "0,2", "succeeded": 2}}
     plan = loaded(b.node("n1"), done, partly).schedule()
-    assert verdicts(plan) == {"partly": "Scheduled"}
+    assert statuses(plan) == {"partly": "Scheduled"}
     assert set(ranks(plan)) == {1, 3}
 
 
@@ -195,7 +195,7 @@ def test_pods_of_other_schedulers_hold_room_but_are_not_planned():
     ours, theirs = (b.spec(4, schedulerName=name) for name in ("gangpack", "other"))
     pods = [b.pod("held", theirs, on="n1"), b.pod("a", theirs), b.pod("b", ours), b.pod("c", ours)]
     plan = loaded(b.node("n1"), pods, scheduler_names=("gangpack",)).schedule()
-    assert verdicts(plan) == {"b": "Scheduled", "c": "Capacity"}
+    assert statuses(plan) == {"b": "Scheduled", "c": "Capacity"}
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_an_adopted_pod_is_not_bound_to_a_node_that_can_no_longer_take_it(change
 
 
 @pytest.mark.parametrize(
-    ("changed", "verdict"),
+    ("changed", "status"),
     [
         (b.job("train", 1, b.spec(4), uid="another"), "Scheduled"),
         (b.job("train", 1, b.spec(16)), "Capacity"),
@@ -221,14 +221,14 @@ def test_an_adopted_pod_is_not_bound_to_a_node_that_can_no_longer_take_it(change
     ],
     ids=["replaced", "larger", "suspended"],
 )
-def test_placeholders_end_with_the_workload_that_they_stood_for(changed, verdict):
+def test_placeholders_end_with_the_workload_that_they_stood_for(changed, status):
     scheduler = loaded(b.node("n1"), b.job("train", 1, b.spec(4)))
     scheduler.schedule()
     scheduler.apply(changed)
-    assert verdicts(scheduler.schedule()) == {"train": verdict}
+    assert statuses(scheduler.schedule()) == {"train": status}
 
 
 def test_the_group_of_one_that_volcano_gives_any_job_does_not_break_up_a_gang():
     train = b.job("train", 2, b.spec(8, schedulerName="volcano"))
     group = b.owned(b.volcano_group("podgroup-uid", 1)[0], train)
-    assert verdicts(loaded(b.node("n1"), train, group).schedule()) == {"train": "Capacity"}
+    assert statuses(loaded(b.node("n1"), train, group).schedule()) == {"train": "Capacity"}

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, scheduled, verdicts
+from ..reference.outcome import gangs, loaded, scheduled, statuses
 
 ENDLESS = 2**40
 
@@ -24,7 +24,7 @@ def cluster():
 
 def test_the_search_limit_ends_it_and_others_go_on():
     plan = loaded(cluster(), search_limit=10_000).schedule()
-    assert verdicts(plan) == {"before": "Scheduled", "spread": "SearchLimit", "after": "Scheduled"}
+    assert statuses(plan) == {"before": "Scheduled", "spread": "SearchLimit", "after": "Scheduled"}
     assert "search_limit" in gangs(plan)["spread"]["message"]
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, nodes, scheduled, verdicts
+from ..reference.outcome import gangs, loaded, nodes, scheduled, statuses
 
 IN_A_RACK = {b.REQUIRED: b.RACK}
 
@@ -59,7 +59,7 @@ def test_a_gang_hears_when_it_can_no_longer_ever_fit(loss):
 
 def test_a_node_that_moves_to_another_rack_wakes_the_gang_that_needs_it_there():
     scheduler = loaded(b.racks([8], [8]), b.job("waits", 2, b.spec(8), IN_A_RACK), levels=b.LEVELS)
-    assert verdicts(scheduler.schedule()) == {"waits": "Topology"}
+    assert statuses(scheduler.schedule()) == {"waits": "Topology"}
     scheduler.apply(like("b1", rack="a"))
     assert nodes(scheduler.schedule()) == {"a1": 1, "b1": 1}
 

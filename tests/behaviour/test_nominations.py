@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.cluster import Cluster
-from ..reference.outcome import evicted, nodes, scheduled, unordered, verdicts
+from ..reference.outcome import evicted, nodes, scheduled, statuses, unordered
 
 
 def low(name, on=None):
@@ -30,7 +30,7 @@ def test_slow_victims_that_requeue_cause_no_second_eviction(grace):
     first = cluster.cycle(0)
     for now in range(1, grace):
         plan = cluster.cycle(now)
-        assert verdicts(plan) == {"urgent": "Preempting"}
+        assert statuses(plan) == {"urgent": "Preempting"}
         assert unordered(plan.nominations) == unordered(first.nominations)
     assert unordered(cluster.cycle(grace).bindings) == unordered(first.nominations)
     for _ in range(20):

@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.checker import check
-from ..reference.outcome import evicted, loaded, nodes, schedule, verdicts
+from ..reference.outcome import evicted, loaded, nodes, schedule, statuses
 from ..reference.world import World
 
 SITE = [b.priority_classes(), b.racks([8, 8])]
@@ -22,7 +22,7 @@ def plan_for(*objects, **options):
 
 def test_the_plan_names_the_victim_the_preemptor_and_the_node():
     plan = plan_for(SITE, pod("low", "low", on="a2"), pod("mid", "mid", on="a1"), pod("new", "high"))
-    assert (verdicts(plan), plan.bindings.num_rows) == ({"new": "Preempting"}, 0)
+    assert (statuses(plan), plan.bindings.num_rows) == ({"new": "Preempting"}, 0)
     assert plan.nominations.select(["pod", "node"]).to_pylist() == [{"pod": "new", "node": "a2"}]
     (row,) = plan.evictions.to_pylist()
     assert (row["pod"], row["uid"], row["node"], row["reason"]) == ("low", "uid-pod-default-low", "a2", "Preempted")
@@ -43,7 +43,7 @@ def test_the_plan_names_the_victim_the_preemptor_and_the_node():
 )
 def test_nobody_is_evicted(new, options):
     plan = plan_for(SITE, pod("mid", "mid", on="a1"), pod("top", "high", on="a2"), new, **options)
-    assert (verdicts(plan), evicted(plan)) == ({"new": "Capacity"}, set())
+    assert (statuses(plan), evicted(plan)) == ({"new": "Capacity"}, set())
 
 
 def test_the_minimum_run_time_shields_only_young_pods():
@@ -130,7 +130,7 @@ def kueue_plan(queues, old_queue, old_priority, new_priority, new_gpus=8, **opti
 )
 def test_a_cluster_queue_preempts_within_itself_by_its_policy(policy, priority, evicts):
     plan = kueue_plan(b.queue("q", 8, preemption={"withinClusterQueue": policy}), "q", "mid", priority)
-    assert verdicts(plan) == {"new": "Preempting" if evicts else "Quota"}
+    assert statuses(plan) == {"new": "Preempting" if evicts else "Quota"}
     assert plan.evictions["reason"].to_pylist() == ["Preempted"] * evicts
 
 

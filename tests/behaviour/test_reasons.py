@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, schedule, scheduled, verdicts
+from ..reference.outcome import gangs, schedule, scheduled, statuses
 
 WHOLE = b.spec(8)
 GATED = b.spec(8, schedulingGates=[{"name": "example.com/approval"}])
@@ -73,8 +73,8 @@ def test_a_search_that_is_cut_short_says_so():
     # The only solution is 5+3+2 beside 4+3+3, which packing the largest first does not find.
     roles = {f"gpus{gpus}": b.job_spec(count, b.spec(gpus)) for gpus, count in ((5, 1), (4, 1), (3, 3), (2, 1))}
     objects = [b.racks([10, 10]), b.fabric(), b.job_set("gang", roles, queue="main")]
-    assert verdicts(schedule(objects, search_limit=0)) == {"gang": "SearchLimit"}
-    assert verdicts(schedule(objects)) == {"gang": "Scheduled"}
+    assert statuses(schedule(objects, search_limit=0)) == {"gang": "SearchLimit"}
+    assert statuses(schedule(objects)) == {"gang": "Scheduled"}
 
 
 def test_kueues_own_gates_and_suspension_do_not_hold_a_gang():
@@ -98,12 +98,12 @@ def test_a_pod_without_a_class_has_the_default_priority():
     assert scheduled(schedule(b.node("n1"), classes, pods)) == {"newer"}
 
 
-@pytest.mark.parametrize(("minimum", "verdict"), [(2, "Scheduled"), (3, "Held")])
-def test_a_pod_without_its_volume_holds_only_a_gang_that_needs_it(minimum, verdict):
+@pytest.mark.parametrize(("minimum", "status"), [(2, "Scheduled"), (3, "Held")])
+def test_a_pod_without_its_volume_holds_only_a_gang_that_needs_it(minimum, status):
     group = b.pod_group("train", 3, WHOLE, minimum=minimum)
     group[1]["spec"]["volumes"] = b.mount("absent")
-    assert verdicts(schedule(b.racks([8] * 3), b.volume("other", b.node_terms("pool", "Exists")), group)) == {
-        "train": verdict
+    assert statuses(schedule(b.racks([8] * 3), b.volume("other", b.node_terms("pool", "Exists")), group)) == {
+        "train": status
     }
 
 

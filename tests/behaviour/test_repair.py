@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.cluster import Cluster
-from ..reference.outcome import evicted, loaded, racks_used, ranks, schedule, scheduled, verdicts
+from ..reference.outcome import evicted, loaded, racks_used, ranks, schedule, scheduled, statuses
 
 WHOLE = b.spec(8)
 
@@ -124,7 +124,7 @@ def test_a_slice_that_loses_its_nomination_is_mended_in_its_own_rack():
     others = [b.node(name, block="block1", rack="b") for name in ("b1", "b2")]
     urgent = b.pod("urgent", b.spec(8, priorityClassName="high", nodeSelector={b.HOST: "a2"}))
     scheduler.apply(others, urgent, b.job_pod(train[0], 0, on="a1", started=1))
-    assert verdicts(scheduler.schedule()) == {"urgent": "Preempting", "train": "Topology"}
+    assert statuses(scheduler.schedule()) == {"urgent": "Preempting", "train": "Topology"}
 
 
 def test_pods_without_an_index_are_sorted_into_slices_by_their_nodes():

@@ -4,7 +4,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.cluster import Cluster
-from ..reference.outcome import evicted, gangs, nodes, schedule, scheduled, verdicts
+from ..reference.outcome import evicted, gangs, nodes, schedule, scheduled, statuses
 
 MINUTE = 60
 CLASSES = [b.priority_class("wide", 0), b.priority_class("spare", -1)]
@@ -70,12 +70,12 @@ def beside_a_reservation(*others):
     return schedule(CLASSES, b.racks([8, 8]), running, wide(2), others, now=5 * MINUTE, reserve_after=AT_ONCE)
 
 
-@pytest.mark.parametrize(("minutes", "verdict"), [(14, "Scheduled"), (16, "Queued"), (None, "Queued")])
-def test_only_a_job_that_ends_in_time_may_backfill(minutes, verdict):
+@pytest.mark.parametrize(("minutes", "status"), [(14, "Scheduled"), (16, "Queued"), (None, "Queued")])
+def test_only_a_job_that_ends_in_time_may_backfill(minutes, status):
     plan = beside_a_reservation(small("filler", minutes, created=1))
     assert gangs(plan)["wide"]["expected_start"] == b.EPOCH + 20 * MINUTE
-    assert verdicts(plan)["filler"] == verdict
-    assert verdict == "Scheduled" or "wide" in gangs(plan)["filler"]["message"]
+    assert statuses(plan)["filler"] == status
+    assert status == "Scheduled" or "wide" in gangs(plan)["filler"]["message"]
 
 
 def test_every_dialect_can_state_a_run_time():
@@ -103,7 +103,7 @@ def test_the_domain_that_frees_up_first_is_reserved_and_the_other_stays_open():
     waiting = [wide(2, key=b.RACK), small("x", None, created=1), small("y", None, created=2)]
     plan = schedule(CLASSES, b.racks([8, 8], [8, 8]), running, waiting, now=MINUTE, reserve_after=AT_ONCE)
     assert gangs(plan)["wide"]["expected_start"] == b.EPOCH + 20 * MINUTE
-    assert (nodes(plan), verdicts(plan)["y"]) == ({"a2": 1}, "Queued")
+    assert (nodes(plan), statuses(plan)["y"]) == ({"a2": 1}, "Queued")
 
 
 @pytest.mark.parametrize("gang", [wide(5), wide(3, key=b.RACK)], ids=["cluster", "rack"])
@@ -117,7 +117,7 @@ def test_a_reservation_can_be_set_by_queue_and_ends_with_its_gang():
     job = b.job("wide", 2, b.spec(8), queue="main", created=0)
     pods = [small("running", 20, on="a1"), small("filler", None, created=1)]
     cluster = Cluster(b.racks([8, 8]), b.fabric(), job, pods, reserve_after={"queue/main": 30})
-    assert verdicts(cluster.cycle(MINUTE))["filler"] == "Queued"
+    assert statuses(cluster.cycle(MINUTE))["filler"] == "Queued"
     cluster.delete(job)
     assert scheduled(cluster.cycle()) == {"filler"}
 
@@ -129,7 +129,7 @@ def test_a_newer_reservation_does_not_void_a_nomination():
     cluster.apply(small("nominee", None, priority="mid"))
     assert evicted(cluster.cycle(0)) == {"victim"}
     cluster.apply(wide(2))
-    assert verdicts(cluster.cycle(1))["wide"] == "Capacity"
+    assert statuses(cluster.cycle(1))["wide"] == "Capacity"
     assert scheduled(cluster.cycle(MINUTE)) == {"nominee"}
 
 
@@ -148,22 +148,22 @@ def beside_a_borrowing_reservation(pods, place=None, policy="Any"):
     return cluster.cycle(2)
 
 
-@pytest.mark.parametrize(("policy", "verdict"), [("Any", "Scheduled"), ("Never", "Queued")])
-def test_quota_is_reclaimed_from_a_reservation_before_any_pod(policy, verdict):
+@pytest.mark.parametrize(("policy", "status"), [("Any", "Scheduled"), ("Never", "Queued")])
+def test_quota_is_reclaimed_from_a_reservation_before_any_pod(policy, status):
     plan = beside_a_borrowing_reservation(1, policy=policy)
-    assert (verdicts(plan)["claim"], evicted(plan)) == (verdict, set())
+    assert (statuses(plan)["claim"], evicted(plan)) == (status, set())
 
 
 def test_a_reservation_does_not_make_a_queues_pods_borrowed():
     plan = beside_a_borrowing_reservation(2, {b.KUEUE + "podset-required-topology": b.RACK})
-    assert (verdicts(plan)["claim"], evicted(plan)) == ("Topology", set())
+    assert (statuses(plan)["claim"], evicted(plan)) == ("Topology", set())
 
 
 @pytest.mark.parametrize("mark", [None, "gangpack.io/preemptable", "volcano.sh/preemptable"])
 def test_a_job_whose_template_forbids_eviction_is_no_backfill(mark):
     filler = b.job("filler", 1, b.spec(8, priorityClassName="spare"), mark and {mark: "false"})
     plan = schedule(CLASSES, b.racks([8, 8]), small("old", 20, on="a1"), wide(2), filler, now=1, reserve_after=AT_ONCE)
-    assert verdicts(plan)["filler"] == ("Queued" if mark else "Scheduled")
+    assert statuses(plan)["filler"] == ("Queued" if mark else "Scheduled")
 
 
 def test_a_deadline_counts_from_the_start_of_the_job():

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import evicted, gangs, loaded, nodes, schedule, scheduled, verdicts
+from ..reference.outcome import evicted, gangs, loaded, nodes, schedule, scheduled, statuses
 
 NODE = b.node("n1", 24)
 
@@ -41,7 +41,7 @@ def test_a_queues_priority_comes_before_its_share():
 
 def test_raising_a_capability_admits_the_whole_gang_in_the_next_cycle():
     scheduler = loaded(NODE, b.volcano_queue("x", capability=7), b.volcano_group("train", 8, queue="x"))
-    assert verdicts(scheduler.schedule()) == {"train": "Quota"}
+    assert statuses(scheduler.schedule()) == {"train": "Quota"}
     scheduler.apply([b.volcano_queue("x", capability=8)])
     assert scheduler.schedule().bindings.num_rows == 8
 
@@ -55,7 +55,7 @@ def test_default_and_root_always_exist():
 def test_only_fifo_waits_for_its_head(strategy, behind):
     groups = [b.volcano_group("head", 25, queue="x", created=1), b.volcano_group("behind", 1, queue="x", created=2)]
     plan = schedule(NODE, b.volcano_queue("x", dequeueStrategy=strategy), groups)
-    assert verdicts(plan) == {"head": "Capacity", "behind": behind}
+    assert statuses(plan) == {"head": "Capacity", "behind": behind}
 
 
 @pytest.mark.parametrize(("plugins", "winner"), [(["drf"], "small"), ([], "large")])
@@ -79,7 +79,7 @@ def test_a_queue_keeps_to_its_node_groups():
 
 def test_minimum_resources_must_be_within_the_quota():
     group = b.volcano_group("train", 1, queue="x", fields={"minResources": {b.GPU: 8}})
-    assert verdicts(schedule(NODE, b.volcano_queue("x", capability=4), group)) == {"train": "Quota"}
+    assert statuses(schedule(NODE, b.volcano_queue("x", capability=4), group)) == {"train": "Quota"}
 
 
 def test_tenants_have_their_own_names_and_never_more_than_the_parent_gives():
@@ -92,7 +92,7 @@ def test_tenants_have_their_own_names_and_never_more_than_the_parent_gives():
     plan = schedule(NODE, parent, queues, groups)
     assert (sum(split(plan).values()), split(plan)["g"]) == (10, 0)
     assert split(plan)["r"] <= 3
-    assert (verdicts(plan)["blue9"], verdicts(plan)["grey0"]) == ("Quota", "Invalid")
+    assert (statuses(plan)["blue9"], statuses(plan)["grey0"]) == ("Quota", "Invalid")
 
 
 def test_a_tenant_cannot_raise_its_own_ceiling():
@@ -108,7 +108,7 @@ def test_a_bare_name_never_means_a_tenants_queue():
     queues = [b.volcano_queue("shared", allowedNamespaces=["*"])]
     queues.append(b.volcano_queue("x", namespace="red", parent="cluster/shared"))
     plan = schedule(NODE, queues, b.volcano_group("train", 1, queue="x", namespace="red"))
-    assert verdicts(plan) == {"train": "Invalid"}
+    assert statuses(plan) == {"train": "Invalid"}
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_bare_name_never_means_a_tenants_queue():
 )
 def test_a_broken_queue_stops_only_its_own_gangs(broken, named):
     plan = schedule(NODE, broken, b.volcano_group("lost", 2, queue="team"), b.volcano_group("fine", 2))
-    assert verdicts(plan) == {"lost": "Invalid", "fine": "Scheduled"}
+    assert statuses(plan) == {"lost": "Invalid", "fine": "Scheduled"}
     assert named in gangs(plan)["lost"]["message"]
 
 
@@ -151,7 +151,7 @@ def test_a_tenant_reclaims_no_more_than_its_parent_deserves(gpus, evicts):
 def test_a_tenant_with_an_impossible_guarantee_stops_no_other():
     queues = [b.volcano_queue("shared", capability=16, allowedNamespaces=["*"]), tenant("a", guarantee=17), tenant("b")]
     plan = schedule(NODE, queues, tenants_gang("a", 8), tenants_gang("b", 16))
-    assert verdicts(plan) == {"a": "Invalid", "b": "Scheduled"}
+    assert statuses(plan) == {"a": "Invalid", "b": "Scheduled"}
 
 
 def test_the_message_names_the_queue_whose_ceiling_is_reached():

@@ -7,7 +7,7 @@ import gangpack
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, schedule, verdicts
+from ..reference.outcome import gangs, loaded, schedule, statuses
 from .build import (
     DRIVER,
     ROOT,
@@ -42,7 +42,7 @@ def planned(devices, *objects):
 def test_claims_get_their_count_of_distinct_devices():
     plan = planned(4, claimant("a", request(3)), claimant("b", request(2)), claimant("c"))
     assert cards(plan) == {"a": [0, 1, 2], "c": [3]}
-    assert verdicts(plan)["b"] == "Capacity"
+    assert statuses(plan)["b"] == "Capacity"
 
 
 def test_requests_and_claims_of_one_pod_add_up():
@@ -68,7 +68,7 @@ def test_devices_are_indexed_in_natural_order():
 def test_match_attribute_keeps_to_one_value():
     assert cards(planned(PAIRS, holder("old", "n", [0]), claimant("p", request(2), match=ROOT))) == {"p": [1, 3]}
     split = planned(PAIRS, holder("old", "n", [0, 1]), claimant("p", request(2), match=ROOT))
-    assert verdicts(split) == {"p": "Fragmentation"}
+    assert statuses(split) == {"p": "Fragmentation"}
 
 
 def test_match_attribute_needs_the_attribute_and_one_type():
@@ -162,7 +162,7 @@ def test_claims_that_are_not_covered(words, objects):
 )
 def test_devices_that_are_not_covered(offered):
     scheduler = loaded(node("n", 0), offered, device_class(expression="true"), claimant("p"))
-    assert verdicts(scheduler.schedule()) == {"p": "Unsupported"}
+    assert statuses(scheduler.schedule()) == {"p": "Unsupported"}
     scheduler.apply(dra_node("m", 1))
     assert seats(scheduler.schedule()) == {"p": ("m", [0])}
 
@@ -192,7 +192,7 @@ def test_a_pod_waits_for_its_claim_and_class(missing):
 )
 def test_a_bad_claim_stops_only_its_pod(bad):
     plan = planned(2, b.pod("p", using("p")), bad, claimant("q"))
-    assert verdicts(plan) == {"p": "Invalid", "q": "Scheduled"}
+    assert statuses(plan) == {"p": "Invalid", "q": "Scheduled"}
     assert "ResourceClaim default/p" in gangs(plan)["p"]["message"] and "spec.devices" in gangs(plan)["p"]["message"]
 
 
@@ -238,7 +238,7 @@ def test_an_assumed_pod_keeps_its_devices_while_its_class_is_missing():
     assert cards(scheduler.schedule()) == {"b": [0]}
     scheduler.delete(device_class())
     scheduler.apply(device_class(), claimant("a"))
-    assert verdicts(scheduler.schedule()) == {"a": "Capacity"}
+    assert statuses(scheduler.schedule()) == {"a": "Capacity"}
 
 
 def test_a_running_pod_whose_claim_is_missing_is_reported():

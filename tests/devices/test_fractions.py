@@ -4,7 +4,7 @@ import gangpack
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, schedule, verdicts
+from ..reference.outcome import gangs, loaded, schedule, statuses
 from .build import (
     ALIBABA,
     INDEXES,
@@ -56,7 +56,7 @@ def test_a_fraction_takes_the_fullest_card_that_holds_it(host, pod):
 @each_dialect
 def test_a_fraction_never_spans_cards(host, pod):
     plan = schedule(host, map(pod, "abcd", (60, 60, 50, 90)))
-    assert verdicts(plan) == {"a": "Scheduled", "b": "Scheduled", "c": "Fragmentation", "d": "Capacity"}
+    assert statuses(plan) == {"a": "Scheduled", "b": "Scheduled", "c": "Fragmentation", "d": "Capacity"}
     assert gangs(plan)["d"]["message"] == "it needs 0.9 nvidia.com/gpu, and the nodes that it may use have 0.8 free"
 
 
@@ -104,7 +104,7 @@ def test_a_fraction_of_several_cards_takes_each_once():
         return b.job("j", count, b.spec(0), {"gpu-fraction": "0.5", "gpu-fraction-num-devices": "2"})
 
     assert sorted(cards(schedule(node("n", 3), job(3))).values()) == [[0, 1], [0, 2], [1, 2]]
-    assert verdicts(schedule(node("n", 1), job(1))) == {"j": "Capacity"}
+    assert statuses(schedule(node("n", 1), job(1))) == {"j": "Capacity"}
 
 
 def test_a_gang_of_fractions_starts_whole_or_not_at_all():
@@ -112,13 +112,13 @@ def test_a_gang_of_fractions_starts_whole_or_not_at_all():
         return b.job("j", count, b.spec(0), {"gpu-fraction": "0.4", b.GANG_REQUIRED: b.RACK})
 
     assert sorted(seats(schedule(b.racks([1], [1, 1]), job(4))).values()) == [("b1", [0])] * 2 + [("b2", [0])] * 2
-    assert verdicts(schedule(b.racks([1], [1, 1]), job(5))) == {"j": "Topology"}
+    assert statuses(schedule(b.racks([1], [1, 1]), job(5))) == {"j": "Topology"}
 
 
 @pytest.mark.parametrize("shares", [{"a": 0.3, "b": 0.7}, {"a": 0.7, "b": 0.3}])
 def test_the_larger_fractions_of_a_gang_choose_first(shares):
     roles = {name: b.job_spec(2, b.spec(0), {"gpu-fraction": str(share)}) for name, share in shares.items()}
-    assert verdicts(schedule(node("n"), b.job_set("s", roles))) == {"s": "Scheduled"}
+    assert statuses(schedule(node("n"), b.job_set("s", roles))) == {"s": "Scheduled"}
 
 
 @pytest.mark.parametrize("order", [(0.3, 0.3, 0.7, 0.7), (0.7, 0.3, 0.7, 0.3)])
@@ -210,7 +210,7 @@ def test_a_running_vgpu_holds_what_its_annotation_lists():
     ],
 )
 def test_vgpu_features_that_are_not_covered(pod):
-    assert verdicts(schedule(SHARED, pod)) == {"p": "Unsupported"}
+    assert statuses(schedule(SHARED, pod)) == {"p": "Unsupported"}
 
 
 def test_each_request_goes_to_a_node_that_serves_it():
@@ -240,7 +240,7 @@ def test_a_list_of_models_is_a_hard_rule(key, host):
     lists = {"a": "V100|T4", "b": "T4, V100", "c": "T4|V100", "d": "P100"}
     plan = schedule(hosts, [asking(name, {key: text, ALIBABA + "milli": 600}) for name, text in lists.items()])
     assert {seat[0] for seat in seats(plan).values()} == {"t4", "v100"}
-    assert verdicts(plan) == {"a": "Scheduled", "b": "Scheduled", "c": "Fragmentation", "d": "Constraints"}
+    assert statuses(plan) == {"a": "Scheduled", "b": "Scheduled", "c": "Fragmentation", "d": "Constraints"}
 
 
 def test_cards_survive_the_arrow_tables():

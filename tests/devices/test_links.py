@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import gangs, loaded, nodes, schedule, verdicts
+from ..reference.outcome import gangs, loaded, nodes, schedule, statuses
 from .build import LINK, asking, cards, fraction, node, running, seats, vgpu, vgpu_card, vgpu_node, whole
 
 CLIQUE = "nvidia.com/gpu.clique"
@@ -36,7 +36,7 @@ def test_a_pod_gets_the_best_linked_set(marks, taken, gpus, chosen):
 def test_a_required_group_is_never_split(link):
     state = [node("n", 8, marks={f"{link}-groups": "0-3;4-7"}), busy(0, 4)]
     assert cards(schedule(state, whole("p", 3, link))) == {"p": [1, 2, 3]}
-    assert verdicts(schedule(state, whole("p", 4, link))) == {"p": "Fragmentation"}
+    assert statuses(schedule(state, whole("p", 4, link))) == {"p": "Fragmentation"}
     assert "it can never fit" in gangs(schedule(state, whole("p", 5, link)))["p"]["message"]
     other = node("other", 8, marks={f"{link}-groups": "0,2,4,6;1,3,5,7"})
     assert seats(schedule(state, node("bare", 4), other, whole("p", 4, link))) == {"p": ("other", [0, 2, 4, 6])}
@@ -57,7 +57,7 @@ def test_a_fraction_of_several_cards_can_require_a_group():
 
 
 def test_an_unknown_kind_of_link_is_invalid():
-    assert verdicts(schedule(node("n"), whole("p", 2, "infiniband"))) == {"p": "Invalid"}
+    assert statuses(schedule(node("n"), whole("p", 2, "infiniband"))) == {"p": "Invalid"}
 
 
 @pytest.mark.parametrize("groups", ["0-9", "0,1;1,2", "left;right", "3-1"])
@@ -109,7 +109,7 @@ def test_a_clique_is_a_level_although_it_does_not_nest(config, queue):
     state = [crossed(), b.fabric(), running(whole("old"), "a1")]
     plan = schedule(state, job("i", 3, CLIQUE), job("j", 3, CLIQUE), job("k", 4, b.RACK), **config)
     assert set(nodes(plan, "i")) == {"a2", "b2", "c2"}
-    assert verdicts(plan) == {"i": "Scheduled", "j": "Topology", "k": "Scheduled"}
+    assert statuses(plan) == {"i": "Scheduled", "j": "Topology", "k": "Scheduled"}
 
 
 def test_a_kubernetes_group_can_name_the_clique():
@@ -127,4 +127,4 @@ def test_a_preferred_level_does_not_split_a_required_one_that_it_crosses(require
 def test_racks_of_one_name_stay_apart_when_a_clique_is_named_too():
     hosts = [node(block, 4, block=block, rack="r", labels={CLIQUE: "u.1"}) for block in "xy"]
     job = b.job("j", 2, b.spec(4), {b.GANG_REQUIRED: b.RACK, b.GANG_PREFERRED: CLIQUE})
-    assert verdicts(schedule(hosts, job, levels=b.LEVELS)) == {"j": "Topology"}
+    assert statuses(schedule(hosts, job, levels=b.LEVELS)) == {"j": "Topology"}

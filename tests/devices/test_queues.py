@@ -3,7 +3,7 @@
 import pytest
 
 from ..reference import build as b
-from ..reference.outcome import evicted, gangs, loaded, schedule, verdicts
+from ..reference.outcome import evicted, gangs, loaded, schedule, statuses
 from .build import (
     asking,
     cards,
@@ -34,7 +34,7 @@ def kueue(gpus, **options):
 def test_a_kueue_queue_is_charged_for_fractions():
     pods = [fraction(name, share, **IN_QUEUE) for name, share in {"a": 0.5, "b": 0.3, "c": 0.25}.items()]
     plan = schedule(node("n", 8), kueue(1), running(fraction("old", 0.25, **IN_QUEUE), "n"), pods)
-    assert verdicts(plan) == {"a": "Scheduled", "b": "Quota", "c": "Scheduled"}
+    assert statuses(plan) == {"a": "Scheduled", "b": "Quota", "c": "Scheduled"}
     assert "it needs 0.3 nvidia.com/gpu in flavor gpu, and ClusterQueue q has 0.25 left" in gangs(plan)["b"]["message"]
 
 
@@ -44,7 +44,7 @@ def test_a_volcano_queue_is_charged_for_vgpus():
 
     state = [vgpu_node("n", vgpu_card(), vgpu_card()), b.volcano_queue("q", capability=1)]
     plan = schedule(state, group("a", 3), group("b", 2), group("c", 1))
-    assert verdicts(plan) == {"a": "Scheduled", "b": "Quota", "c": "Scheduled"}
+    assert statuses(plan) == {"a": "Scheduled", "b": "Quota", "c": "Scheduled"}
 
 
 def test_memory_is_charged_as_a_part_of_the_smallest_card():
@@ -59,7 +59,7 @@ def test_memory_is_charged_as_a_part_of_the_smallest_card():
 def test_claims_are_charged_as_gpus():
     jobs = [b.job(name, 1, using(templates=["two"]), queue="q") for name in "ab"]
     plan = schedule(dra_node("n", 8), device_class(), claim_template("two", request(2)), kueue(3), jobs)
-    assert verdicts(plan) == {"a": "Scheduled", "b": "Quota"}
+    assert statuses(plan) == {"a": "Scheduled", "b": "Quota"}
 
 
 def test_a_volcano_quota_by_device_class_is_not_passed_over():
@@ -149,7 +149,7 @@ def test_nobody_else_is_evicted_while_a_victims_claim_outlives_it(phase):
     else:
         scheduler.delete(first[0])
     plan = scheduler.schedule()
-    assert (evicted(plan), cards(plan), verdicts(plan)) == (set(), {}, {"p": "Preempting"})
+    assert (evicted(plan), cards(plan), statuses(plan)) == (set(), {}, {"p": "Preempting"})
     scheduler.apply(claim("first"))
     assert cards(scheduler.schedule()) == {"p": [0]}
 
@@ -159,6 +159,6 @@ def test_no_new_nomination_counts_on_a_claim_whose_pod_is_unknown():
     scheduler = loaded(state)
     for more in ([], [whole("other"), vgpu_node("m", vgpu_card())], []):
         scheduler.replace(state, more)
-        assert verdicts(scheduler.schedule())["p"] == "Capacity"
+        assert statuses(scheduler.schedule())["p"] == "Capacity"
     scheduler.delete(claim("old"))
     assert cards(scheduler.schedule()) == {"p": [0]}

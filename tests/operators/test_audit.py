@@ -8,7 +8,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference import generate
-from ..reference.outcome import flatten, loaded, nodes, schedule, verdicts
+from ..reference.outcome import flatten, loaded, nodes, schedule, statuses
 
 MODEL, RDMA = "nvidia.com/gpu.product", "rdma/hca"
 WHOLE = b.spec(8)
@@ -211,7 +211,7 @@ def test_a_required_level_keeps_off_suspect_nodes(gang):
     scheduler = loaded(objects, suspect_nodes=("a1", "b3", "c2"))
     funnel = scheduler.explain("g").funnel.to_pylist()
     assert [(row["rule"], row["removed"]) for row in funnel[1:]] == [("suspect_nodes", 3)]
-    assert verdicts(scheduler.schedule()) == {"g": "Topology"}
+    assert statuses(scheduler.schedule()) == {"g": "Topology"}
 
 
 def test_other_gangs_use_suspect_nodes():

@@ -7,7 +7,7 @@ from ..behaviour.test_defrag import movable
 from ..behaviour.test_reasons import CASES, GATED, HALF_FULL, IN_RACK, WHOLE, job
 from ..reference import build as b
 from ..reference import generate
-from ..reference.outcome import decisions, flatten, gangs, loaded, verdicts
+from ..reference.outcome import decisions, flatten, gangs, loaded, statuses
 from .follow import follow
 
 RACKS = [b.racks([8, 8], [8, 8]), b.fabric()]
@@ -144,7 +144,7 @@ def test_a_change_that_helps_another_gang_first_is_marked():
 def test_a_nomination_that_has_become_useless_hides_nothing():
     old = [b.pod(f"on-{node}", b.spec(8, priorityClassName="low"), on=node) for node in ("a1", "a2")]
     scheduler = loaded(b.racks([8, 8]), b.priority_classes(), old, b.pod_group("gang", 2, WHOLE, priority="high"))
-    assert verdicts(scheduler.schedule()) == {"gang": "Preempting"}
+    assert statuses(scheduler.schedule()) == {"gang": "Preempting"}
     scheduler.apply(b.node("a2", unschedulable=True))
     found = scheduler.explain("gang")
     assert ("cordoned", 1) in tuples(found.funnel, "rule", "removed")
@@ -236,7 +236,7 @@ def test_a_dry_run_says_where_a_job_would_go_and_changes_nothing():
     assert not scheduler.explain(given=job(4)).fits
     assert (scheduler.queues(), scheduler.history()) == before
     scheduler.apply(b.job("real", 3, WHOLE))
-    assert verdicts(scheduler.schedule()) == {"real": "Scheduled"}
+    assert statuses(scheduler.schedule()) == {"real": "Scheduled"}
 
 
 def test_a_dry_run_joins_claims_with_devices():

@@ -25,7 +25,7 @@ def gangs(plan):
     return {row["name"]: row for row in plan.gangs.to_pylist()}
 
 
-def verdicts(plan):
+def statuses(plan):
     """Per gang, the reason if it is Pending and else its state."""
     return {name: row["reason"] if row["state"] == "Pending" else row["state"] for name, row in gangs(plan).items()}
 

@@ -53,12 +53,12 @@ def test_both_place_the_same_pods(programs, tmp_path):
     ours = {line["namespace"]: line["node"] for line in shadow.said("would bind")}
     why = {line["namespace"]: line["detail"] for line in shadow.said("waiting")}
     differences = {
-        name: (ours.get(name) or why[name], verdict["message"])
-        for name, verdict in theirs.items()
-        if (verdict["status"] == "True") != (name in ours)
+        name: (ours.get(name) or why[name], condition["message"])
+        for name, condition in theirs.items()
+        if (condition["status"] == "True") != (name in ours)
     }
     assert differences == {}
-    causes = Counter(cause for verdict in theirs.values() for cause in REFUSALS if cause in verdict["message"])
+    causes = Counter(cause for condition in theirs.values() for cause in REFUSALS if cause in condition["message"])
     print(f"{len(ours)} of {len(theirs)} placed by both; refusals: {dict(causes)}")
     assert len(theirs) == PAIRS and PAIRS / 4 < len(ours) < PAIRS * 3 / 4
     assert set(causes) == set(REFUSALS)
