@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..engine.errors import InputError
 from ..engine.model.rows import Key, Notice, Problem, Row
+from .config_maps import config_map_kind
 from .context import Context
 from .devices import kinds as devices
 from .document import Document
@@ -12,14 +13,17 @@ from .kubernetes import kinds as kubernetes
 from .kubernetes.metadata import located, readable_metadata
 from .kueue import kinds as kueue
 from .volcano import kinds as volcano
+from .volcano import settings as volcano_settings
 from .workloads import kinds as workloads
 
+SETTINGS_FILES = (volcano_settings.FILE,)
 KINDS: tuple[Kind, ...] = (
     kubernetes.pod_kind((*volcano.RECOGNIZERS, *workloads.RECOGNIZERS)),
     *kubernetes.KINDS,
     *workloads.KINDS,
     *kueue.KINDS,
     *volcano.KINDS,
+    config_map_kind(SETTINGS_FILES),
     *devices.KINDS,
 )
 

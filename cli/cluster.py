@@ -29,14 +29,14 @@ def load_credentials(args: argparse.Namespace, *other_modules: str) -> "Credenti
     return Credentials(args.kubeconfig, args.context)
 
 
-def read_cluster(args: argparse.Namespace) -> bytes:
+def read_cluster(args: argparse.Namespace, config: gangpack.Config) -> bytes:
     """The cluster's scheduling objects, as one List."""
     credentials = load_credentials(args)
     import asyncio
 
     from ..services.live.snapshot.snapshot import snapshot
 
-    return asyncio.run(snapshot(credentials, report))
+    return asyncio.run(snapshot(credentials, config, report))
 
 
 def add_files_or_cluster(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def load_files_or_cluster(args: argparse.Namespace, config: gangpack.Config) -> 
         raise InputError("give the cluster as a PATH, or with --kubeconfig or --context")
     scheduler = gangpack.Scheduler(config, partial=not live)
     if live:
-        scheduler.apply(read_cluster(args))
+        scheduler.apply(read_cluster(args, config))
     if args.paths:
         scheduler.apply(*args.paths)
     return scheduler

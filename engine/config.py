@@ -9,6 +9,7 @@ from msgspec import ValidationError as _ValidationError
 from .errors import InputError
 
 Seconds = Annotated[float, Meta(ge=0)]
+_ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
 _Amount = Annotated[int, Meta(ge=0, le=2**32)]
 
 
@@ -75,6 +76,9 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     scorer: str = "pack"
     #: The pods that the scorer should expect. If it is empty, the scorer learns them from those applied so far.
     scorer_mix: tuple[ExpectedPod, ...] = ()
+    #: The ConfigMap of Volcano's scheduler, as `NAMESPACE/NAME`. Copies elsewhere have no effect. Nothing is evicted if
+    #: it is unreadable, or if an export has only such a copy.
+    volcano_config_map: _ObjectName = "volcano-system/volcano-scheduler-configmap"
 
     def checked(self) -> "Config":
         """Constructors do not check types, so this does."""

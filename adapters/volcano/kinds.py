@@ -1,7 +1,7 @@
 """Volcano's kinds."""
 
 from ..kind import Kind
-from . import hypernode, job, podgroup, queues, settings
+from . import hypernode, job, podgroup, queues
 from .marks import GROUP
 
 _ALPHA, _BETA = ("v1alpha1",), ("v1beta1",)
@@ -12,6 +12,5 @@ KINDS = (
     Kind(GROUP, "NamespaceQueue", "namespacequeues", _BETA, True, queues.convert_namespace_queue, queues.salvage),
     Kind("batch.volcano.sh", "Job", "jobs", _ALPHA, True, job.convert, job.salvage),
     Kind("topology.volcano.sh", "HyperNode", "hypernodes", _ALPHA, False, hypernode.convert, hypernode.salvage),
-    Kind("", "ConfigMap", "configmaps", ("v1",), True, settings.convert, settings.salvage),
 )
 RECOGNIZERS = (job.member,)

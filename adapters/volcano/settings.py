@@ -1,39 +1,27 @@
-"""The scheduler's ConfigMap."""
+"""The scheduler's configuration file."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
-from msgspec import field
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Notice, Problem, Requirement, Row, Settings
-from ..context import Context
+from ...engine.model.rows import Requirement
+from ..config_maps import SettingsFile
 from ..document import Document
 from ..files.lenient import decode
-from ..kubernetes.metadata import Fields, Object, identified, readable_metadata
+from ..kubernetes.metadata import Fields
 from ..kubernetes.selectors import NOTHING
-from ..queue_fields import with_notices
 from .marks import NODE_GROUP, queue_reference
 
 _KEY = "volcano-scheduler.conf"
-_MENTIONS_KEY = re.compile(re.escape(f'"{_KEY}"').encode())
 
 _PREEMPTING = frozenset(("preempt", "gangpreempt"))
 _RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 #: What gangpack does in any case, so naming it changes nothing and loses nothing.
 _BUILT_IN_ACTIONS = frozenset(("enqueue", "allocate", "backfill"))
 _BUILT_IN_PLUGINS = frozenset(("priority", "gang", "predicates", "network-topology-aware", "group-topology-affinity"))
-
-
-class _Data(Fields):
-    text: str | None = field(default=None, name=_KEY)
-
-
-class _ConfigMap(Object):
-    data: _Data = field(default_factory=_Data)
 
 
 class _Tier(Fields):
@@ -50,7 +38,6 @@ class _Conf(Fields):
     configurations: tuple[_ActionArguments, ...] = ()
 
 
-_CONFIG_MAP = msgspec.json.Decoder(_ConfigMap)
 _CONF = msgspec.json.Decoder(_Conf)
 
 
@@ -77,13 +64,8 @@ class _Plugin:
             yield f"{self.name} argument {name}"
 
 
-def convert(document: Document, context: Context) -> list[Row]:
-    if not _MENTIONS_KEY.search(memoryview(document.body)):
-        return []
-    config_map = decode(document, _CONFIG_MAP)
-    if config_map.data.text is None:
-        return []
-    metadata, conf = identified(document, config_map.metadata), _parse(config_map.data.text)
+def _read(file: Document) -> tuple[dict[str, Any], list[str]]:
+    conf = decode(file, _CONF)
     actions = dict.fromkeys(filter(None, map(str.strip, conf.actions.split(","))))
     choices: dict[str, Any] = {
         "drf": False,
@@ -104,27 +86,10 @@ def convert(document: Document, context: Context) -> list[Row]:
     if {"proportion", "capacity"} <= {plugin.name for plugin in plugins}:
         del choices["rules"]
         idle.append("plugins proportion and capacity, which exclude each other")
-    row = Settings(namespace=metadata.namespace, name=metadata.name, **choices)
-    return with_notices(row, [f"{_KEY}: these have no effect here: {', '.join(idle)}"] if idle else [])
+    return choices, [f"these have no effect here: {', '.join(idle)}"] if idle else []
 
 
-def salvage(document: Document, context: Context, problem: Problem) -> list[Notice]:
-    metadata = readable_metadata(document)
-    message = f"{problem.message}; nothing in it has any effect"
-    return [Notice(kind=document.kind, namespace=metadata.namespace, name=metadata.name, message=message)]
-
-
-def _parse(text: str) -> _Conf:
-    # Importing a YAML parser would slow down every run on JSON.
-    from ..files.manifests import Manifest
-    from ..files.yaml_events import Parser
-
-    origin, data = f"data[{_KEY}]", text.encode()
-    parser = Parser(origin, len(data))
-    value = next((parsed.value for parsed in parser.parse(data, 1)), None)
-    if not isinstance(value, dict):
-        raise InputError(f"{origin}: expected an object with actions and tiers")
-    return decode(Manifest("", "configuration", msgspec.json.encode(value), origin, marked=parser.marked), _CONF)
+FILE = SettingsFile("volcano_config_map", _KEY, _read)
 
 
 def _quota_rules(plugin: _Plugin) -> dict[str, Any]:

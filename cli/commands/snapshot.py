@@ -9,15 +9,17 @@ from pathlib import Path
 
 from ...adapters.files.atomic import write_atomically
 from ..cluster import add_cluster, read_cluster
+from ..options import add_config, load_config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", default="-", metavar="FILE", help="default: standard output")
     add_cluster(parser)
+    add_config(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    data = read_cluster(args)
+    data = read_cluster(args, load_config(args))
     if args.path == "-":
         sys.stdout.buffer.write(data)
     elif (path := Path(args.path)).exists() and not path.is_file():

@@ -15,7 +15,7 @@ dryRun: false
 deleteBarePods: false
 # Who admits work in Kueue's queues: auto, gangpack or kueue.
 admission: auto
-# The contents of the config file.
+# The contents of the config file. The roles allow reading the ConfigMaps that it names.
 config: {}
 
 port: 8080

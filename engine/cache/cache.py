@@ -59,15 +59,11 @@ class Cache(Mutable):
             config.cache_watchdog,
             config.minimum_run_time,
         )
-        header["repair_timeout"] = math.inf if config.repair_timeout is None else config.repair_timeout
         header["search_limit"], header["lowest_priority"] = config.search_limit, 2**62
         header["hold_preferred"] = config.hold_preferred
         header["clock"] = header["freed_at"] = header["invalidated_at"] = 1
-        header["cache"], header["preemption"], header["reservations"] = (
-            config.cache,
-            config.preemption,
-            bool(config.reserve_after),
-        )
+        header["cache"], header["reservations"] = config.cache, bool(config.reserve_after)
+        self._allow_evictions()
 
     @property
     def queues(self) -> QueueTree:
@@ -114,12 +110,18 @@ class Cache(Mutable):
         if changed:
             queues = references.admissions.update_tree(changed)
             self.quota_nodes.mark_dirty(queues)
+            self._allow_evictions()
             dropped |= references.refresh(changed, queues)
         if dropped:
             self.loader.templates.clear()
         promised = [self.arrays.gang_statuses[gang].id for gang in node_ops.gangs_promised(self.kernel, lost)]
         for root in references.dependents.of(dropped).union(promised):
             self.loader.unload(root)
+
+    def _allow_evictions(self) -> None:
+        header, config, is_known = self.arrays.header[0], self.sources.config, self.queues.settings.missing is None
+        header["preemption"] = config.preemption and is_known
+        header["repair_timeout"] = config.repair_timeout if is_known and config.repair_timeout is not None else math.inf
 
     def _follow_topology(self, tables: set[type[Row]]) -> Dependencies:
         """Returns the answers that are dropped."""

@@ -638,6 +638,8 @@ class Settings(Row, frozen=True, gc=False, kw_only=True):
     history_resource: str | None = None
     #: Queue references that history applies to. Null is all.
     history_queues: tuple[str, ...] | None = None
+    #: The `namespace/name` of settings that this row could not give. Until a row gives them, nothing is evicted.
+    missing: str | None = None
 
 
 class Notice(Row, frozen=True, gc=False, kw_only=True):

@@ -36,6 +36,13 @@ def _unexported(kind: str) -> Line:
     )
 
 
+def _missing_settings(place: str | None) -> list[Line]:
+    if place is None:
+        return []
+    namespace, _, name = place.partition("/")
+    return [("ConfigMap", namespace, name, "its settings are missing or unreadable, so nothing is evicted")]
+
+
 class Warnings:
     """Never changes, so that plans can share it."""
 
@@ -46,6 +53,7 @@ class Warnings:
         others = (
             *(_unexported(kind) for kind, gangs in cache.loader.missing.items() if gangs),
             *((row.kind, "", row.name, message) for row, message in cache.cluster.tiers.warnings),
+            *_missing_settings(cache.queues.settings.missing),
         )
         if (store.notices_version, others) == (self._version, self._others):
             return self

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ..model.rows import DEFAULT_QUEUE, Queue, Quota, Settings, short_kind
 from ..model.status import Status, first_status, status_of
@@ -65,6 +65,13 @@ def _unstated(reference: str, row: Queue | None = None, takes_gangs: bool = Fals
     return Branch(("", reference), made, stated=False)
 
 
+def _merged(rows: list[Settings]) -> Settings:
+    usable = {f"{row.namespace}/{row.name}": row for row in rows if row.missing is None}
+    choices = {key: value for row in usable.values() for key, value in asdict(row).items() if value is not None}
+    missing = min((row.missing for row in rows if row.missing and row.missing not in usable), default=None)
+    return replace(Settings(name=""), **choices | {"kind": "", "namespace": "", "name": "", "missing": missing})
+
+
 class QueueTree:
     """Owns the branches. It never changes once built."""
 
@@ -72,8 +79,7 @@ class QueueTree:
         self.branches = {id_of(row): Branch(id_of(row), row) for row in store.all(Queue)}
         self.branches.setdefault(ROOT, _unstated(ROOT[1]))
         self.branches.setdefault(("", DEFAULT_QUEUE), _unstated(DEFAULT_QUEUE, takes_gangs=True))
-        stated = {key: value for row in store.all(Settings) for key, value in asdict(row).items() if value is not None}
-        self.settings = Settings(**stated) if stated else Settings(name="")
+        self.settings = _merged(list(store.all(Settings)))
         for branch in list(self.branches.values()):
             self._attach(branch)
         self._cut_cycles()

@@ -44,7 +44,7 @@ class SchedulingLoop:
         name, notify = config.scheduler_names[0], self._changed.set
         policy = Policy(config.scheduler_names, options)
         self._cache = cache = InformerCache(scheduler, config, policy, notify)
-        self._informers = Informers(client, cache, options, notify)
+        self._informers = Informers(client, cache, config, options, notify)
         self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, cache, self._outbox, name)

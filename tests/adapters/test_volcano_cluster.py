@@ -1,6 +1,6 @@
 import pytest
 from gangpack.adapters.kubernetes.selectors import NOTHING
-from gangpack.engine.model.rows import MAX_AMOUNT, Notice, Quota, Requirement
+from gangpack.engine.model.rows import MAX_AMOUNT, Quota, Requirement
 
 from .queue_rows import GPU, only, problem, rows, warned
 
@@ -23,7 +23,14 @@ def regex(pattern):
 
 
 def settings(text):
-    return rows("v1", "ConfigMap", data={"volcano-scheduler.conf": text})
+    return rows(
+        "v1",
+        "ConfigMap",
+        None,
+        "volcano-scheduler-configmap",
+        {"namespace": "volcano-system"},
+        data={"volcano-scheduler.conf": text},
+    )
 
 
 def plugins(*entries):
@@ -200,6 +207,7 @@ def test_a_half_life_that_volcano_would_ignore_is_reported(minutes):
 
 
 @pytest.mark.parametrize("text", ["", "actions: [", "tiers: 3", "tiers: [{plugins: [{name: drf, arguments: 1}]}]"])
-def test_a_bad_configuration_only_warns(text):
-    (row,) = settings(text)
-    assert type(row) is Notice and row.message.startswith("in.yaml: ConfigMap default/x: data[volcano-scheduler.conf]")
+def test_a_bad_configuration_counts_as_missing(text):
+    row, message = warned(settings(text))
+    assert row.missing == "volcano-system/volcano-scheduler-configmap"
+    assert message.startswith(f"in.yaml: ConfigMap {row.missing}: data[volcano-scheduler.conf]")

@@ -355,7 +355,7 @@ def volcano_job(name, tasks, *, tier=None, priority=None, created=None, **fields
     return manifest("batch.volcano.sh/v1alpha1", "Job", name, body, "default", created=created)
 
 
-def volcano_config(actions, *plugins):
+def volcano_config(actions, *plugins, namespace="volcano-system", name="volcano-scheduler-configmap"):
     names = ", ".join(f"{{name: {plugin}}}" for plugin in plugins)
     data = {"volcano-scheduler.conf": f'actions: "{actions}"\ntiers:\n- plugins: [{names}]\n'}
-    return manifest("v1", "ConfigMap", "volcano-scheduler-configmap", {"data": data}, "volcano-system")
+    return manifest("v1", "ConfigMap", name, {"data": data}, namespace)

@@ -16,7 +16,8 @@ rules:
   {{- end }}
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [volcano-scheduler-configmap]
+    resourceNames:
+      - {{ .Values.config.volcano_config_map | default "volcano-scheduler-configmap" | base | quote }}
     verbs: [list, watch]
   {{- if not .Values.dryRun }}
   # To learn the outcome of a binding whose reply was lost.

@@ -4,14 +4,12 @@ import asyncio
 from collections.abc import Collection
 from urllib.parse import quote
 
-from msgspec import Struct
+from gangpack import Config
+from msgspec import Struct, structs
 
-from ....adapters.registry import KINDS
+from ....adapters.registry import KINDS, SETTINGS_FILES
 from .client import ApiError, Client, decode
 from .objects import Part
-
-#: Kinds of which only one name matters. Asking for no other keeps unrelated data out of reach.
-ONLY_NAME = {"ConfigMap": "volcano-scheduler-configmap"}
 
 
 class Resource(Struct, frozen=True):
@@ -31,6 +29,10 @@ class Resource(Struct, frozen=True):
     def full_kind(self) -> str:
         """As rows have it."""
         return f"{self.kind}.{self.group}" if self.group else self.kind
+
+    @property
+    def title(self) -> str:
+        return f"{self.full_kind}/{self.name}" if self.name else self.full_kind
 
     @property
     def selection(self) -> dict[str, str | int]:
@@ -72,7 +74,7 @@ def _root(group: str, version: str) -> str:
     return f"/apis/{group}/{version}" if group else f"/api/{version}"
 
 
-async def discover(client: Client, known: Collection[str] = ()) -> list[Resource]:
+async def discover(client: Client, config: Config, known: Collection[str] = ()) -> list[Resource]:
     """The served kinds that are not yet `known`, each in the version that the server prefers among those we read."""
     groups = decode(await client.send_retrying("GET", "/apis"), _Groups).groups
     served = {"": ["v1"]} | {group.name: [entry.version for entry in group.versions] for group in groups}
@@ -81,7 +83,7 @@ async def discover(client: Client, known: Collection[str] = ()) -> list[Resource
         for entry in KINDS
         for version in served.get(entry.group, ())
         if version in entry.versions
-        for resource in [Resource(entry.group, version, entry.kind, entry.plural, ONLY_NAME.get(entry.kind))]
+        for resource in [Resource(entry.group, version, entry.kind, entry.plural)]
         if resource.full_kind not in known
     ]
     roots = list({_root(resource.group, resource.version) for resource in candidates})
@@ -90,7 +92,15 @@ async def discover(client: Client, known: Collection[str] = ()) -> list[Resource
     for resource in candidates:
         if resource.plural in plurals[_root(resource.group, resource.version)]:
             found.setdefault(resource.full_kind, resource)
-    return list(found.values())
+    return [each for resource in found.values() for each in _narrowed(resource, config)]
+
+
+def _narrowed(resource: Resource, config: Config) -> list[Resource]:
+    """Asking for ConfigMaps by name keeps unrelated data out of reach. Those in other namespaces get a warning."""
+    if resource.kind != "ConfigMap":
+        return [resource]
+    names = {file.place(config).partition("/")[2] for file in SETTINGS_FILES}
+    return [structs.replace(resource, name=name) for name in sorted(names)]
 
 
 async def _plurals(client: Client, root: str) -> set[str]:

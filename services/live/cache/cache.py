@@ -127,7 +127,8 @@ class InformerCache:
         self.served[kind] = resource
         if self._sizes[kind] > len(names):
             for key in [key for key in self.entries if key.kind == kind and key[1:] not in names]:
-                self._drop(key)
+                if resource.name in (None, key.name):
+                    self._drop(key)
 
     @property
     def backlog(self) -> int:

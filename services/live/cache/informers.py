@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
+from gangpack import Config
+
 from ....engine.devices.kinds import CLAIM
 from .. import logs
 from ..apiserver.client import ApiError, Client
@@ -12,9 +14,12 @@ from ..options import Options
 
 
 class Informers:
-    """Owns one Reflector for each served kind."""
+    """Owns one Reflector for each served kind, or for each name that it is read by."""
 
-    def __init__(self, client: Client, store: Store, options: Options, notify: Callable[[], object]) -> None:
+    def __init__(
+        self, client: Client, store: Store, config: Config, options: Options, notify: Callable[[], object]
+    ) -> None:
+        self._config = config
         self._client, self._store, self._options, self._notify = client, store, options, notify
         self._reflectors: dict[str, Reflector] = {}
         self._synced = False
@@ -37,7 +42,9 @@ class Informers:
             failures = 0
             while True:
                 try:
-                    found = await discover(self._client, self._reflectors)
+                    found = await discover(
+                        self._client, self._config, {name.partition("/")[0] for name in self._reflectors}
+                    )
                 except ApiError as error:
                     logs.warning("discovery failed", error=error)
                     failures += 1
@@ -46,7 +53,7 @@ class Informers:
                 failures = 0
                 for resource in found:
                     reflector = Reflector(self._client, resource, self._store, self._options.page_size, self._notify)
-                    self._reflectors[resource.full_kind] = reflector
+                    self._reflectors[resource.title] = reflector
                     tasks.create_task(self._keep(resource, reflector))
                 await asyncio.sleep(self._options.discovery_interval)
 
@@ -54,5 +61,5 @@ class Informers:
         await reflector.run()
         if reflector.listed:
             logs.info("no longer served", kind=resource.full_kind, version=resource.version)
-        del self._reflectors[resource.full_kind]
+        del self._reflectors[resource.title]
         self._notify()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import structs
 
 from ....adapters.kueue.marks import WORKLOAD
-from ....engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Toleration
+from ....engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Settings, Toleration
 from .. import logs
 from ..apiserver.objects import Details
 from ..options import Options
@@ -67,6 +67,9 @@ class Policy:
             return self._gang(row, details, begun(Key(row.kind, row.namespace, row.name)))
         if type(row) is Flavor:
             return _without_no_execute(row)
+        if type(row) is Settings and row.missing not in (None, f"{row.namespace}/{row.name}"):
+            # An export may have left out the scheduler's own ConfigMap. A watch has not, so a copy stops nothing.
+            return structs.replace(row, missing=None)
         return row
 
     def _queued(self, gang: Gang) -> bool:

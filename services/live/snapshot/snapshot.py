@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 import msgspec
-from gangpack import InputError
+from gangpack import Config, InputError
 
 from ..apiserver.client import ApiError, Client, connect
 from ..apiserver.credentials import Credentials
@@ -14,12 +14,12 @@ from ..options import Options
 from .redact import redact
 
 
-async def snapshot(credentials: Credentials, warn: Callable[[str], None]) -> bytes:
+async def snapshot(credentials: Credentials, config: Config, warn: Callable[[str], None]) -> bytes:
     """JSON, one object a line. Nodes and pods must be readable; any other kind that is forbidden is warned of."""
     items: list[bytes] = []
     async with connect(credentials) as client:
         try:
-            resources = await discover(client)
+            resources = await discover(client, config)
         except ApiError as error:
             raise InputError(f"{client.server}: {error}") from None
         for resource in resources:

@@ -8,7 +8,6 @@ import pytest
 import yaml
 from gangpack.adapters.registry import KINDS
 from gangpack.cli import main
-from gangpack.services.live.apiserver.discovery import ONLY_NAME
 from gangpack.services.live.snapshot.redact import redact
 
 from ...reference import build
@@ -95,5 +94,5 @@ def test_a_snapshot_says_what_it_may_not_read(proxy, kubeconfig, capsys, tmp_pat
 
 def test_the_chart_may_watch_exactly_the_kinds_that_are_read():
     allowed = yaml.safe_load((ROOT / "deploy" / "chart" / "watched.yaml").read_text())
-    read = {(kind.group, kind.plural) for kind in KINDS if kind.kind not in ONLY_NAME}
+    read = {(kind.group, kind.plural) for kind in KINDS if kind.kind != "ConfigMap"}
     assert {(group, plural) for group, plurals in allowed.items() for plural in plurals} == read

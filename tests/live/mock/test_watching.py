@@ -148,3 +148,18 @@ def test_unreadable_objects_cost_only_their_node_or_gang(api, launch, said):
     assert until(lambda: api.events("a-broken", "Unreadable")) and running.metric("unreadable_objects") >= 2
     api.delete(broken_pod)
     assert api.all_bound("b", 1) == {"b": "n0"}
+
+
+def test_only_the_named_config_map_gives_settings(cluster, api, launch, said):
+    """The nodegroup plugin keeps a queue without affinity off every node."""
+    cluster.serve("scheduling.volcano.sh/v1beta1", "PodGroup")
+    own, copy = (build.volcano_config("allocate", "nodegroup", namespace=each, name="mine") for each in "ab")
+    api.create(*nodes(1), own, copy)
+    api.create(*build.volcano_group("p", 1)[:1])
+    api.create(waiting := build.pod("p-0", spec(), annotations={build.VOLCANO_GROUP: "p"}))
+    launch(config={"volcano_config_map": "a/mine"})
+    until(lambda: condition(api.get(waiting))["status"] == "False")
+    api.delete(own)
+    api.all_bound("p", 1)
+    logged = str(said("warning"))
+    assert "volcano_config_map" in logged and "nothing is evicted" not in logged
