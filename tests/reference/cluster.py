@@ -79,10 +79,13 @@ class Cluster:
             del self.done_at[name]
             self.finish(name)
         plan = self.scheduler.schedule(now=b.EPOCH + self.now)
-        check(self.world(), plan)
+        self.check(plan)
         self.apply([self.bind(row) for row in plan.bindings.to_pylist()])
         self.apply([self.evict(row) for row in plan.evictions.to_pylist()])
         return plan
+
+    def check(self, plan):
+        check(self.world(), plan)
 
     def bind(self, row):
         if row["uid"]:

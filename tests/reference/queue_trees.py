@@ -5,9 +5,11 @@ from . import build as b
 
 def preemption(rng):
     reclaim = rng.choice(["Never", "LowerPriority", "Any"])
-    policy = {"withinClusterQueue": rng.choice(["Never", "LowerPriority"]), "reclaimWithinCohort": reclaim}
-    if reclaim != "Never" and rng.random() < 0.3:
-        policy["borrowWithinCohort"] = {"policy": "LowerPriority"}
+    within = rng.choice(["Never", "LowerPriority", "LowerPriority", "LowerOrNewerEqualPriority"])
+    policy = {"withinClusterQueue": within, "reclaimWithinCohort": reclaim}
+    if reclaim != "Never" and rng.random() < 0.4:
+        threshold = rng.choice([None, 10, 50])
+        policy["borrowWithinCohort"] = b.present(policy="LowerPriority", maxPriorityThreshold=threshold)
     return policy
 
 
