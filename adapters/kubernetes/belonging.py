@@ -28,7 +28,9 @@ class Belonging:
     def base_row(self, metadata: Metadata, spec: PodSpec, cache: TemplateCache) -> Pod:
         """A row without a name, with the fields that a pod's labels, annotations, owners and group decide."""
         marks = (metadata.namespace, metadata.labels, metadata.annotations, metadata.owner_references)
-        key = fingerprint((marks, spec.scheduler_name, spec.scheduling_group, spec.workload_ref))
+        key = fingerprint(
+            (marks, spec.scheduler_name, spec.priority_class_name, spec.scheduling_group, spec.workload_ref)
+        )
         row: Pod | None = cache.get(key, len(key))
         if row is None:
             member = self.membership(metadata)
@@ -89,17 +91,19 @@ def _base_row(metadata: Metadata, spec: PodSpec, member: Membership, cache: Temp
         replica=member.replica,
         locality=locality and cache.shared(locality),
         scheduler=cache.shared(scheduler),
-        preemptable=_is_preemptable(metadata, controller, scheduler) and (wanted is None or wanted.preemptable),
+        preemptable=_is_preemptable(metadata, controller, spec) and (wanted is None or wanted.preemptable),
         # The pods of a DaemonSet, and static pods, come back only on the same node.
         controlled=controller is not None and controller.kind not in ("DaemonSet", "Node"),
     )
 
 
-def _is_preemptable(metadata: Metadata, controller: OwnerReference | None, scheduler: str) -> bool:
-    """Deleting a static pod's mirror frees nothing, and Volcano spares its own pods in `kube-system`."""
+def _is_preemptable(metadata: Metadata, controller: OwnerReference | None, spec: PodSpec) -> bool:
+    """Deleting a static pod's mirror frees nothing."""
     if controller is not None and controller.kind == "Node":
         return False
-    is_spared = scheduler == volcano.SCHEDULER and metadata.namespace == "kube-system"
+    is_spared = volcano.is_critical(
+        metadata.namespace, spec.priority_class_name, spec.scheduler_name, metadata.annotations
+    )
     return volcano.preemptable(metadata.labels, metadata.annotations) and not is_spared
 
 

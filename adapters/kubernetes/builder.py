@@ -143,6 +143,9 @@ class GangBuilder:
             # A slice may be larger than what is left of a set, or than a child's share of it.
             is_whole = not (done or locality or self.metadata.owner_references)
             asked, wanted = self.cache.converted(_marks, annotations, count if is_whole else None)
+            is_spared = volcano.is_critical(
+                self.metadata.namespace, spec.priority_class_name, spec.scheduler_name, annotations
+            ) or not volcano.preemptable(labels, annotations)
             pod_set = PodSet(
                 name=name,
                 shape=shape,
@@ -156,7 +159,7 @@ class GangBuilder:
                 step=step,
                 locality=locality or asked,
                 scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
-                preemptable=volcano.preemptable(labels, annotations) and (wanted is None or wanted.preemptable),
+                preemptable=not is_spared and (wanted is None or wanted.preemptable),
             )
             if wanted:
                 pod_set = resized(pod_set, wanted.minimum, wanted.step)

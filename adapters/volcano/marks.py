@@ -24,6 +24,7 @@ _MIN_MEMBER = f"{GROUP}/group-min-member"
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 _HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 _PREEMPTABLE = "volcano.sh/preemptable"
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
 def queue_reference(name: str | None) -> str:
@@ -60,6 +61,11 @@ def queue(annotations: Marks, scheduler: str) -> str | None:
     return queue_reference(annotations.get(_QUEUE_NAME)) if scheduler == SCHEDULER else None
 
 
+def named_queue(annotations: Marks) -> str | None:
+    """The queue that an owner names for the PodGroup that its controller will make."""
+    return queue_reference(name) if (name := annotations.get(_QUEUE_NAME)) else None
+
+
 def redirects(annotations: Marks) -> tuple[tuple[str, str], ...]:
     """The queue that a Namespace uses in place of `default`."""
     name = annotations.get(_QUEUE_NAME)
@@ -71,17 +77,28 @@ def min_member(annotations: Marks) -> int | None:
     return number(annotations, _MIN_MEMBER, 0, MAX_PODS_PER_GANG)
 
 
-def locality(annotations: Marks) -> Locality | None:
-    if _TOPOLOGY_MODE not in annotations and _HIGHEST_TIER not in annotations:
+def locality(annotations: Marks, tier_key: str = _HIGHEST_TIER) -> Locality | None:
+    if _TOPOLOGY_MODE not in annotations and tier_key not in annotations:
         return None
     mode = annotations.get(_TOPOLOGY_MODE, "hard").lower()
     if mode not in ("hard", "soft"):
         raise InputError(f"{_TOPOLOGY_MODE}: {mode!r} is neither hard nor soft")
-    return tier_locality(mode == "hard", tier_level(number(annotations, _HIGHEST_TIER), None))
+    return tier_locality(mode == "hard", tier_level(number(annotations, tier_key), None))
+
+
+def labelled_locality(labels: Marks) -> Locality | None:
+    """KubeRay spells the tier's key differently, and reads it only beside a mode."""
+    return locality(labels, f"{_HIGHEST_TIER}-allowed") if _TOPOLOGY_MODE in labels else None
 
 
 def preemptable(labels: Marks, annotations: Marks) -> bool:
     return flag(annotations if _PREEMPTABLE in annotations else labels, _PREEMPTABLE) is not False
+
+
+def is_critical(namespace: str, priority_class: str | None, scheduler: str, annotations: Marks) -> bool:
+    """Whether Volcano's conformance plugin spares the pod."""
+    is_system = namespace == "kube-system" or priority_class in _CRITICAL_CLASSES
+    return is_system and (scheduler == SCHEDULER or _GROUP_NAME in annotations)
 
 
 def lone_gang(namespace: str, name: str, annotations: Marks, scheduler: str) -> Gang | None:

@@ -21,7 +21,9 @@ _PREEMPTING = frozenset(("preempt", "gangpreempt"))
 _RECLAIMING = frozenset(("reclaim", "gangreclaim"))
 #: What gangpack does in any case, so naming it changes nothing and loses nothing.
 _BUILT_IN_ACTIONS = frozenset(("enqueue", "allocate", "backfill"))
-_BUILT_IN_PLUGINS = frozenset(("priority", "gang", "predicates", "network-topology-aware", "group-topology-affinity"))
+_BUILT_IN_PLUGINS = frozenset(
+    ("priority", "gang", "conformance", "predicates", "network-topology-aware", "group-topology-affinity")
+)
 
 
 class _Tier(Fields):

@@ -18,6 +18,7 @@ from ..kubernetes.membership import Controller, Membership, index_of, ordinal
 from ..kubernetes.metadata import Fields, Metadata, Object, Present, text_at, untyped
 from ..kubernetes.podspec import PodTemplate
 from ..kueue import marks as kueue
+from ..volcano import marks as volcano
 from . import exclusive
 
 NAME = "LeaderWorkerSet.leaderworkerset.x-k8s.io"
@@ -169,6 +170,8 @@ def _replica(builder: GangBuilder, group: _Group, parts: list[_Part], index: int
             locality=locality,
         )
     fields: dict[str, Any] = {"locality": Locality(level, tree="label")} if level else {}
+    if builder.queue is None and (queue := volcano.named_queue(metadata.annotations)):
+        fields["queue"] = queue
     return builder.gang(name=name, source=metadata.name, finished=finished, **fields)
 
 

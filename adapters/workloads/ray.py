@@ -129,6 +129,8 @@ def _rows(builder: GangBuilder, spec: _ClusterSpec | _JobSpec, **fields: Any) ->
         fields["priority"], fields["priority_class"] = priority(None, name)
     if builder.queue is None and (name := labels.get("volcano.sh/queue-name")):
         fields["queue"] = volcano.queue_reference(name)
+    if locality := volcano.labelled_locality(labels):
+        fields["locality"] = locality
     return builder.rows(builder.gang(**fields))
 
 

@@ -21,6 +21,8 @@ from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, secon
 from ..kubernetes.job import JOBSET_EXCLUSIVE
 from ..kubernetes.metadata import Condition, Fields, Object, Present, any_condition
 from ..kubernetes.podspec import Resources, TemplateMetadata
+from ..volcano import marks as volcano
+from ..volcano import network
 from . import jobset
 
 _GROUP = "trainer.kubeflow.org"
@@ -79,7 +81,16 @@ class _JobSetTemplate(Fields):
     spec: jobset.JobSetSpec = field(default_factory=jobset.JobSetSpec)
 
 
+class _VolcanoPolicy(Fields):
+    network_topology: network.NetworkTopology | None = None
+
+
+class _PodGroupPolicy(Fields):
+    volcano: _VolcanoPolicy | None = None
+
+
 class _RuntimeSpec(Fields):
+    pod_group_policy: _PodGroupPolicy = field(default_factory=_PodGroupPolicy)
     ml_policy: _MLPolicy = field(default_factory=_MLPolicy)
     template: _JobSetTemplate = field(default_factory=_JobSetTemplate)
 
@@ -157,6 +168,7 @@ def convert_runtime(document: Document, context: Context) -> list[Row]:
     runtime = decode(document, _RUNTIME)
     template, policy = runtime.spec.template, runtime.spec.ml_policy
     builder = GangBuilder(document, f"{document.kind}.{_GROUP}", runtime.metadata, context)
+    builder.queue = None  # Kueue reads the label of the job alone.
     is_shared = document.kind == _RUNTIMES[0]
     parts = _with_nodes(builder, list(template.spec.replicated_jobs), policy)
     for part in parts:
@@ -167,13 +179,25 @@ def convert_runtime(document: Document, context: Context) -> list[Row]:
     jobset.add_jobs(builder, replace(template.spec, replicated_jobs=tuple(parts)), {}, {}, "spec.template.spec")
     if not builder.placeholders:
         builder.report("Unsupported", f"spec.template.spec.volumeClaimPolicies: {_UNTIL_JOBSET}")
-    gang = own.annotated(builder.gang(finished=True), template.metadata.annotations)
+    gang = own.annotated(
+        builder.gang(finished=True, **_pod_group(builder, runtime.spec)), template.metadata.annotations
+    )
     # These names and labels would be the runtime's, not the job's.
     sets = tuple(
         replace(each, pod_name=None, replica_size=0, labels=source.metadata.labels)
         for each, (_, source) in zip(gang.pod_sets, builder.templates, strict=True)
     )
     return [replace(gang, namespace="" if is_shared else gang.namespace, pod_sets=sets)]
+
+
+def _pod_group(builder: GangBuilder, spec: _RuntimeSpec) -> dict[str, Any]:
+    """What the controller will write into each job's Volcano PodGroup."""
+    if (policy := spec.pod_group_policy.volcano) is None:
+        return {}
+    return {
+        "queue": volcano.named_queue(spec.template.metadata.annotations) or volcano.DEFAULT_QUEUE,
+        "locality": network.locality(policy.network_topology, builder, "spec.podGroupPolicy.volcano.networkTopology"),
+    }
 
 
 def _with_nodes(

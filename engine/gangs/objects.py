@@ -191,7 +191,9 @@ class Joiner:
             problem=row.problem or template.problem,
             priority=template.priority if row.priority is None and not row.priority_class else row.priority,
             priority_class=row.priority_class or template.priority_class,
+            queue=row.queue or template.queue,
             locality=row.locality or template.locality,
+            may_preempt=row.may_preempt and template.may_preempt,
             placeholders=row.placeholders and template.placeholders,
         )
 
