@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .cards cimport choose_cards, use_cards
+from .held_quota cimport follow_pod, holds_quota
 from .preemption_state cimport add_to
 from .quota cimport use_quota
 from .records cimport (
@@ -115,6 +116,8 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
     cdef Pod* pod = &s.pods[index]
     cdef bint held = pod.state >= LEAVING, holds = state >= LEAVING
     cdef bint stays = held and holds and pod.node == node
+    if holds_quota(s, pod.gang):
+        follow_pod(s, index, state)
     if held and not stays:
         add_room(s, pod, 1)
         unlink(s, pod)

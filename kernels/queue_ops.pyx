@@ -4,7 +4,8 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from .records cimport QuotaNode
+from .held_quota cimport charge_held
+from .records cimport COLUMN_BITS, QuotaNode
 from .state cimport State
 from .tree cimport Range
 from .workspace cimport Workspace
@@ -64,3 +65,13 @@ def weigh(Workspace kernel, const int32_t[::1] queues, const double[::1] weights
             if node.parent >= 0:
                 most[index] = min(node.local_quota + most[node.parent], node.quota + node.borrow)
                 node.scale = 1 / max(1.0, lendable[node.resource]) / (weights[place] or 1e-100)
+
+
+def hold(Workspace kernel, int32_t index, int64_t sign):
+    """Charge (1) or refund (-1) the quota that a gang has from another controller, while none of its pods has room."""
+    cdef State* s = kernel.state()
+    cdef int32_t i, bit
+    charge_held(s, index, sign)
+    for i in range(s.gangs[index].first_held, s.gangs[index].first_held + s.gangs[index].held):
+        bit = s.quota_nodes[s.needs[i].index].column % COLUMN_BITS
+        s.header.pending_events |= 1U << (bit + COLUMN_BITS if sign > 0 else bit)

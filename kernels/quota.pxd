@@ -24,20 +24,23 @@ cdef inline int64_t amount_for(int64_t each, int64_t pods) noexcept nogil:
     return total
 
 
+cdef inline void use_quota_node(State* s, int32_t index, int64_t change) noexcept nogil:
+    """A parent sees only the use beyond what its child keeps."""
+    cdef QuotaNode* quota_node = &s.quota_nodes[index]
+    cdef int64_t before
+    quota_node.own += change
+    while True:
+        before = max(0, quota_node.used - quota_node.local_quota)
+        quota_node.used += change
+        change = max(0, quota_node.used - quota_node.local_quota) - before
+        if quota_node.parent < 0 or change == 0:
+            break
+        quota_node = &s.quota_nodes[quota_node.parent]
+
+
 cdef inline void use_quota(State* s, int32_t charge, int64_t pods) noexcept nogil:
-    """Charge for some pods, or refund if negative. A parent sees only the use beyond what its child keeps."""
+    """Charge for some pods, or refund if negative."""
     cdef Need* need = &s.needs[s.charges[charge].first]
-    cdef QuotaNode* quota_node
-    cdef int64_t change, before
     cdef int32_t i
     for i in range(s.charges[charge].count):
-        quota_node = &s.quota_nodes[need[i].index]
-        change = amount_for(need[i].amount, pods)
-        quota_node.own += change
-        while True:
-            before = max(0, quota_node.used - quota_node.local_quota)
-            quota_node.used += change
-            change = max(0, quota_node.used - quota_node.local_quota) - before
-            if quota_node.parent < 0 or change == 0:
-                break
-            quota_node = &s.quota_nodes[quota_node.parent]
+        use_quota_node(s, need[i].index, amount_for(need[i].amount, pods))

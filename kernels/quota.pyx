@@ -1,5 +1,6 @@
 """Arithmetic on the queue tree: what a queue may still use, and its share."""
 
+from .held_quota cimport held_in, holds_quota, pause_held
 from .parts cimport is_needed
 from .records cimport ADMITTED
 from .state cimport NONE_FITS, fit_of, is_leaf, lacking
@@ -34,12 +35,15 @@ cdef inline bint is_exempt(State* s) noexcept nogil:
 
 cdef int32_t affordable(State* s, int32_t charge) noexcept nogil:
     """How many more pods with this charge the quota allows."""
-    cdef int64_t pods = NONE_FITS
+    cdef int64_t pods = NONE_FITS, room
     cdef int32_t i
     if charge < 0 or is_exempt(s):
         return pods
     for i in range(s.charges[charge].first, s.charges[charge].first + s.charges[charge].count):
-        pods = min(pods, max(0, available(s, s.needs[i].index)) // s.needs[i].amount)
+        room = available(s, s.needs[i].index)
+        if holds_quota(s, s.turn.gang):
+            room += held_in(s, s.turn.gang, s.needs[i].index)
+        pods = min(pods, max(0, room) // s.needs[i].amount)
     return pods
 
 
@@ -67,6 +71,8 @@ cdef inline int32_t pending_charge(State* s, int32_t part) noexcept nogil:
 cdef void pledge(State* s, int32_t sign) noexcept nogil:
     """Charge (1) or refund (-1) for the pods that the current attempt still has to place."""
     cdef int32_t part
+    if holds_quota(s, s.turn.gang):
+        pause_held(s, s.turn.gang, sign)  # that quota is for these very pods
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         if pending_charge(s, part) >= 0:
             use_quota(s, fit_of(s, part).charge, sign * lacking(s, part))
@@ -77,7 +83,7 @@ cdef int32_t short_quota(State* s) noexcept nogil:
     cdef int32_t part, quota_node = -1
     if s.gangs[s.turn.gang].queue < 0:
         return -1
-    if is_leaf(s, s.turn.root):
+    if is_leaf(s, s.turn.root) and not holds_quota(s, s.turn.gang):
         return short_for(s, pending_charge(s, s.turn.root), lacking(s, s.turn.root))
     pledge(s, 1)
     for part in range(s.turn.root, s.parts[s.turn.root].end):

@@ -223,6 +223,9 @@ cdef struct Gang:
     int32_t blocked  # it cannot be tried: 1 if it has pods waiting, else -1
     int32_t floor  # a request that must be free before it starts
     int32_t floor_charge
+    int32_t first_held  # in needs: the quota that another controller gave it, less what its pods are charged
+    int32_t held
+    int32_t held_paused  # that quota is free while this is above 0
     int32_t promised  # NOMINATED or RESERVED while its pods are, else 0
     int32_t unannounced
     int32_t touched_in  # the last cycle that placed or evicted its pods

@@ -254,6 +254,8 @@ class Assignment(Value, frozen=True):
     pod_set: str
     resource: str
     flavor: str
+    #: The quota that the whole pod set holds there, whether or not its pods run.
+    amount: int = 0
 
 
 class Site(Value, frozen=True):
@@ -261,6 +263,14 @@ class Site(Value, frozen=True):
 
     pod_set: str
     any_of: tuple[Selector, ...]
+
+
+class PodSetUpdate(Value, frozen=True):
+    """What another controller adds to the pods of an admitted pod set. An empty name stands for every pod set."""
+
+    pod_set: str
+    selector: Selector = ()
+    tolerations: tuple[Toleration, ...] = ()
 
 
 class Row(Struct, frozen=True, gc=False, kw_only=True):
@@ -336,6 +346,9 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     #: It asks for nothing more.
     finished: bool = False
     problem: Problem | None = None
+    updates: tuple[PodSetUpdate, ...] = ()
+    #: A reference to an earlier `policy` row that this one takes over from, once it is `admitted`.
+    replaces: str | None = None
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):
@@ -401,6 +414,8 @@ class PriorityClass(Row, frozen=True, gc=False, kw_only=True):
     default: bool = False
     may_preempt: bool = True
     problem: Problem | None = None
+    #: Gangs in `lending` queues take it, ahead of their pods' priority, unless they name a class of this kind.
+    queue_default: bool = False
 
 
 class Topology(Row, frozen=True, gc=False, kw_only=True):
@@ -623,8 +638,20 @@ class Budget(Row, frozen=True, gc=False, kw_only=True):
     disrupted: tuple[str, ...] = ()
 
 
+class Transformation(Value, frozen=True):
+    """Has `lending` queues charge other resources for one that a pod requests."""
+
+    input: str
+    #: Each with its amount, which may be negative, per unit of the input. The unit of CPU is a core here.
+    outputs: tuple[tuple[str, float], ...] = ()
+    #: The input is charged as well.
+    retain: bool = True
+    #: A resource whose amount also multiplies the outputs, if the pod requests it.
+    multiply_by: str | None = None
+
+
 class Settings(Row, frozen=True, gc=False, kw_only=True):
-    """Choices for `shares` queues that come with the input. Null leaves a choice as it is."""
+    """Choices for queues that come with the input. Null leaves a choice as it is."""
 
     kind: str = "ConfigMap"
     rules: Literal["proportion", "capacity"] | None = None
@@ -640,6 +667,13 @@ class Settings(Row, frozen=True, gc=False, kw_only=True):
     history_queues: tuple[str, ...] | None = None
     #: The `namespace/name` of settings that this row could not give. Until a row gives them, nothing is evicted.
     missing: str | None = None
+    #: `lending` queues charge no resource whose name starts with one of these.
+    excluded_prefixes: tuple[str, ...] | None = None
+    transformations: tuple[Transformation, ...] | None = None
+    #: Pairs of a device class, and the resource that `lending` queues charge for its devices.
+    device_class_mappings: tuple[tuple[str, str], ...] | None = None
+    #: A `lending` queue lets pass the resources that it has no quota for.
+    ignore_undeclared: bool | None = None
 
 
 class Notice(Row, frozen=True, gc=False, kw_only=True):
