@@ -15,6 +15,14 @@ from .views cimport drop_views
 from .workspace cimport Workspace
 
 
+def set_allocatable(arrays, nodes, amounts):
+    """Resize nodes under their pods. `amounts` is by resource and node, as is what it returns: the room added."""
+    added = amounts - arrays.allocatable[:, nodes]
+    arrays.free[:, nodes] += added
+    arrays.allocatable[:, nodes] = amounts
+    return added
+
+
 def vacate(Workspace kernel, const int32_t[::1] nodes):
     """Take every pod off some nodes, whose cards are about to change. Returns the pods, for `reseat`."""
     cdef State* s = kernel.state()

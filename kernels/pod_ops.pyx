@@ -13,6 +13,12 @@ from .state cimport select_option
 from .unschedulable cimport note_freed, note_pod_gone
 from .workspace cimport Workspace, address
 
+cpdef enum:
+    # A gang's `blocked`.
+    SCHEDULABLE = 0
+    BLOCKED = 1
+    NOTHING_TO_PLACE = -1
+
 cdef struct Placement:
     int32_t pod
     int32_t node
@@ -242,6 +248,11 @@ def update(Workspace kernel, int32_t index, int32_t state, int32_t flags, double
     if gained & UNANNOUNCED:
         s.gangs[pod.gang].unannounced += 1
         s.unschedulable[pod.gang].clock = 0
+
+
+def stop_waiting(Workspace kernel, int32_t index):
+    """The gang's last pod has been seen bound."""
+    kernel.state().gangs[index].blocked = NOTHING_TO_PLACE
 
 
 def adopted_pods_fit(Workspace kernel, int32_t index):

@@ -20,7 +20,7 @@ from .spec import GangSpec, Sources
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
 from .templates import Templates
 from .updates import Changes, Updater
-from .writer import NOTHING_TO_PLACE, Writer
+from .writer import Writer
 
 #: Gangs of one row, by their id.
 _Singles = dict[Id, Gang | Pod]
@@ -110,7 +110,7 @@ class Loader(LoadedGangs):
         if info.order:
             self.waiting.put(info.order, None)
         self.missing.subtract(info.missing)
-        self._arrays.gangs.rows["blocked"][info.index] = NOTHING_TO_PLACE
+        pod_ops.stop_waiting(self._kernel, info.index)
         self.loaded[info.id] = replace(info, order=None, missing=frozenset(), unbound=0)
 
     def torn_by_adoption(self) -> set[Id]:

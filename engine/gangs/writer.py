@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from ...kernels import records
+from ...kernels.pod_ops import BLOCKED, NOTHING_TO_PLACE, SCHEDULABLE
 from ..model.rows import Amounts, Shape
 from ..model.status import Status, first_status
 from ..nodes.cluster import Cluster
@@ -21,7 +22,6 @@ from .pods import Members, PodWriter, run_time_of
 from .spec import GangSpec
 
 #: The values of a gang's `blocked`.
-SCHEDULABLE, BLOCKED, NOTHING_TO_PLACE = 0, 1, -1
 _PROMISED = (records.NOMINATED, records.RESERVED)
 #: A gang that another controller has admitted owns its quota already, so it has to be charged before others are let in.
 _ABOVE_ANY_PRIORITY = 2**32

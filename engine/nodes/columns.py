@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
+from ...kernels import node_ops
 from ...kernels.encoding import encode, look_up
 from ..model.rows import NODE_NAME, Amounts, Node, Selector, Taint
 from ..model.selectors import holds
@@ -289,7 +290,4 @@ class Nodes(Mutable):
         amounts = table[:, sizes.codes]
         for place in [place for place, row in enumerate(rows) if row.devices]:
             amounts[0, place] = sum(device.healthy for device in rows[place].devices)
-        added: Array = amounts - self._arrays.allocatable[:, slots]
-        self._arrays.free[:, slots] += added
-        self._arrays.allocatable[:, slots] = amounts
-        return added
+        return node_ops.set_allocatable(self._arrays, slots, amounts)
