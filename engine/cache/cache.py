@@ -8,6 +8,7 @@ from ..config import Config
 from ..gangs.budgets import Budgets
 from ..gangs.costs import Costs
 from ..gangs.labels import LabelIndex
+from ..gangs.layouts import Layouts
 from ..gangs.loader import Loader
 from ..gangs.options import OptionWriter
 from ..gangs.pods import PodWriter
@@ -44,9 +45,8 @@ class Cache(Mutable):
         self.nodes_epoch = object()
         self._store = store
         costs = Costs(self.resources, self.cluster.cards, self.references)
-        self.options = OptionWriter(
-            arrays, self.cluster, self.resources, costs, self.quota_nodes, self.references, config.suspect_nodes
-        )
+        self._layouts = Layouts(arrays, self.cluster, self.resources, costs, self.references, config.suspect_nodes)
+        self.options = OptionWriter(arrays, self.resources, costs, self.quota_nodes, self._layouts)
         pods = PodWriter(arrays, self.kernel, self.cluster.nodes, costs, self.quota_nodes, history)
         writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self.options, pods)
         self.sources = Sources(config, self.references, Tags(arrays), Budgets(arrays), LabelIndex())
@@ -136,5 +136,5 @@ class Cache(Mutable):
         elif Topology not in tables:
             return set()
         if dropped := references.levels.refresh() | references.tiers.refresh():
-            self.options.forget_layouts()
+            self._layouts.forget()
         return dropped | references.smallest_card.refresh()

@@ -19,7 +19,7 @@ from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
 from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods
 from .objects import GangObjects, Subgroup
-from .options import Outline, PartSpec
+from .outline import Outline, PartSpec
 from .references import Priority, References
 from .structure import Builder, Part
 from .tags import Scope, Tagging, Tags
