@@ -38,6 +38,7 @@ cpdef enum:
     UNANNOUNCED = 4  # it inherited a placeholder's node, and no plan has said so yet
     MOVABLE = 8
     PINNED = 16  # its row or a plan said which cards it holds, so they are no guess
+    UNCREATED = 32  # it does not exist yet, and creating it will count towards a ResourceQuota
 
 cpdef enum:
     # A gang's traits.
@@ -54,23 +55,25 @@ cpdef enum:
     AVOID = 0
     AVOID_OTHER_GANGS = 1  # pods of its own gang do not count
     NEED = 2
-    SPREAD = 3
-    PREFER = 4
-    PREFER_OTHER_GANGS = 5
+    SHARE = 3  # no domain may hold too large a share of the gangs that carry the tag
+    SPREAD = 4
+    PREFER = 5
+    PREFER_OTHER_GANGS = 6
 
 cpdef enum:
     # Why a gang waits, in the order in which that is checked.
     NO_REASON = 0
     BLOCKED = 1  # the engine knows why
     QUEUED = 2
-    QUOTA = 3
-    SELECTORS = 4
-    CAPACITY = 5
-    FRAGMENTATION = 6
-    POD_RULES = 7
-    TOPOLOGY = 8
-    SEARCH_LIMIT = 9
-    OUT_OF_TIME = 10
+    RESOURCE_QUOTA = 3
+    QUOTA = 4
+    SELECTORS = 5
+    CAPACITY = 6
+    FRAGMENTATION = 7
+    POD_RULES = 8
+    TOPOLOGY = 9
+    SEARCH_LIMIT = 10
+    OUT_OF_TIME = 11
 
 cpdef enum:
     NEVER = 0
@@ -92,7 +95,7 @@ cpdef enum:
 
 cdef struct Need:
     int64_t amount
-    int32_t index  # a resource in a Request, a quota node in a Charge
+    int32_t index  # a resource in a Request, a quota node or hard limit in a Charge
 
 cdef struct Request:
     int64_t gpus
@@ -150,7 +153,7 @@ cdef struct Rule:
     int32_t tag
     int32_t key  # which nodes count as together
     int32_t own  # the pod itself carries the tag
-    int32_t amount  # a skew or a weight
+    int32_t amount  # a skew, a weight, or a share in thousandths
     int32_t min_domains
     int32_t mask  # the nodes that a spread counts
     int32_t exempt  # a tag for some of the carriers, which do not count
@@ -190,6 +193,8 @@ cdef struct Part:
     int32_t waiting
     int32_t target  # the pods that the current attempt has to reach
     int32_t forced  # the current attempt needs it even if its parent could do without
+    int32_t creation  # the charge to hard limits for each of a leaf's UNCREATED pods, or -1
+    int32_t uncreated  # those of them that wait
     int32_t spare  # members that it can lose and still run
 
 # What a part asks of nodes under one choice of flavors. An inner part holds what all its leaves have in common.
@@ -312,6 +317,12 @@ cdef struct Queue:
     int32_t reclaim
     int32_t reclaimable
     int64_t borrow_preempt_below
+
+# One line of a ResourceQuota.
+cdef struct HardLimit:
+    int64_t hard
+    int64_t used  # by pods that exist
+    int64_t planned  # by UNCREATED pods that hold room
 
 cdef struct Budget:
     int32_t allowed

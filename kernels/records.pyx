@@ -19,6 +19,7 @@ OUTCOME_DTYPE = np.asarray(<Outcome[:1]><Outcome*>blank).dtype
 UNSCHEDULABLE_DTYPE = np.asarray(<Unschedulable[:1]><Unschedulable*>blank).dtype
 QUOTA_NODE_DTYPE = np.asarray(<QuotaNode[:1]><QuotaNode*>blank).dtype
 QUEUE_DTYPE = np.asarray(<Queue[:1]><Queue*>blank).dtype
+HARD_LIMIT_DTYPE = np.asarray(<HardLimit[:1]><HardLimit*>blank).dtype
 BUDGET_DTYPE = np.asarray(<Budget[:1]><Budget*>blank).dtype
 EVICTION_DTYPE = np.asarray(<Eviction[:1]><Eviction*>blank).dtype
 HEADER_DTYPE = np.asarray(<Header[:1]><Header*>blank).dtype

@@ -7,8 +7,8 @@ from .bounds_state cimport Bounds
 from .order_state cimport Order
 from .preemption_state cimport Preemption
 from .records cimport (
-    NODE_KEY, Ask, Budget, Card, Charge, Fit, Gang, Header, Mark, Need, NodeCards, Option, Outcome, Part, Pod,
-    Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
+    NODE_KEY, Ask, Budget, Card, Charge, Fit, Gang, HardLimit, Header, Mark, Need, NodeCards, Option, Outcome, Part,
+    Pod, Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
 from .tally_state cimport Tallies
 from .tree cimport Tree
@@ -69,6 +69,7 @@ cdef struct State:
     Queue* queues
     int32_t queue_count
     Budget* budgets
+    HardLimit* hard_limits
     Ask* asks
     int32_t width  # cards per node
     Card* cards

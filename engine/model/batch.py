@@ -53,6 +53,9 @@ class Batch:
     budgets = _Table()
     settings = _Table()
     notices = _Table()
+    limit_ranges = _Table()
+    resource_quotas = _Table()
+    runtime_classes = _Table()
 
     def __init__(self, **tables: object) -> None:
         self._given: Mapping[str, pa.Table] = {}

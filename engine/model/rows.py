@@ -183,6 +183,35 @@ class Shape(Value, frozen=True):
     claims: tuple[ClaimUse, ...] = ()
 
 
+class Resource(Value, frozen=True):
+    """What a container, or a pod as a whole, states for one resource. Unlike null, a 0 keeps defaults away."""
+
+    name: str
+    request: int | None = None
+    limit: int | None = None
+
+
+class Container(Value, frozen=True):
+    name: str = ""
+    role: Literal["app", "init", "sidecar"] = "app"
+    resources: tuple[Resource, ...] = ()
+
+
+class Creation(Value, frozen=True):
+    """What the API server's admission will read of a pod that has yet to be created."""
+
+    #: In the order in which they start.
+    containers: tuple[Container, ...] = ()
+    #: Pod-level resources.
+    resources: tuple[Resource, ...] = ()
+    overhead: Amounts = ()
+    #: References to a RuntimeClass row and a PriorityClass row.
+    runtime_class: str | None = None
+    priority_class: str | None = None
+    #: Those of a ResourceQuota's scopes `Terminating` and `CrossNamespacePodAffinity` that it is in.
+    scopes: tuple[str, ...] = ()
+
+
 class Slice(Value, frozen=True):
     """Every run of `size` ranks shares one domain of `level`."""
 
@@ -234,6 +263,8 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     scheduler: str = "default-scheduler"
     #: False if its pods will be marked as never to be evicted.
     preemptable: bool = True
+    #: Null leaves `shape` as it is, whatever the LimitRanges and ResourceQuotas of its namespace say.
+    creation: Creation | None = None
 
 
 class Subgroups(Value, frozen=True):
@@ -245,6 +276,28 @@ class Subgroups(Value, frozen=True):
     #: The pods that a group needs, and the groups that the gang needs.
     size: int = 1
     minimum: int = 0
+    locality: Locality | None = None
+
+
+class Spreading(Value, frozen=True):
+    """Keeps a gang out of the domains that already hold too large a share of the gangs like it in its namespace."""
+
+    #: A node label.
+    level: str
+    #: In thousandths of the gangs that are counted. Each pod of an `independent` gang counts as one.
+    max_share: int
+    required: bool = True
+    #: The gangs that are counted match this, and have the same values of `keys` as this gang has among its labels.
+    selector: Selector = ()
+    keys: tuple[str, ...] = ()
+    #: The pod sets that it holds for, and that are counted. Empty means all.
+    set_names: tuple[str, ...] = ()
+
+
+class ImpliedGroup(Value, frozen=True):
+    """What a workload's templates say of a group that has no object of its own."""
+
+    minimum: int | None = None
     locality: Locality | None = None
 
 
@@ -349,6 +402,10 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     updates: tuple[PodSetUpdate, ...] = ()
     #: A reference to an earlier `policy` row that this one takes over from, once it is `admitted`.
     replaces: str | None = None
+    #: It holds until the gang has its first pod on a node.
+    spreading: tuple[Spreading, ...] = ()
+    #: Stands in for the row that `group` names.
+    implied_group: ImpliedGroup | None = None
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):
@@ -386,6 +443,8 @@ class Pod(Row, frozen=True, gc=False, kw_only=True):
     started: float | None = None
     run_time: float | None = None
     problem: Problem | None = None
+    #: Set only for a manifest that the API server has not admitted yet.
+    creation: Creation | None = None
 
 
 class Node(Row, frozen=True, gc=False, kw_only=True):
@@ -424,6 +483,8 @@ class Topology(Row, frozen=True, gc=False, kw_only=True):
     kind: str = "Topology.kueue.x-k8s.io"
     levels: tuple[str, ...] = ()
     problem: Problem | None = None
+    #: Pairs of another name for a level, and its label.
+    aliases: tuple[tuple[str, str], ...] = ()
 
 
 class Domain(Row, frozen=True, gc=False, kw_only=True):
@@ -650,6 +711,56 @@ class Transformation(Value, frozen=True):
     multiply_by: str | None = None
 
 
+class Limit(Value, frozen=True):
+    """The bounds on one resource, for each container or for each pod."""
+
+    resource: str
+    per: Literal["Container", "Pod"] = "Container"
+    least: int | None = None
+    most: int | None = None
+    #: Of the limit to the request, in thousandths.
+    max_ratio: int | None = None
+
+
+class LimitRange(Row, frozen=True, gc=False, kw_only=True):
+    """Defaults and bounds for the pods that are created in its namespace."""
+
+    kind: str = "LimitRange"
+    namespace: str = "default"
+    #: For containers that state no request, or no limit.
+    defaults: tuple[Resource, ...] = ()
+    limits: tuple[Limit, ...] = ()
+
+
+class HardLimit(Value, frozen=True):
+    """One line of a ResourceQuota, such as `pods`, `limits.cpu` or `requests.nvidia.com/gpu`."""
+
+    name: str
+    hard: int = 0
+    #: By the pods that exist.
+    used: int = 0
+
+
+class ResourceQuota(Row, frozen=True, gc=False, kw_only=True):
+    """How much the pods of its namespace may ask for in all. Past that, no more are created."""
+
+    kind: str = "ResourceQuota"
+    namespace: str = "default"
+    limits: tuple[HardLimit, ...] = ()
+    #: The pods that it counts. Each key is the name of a scope, and only `PriorityClass` has values.
+    scopes: Selector = ()
+
+
+class RuntimeClass(Row, frozen=True, gc=False, kw_only=True):
+    """What a pod that names it gains when it is created."""
+
+    kind: str = "RuntimeClass.node.k8s.io"
+    node_labels: Labels = {}
+    tolerations: tuple[Toleration, ...] = ()
+    overhead: Amounts = ()
+    problem: Problem | None = None
+
+
 class Settings(Row, frozen=True, gc=False, kw_only=True):
     """Choices for queues that come with the input. Null leaves a choice as it is."""
 
@@ -702,6 +813,9 @@ TABLES: dict[str, type[Row]] = {
     "budgets": Budget,
     "settings": Settings,
     "notices": Notice,
+    "limit_ranges": LimitRange,
+    "resource_quotas": ResourceQuota,
+    "runtime_classes": RuntimeClass,
 }
 
 

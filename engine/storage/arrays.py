@@ -150,6 +150,7 @@ class Arrays(Mutable):
         self.gangs = GangTable(moves)
         self.quota_nodes = Table(moves, records.QUOTA_NODE_DTYPE)
         self.queues = Table(moves, records.QUEUE_DTYPE)
+        self.hard_limits = Table(moves, records.HARD_LIMIT_DTYPE)
         self.budgets = Table(moves, records.BUDGET_DTYPE)
         self.texts = self.pods.texts
         self.known_lists: Interned[tuple[int, ...]] = Interned(self.lists)
