@@ -1,5 +1,5 @@
 from libc.math cimport NAN
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from .records cimport BLOCKED, NO_REASON, Outcome
 from .state cimport NONE_FITS, State
@@ -30,9 +30,9 @@ cdef inline void enlist(State* s, int32_t gang) noexcept nogil:
     """No cached refusal stands for the gang, so this cycle has to report on it."""
     cdef Outcome* outcome = &s.outcomes[gang]
     outcome[0] = Outcome(
-        have=0, need=0, expected_start=NAN, placed=0, running=0, part=0, subject=0, lowest=NONE_FITS, highest=-1,
-        option=0, reason=BLOCKED if s.gangs[gang].blocked else NO_REASON, never=False, nominated=False,
-        listed=outcome.listed,
+        have=0, need=0, expected_start=NAN, each=0, total=0, largest=0, scarce=-1, cycle=s.header.cycle,
+        clock=<uint32_t>s.header.clock, placed=0, running=0, part=0, subject=0, lowest=NONE_FITS, highest=-1, option=0,
+        reason=BLOCKED if s.gangs[gang].blocked else NO_REASON, never=False, nominated=False, listed=outcome.listed,
     )
     if not was_unschedulable(s, gang):
         s.unschedulable[gang].equivalence_class = 0

@@ -249,10 +249,16 @@ cdef struct Outcome:
     double have
     double need
     double expected_start
+    double each  # of the scarce resource: what one pod asks, what all nodes have, and the most that one has
+    double total
+    double largest
+    int32_t scarce  # the resource that alone leaves too little room, or the gang's own quota node; or -1
+    int32_t cycle  # when the turn was, as is the next
+    uint32_t clock
     int32_t placed
     int32_t running
     int32_t part  # from the gang's root
-    int32_t subject  # a resource, quota node or gang, as the reason has it
+    int32_t subject  # a resource, node, quota node or gang, as the reason has it
     int32_t lowest  # the tree positions that its members span
     int32_t highest
     int32_t option

@@ -94,7 +94,7 @@ cdef int32_t emptiest_domain(Tally* tally) noexcept nogil:
 cdef Survey survey(State* s, Rule* rule) noexcept nogil:
     """It takes up to two slots, and stays valid until the others have all been asked for since."""
     cdef bint between_gangs = rule.kind == AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS
-    cdef TallyKey key = TallyKey(rule.tag, rule.key, rule.mask, s.turn.gang if between_gangs else -1)
+    cdef TallyKey key = TallyKey(rule.tag, rule.key, rule.mask, s.turn.gang if between_gangs else -1, False, -1)
     cdef Tally* tally = tally_for(s, key)
     cdef Survey found = Survey(rule, tally.counts, NULL, tally.total, 0)
     if rule.kind == SPREAD and tally.domains >= max(1, rule.min_domains):

@@ -11,6 +11,8 @@ cdef struct TallyKey:
     int32_t key
     int32_t mask  # the nodes whose pods count, or -1 for all
     int32_t gang  # its pods do not count; -1 for none
+    int32_t only_bound  # pods that no plan binds do not count
+    int32_t but_of_gang  # unless they are this gang's; -1 for none
 
 # How many carriers of a tag there are under each value of a topology key.
 cdef struct Tally:
@@ -18,6 +20,7 @@ cdef struct Tally:
     int32_t* counts
     int64_t used  # for eviction from the cache
     int32_t total
+    int32_t unbound  # those of them that no plan binds
     int32_t end  # no value from here on has a carrier
     int32_t domains  # the values that the nodes of the mask have
     int32_t occupied  # the values with a carrier

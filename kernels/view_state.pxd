@@ -42,6 +42,8 @@ cdef struct Views:
     int64_t journal_mask
     int64_t journal_size
     int64_t journal_seen  # its size when a view last read it
+    int64_t journal_checked  # its size at the last look for overfull nodes, and the number of nodes then
+    int32_t nodes_checked
     View slots[VIEWS]
     uint8_t hints[VIEW_HINTS]  # by the hash of a key, the slot that last held it
     int64_t clock

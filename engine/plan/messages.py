@@ -17,6 +17,12 @@ class Outcome(NamedTuple):
     have: float
     need: float
     expected_start: float
+    each: float
+    total: float
+    largest: float
+    scarce: int
+    cycle: int
+    clock: int
     placed: int
     running: int
     part: int
