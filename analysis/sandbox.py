@@ -120,9 +120,6 @@ class Sandbox:
         """How many pods of a request each node holds, going by its resources and cards alone."""
         return what_if.room(self.cache.kernel, request, emptied).astype(np.int64)
 
-    def has_room(self, request: int) -> bool:
-        return what_if.has_room(self.cache.kernel, request)
-
     def whole_cycle(self) -> tuple[Array, Array, Array, Array]:
         self.change(what_if.start_over, self.engine.now)
         return self.engine.cycle(None)

@@ -30,16 +30,6 @@ def room(Workspace kernel, int32_t request, bint emptied, int32_t mask=-1):
     return counts
 
 
-def has_room(Workspace kernel, int32_t request):
-    """Whether any node holds a pod of a request, going by its resources and cards alone."""
-    cdef State* s = kernel.state()
-    cdef int32_t node
-    for node in range(s.nodes):
-        if pods_on_node(s, s.free, request, node, 1):
-            return True
-    return False
-
-
 def share(Workspace kernel, int32_t queue):
     return share_of(kernel.state(), queue)
 

@@ -43,8 +43,7 @@ def _room_in_flavor(movables: Movables, root: Id, option: int) -> Proposal | Non
         allowed[stuck] = False
         if attempt == 0:
             # Spares many rounds, at the price of pods that could only take the place of other moved ones.
-            requests = box.pods["request"]
-            allowed &= ~np.isin(requests, [each for each in set(requests[allowed].tolist()) if not box.has_room(each)])
+            allowed &= movables.with_room
     return None
 
 

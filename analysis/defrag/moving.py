@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from ...engine.gangs.flavors import Picked, flavors_of_running
 from ...engine.gangs.info import GangInfo
 from ...engine.gangs.structure import Part
-from ...engine.model.rows import Pod
+from ...engine.model.rows import Pod, Shape
+from ...engine.nodes.cluster import NodeRule
 from ...engine.storage.arrays import Array
 from ...engine.storage.store import Id, id_of
 from ...kernels import records, what_if
@@ -39,6 +40,25 @@ class Movables:
         whole = has_gang & (arrays.gangs.rows["traits"][pods["gang"]] & records.EVICTED_WHOLE != 0)
         self.mask &= ~np.isin(pods["gang"], pods["gang"][whole & ~self.mask])
         self.whole: Array = whole
+
+    @cached_property
+    def with_room(self) -> Array:
+        """Those that have free room on some node that their own rules allow."""
+        box, found = self.box, self.mask.copy()
+        has_room = cache(lambda request: box.room(request) > 0)
+        allows = cache(lambda rule: box.cache.cluster.allowed(rule, slice(None)))
+        known: dict[tuple[int, int], bool] = {}
+
+        def fits(request: int, shape: Shape) -> bool:
+            # Equal shapes are mostly one object, and hashing one is slow.
+            if (key := (request, id(shape))) not in known:
+                allowed = allows(NodeRule.of(shape))
+                known[key] = bool(has_room(request)[: len(allowed)][allowed].any())
+            return known[key]
+
+        pods = zip(np.flatnonzero(found).tolist(), box.pods["request"][found].tolist(), strict=True)
+        found[self.mask] = [fits(request, self.row(index).shape) for index, request in pods]
+        return found
 
     def _listed(self, first: int) -> Array:
         lists = self.box.arrays.lists.rows
