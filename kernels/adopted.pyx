@@ -3,8 +3,10 @@
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
+from .cards cimport cards_still_suit
 from .ledger cimport invalidate_all, set_pod
-from .records cimport ASSUMED, NOMINATED, PLACEHOLDER, UNANNOUNCED, WAITING, Pod, Request
+from .promises cimport avoids_others, can_be_bound_in_order
+from .records cimport ASSUMED, BOUND, NOMINATED, PLACEHOLDER, UNANNOUNCED, WAITING, Pod, Request
 from .state cimport fit_of
 
 
@@ -30,12 +32,19 @@ cdef bint fits_its_node(State* s, Pod* pod) noexcept nogil:
 
 
 cdef bint adopted_pods_have_room(State* s) noexcept nogil:
-    """A placeholder's node may have filled up or closed before the pod that inherits it is bound."""
-    cdef int32_t pod
-    for pod in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
-        if s.pods[pod].state == ASSUMED and s.pods[pod].flags & UNANNOUNCED and not fits_its_node(s, &s.pods[pod]):
-            return False
-    return True
+    """A placeholder's node may have filled up, closed or come to break a rule before its pod is bound."""
+    cdef int32_t index
+    cdef bint any_bound = False
+    cdef Pod* pod
+    for index in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
+        pod = &s.pods[index]
+        if pod.state == ASSUMED and pod.flags & UNANNOUNCED:
+            if not (fits_its_node(s, pod) and cards_still_suit(s, pod) and avoids_others(s, index)):
+                return False
+        elif BOUND <= pod.state <= ASSUMED and not pod.flags & PLACEHOLDER:
+            any_bound = True
+    # Pods are bound in the order in which they come. Once that has begun, the order that passes is out of reach.
+    return any_bound or can_be_bound_in_order(s, ASSUMED)
 
 
 cdef void release_placeholders(State* s) noexcept nogil:

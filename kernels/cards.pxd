@@ -9,6 +9,8 @@ cdef extern from *:
 
 cdef int32_t pods_on_cards(State* s, int32_t request, int32_t node, bint emptied, int32_t limit) noexcept nogil
 cdef bint card_holds(State* s, int32_t request, int32_t node, int32_t card) noexcept nogil
+cdef uint64_t cards_that_hold(State* s, int32_t request, int32_t node) noexcept nogil
+cdef bint cards_still_suit(State* s, Pod* pod) noexcept nogil
 cdef uint64_t choose_cards(State* s, int32_t request, int32_t node) noexcept nogil
 cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil
 cdef bint has_cards_to_itself(State* s, Pod* pod) noexcept nogil

@@ -122,6 +122,31 @@ cdef bint card_holds(State* s, int32_t request, int32_t node, int32_t card) noex
     return shares_left(ask, card_at(s, node, card)[0]) > 0
 
 
+cdef uint64_t cards_that_hold(State* s, int32_t index, int32_t node) noexcept nogil:
+    """The cards that could be one of those of a request with an Ask."""
+    cdef Request* request = &s.requests[index]
+    cdef Ask* ask = &s.asks[request.ask]
+    cdef uint64_t found = open_cards(s, request, node), left = found
+    cdef int32_t card
+    while left:
+        card, left = lowest_bit(left), left & (left - 1)
+        if not (request.gpus or shares_left(ask, card_at(s, node, card)[0])):
+            found &= ~(1ULL << card)
+        elif ask.linked_by >= 0 and not group_of(s, ask.linked_by, node, card):
+            found &= ~(1ULL << card)
+    return found
+
+
+cdef bint cards_still_suit(State* s, Pod* pod) noexcept nogil:
+    """Whether the cards that a pod was given pass its filter, and are linked as it asks."""
+    if s.requests[pod.request].ask < 0 or not pod.cards:
+        return True
+    cdef Ask* ask = &s.asks[s.requests[pod.request].ask]
+    if pod.cards & ~usable(s, ask, pod.node):
+        return False
+    return ask.linked_by < 0 or not pod.cards & ~group_of(s, ask.linked_by, pod.node, lowest_bit(pod.cards))
+
+
 cdef uint64_t tightest_group(State* s, int32_t key, int32_t node, uint64_t among, int32_t wanted) noexcept nogil:
     """Of the groups that have enough of these cards, the one with fewest. If none has, the one with most."""
     cdef uint64_t left = among, group, best = 0

@@ -62,7 +62,7 @@ cdef void trim_to_minimum(State* s) noexcept nogil:
 cdef bint start(State* s) noexcept nogil:
     """Place the gang's minimum, in the domain where it could grow largest."""
     cdef int32_t traits = s.gangs[s.turn.gang].traits
-    cdef bint placed
+    cdef bint placed, gave_up = s.turn.gave_up
     if (
         traits & HAS_LEVELS and not traits & ORDER_MATTERS
         and s.parts[s.turn.root].waiting > pods_needed(s, s.turn.root)
@@ -73,7 +73,7 @@ cdef bint start(State* s) noexcept nogil:
         if placed:
             trim_to_minimum(s)
             return True
-        s.turn.gave_up = False
+        s.turn.gave_up = gave_up
     return attempt_well(s)
 
 

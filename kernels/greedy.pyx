@@ -1,4 +1,4 @@
-"""Places a gang part by part. A group tries its candidate domains from the best on; siblings are not revisited."""
+"""Places a gang part by part. A group tries its candidate domains from the best on; siblings keep their places."""
 
 from .choice cimport describe, is_tighter, tightest
 from .cover cimport Wish, counted_level, spread_cost
@@ -7,12 +7,12 @@ from .leaf cimport Scope, enter, place_pods
 from .ledger cimport undo
 from .parts cimport is_satisfied, main_leaf, pods_needed
 from .quota cimport affordable
-from .records cimport Part
+from .records cimport ORDER_MATTERS, Fit, Part
 from .rules cimport counts_under_rules, is_stepwise, room_for
 from .single cimport begin_series
 from .state cimport fit_of, is_leaf, lacking, required_level
 from .tree cimport Range, below, depth_of
-from .turn_state cimport NO_LEVELS, Choice, Room
+from .turn_state cimport NO_LEVELS, NO_RULES, Choice, Room
 from .vector cimport largest
 from .view_state cimport FREE
 from .views cimport plain_counts
@@ -143,9 +143,53 @@ cdef bint add_surplus(State* s, int32_t group, Scope scope, int32_t pods) noexce
     return placed
 
 
+cdef bint roles_differ(State* s, int32_t group) noexcept nogil:
+    """Whether affinity or spread can make it matter which of the group's children goes first."""
+    cdef Fit* first = NULL
+    cdef int32_t part
+    if not s.gangs[s.turn.gang].traits & ORDER_MATTERS or s.turn.relaxed & NO_RULES:
+        return False
+    for part in range(group + 1, s.parts[group].end):
+        if is_leaf(s, part) and s.parts[part].waiting:
+            first = first if first else fit_of(s, part)
+            if fit_of(s, part).first_rule != first.first_rule or fit_of(s, part).rules != first.rules:
+                return True
+    return False
+
+
+cdef int32_t place_those_that_can(State* s, int32_t group, Scope scope) noexcept nogil:
+    """One pass over the group's needed children. Returns the first that fails, or -1."""
+    cdef int32_t child = group + 1, stuck = -1
+    while child < s.parts[group].end:
+        if s.parts[child].forced and not place(s, child, scope) and stuck < 0:
+            stuck = child
+        child = s.parts[child].end
+    return stuck
+
+
+cdef int32_t place_in_passes(State* s, int32_t group, Scope scope) noexcept nogil:
+    """A child may need pods that a later one brings. Returns the first that no pass could place, or -1."""
+    cdef int32_t stuck = group, size = -1
+    while stuck >= 0 and size < s.turn.undo_size:
+        size = s.turn.undo_size
+        stuck = place_those_that_can(s, group, scope)
+    return stuck
+
+
+cdef bint place_roles(State* s, int32_t group, Scope scope) noexcept nogil:
+    """Place the needed children in their order, and failing that with the one that was shut out first."""
+    cdef int32_t mark = s.turn.undo_size, stuck = place_in_passes(s, group, scope)
+    if stuck < 0:
+        return True
+    undo(s, mark)
+    return place(s, stuck, scope) and place_in_passes(s, group, scope) < 0
+
+
 cdef bint fill_group(State* s, int32_t index, Scope scope) noexcept nogil:
     cdef Part* part = &s.parts[index]
     cdef int32_t child = index + 1, satisfied = 0, pods
+    if roles_differ(s, index) and not place_roles(s, index, scope):
+        return False
     while child < part.end:
         if s.parts[child].forced and not place(s, child, scope):
             return False

@@ -116,6 +116,7 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
     cdef Pod* pod = &s.pods[index]
     cdef bint held = pod.state >= LEAVING, holds = state >= LEAVING
     cdef bint stays = held and holds and pod.node == node
+    cdef bint is_retallied = stays and pod.marks and s.tallies.size  # tallies go by its state too
     if holds_quota(s, pod.gang):
         follow_pod(s, index, state)
     if held and not stays:
@@ -124,7 +125,11 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
     count_member(s, index, pod.state, state)
     if node < 0:
         pod.cards = 0
+    if is_retallied:
+        tally_pod(s, pod, -1)
     pod.node, pod.state = node, state
+    if is_retallied:
+        tally_pod(s, pod, 1)
     if s.preemption.index.built:
         add_to(&s.preemption.index.changed, index)
     if state == LEAVING:

@@ -12,7 +12,7 @@ cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil
 cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil
 cdef int32_t next_avoided_weight(State* s) noexcept nogil
 cdef bint one_per_node(State* s, Fit* fit) noexcept nogil
-cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) noexcept nogil
+cdef bint avoidance_permits(State* s, Fit* fit, int32_t node) noexcept nogil
 
 
 cdef inline int32_t rule_count(State* s, Fit* fit) noexcept nogil:

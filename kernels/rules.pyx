@@ -3,9 +3,9 @@
 from libc.string cimport memcpy, memset
 
 from .counting cimport holds_tag
-from .records cimport AVOID, EVERY_NODE, ONE_GPU, SPREAD
+from .records cimport AVOID, EVERY_NODE, ONE_GPU
 from .state cimport carries, fit_of, is_leaf, lacking, level_of, value_at
-from .tallies cimport Survey, carrier_count, permits, pods_at, survey, weighted
+from .tallies cimport Survey, carrier_count, depends_on_order, permits, pods_at, survey, weighted
 from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
 from .vector cimport sum_children
 from .view_state cimport FREE, VIEW_TAGS
@@ -49,13 +49,13 @@ cdef int32_t next_avoided_weight(State* s) noexcept nogil:
     return lightest
 
 
-cdef bint rules_permit(State* s, Fit* fit, int32_t node, bint avoidance_only) noexcept nogil:
-    """Whether one more pod may go to the node, as things stand."""
+cdef bint avoidance_permits(State* s, Fit* fit, int32_t node) noexcept nogil:
+    """Whether ports and anti-affinity let one more pod go to the node, as things stand."""
     cdef Rule* rule = &s.rules[fit.first_rule]
     cdef Survey found
     cdef int32_t i
     for i in range(rule_count(s, fit)):
-        if applies(s, &rule[i]) and (rule[i].kind <= AVOID_OTHER_GANGS or not avoidance_only):
+        if rule[i].kind <= AVOID_OTHER_GANGS and applies(s, &rule[i]):
             found = survey(s, &rule[i])
             if not permits(&found, value_at(s, rule[i].key, node)):
                 return False
@@ -102,15 +102,17 @@ cdef Range copy_scope(State* s, int32_t* counts, int32_t scope) noexcept nogil:
         span = Range(s.turn.tree.first_child[span.first], s.turn.tree.first_child[span.end])
 
 
-cdef void exclude_refused(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
+cdef void exclude_refused(State* s, Rule* rule, Range leaves) noexcept nogil:
     cdef Survey found = survey(s, rule)
     cdef int32_t leaf
     for leaf in range(leaves.first, leaves.end):
         if s.scratch.narrowed[leaf] and not permits(&found, value_at(s, rule.key, node_of(s.turn.tree, leaf))):
             s.scratch.narrowed[leaf] = 0
-    if rule.kind != NEED or found.total or pods < 2:
-        return
-    # The first pod decides the domain for all that follow, so it must pick one with room for them.
+
+
+cdef void exclude_small_domains(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
+    """The first pod with affinity to its own kind decides the domain for the rest, so it must pick one with room."""
+    cdef int32_t leaf
     memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
     for leaf in range(leaves.first, leaves.end):
         if s.scratch.narrowed[leaf]:
@@ -141,7 +143,7 @@ cdef inline bint keeps_off_nodes(State* s, Rule* rule) noexcept nogil:
 
 
 cdef inline bint restricts(State* s, Rule* rule) noexcept nogil:
-    return applies(s, rule) and (NEED <= rule.kind <= SPREAD or carrier_count(s, rule) > 0)
+    return applies(s, rule) and (depends_on_order(rule) or carrier_count(s, rule) > 0)
 
 
 cdef inline bint joins_key(State* s, Rule* rule, ViewKey* key) noexcept nogil:
@@ -189,9 +191,13 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
             continue
         if keeps_off_nodes(s, &rule[i]):
             exclude_carriers(s, rule[i].tag, scope, leaves)
-        elif not (lasting and NEED <= rule[i].kind <= SPREAD and carried_by_gang(s, rule[i].tag)):
-            exclude_refused(s, &rule[i], leaves, lacking(s, part))
+        elif not (lasting and depends_on_order(&rule[i]) and carried_by_gang(s, rule[i].tag)):
+            exclude_refused(s, &rule[i], leaves)
             stale_sums = True
+    if not lasting and lacking(s, part) > 1:
+        for i in range(rule_count(s, fit)):
+            if rule[i].kind == NEED and applies(s, &rule[i]) and not survey(s, &rule[i]).pods.total:
+                exclude_small_domains(s, &rule[i], leaves, lacking(s, part))
     if stale_sums:
         sum_up(s, fit, scope, slices)
     return s.scratch.narrowed

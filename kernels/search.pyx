@@ -10,11 +10,13 @@ from libc.stdlib cimport qsort
 from .counting cimport pods_on_node
 from .deadline cimport should_stop
 from .leaf cimport Scope, enter
-from .ledger cimport remove_pod, restore_pod, take, undo
+from .ledger cimport remove_pod, take, undo
 from .parts cimport is_needed, is_satisfied
+from .pod_order cimport HAS_ORDER, ORDER_UNKNOWN, restore_in_order
 from .quota cimport affordable
-from .records cimport AVOID, BOUND, GPU, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, REMOVED, Fit, Request, Rule
-from .rules cimport counts_under_rules, reaches_far, rules_permit
+from .records cimport AVOID, BOUND, GPU, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, Fit, Request, Rule
+from .repacking cimport take_by_repacking
+from .rules cimport counts_under_rules, reaches_far
 from .state cimport ascending, fit_of, is_leaf, lacking, level_of, mix, required_level, value_at
 from .tallies cimport Survey, permits, survey
 from .tree cimport Range, below, common_domain, depth_of, leaf_of, node_of, split_cost
@@ -40,6 +42,7 @@ cdef struct Search:
     int32_t best_size
     double best_cost
     bint any_will_do
+    bint repacks  # it matters which cards its pods get
     int32_t mark
     int64_t steps
 
@@ -132,7 +135,7 @@ cdef bint seen_before(State* s, Search* search, int32_t at, double cost, uint64_
 
 
 cdef uint64_t trace_of(State* s, int32_t leaf, int32_t node) noexcept nogil:
-    """What the future can tell about a pod placed here: its values under the keys that reach beyond one node."""
+    """What the future can tell about a pod placed here: its values under far-reaching keys, and who counts it."""
     cdef uint64_t trace = 0
     cdef int32_t part, i
     cdef Rule* rule
@@ -141,6 +144,8 @@ cdef uint64_t trace_of(State* s, int32_t leaf, int32_t node) noexcept nogil:
             rule = &s.rules[fit_of(s, part).first_rule + i]
             if reaches_far(s, rule):
                 trace = mix(trace + leaf + 1, value_at(s, rule.key, node) + 2)
+                if rule.mask >= 0:
+                    trace += s.masks[rule.mask * s.stride + node]
     return trace
 
 
@@ -161,22 +166,12 @@ cdef bint clashes(State* s, Fit* fit, int32_t node) noexcept nogil:
 
 
 cdef bint has_valid_order(State* s, Search* search) noexcept nogil:
-    """Affinity and spread are checked pod by pod, so the layout needs an order in which each pod passes."""
-    cdef int32_t i, pod, left = s.turn.undo_size - search.mark, before = left + 1
+    cdef int32_t i, found
     for i in range(search.mark, s.turn.undo_size):
         remove_pod(s, s.turn.undo_log[i].pod)
-    while 0 < left < before and spend(s, search, (s.turn.undo_size - search.mark) // PODS_PER_STEP):
-        before = left
-        for i in range(search.mark, s.turn.undo_size):
-            pod = s.turn.undo_log[i].pod
-            if s.pods[pod].state == REMOVED and spend(s, search, 1):
-                if rules_permit(s, fit_of(s, s.pods[pod].part), s.pods[pod].node, False):
-                    restore_pod(s, pod)
-                    left -= 1
-    for i in range(search.mark, s.turn.undo_size):
-        if s.pods[s.turn.undo_log[i].pod].state == REMOVED:
-            restore_pod(s, s.turn.undo_log[i].pod)
-    return left == 0
+    found = restore_in_order(s, &search.steps, False)
+    s.turn.gave_up |= found == ORDER_UNKNOWN
+    return found == HAS_ORDER
 
 
 cdef bint is_complete(State* s, Search* search) noexcept nogil:
@@ -207,16 +202,20 @@ cdef bint at_node(State* s, Search* search, int32_t at, double cost, uint64_t tr
 
 
 cdef int32_t take_most(State* s, Search* search, int32_t at, int32_t column) noexcept nogil:
-    cdef int32_t leaf = search.leaves[column], node = node_of(s.turn.tree, search.domains[at]), taken = 0
+    cdef int32_t leaf = search.leaves[column], node = node_of(s.turn.tree, search.domains[at]), taken = 0, plain
     cdef Fit* fit = fit_of(s, leaf)
     cdef int32_t limit = min(
         room_from(search, at, column) - room_from(search, at + 1, column), search.most[column] - s.parts[leaf].have
     )
     if limit <= 0 or window_end(s, search, leaf) <= at:
         return 0
-    limit = pods_on_node(s, s.free, fit.request, node, min(limit, affordable(s, fit.charge)))
+    limit = min(limit, affordable(s, fit.charge))
+    plain = pods_on_node(s, s.free, fit.request, node, limit)
     while taken < limit and not clashes(s, fit, node):
-        take(s, leaf, node, 1)
+        if taken < plain:
+            take(s, leaf, node, 1)
+        elif not (search.repacks and take_by_repacking(s, leaf, node, search.mark, &search.steps)):
+            break
         taken += 1
     spend(s, search, taken // PODS_PER_STEP)
     return taken
@@ -265,6 +264,7 @@ cdef void list_leaves(State* s, Search* search) noexcept nogil:
     cdef int32_t part, outer
     cdef bint tops_up
     search.width = 0
+    search.repacks = False
     for part in range(s.turn.root, s.parts[s.turn.root].end):
         search.last[part - s.turn.root], search.had[part - s.turn.root] = -1, s.parts[part].have
         if not is_leaf(s, part):
@@ -273,6 +273,7 @@ cdef void list_leaves(State* s, Search* search) noexcept nogil:
         while outer >= 0:
             tops_up, outer = tops_up or lacking(s, outer) > leaves_lack(s, outer), s.parts[outer].parent
         search.leaves[search.width] = part
+        search.repacks |= s.parts[part].waiting > 0 and s.requests[fit_of(s, part).request].ask >= 0
         search.most[search.width] = s.parts[part].have + (
             s.parts[part].waiting if tops_up else min(s.parts[part].waiting, lacking(s, part))
         )
@@ -333,13 +334,26 @@ cdef void measure_nodes(State* s, Search* search) noexcept nogil:
             )
 
 
+cdef bint take_best(State* s, Search* search) noexcept nogil:
+    cdef int64_t steps = s.header.search_limit
+    cdef int32_t i, leaf, node
+    for i in range(search.best_size):
+        leaf, node = search.best[2 * i], search.best[2 * i + 1]
+        if not search.repacks or pods_on_node(s, s.free, fit_of(s, leaf).request, node, 1):
+            take(s, leaf, node, 1)
+        elif not take_by_repacking(s, leaf, node, search.mark, &steps):
+            undo(s, search.mark)
+            s.turn.gave_up = True
+            return False
+    return True
+
+
 cdef bint search_domain(State* s, int32_t domain, double worst, int64_t* steps) noexcept nogil:
     """Bring the gang to its targets inside the domain: in any way if `worst` is negative, else for less than that.
 
     Sets `s.turn.gave_up` if a failure proves nothing.
     """
     cdef Search search
-    cdef int32_t i
     if s.parts[s.turn.root].end - s.turn.root > SEARCH_PARTS:
         s.turn.gave_up = True
         return False
@@ -357,9 +371,7 @@ cdef bint search_domain(State* s, int32_t domain, double worst, int64_t* steps) 
     s.turn.gave_up |= search.steps < 0
     if s.order.out_of_time:
         return False
-    for i in range(search.best_size):
-        take(s, search.best[2 * i], search.best[2 * i + 1], 1)
-    return search.best_size >= 0
+    return search.best_size >= 0 and take_best(s, &search)
 
 
 cdef double layout_cost(State* s) noexcept nogil:

@@ -13,7 +13,7 @@ from .counting cimport pods_on_node, safe_pods
 from .records cimport AVOID, CPU, GPU, MEMORY, NEED, PREFER, SPREAD, Fit, Need, Request, Rule
 from .rules cimport applies, is_stepwise, rule_count, view_key
 from .state cimport by_node, fit_of, lacking, mix, value_at
-from .tallies cimport Survey, carrier_count, permits, pods_at, survey, weighted
+from .tallies cimport Survey, carrier_count, depends_on_order, permits, pods_at, survey, weighted
 from .tally_state cimport TALLIES
 from .tree cimport Range, below, leaf_of
 from .turn_state cimport Choice
@@ -193,19 +193,19 @@ cdef bint survey_rules(State* s, Walk* walk, int32_t leaf) noexcept nogil:
     walk.top_score = largest(walk.scores, s.nodes) if walk.scores else 0
     for i in range(fit.rules):
         rule = &s.rules[fit.first_rule + i]
-        if not (NEED <= rule.kind <= SPREAD or carrier_count(s, rule)):
+        if not (depends_on_order(rule) or carrier_count(s, rule)):
             continue
         found = survey(s, rule)
         if rule.kind >= PREFER:
             walk.soft[walk.soft_count] = found
             walk.soft_count += 1
-            walk.top_score += max(0, weighted(rule, found.total))
+            walk.top_score += max(0, weighted(rule, found.pods.total))
         if rule_count(s, fit) and applies(s, rule):
-            if rule.kind == NEED and not found.total and lacking(s, leaf) > 1:
+            if rule.kind == NEED and not found.pods.total and lacking(s, leaf) > 1:
                 return False
             walk.hard[walk.hard_count] = found
             walk.hard_count += 1
-            floor += 0 if may_reopen(s, rule) else found.least
+            floor += 0 if may_reopen(s, rule) else found.pods.least + found.with_promised.least
     if floor != s.bounds.series_floor or not is_stepwise(s, leaf):
         s.bounds.series_floor = floor
         begin_series(s)

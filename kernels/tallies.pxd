@@ -1,15 +1,20 @@
 from libc.stdint cimport int32_t
 
-from .records cimport AVOID_OTHER_GANGS, PREFER_OTHER_GANGS, SPREAD, Pod, Rule
+from .records cimport AVOID_OTHER_GANGS, LEAVING, NEED, NOMINATED, PLACEHOLDER, PREFER_OTHER_GANGS, SPREAD, Pod, Rule
 from .state cimport State
+
+# How some pods lie over the values of a key.
+cdef struct Census:
+    int32_t* counts
+    int32_t total
+    int32_t least  # for a spread
 
 # A rule with the pods that it counts, by value of its key. Right until a pod moves.
 cdef struct Survey:
     Rule* rule
-    int32_t* counts
-    int32_t* exempt  # those of `counts` that do not count after all, or NULL
-    int32_t total
-    int32_t least  # for a spread
+    Census pods  # for affinity and spread, only those that run or that a plan binds
+    Census with_promised  # nominated and reserved ones too. Its `counts` are NULL unless that makes a difference
+    int32_t* exempt  # those of `pods` that do not count after all, or NULL
 
 cdef Survey survey(State* s, Rule* rule) noexcept nogil
 cdef void tally_pod(State* s, Pod* pod, int32_t sign) noexcept nogil
@@ -20,19 +25,37 @@ cdef inline int32_t carrier_count(State* s, Rule* rule) noexcept nogil:
 
 
 cdef inline int32_t pods_at(Survey* found, int32_t value) noexcept nogil:
-    return found.counts[value] - (found.exempt[value] if found.exempt else 0)
+    return found.pods.counts[value] - (found.exempt[value] if found.exempt else 0)
+
+
+cdef inline bint is_met(Rule* rule, Census* pods, int32_t value) noexcept nogil:
+    """For affinity and spread."""
+    if rule.kind == SPREAD:
+        return pods.counts[value] + rule.own - pods.least <= rule.amount
+    return pods.counts[value] > 0 or (pods.total == 0 and rule.own)
 
 
 cdef inline bint permits(Survey* found, int32_t value) noexcept nogil:
-    """Whether one more pod may go to the nodes with this value."""
+    """Whether one more pod may go to the nodes with this value.
+
+    As in kube-scheduler, a rule has to hold both with and without the pods that are only promised their nodes.
+    """
     cdef Rule* rule = found.rule
     if rule.kind <= AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS:
         return value < 0 or pods_at(found, value) == 0
-    if value < 0:
+    if value < 0 or not is_met(rule, &found.pods, value):
         return False
-    if rule.kind == SPREAD:
-        return found.counts[value] + rule.own - found.least <= rule.amount
-    return found.counts[value] > 0 or (found.total == 0 and rule.own)
+    return found.with_promised.counts == NULL or is_met(rule, &found.with_promised, value)
+
+
+cdef inline bint is_unbound(Pod* pod) noexcept nogil:
+    """Whether it holds room although it does not run, and no plan binds it."""
+    return pod.state >= NOMINATED or (pod.state == LEAVING and pod.flags & PLACEHOLDER)
+
+
+cdef inline bint depends_on_order(Rule* rule) noexcept nogil:
+    """Whether another pod's arrival can make the rule hold."""
+    return NEED <= rule.kind <= SPREAD
 
 
 cdef inline int32_t weighted(Rule* rule, int32_t pods) noexcept nogil:

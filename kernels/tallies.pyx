@@ -30,6 +30,10 @@ cdef inline void add_pod(State* s, Tally* tally, Pod* pod, int32_t sign) noexcep
         return
     if tally.key.mask >= 0 and not s.masks[tally.key.mask * s.stride + pod.node]:
         return
+    if is_unbound(pod):
+        if tally.key.only_bound and (pod.gang != tally.key.but_of_gang or pod.state == LEAVING):
+            return
+        tally.unbound += sign
     before = tally.counts[value]
     after = tally.counts[value] = before + sign
     tally.total += sign
@@ -54,7 +58,7 @@ cdef void recount(State* s, int32_t slot, TallyKey key) noexcept nogil:
     cdef Tally* tally = &s.tallies.slots[slot]
     cdef int32_t mark = s.tags[key.tag].head
     tally.key, tally.counts = key, &s.tallies.counts[slot * s.stride]
-    tally.total = tally.end = tally.occupied = tally.at_least = 0
+    tally.total = tally.unbound = tally.end = tally.occupied = tally.at_least = 0
     tally.domains = count_domains(s, key.key, key.mask) if key.mask >= 0 else 0
     memset(tally.counts, 0, s.nodes * sizeof(int32_t))
     while mark >= 0:
@@ -91,16 +95,29 @@ cdef int32_t emptiest_domain(Tally* tally) noexcept nogil:
     return tally.least
 
 
+cdef inline Census census(Rule* rule, Tally* tally) noexcept nogil:
+    cdef bint has_least = rule.kind == SPREAD and tally.domains >= max(1, rule.min_domains)
+    return Census(counts=tally.counts, total=tally.total, least=emptiest_domain(tally) if has_least else 0)
+
+
 cdef Survey survey(State* s, Rule* rule) noexcept nogil:
     """It takes up to two slots, and stays valid until the others have all been asked for since."""
     cdef bint between_gangs = rule.kind == AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS
-    cdef TallyKey key = TallyKey(rule.tag, rule.key, rule.mask, s.turn.gang if between_gangs else -1, False, -1)
+    cdef TallyKey key = TallyKey(
+        tag=rule.tag, key=rule.key, mask=rule.mask, gang=s.turn.gang if between_gangs else -1, only_bound=False,
+        but_of_gang=-1,
+    )
     cdef Tally* tally = tally_for(s, key)
-    cdef Survey found = Survey(rule, tally.counts, NULL, tally.total, 0)
-    if rule.kind == SPREAD and tally.domains >= max(1, rule.min_domains):
-        found.least = emptiest_domain(tally)
-    if rule.exempt >= 0 and s.tags[rule.exempt].size:
+    cdef Survey found = Survey(rule=rule, pods=census(rule, tally), with_promised=Census(NULL, 0, 0), exempt=NULL)
+    if tally.unbound and depends_on_order(rule):
+        key.only_bound = True
+        # The pods that one gang is promised are bound together, so they count for each other.
+        key.but_of_gang = s.turn.gang if s.turn.placing >= NOMINATED else -1
+        found.with_promised = found.pods
+        found.pods = census(rule, tally_for(s, key))
+    elif rule.exempt >= 0 and s.tags[rule.exempt].size:
         key.tag = rule.exempt
         tally = tally_for(s, key)
-        found.exempt, found.total = tally.counts, found.total - tally.total
+        found.exempt = tally.counts
+        found.pods.total -= tally.total
     return found
