@@ -10,6 +10,7 @@ from .errors import InputError
 
 Seconds = Annotated[float, Meta(ge=0)]
 _ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 _Amount = Annotated[int, Meta(ge=0, le=2**32)]
 
 
@@ -49,6 +50,13 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     search_limit: Annotated[int, Meta(ge=0, le=2**40)] = 2_000_000
     #: Order Kueue's queues, and let them preempt each other, by weighted share.
     fair_sharing: bool = False
+    #: With `fair_sharing`, when a gang that borrows may evict from another queue, as in Kueue. Its own share must be at
+    #: most that queue's without the victim (`LessThanOrEqualToFinalShare`, which is tried first), or below that queue's
+    #: with the victim (`LessThanInitialShare`).
+    preemption_strategies: Annotated[tuple[Strategy, ...], Meta(min_length=1)] = (
+        "LessThanOrEqualToFinalShare",
+        "LessThanInitialShare",
+    )
     #: Within a queue, put the namespaces that have used less first.
     history: bool = False
     #: How long past use takes to count half as much.

@@ -1,22 +1,27 @@
 from libc.stdint cimport int32_t, int64_t
 
-from .records cimport LEAVING
+from .records cimport LEAVING, MAY_PREEMPT, Gang
 from .state cimport State
 
 cdef bint outranks(State* s, int32_t gang, int32_t queue, int32_t priority, double created) noexcept nogil
+cdef bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept nogil
 cdef bint is_eligible(State* s, int32_t pod) noexcept nogil
-cdef bint may_take_now(State* s, int32_t pod) noexcept nogil
-cdef bint could_reclaim(State* s) noexcept nogil
-cdef bint could_reclaim_reserved(State* s, int32_t holder) noexcept nogil
 
 cdef bint might_evict_priority(State* s, int64_t priority) noexcept nogil
 cdef bint might_evict_from(State* s, int32_t queue, int32_t priority) noexcept nogil
-cdef int32_t lowest_claimant(State* s) noexcept nogil
-cdef bint might_reclaim_now(State* s, int32_t claimant, int32_t queue) noexcept nogil
+
+
+cdef inline bint may_preempt(State* s, Gang* gang) noexcept nogil:
+    return s.header.preemption and gang.traits & MAY_PREEMPT
 
 
 cdef inline int32_t queue_of(State* s, int32_t pod) noexcept nogil:
     return s.gangs[s.pods[pod].gang].queue if s.pods[pod].gang >= 0 else -1
+
+
+cdef inline bint is_borrower(State* s, int32_t queue) noexcept nogil:
+    """Whether the current gang might reclaim from this queue, as the screen found."""
+    return s.preemption.reclaims and queue >= 0 and s.preemption.queues[queue].is_borrower
 
 
 cdef inline bint is_candidate(State* s, int32_t pod) noexcept nogil:

@@ -1,13 +1,16 @@
 """Evicts for a gang, and nominates it to the room that its victims will free."""
 
 from .attempt cimport attempt_well, would_fit
-from .eligibility cimport could_reclaim, might_evict_priority, queue_of
+from .eligibility cimport might_evict_priority, queue_of
 from .leavers cimport CANDIDATES, defer_claimed_leavers, remove_leavers, restore_leavers
 from .ledger cimport invalidate_all, note_events, restate, set_pod
 from .pod_index cimport update_index
 from .preemption_state cimport NEVER_FITS, NO_CANDIDATES, SEARCHED, VictimGroup
 from .quota cimport short_quota
-from .records cimport ASSUMED, LEAVING, NOMINATED, PREEMPTED, RECLAIMED, VICTIMS_CHANGED, WAITING, Eviction, Pod
+from .reclaim cimport forget_entitlement
+from .records cimport (
+    ASSUMED, LEAVING, NEVER, NOMINATED, PREEMPTED, RECLAIMED, VICTIMS_CHANGED, WAITING, Eviction, Pod,
+)
 from .screen cimport has_too_few_nodes, screen_cluster
 from .survey cimport current_preemptor, is_current, survey_candidates
 from .tree cimport Range
@@ -44,6 +47,11 @@ cdef void evict_group(State* s, VictimGroup* group) noexcept nogil:
             evict_pod(s, pod, s.turn.gang, reason)
 
 
+cdef inline bint depends_on_quota(State* s) noexcept nogil:
+    cdef int32_t queue = s.gangs[s.turn.gang].queue
+    return queue >= 0 and (s.queues[queue].reclaim != NEVER or (s.queues[queue].lends and short_quota(s) >= 0))
+
+
 cdef int32_t screen(State* s) noexcept nogil:
     """Why preemption cannot help the current gang, or SEARCHED if it might."""
     if not might_evict_priority(s, min(s.header.lowest_priority, s.preemption.lowest_touched)):
@@ -51,9 +59,9 @@ cdef int32_t screen(State* s) noexcept nogil:
     if has_too_few_nodes(s):
         return NEVER_FITS
     update_index(s)
-    s.preemption.reclaims = could_reclaim(s)
-    # Equal preemptors share a survey, which then refuses them faster. It knows nothing of who borrows, though.
-    if not s.preemption.reclaims and is_current(s, &s.preemption.screened):
+    forget_entitlement(s)
+    # Equal preemptors share a survey, which then refuses them faster. It knows nothing of quota, though.
+    if not depends_on_quota(s) and is_current(s, &s.preemption.screened):
         if s.preemption.screened_gang != s.turn.gang or s.preemption.survey.gang == s.turn.gang:
             return SEARCHED
     s.preemption.screened = current_preemptor(s)

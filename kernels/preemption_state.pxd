@@ -69,6 +69,7 @@ cdef struct Preemptor:
     int32_t queue
     int32_t priority
     bint reclaims
+    int64_t borrowers_version
 
 # What evicting every candidate would free. The figures for the whole cluster are bounds, and only ever loosen.
 cdef struct Survey:
@@ -88,28 +89,62 @@ cdef struct Survey:
     bint unbounded  # nominations and fractions can free more than they cost
     int64_t most_thousandths
 
+# What the current gang may claim from other queues. See reclaim.pyx.
+cdef struct Entitlement:
+    int32_t* contested  # the columns that it lacks quota in, or all of its own if it lacks only room
+    int32_t contested_count
+    int32_t claimant  # the lowest queue, from its own upwards, that holds it without borrowing; or -1
+    bint by_share  # it would borrow, and fair sharing decides
+    bint is_under_nominal  # without it, its queue has quota to spare in every contested column
+    bint can_avoid_borrowing  # it would borrow, but not after evictions in its own queue
+    bint avoids_borrowing  # the current search evicts enough for that
+    int32_t borrowers
+    int64_t borrowers_version  # changes with the set of borrowers
+
+# A queue, as a source of victims for the current gang.
+cdef struct VictimQueue:
+    double order  # lower ones give victims first; the lowest is 0
+    double share  # scratch for fair sharing, as is the next
+    int32_t next_group
+    int32_t ours  # the siblings that the gang and this queue are under
+    int32_t theirs
+    bint is_borrower
+
 # Pods that are evicted together.
 cdef struct VictimGroup:
+    double order  # its queue's
     double ratio  # work lost per pod of room gained
     double cost
     double started
-    int64_t priority_before  # the cost's, before this group was added to it
+    double order_before  # the cost's, before this group was added to it, as is the next
+    int64_t priority_before
     int32_t pod  # its only pod, or one of its gang's
     int32_t position
     int32_t priority
     int32_t plain_pods  # its size if it is all that runs of a gang and no budget covers it, else 0
+    int32_t queue
+    int32_t next_of_queue
+    int32_t taken_as  # how many groups were removed before it
     int8_t extent  # what goes along with the pod
     int8_t breaks_budget
+    int8_t gone  # its quota is refunded
+    int8_t judged  # scratch for entitlement
     int8_t evicted
     int8_t surplus
 
 # What a set of victims costs, most important first.
 cdef struct Cost:
     int64_t budgets
-    int64_t priority
+    double order  # the highest of a victim
+    int64_t priority  # the highest among the victims of that order
     int64_t gpus  # in thousandths
     int64_t pods
     int64_t essential  # pods that are not an elastic gang's surplus
+
+# Only victims of a lower order, or of this order and a lower priority, could make a cheaper set.
+cdef struct Ceiling:
+    double order
+    int64_t priority
 
 # What a possible victim holds of each resource that the gang asks for.
 cdef struct Share:
@@ -149,6 +184,9 @@ cdef struct Preemption:
     Preemptor screened  # the last that was screened
     int32_t screened_gang
     bint reclaims  # the current gang may look for victims in other queues
+    Entitlement entitlement
+    VictimQueue* queues
+    int32_t* victim_queues  # scratch for fair sharing
     int32_t progress  # of the last attempt
     int64_t lowest_touched  # the lowest priority in the gangs that this cycle has placed or kept nominated
     int32_t* candidates  # scratch for the screen, as is the next

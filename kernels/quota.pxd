@@ -10,9 +10,12 @@ cdef int64_t available(State* s, int32_t quota_node) noexcept nogil
 cdef int64_t most_available(State* s, int32_t quota_node) noexcept nogil
 cdef int32_t affordable(State* s, int32_t charge) noexcept nogil
 cdef int32_t overdrawn(State* s, int32_t charge) noexcept nogil
+cdef bint is_exempt(State* s) noexcept nogil
+cdef int32_t pending_charge(State* s, int32_t part) noexcept nogil
 cdef void pledge(State* s, int32_t sign) noexcept nogil
 cdef int32_t short_quota(State* s) noexcept nogil
 cdef bint within_deserved(State* s, int32_t queue) noexcept nogil
+cdef int32_t entitled_queue(State* s, int32_t branch) noexcept nogil
 cdef double share_of(State* s, int32_t queue) noexcept nogil
 
 

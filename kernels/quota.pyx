@@ -29,7 +29,7 @@ cdef int64_t most_available(State* s, int32_t index) noexcept nogil:
     return min(quota_node.local_quota + most_available(s, quota_node.parent), quota_node.quota + quota_node.borrow)
 
 
-cdef inline bint is_exempt(State* s) noexcept nogil:
+cdef bint is_exempt(State* s) noexcept nogil:
     return s.turn.relaxed & NO_QUOTA or s.gangs[s.turn.gang].traits & ADMITTED
 
 
@@ -62,7 +62,7 @@ cdef int32_t overdrawn(State* s, int32_t charge) noexcept nogil:
     return short_for(s, charge, 0)
 
 
-cdef inline int32_t pending_charge(State* s, int32_t part) noexcept nogil:
+cdef int32_t pending_charge(State* s, int32_t part) noexcept nogil:
     if is_leaf(s, part) and lacking(s, part) and is_needed(s, part):
         return fit_of(s, part).charge
     return -1
@@ -110,6 +110,14 @@ cdef bint within_deserved(State* s, int32_t queue) noexcept nogil:
                 if s.quota_nodes[quota_node].used > s.quota_nodes[quota_node].deserved:
                     return False
     return stated
+
+
+cdef int32_t entitled_queue(State* s, int32_t branch) noexcept nogil:
+    """The first queue from the gang's own up to the branch that holds it without borrowing, or -1. Pledge first."""
+    cdef int32_t queue = s.gangs[s.turn.gang].queue
+    while queue >= 0 and not within_deserved(s, queue):
+        queue = -1 if queue == branch else s.queues[queue].parent
+    return queue
 
 
 cdef double share_of(State* s, int32_t queue) noexcept nogil:

@@ -93,6 +93,11 @@ cpdef enum:
     BY_FAIR_SHARE = 2
     BY_USE = 3
 
+cpdef enum:
+    # The strategies of fair sharing: what a preemptor's share is compared with.
+    FINAL_SHARE = 1  # it is at most that of the victim's queue without the victim
+    INITIAL_SHARE = 2  # it is below that of the victim's queue with the victim
+
 cdef struct Need:
     int64_t amount
     int32_t index  # a resource in a Request, a quota node or hard limit in a Charge
@@ -321,6 +326,10 @@ cdef struct Queue:
     int32_t drf
     int32_t avoid_borrowing
     int32_t avoid_preemption
+    int32_t prefer_preemption
+    int32_t lends  # nominal quota, and not shares of the cluster
+    int32_t preempts_to_borrow
+    int32_t strategies
     int32_t preempt_within
     int32_t reclaim
     int32_t reclaimable

@@ -5,10 +5,11 @@ from libc.stdlib cimport qsort
 
 from .attempt cimport attempt_well, would_fit
 from .deadline cimport should_stop
-from .eligibility cimport could_reclaim_reserved, outranks, queue_of
+from .eligibility cimport outranks, queue_of
 from .ledger cimport remove_pod, restore_pod
 from .preemption_state cimport PodEnd
 from .quota cimport short_quota
+from .reclaim cimport could_reclaim_reserved
 from .records cimport ASSUMED, GPU, LEAVING, NOMINATED, PROTECTED, REMOVED, RESERVED, Gang, Part, Pod
 from .tree cimport leaf_of
 

@@ -1,17 +1,22 @@
 """Refuses hopeless preemption before any search, from the quota and the GPUs that victims could give back."""
 
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from .counting cimport sum_over_tree
-from .eligibility cimport is_candidate, lowest_claimant, might_evict_from, might_reclaim_now
+from .eligibility cimport is_borrower, is_candidate, might_evict_from, queue_of
+from .leavers cimport charge_leavers
 from .parts cimport is_needed, main_leaf, pods_needed
 from .pod_index cimport first_bucket, first_leaver, next_in_bucket
 from .preemption_state cimport NO_BUCKET, SEARCHED, TOO_FEW_GPUS, TOO_LITTLE_QUOTA, Bucket, IndexEntry
 from .quota cimport short_quota, use_quota
-from .records cimport GPU, LEAVING, Fit, Need
-from .state cimport fit_of, required_level
+from .reclaim cimport begin_judging, end_judging, find_borrowers, order_of, order_queues, weigh_entitlement
+from .records cimport GPU, LEAVING, NEVER, Fit, Need
+from .state cimport NONE_FITS, fit_of, required_level
+from .survey cimport is_surveyed_candidate
 from .tree cimport Range, below, node_of
 from .vector cimport largest, limit_counts, start_counts
+from .victim_groups cimport is_under_ceiling, priority_ceiling
 from .view_state cimport EMPTY
 from .views cimport plain_counts
 
@@ -72,15 +77,26 @@ cdef void refund(State* s, Tally* tally) noexcept nogil:
         use_quota(s, tally.refunds[i].index, -tally.refunds[i].amount)
 
 
-cdef void add_borrowers(State* s, Tally* tally) noexcept nogil:
-    cdef int32_t queue, claimant, own = s.gangs[s.turn.gang].queue
-    refund(s, tally)  # evictions in its own queue may be what entitles the gang
-    claimant = lowest_claimant(s)
-    if claimant < 0 or s.queues[claimant].parent < 0:
-        return
-    for queue in range(s.queue_count):
-        if queue != own and first_bucket(s, queue) != NO_BUCKET and might_reclaim_now(s, claimant, queue):
-            add_queue(s, tally, queue)
+cdef void take_back_refunds(State* s, Tally* tally) noexcept nogil:
+    cdef int32_t i
+    for i in range(tally.refund_count):
+        use_quota(s, tally.refunds[i].index, tally.refunds[i].amount)
+    tally.refunded_pods = tally.refund_count = 0
+
+
+cdef bint weigh_queues(State* s, Tally* tally) noexcept nogil:
+    """Find out what a gang in a queue may claim. The tally has its own queue's pods. False if it may evict nobody."""
+    charge_leavers(s, -1)
+    begin_judging(s)
+    cdef bint may_evict = weigh_entitlement(s)
+    if may_evict and s.queues[s.gangs[s.turn.gang].queue].reclaim != NEVER:
+        refund(s, tally)  # evictions in its own queue may be what entitles the gang
+        find_borrowers(s)
+        take_back_refunds(s, tally)
+        order_queues(s)
+    end_judging(s)
+    charge_leavers(s, 1)
+    return may_evict
 
 
 cdef bint lacks_gpus(State* s, Tally* tally) noexcept nogil:
@@ -109,41 +125,46 @@ cdef int32_t screen_cluster(State* s) noexcept nogil:
     cdef Tally tally = Tally(
         pods=s.preemption.candidates, pod_count=0, refunded_pods=0, refunds=s.preemption.refunds, refund_count=0
     )
-    cdef int32_t i, queue, own = s.gangs[s.turn.gang].queue
+    cdef int32_t queue, own = s.gangs[s.turn.gang].queue
     cdef bint lacks_quota = short_quota(s) >= 0
-    add_leavers(s, &tally)
     if own < 0:
         for queue in range(-1, s.queue_count):
             add_queue(s, &tally, queue)
     else:
         add_queue(s, &tally, own)
-    if s.preemption.reclaims:
-        add_borrowers(s, &tally)
+        if not weigh_queues(s, &tally):
+            return TOO_LITTLE_QUOTA
+    for queue in range(s.queue_count if s.preemption.entitlement.borrowers else 0):
+        if is_borrower(s, queue):
+            add_queue(s, &tally, queue)
+    add_leavers(s, &tally)
     if lacks_quota:
         refund(s, &tally)
         lacks_quota = short_quota(s) >= 0
-    for i in range(tally.refund_count):
-        use_quota(s, tally.refunds[i].index, tally.refunds[i].amount)
+        take_back_refunds(s, &tally)
     if lacks_quota:
         return TOO_LITTLE_QUOTA
     return TOO_FEW_GPUS if lacks_gpus(s, &tally) else SEARCHED
 
 
-cdef inline int64_t gpus_below(State* s, int32_t node, int64_t priority) noexcept nogil:
-    """At most what the node's pods under a priority hold, together with those that are leaving."""
+cdef inline int64_t gpus_below(State* s, int32_t node, Ceiling ceiling) noexcept nogil:
+    """At most what the node's candidates under the ceiling hold, together with the pods that are leaving."""
     cdef int64_t gpus = 0
     cdef int32_t pod = s.first_pod[node]
-    if s.preemption.survey.lowest_on_node[node] >= priority and not s.preemption.index.leaving_gpus[node]:
-        return 0
+    if s.preemption.survey.lowest_on_node[node] >= min(priority_ceiling(ceiling), NONE_FITS):
+        return s.preemption.index.leaving_gpus[node]
     while pod >= 0:
-        if s.pods[pod].priority < priority or s.pods[pod].state == LEAVING:
+        if s.pods[pod].state == LEAVING or (
+            is_surveyed_candidate(s, pod)
+            and is_under_ceiling(order_of(s, queue_of(s, pod)), s.pods[pod].priority, ceiling)
+        ):
             gpus += s.preemption.index.entries[pod].gpus
         pod = s.pods[pod].next
     return gpus
 
 
-cdef bint screen_domain(State* s, int32_t domain, int64_t below_priority) noexcept nogil:
-    """Whether evictions under a priority could free enough GPUs in a domain for the gang's main pods."""
+cdef bint screen_domain(State* s, int32_t domain, Ceiling ceiling) noexcept nogil:
+    """Whether evictions under the ceiling could free enough GPUs in a domain for the gang's main pods."""
     cdef int32_t leaf = main_leaf(s, s.turn.root), at, node
     cdef Fit* fit = fit_of(s, leaf)
     cdef int64_t lacking = pods_needed(s, leaf), each = s.requests[fit.request].gpus
@@ -153,7 +174,7 @@ cdef bint screen_domain(State* s, int32_t domain, int64_t below_priority) noexce
     for at in range(leaves.first, leaves.end):
         node = node_of(s.turn.tree, at)
         if s.masks[fit.mask * s.stride + node]:
-            lacking -= max(0, s.free[GPU * s.stride + node] + gpus_below(s, node, below_priority)) // each
+            lacking -= max(0, s.free[GPU * s.stride + node] + gpus_below(s, node, ceiling)) // each
         if lacking <= 0:
             return True
     return False

@@ -14,6 +14,7 @@ cdef inline Preemptor current_preemptor(State* s) noexcept nogil:
     return Preemptor(
         created=gang.created if age_matters else 0, cycle=s.header.cycle, queue=gang.queue, priority=gang.priority,
         reclaims=s.preemption.reclaims,
+        borrowers_version=s.preemption.entitlement.borrowers_version if s.preemption.reclaims else 0,
     )
 
 
@@ -22,6 +23,7 @@ cdef inline bint is_current(State* s, Preemptor* other) noexcept nogil:
     return (
         own.cycle == other.cycle and own.queue == other.queue and own.priority == other.priority
         and own.created == other.created and own.reclaims == other.reclaims
+        and own.borrowers_version == other.borrowers_version
     )
 
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from .preemption_state cimport Cost, VictimGroup
+from .preemption_state cimport Ceiling, Cost, VictimGroup
 from .records cimport BOUND, NOMINATED, REMOVED, Part
 from .state cimport State
 from .tree cimport Range
@@ -12,7 +12,7 @@ cdef enum:
     ITS_STEP = 2  # the run of ranks that an elastic gang gains or loses at once
     ITS_LEAF = 3  # a leaf that its gang can do without, but that cannot run short
 
-cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil
+cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, Ceiling ceiling) noexcept nogil
 cdef void remove_group(State* s, VictimGroup* group) noexcept nogil
 cdef void restore_group(State* s, VictimGroup* group) noexcept nogil
 cdef void charge_group(State* s, VictimGroup* group, int32_t sign) noexcept nogil
@@ -46,13 +46,24 @@ cdef inline bint in_group(State* s, VictimGroup* group, int32_t pod) noexcept no
     return BOUND <= real_state(s, pod) < NOMINATED
 
 
+cdef inline bint is_under_ceiling(double order, int32_t priority, Ceiling ceiling) noexcept nogil:
+    return order < ceiling.order or (order == ceiling.order and priority < ceiling.priority)
+
+
+cdef inline int64_t priority_ceiling(Ceiling ceiling) noexcept nogil:
+    """Nothing from this priority on is under the ceiling, whatever its order."""
+    return ceiling.priority if ceiling.order == 0 else 1LL << 40
+
+
 cdef inline Cost no_cost() noexcept nogil:
-    return Cost(budgets=0, priority=-(1LL << 40), gpus=0, pods=0, essential=0)
+    return Cost(budgets=0, order=0, priority=-(1LL << 40), gpus=0, pods=0, essential=0)
 
 
 cdef inline bint is_cheaper(Cost* a, Cost* b) noexcept nogil:
     if a.budgets != b.budgets:
         return a.budgets < b.budgets
+    if a.order != b.order:
+        return a.order < b.order
     if a.priority != b.priority:
         return a.priority < b.priority
     if a.gpus != b.gpus:

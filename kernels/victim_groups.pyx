@@ -3,10 +3,13 @@
 from libc.stdlib cimport qsort
 
 from .counting cimport pods_on_node
+from .eligibility cimport queue_of
+from .held_quota cimport holds_quota, pause_held
 from .leavers cimport CANDIDATES, remove_leavers_on
 from .ledger cimport remove_pod, restore_pod
 from .parts cimport main_leaf
 from .quota cimport use_quota
+from .reclaim cimport order_of
 from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
 from .state cimport NONE_FITS, carries, fit_of, lacking
 from .survey cimport is_surveyed_candidate
@@ -90,13 +93,13 @@ cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil
     return True
 
 
-cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_priority) noexcept nogil:
-    """Add a group for each candidate under a priority on some nodes, and return the new number of groups."""
-    cdef int32_t leaf, node, pod, left
+cdef int32_t list_pods(State* s, Range leaves, int32_t size, Ceiling ceiling) noexcept nogil:
+    """Add a group for each candidate under the ceiling on some nodes, and return the new number of groups."""
+    cdef int32_t leaf, node, pod, left, queue
     cdef Pod* record
     for leaf in range(leaves.first, leaves.end):
         node = node_of(s.turn.tree, leaf)
-        if s.preemption.survey.lowest_on_node[node] >= min(below_priority, NONE_FITS):
+        if s.preemption.survey.lowest_on_node[node] >= min(priority_ceiling(ceiling), NONE_FITS):
             continue
         if s.preemption.index.leaving_gpus[node]:
             remove_leavers_on(s, node, CANDIDATES)
@@ -106,11 +109,13 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, int64_t below_prior
             record = &s.pods[pod]
             if is_surveyed_candidate(s, pod) and record.state != LEAVING:
                 left -= 1
-                if record.priority < below_priority and not (record.marks and is_wanted(s, pod)):
+                queue = queue_of(s, pod)
+                if is_under_ceiling(order_of(s, queue), record.priority, ceiling) and not (record.marks and is_wanted(s, pod)):
                     s.preemption.groups[size] = VictimGroup(
-                        ratio=0, cost=gpus_of(s, pod), started=record.started, priority_before=0, pod=pod,
-                        position=leaf, priority=record.priority, plain_pods=0, extent=NOTHING_ELSE,
-                        breaks_budget=False, evicted=False, surplus=False,
+                        order=order_of(s, queue), ratio=0, cost=gpus_of(s, pod), started=record.started, order_before=0,
+                        priority_before=0, pod=pod, position=leaf, priority=record.priority, plain_pods=0, queue=queue,
+                        next_of_queue=-1, taken_as=0, extent=NOTHING_ELSE, breaks_budget=False, gone=False,
+                        judged=False, evicted=False, surplus=False,
                     )
                     size += 1
             pod = record.next
@@ -248,6 +253,8 @@ cdef int by_class(const void* left, const void* right) noexcept nogil:
     cdef const VictimGroup* b = <const VictimGroup*>right
     if a.breaks_budget != b.breaks_budget:
         return a.breaks_budget - b.breaks_budget
+    if a.order != b.order:
+        return -1 if a.order < b.order else 1
     if a.priority != b.priority:
         return -1 if a.priority < b.priority else 1
     return by_ratio(left, right)
@@ -274,13 +281,13 @@ cdef bint mark_budget_breakers(State* s, int32_t size) noexcept nogil:
     return found
 
 
-cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t below_priority) noexcept nogil:
+cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, Ceiling ceiling) noexcept nogil:
     """List in `s.preemption.groups` what could be evicted for the sake of a domain, cheapest first."""
     cdef Range inside = below(s.turn.tree, domain, s.turn.tree.depth), leaves = below(s.turn.tree, 0, s.turn.tree.depth)
-    cdef int32_t size = list_pods(s, inside, 0, below_priority)
+    cdef int32_t size = list_pods(s, inside, 0, ceiling)
     if everywhere:
-        size = list_pods(s, Range(leaves.first, inside.first), size, below_priority)
-        size = list_pods(s, Range(inside.end, leaves.end), size, below_priority)
+        size = list_pods(s, Range(leaves.first, inside.first), size, ceiling)
+        size = list_pods(s, Range(inside.end, leaves.end), size, ceiling)
     price_pods(s, size)
     rate_pods(s, size, inside)
     size = merge_groups(s, size)
@@ -293,6 +300,7 @@ cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, int64_t b
 cdef void remove_group(State* s, VictimGroup* group) noexcept nogil:
     cdef Range pods = pods_around(s, group)
     cdef int32_t pod
+    group.gone = True
     for pod in range(pods.first, pods.end):
         if in_group(s, group, pod):
             remove_pod(s, pod)
@@ -301,6 +309,7 @@ cdef void remove_group(State* s, VictimGroup* group) noexcept nogil:
 cdef void restore_group(State* s, VictimGroup* group) noexcept nogil:
     cdef Range pods = pods_around(s, group)
     cdef int32_t pod
+    group.gone = False
     for pod in range(pods.first, pods.end):
         if in_group(s, group, pod):
             restore_pod(s, pod)
@@ -315,6 +324,8 @@ cdef void charge_group(State* s, VictimGroup* group, int32_t sign) noexcept nogi
         if pod + 1 == pods.end or s.pods[pod + 1].charge != s.pods[pod].charge:
             if run and s.pods[pod].charge >= 0:
                 use_quota(s, s.pods[pod].charge, sign * run)
+            if run and holds_quota(s, s.pods[pod].gang):
+                pause_held(s, s.pods[pod].gang, -sign * run)
             run = 0
 
 
@@ -360,7 +371,7 @@ cdef inline void lose_member(State* s, Cost* cost, int32_t pod, int32_t sign) no
 
 
 cdef void pay_for(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexcept nogil:
-    """Add a group to the cost, or take the last one off. The caller looks after `cost.priority`."""
+    """Add a group to the cost, or take the last one off. The caller looks after its order and priority."""
     cdef Range pods = pods_around(s, group)
     cdef int32_t i, pod
     if real_state(s, group.pod) == NOMINATED:

@@ -12,7 +12,7 @@ import numpy as np
 from .bounds_state cimport BOX_LEVELS, FANOUT, Box
 from .order_state cimport QueueCursor
 from .preemption_state cimport (
-    COUNTED_PODS, FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, Share, SharedNode, VictimGroup,
+    COUNTED_PODS, FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, Share, SharedNode, VictimGroup, VictimQueue,
 )
 from .records cimport (
     MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
@@ -178,6 +178,9 @@ cdef class Workspace:
         s.preemption.reservers = <int32_t*>self.scratch("reservers", gangs, 4)
         s.order.cursors = <QueueCursor*>self.scratch("cursors", queues + 2, sizeof(QueueCursor))
         s.order.heaps = <int32_t*>self.scratch("heaps", queues + 2, 4)
+        s.preemption.queues = <VictimQueue*>self.scratch("victim_queues", queues, sizeof(VictimQueue))
+        s.preemption.victim_queues = <int32_t*>self.scratch("queues_with_victims", queues, 4)
+        s.preemption.entitlement.contested = <int32_t*>self.scratch("contested", len(self.arrays.quota_nodes.rows), 4)
         bind_index(self, pods, queues)
         return 0
 

@@ -25,6 +25,7 @@ _STOPS = {"None": False, "Hold": True, "HoldAndDrain": True}
 _STRICT = {"BestEffortFIFO": False, "StrictFIFO": True}
 _AVOID_BORROWING = {"MayStopSearch": False, "Borrow": False, "TryNextFlavor": True}
 _AVOID_PREEMPTION = {"TryNextFlavor": True, "MayStopSearch": False, "Preempt": False}
+_PREFER_PREEMPTION = {"BorrowingOverPreemption": False, "PreemptionOverBorrowing": True}
 _BORROW_PREEMPTS = {"Never": False, "LowerPriority": True}
 _WITHIN: dict[str, Literal["never", "lower", "lower_or_newer"]] = {
     "Never": "never",
@@ -156,6 +157,7 @@ def convert_cluster_queue(document: Document, context: Context) -> list[Row]:
         avoid_preemption=choice(
             fungibility.when_can_preempt, _AVOID_PREEMPTION, "spec.flavorFungibility.whenCanPreempt"
         ),
+        prefer_preemption=choice(fungibility.preference, _PREFER_PREEMPTION, "spec.flavorFungibility.preference"),
         preempt_within=choice(preemption.within_cluster_queue, _WITHIN, "spec.preemption.withinClusterQueue"),
         reclaim=reclaim,
         borrow_preempt_below=_borrowing_threshold(preemption.borrow_within_cohort, reclaim != "never"),
@@ -225,8 +227,6 @@ def _idle_limits(row: Queue) -> Iterator[str]:
 
 
 def _idle_choices(spec: _QueueSpec) -> Iterator[str]:
-    if spec.flavor_fungibility.preference not in ("", "BorrowingOverPreemption"):
-        yield "spec.flavorFungibility.preference: has no effect; borrowing is preferred to preemption"
     if spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing":
         yield "spec.admissionScope: has no effect; the `history` setting orders gangs by past use"
     if spec.concurrent_admission_policy:

@@ -573,6 +573,8 @@ class Queue(Row, frozen=True, gc=False, kw_only=True):
     reclaimable: bool = True
     #: `Held` for a stop policy; `Invalid` for a closed or malformed queue.
     problem: Problem | None = None
+    #: When every flavor needs one or the other, preempt before borrowing.
+    prefer_preemption: bool = False
 
 
 class Route(Row, frozen=True, gc=False, kw_only=True):

@@ -25,6 +25,7 @@ _POLICIES = {
     "lower_or_newer": records.LOWER_OR_NEWER,
     "any": records.ANY,
 }
+_STRATEGIES = {"LessThanOrEqualToFinalShare": records.FINAL_SHARE, "LessThanInitialShare": records.INITIAL_SHARE}
 #: What a queue's row says of one of its quota nodes, before its children are counted.
 _STATED = np.dtype([("nominal", np.int64), ("lending_limit", np.int64), ("is_listed", np.bool_)], align=True)
 
@@ -205,7 +206,8 @@ class QuotaNodes(Mutable):
 
     def _fields(self, branch: Branch, tree: QueueTree) -> dict[str, float]:
         row, settings, shares = branch.row, tree.settings, branch.row.model == "shares"
-        ordering = records.BY_FAIR_SHARE if self._config.fair_sharing else records.BY_BORROWING
+        is_fair = self._config.fair_sharing
+        ordering = records.BY_FAIR_SHARE if is_fair else records.BY_BORROWING
         has_share = any(quota.deserved or quota.guarantee for quota in row.quotas)
         never_reclaims = branch.is_alone or (shares and settings.reclaim is False)
         return {
@@ -217,6 +219,10 @@ class QuotaNodes(Mutable):
             "drf": shares and settings.drf is not False,
             "avoid_borrowing": row.avoid_borrowing,
             "avoid_preemption": row.avoid_preemption,
+            "prefer_preemption": row.prefer_preemption,
+            "lends": not shares,
+            "preempts_to_borrow": row.borrow_preempt_below is not None or (is_fair and row.reclaim != "never"),
+            "strategies": sum({_STRATEGIES[name] for name in self._config.preemption_strategies}),
             "preempt_within": records.NEVER if shares and settings.preempt is False else _POLICIES[row.preempt_within],
             "reclaim": records.NEVER if never_reclaims else _POLICIES[row.reclaim],
             "reclaimable": row.reclaimable,

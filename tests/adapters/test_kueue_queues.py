@@ -125,7 +125,6 @@ def test_a_cohort_takes_no_gangs_and_may_lend_more_than_its_own():
     "spec",
     [
         {"resourceGroups": [group(borrowingLimit=0)]},
-        {"flavorFungibility": {"preference": "PreemptionOverBorrowing"}},
         {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}},
         {"concurrentAdmissionPolicy": {"migration": {}}},
     ],
