@@ -207,6 +207,8 @@ class GangBuilder:
                 fields["run_time"] = shorter(fields.get("run_time"), kueue.run_time(labels))
                 if priority_class := kueue.priority_class(labels):
                     fields["priority"], fields["priority_class"] = None, priority_class
+        elif self.kind != kueue.WORKLOAD:
+            self._queue_by_pods(row)
         if annotations:
             for key in (MODELS, REQUIRED_LINK):
                 if key in annotations:
@@ -242,6 +244,20 @@ class GangBuilder:
             **row,
         )
         return annotated(gang, annotations) if annotations else gang
+
+    def _queue_by_pods(self, row: dict[str, Any]) -> None:
+        """Kueue queues the pods that carry its label, if their owner does not."""
+        named = [each.labels for each in self.pod_sets if kueue.QUEUE_NAME in each.labels]
+        queues = set(filter(None, map(kueue.queue, named)))
+        if not queues:
+            return
+        row["queue"] = min(queues)
+        if priority_class := next(filter(None, map(kueue.priority_class, named)), None):
+            row["priority"], row["priority_class"] = None, priority_class
+        if len(queues) > 1:
+            self.report("Unsupported", f"spec: {kueue.QUEUE_NAME}: its pod templates name different queues")
+        elif len(named) < len(self.pod_sets):
+            self.notices.append(f"{kueue.QUEUE_NAME}: only some pod templates have it, but all pods are charged")
 
     def _loosened(self, row: dict[str, Any]) -> list[PodSet]:
         """The pod sets of a kind whose pods start one by one, unless an annotation gives a minimum."""

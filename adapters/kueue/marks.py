@@ -24,7 +24,7 @@ WORKLOAD = f"Workload.{GROUP}"
 POD_GROUP = f"PodGroup.{GROUP}"
 
 #: Scheduling gates that stand for Kueue's own decision, which an offline plan takes in its place.
-GATES = frozenset((f"{GROUP}/admission", f"{GROUP}/topology"))
+GATES = frozenset((f"{GROUP}/admission", f"{GROUP}/topology", f"{GROUP}/elastic-job"))
 
 QUEUE_NAME = f"{GROUP}/queue-name"
 JOB_UID = f"{GROUP}/job-uid"

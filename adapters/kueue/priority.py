@@ -24,7 +24,8 @@ def convert(document: Document, context: Context) -> list[PriorityClass]:
     if fields.value is None:
         raise InputError("value: is missing; it belongs at the top level, not under spec")
     name = identified(document, fields.metadata).name
-    return [PriorityClass(kind=PRIORITY_CLASS, name=name, value=int32(fields.value, "value"))]
+    value = int32(fields.value, "value")
+    return [PriorityClass(kind=PRIORITY_CLASS, name=name, value=value, queue_default=name == "default")]
 
 
 def salvage(document: Document, context: Context, problem: Problem) -> list[PriorityClass]:

@@ -8,19 +8,20 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Assignment, Gang, Locality, PodSet, Problem, Row, Site
+from ...engine.model.rows import Gang, Locality, PodSet, Problem, Row
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.annotations import wishes
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
-from ..kubernetes.metadata import Condition, Fields, Metadata, Object, any_condition, readable_metadata
+from ..kubernetes.metadata import Fields, Metadata, Object, any_condition, readable_metadata
 from ..kubernetes.podspec import Named, PodTemplate
 from ..kubernetes.priority import int32, priority
 from . import marks
-from .assignment import TopologyAssignment, selectors
+from .workload_status import Conditions, Status, admission_of
 
 _LEADER_WORKER_SET = "LeaderWorkerSet.leaderworkerset.x-k8s.io"
+_REPLACEMENT_FOR = f"{marks.GROUP}/workload-slice-replacement-for"
 _REPLICA_INDEX = f"{marks.GROUP}/component-workload-index"
 #: Before that annotation, only the name told the replica: `leaderworkerset-NAME-INDEX-HASH`.
 _REPLICA_IN_NAME = re.compile(r"-([0-9]+)-[0-9a-f]{5}$")
@@ -61,51 +62,13 @@ class _Spec(Fields):
     preemption_gates: tuple[Named, ...] = ()
 
 
-class _SetAssignment(Fields):
-    name: str = "main"
-    count: int | None = None
-    flavors: dict[str, str] = field(default_factory=dict)
-    topology_assignment: TopologyAssignment | None = None
-
-
-class _Admission(Fields):
-    cluster_queue: str = ""
-    pod_set_assignments: tuple[_SetAssignment, ...] = ()
-
-
-class _Check(Fields):
-    name: str = ""
-    state: str = ""
-
-
-class _Gate(Fields):
-    name: str = ""
-    position: str = ""
-
-
-class _Reclaimable(Fields):
-    name: str = ""
-    count: int = 0
-
-
-class _Conditions(Fields):
-    conditions: tuple[Condition, ...] = ()
-
-
-class _Status(_Conditions):
-    admission: _Admission | None = None
-    admission_checks: tuple[_Check, ...] = ()
-    reclaimable_pods: tuple[_Reclaimable, ...] = ()
-    preemption_gates: tuple[_Gate, ...] = ()
-
-
 class _Workload(Object):
     spec: _Spec = field(default_factory=_Spec)
-    status: _Status = field(default_factory=_Status)
+    status: Status = field(default_factory=Status)
 
 
 class _Ended(Fields):
-    status: _Conditions = field(default_factory=_Conditions)
+    status: Conditions = field(default_factory=Conditions)
 
 
 _DECODER = msgspec.json.Decoder(_Workload)
@@ -118,20 +81,24 @@ def convert(document: Document, context: Context) -> list[Row]:
     builder = GangBuilder(document, marks.WORKLOAD, workload.metadata, context)
     if not spec.pod_sets:
         raise InputError("spec.podSets: is missing or empty")
-    fields = _ownership(builder.metadata) | _priority(spec) | _admission(status, builder)
+    fields = _ownership(builder.metadata) | _priority(spec)
     pod_sets = tuple(
         _pod_set(builder, each, status, fields["owner"] is not None, f"spec.podSets[{position}]")
         for position, each in enumerate(spec.pod_sets)
     )
+    # The builder applies gangpack's annotations to the pod sets, so it must see them as they are now.
+    builder.pod_sets[:] = pod_sets
+    fields |= admission_of(status, {each.name or "main": each.count for each in spec.pod_sets}, spec.active, builder)
     if spec.queue_name:
         fields["queue"] = f"{marks.LOCAL_QUEUE}/{spec.queue_name}"
+    namespace, _, name = builder.metadata.annotations.get(_REPLACEMENT_FOR, "").partition("/")
+    if name and namespace == builder.metadata.namespace and name != builder.metadata.name:
+        fields["replaces"] = f"{marks.WORKLOAD}/{name}"
     if not spec.active:
         builder.report("Held", "spec.active: is false")
     opened = {gate.name for gate in status.preemption_gates if gate.position == "Open"}
     if any(gate.name not in opened for gate in spec.preemption_gates):
         fields["may_preempt"] = False
-    # The builder applies gangpack's annotations to the pod sets, so it must see them as they are now.
-    builder.pod_sets[:] = pod_sets
     for _, template in builder.templates:
         _drop_groups(template)
     # It stands in only for a kind that gangpack does not know, whose controller may well make pods in stages.
@@ -190,35 +157,7 @@ def _priority(spec: _Spec) -> dict[str, Any]:
     return dict(zip(("priority", "priority_class"), priority(spec.priority, name), strict=True))
 
 
-def _admission(status: _Status, builder: GangBuilder) -> dict[str, Any]:
-    admission = status.admission
-    is_through = admission is not None and any_condition(status.conditions, "Admitted")
-    waiting = [
-        f"{check.name} is {check.state or 'Pending'}" for check in status.admission_checks if check.state != "Ready"
-    ]
-    if waiting and not is_through:
-        builder.report("Held", f"status.admissionChecks: {', '.join(waiting)}")
-    fields: dict[str, Any] = {"checks_passed": is_through or (bool(status.admission_checks) and not waiting)}
-    if admission is None:
-        return fields
-    if any_condition(status.conditions, "Evicted"):
-        builder.report("Held", "status.conditions: it is evicted, and its pods have yet to end")
-    if admission.cluster_queue:
-        fields["queue"] = f"{marks.CLUSTER_QUEUE}/{admission.cluster_queue}"
-    assignments = tuple(
-        Assignment(each.name, resource, f"{marks.FLAVOR}/{flavor}")
-        for each in admission.pod_set_assignments
-        for resource, flavor in sorted(each.flavors.items())
-    )
-    sites = tuple(
-        Site(each.name, selectors(domains, f"status.admission.podSetAssignments[{position}].topologyAssignment"))
-        for position, each in enumerate(admission.pod_set_assignments)
-        if (domains := each.topology_assignment) and (domains.domains or domains.slices)
-    )
-    return fields | {"admitted": True, "assignments": assignments, "sites": sites}
-
-
-def _pod_set(builder: GangBuilder, fields: _PodSet, status: _Status, is_owned: bool, path: str) -> PodSet:
+def _pod_set(builder: GangBuilder, fields: _PodSet, status: Status, is_owned: bool, path: str) -> PodSet:
     name, count = fields.name or "main", checked_count(fields.count, f"{path}.count")
     minimum = fields.min_count
     if minimum is not None and not 1 <= minimum <= max(count, 1):

@@ -12,6 +12,7 @@ from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
 from ..storage.store import Id, Store, id_of, link
 from .assumptions import Assumptions
+from .held_quota import release_held
 from .info import GangInfo
 from .limits import PlaceholderLimit
 from .read_back import remember
@@ -86,6 +87,7 @@ class LoadedGangs(Mutable):
         arrays.pods.give_back(info.first_pod, info.pod_count)
         arrays.marks.give_back(info.first_mark, info.mark_count)
         if info.gang_status:
+            release_held(arrays, self._kernel, info.index)
             arrays.parts.give_back(info.first_part, len(info.gang_status.parts))
             arrays.unschedulable["clock"][info.index], arrays.gang_statuses[info.index] = 0, None
             if info.demand and info.gang_status.admission.queue:

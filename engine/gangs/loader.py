@@ -201,7 +201,7 @@ class Loader(LoadedGangs):
 
     def _is_single(self, identity: Id, row: Gang) -> bool:
         store = self._store
-        if row.owner or row.group or row.template or row.anti_affinity or row.preferences:
+        if row.owner or row.group or row.replaces or row.template or row.anti_affinity or row.preferences:
             return False
         return not (identity in store.pods_naming or identity in store.gangs_naming or identity in store.implying)
 

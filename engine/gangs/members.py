@@ -278,6 +278,15 @@ def sites_of(row: Gang, pod_set: PodSetMembers) -> tuple[tuple[Selector, ...], .
     return tuple(each.any_of for each in row.sites if each.pod_set == pod_set.name)
 
 
+def updated(row: Gang, pod_set: PodSetMembers, shape: Shape) -> Shape:
+    """The shape with what another controller's admission adds to it."""
+    for each in row.updates:
+        if each.pod_set in ("", pod_set.name):
+            selector, tolerations = shape.selector + each.selector, shape.tolerations + each.tolerations
+            shape = replace(shape, selector=selector, tolerations=tolerations)
+    return shape
+
+
 def singly(members: list[Member]) -> Iterator[Member]:
     for member in members:
         if len(member.ranks) == 1:

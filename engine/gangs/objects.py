@@ -12,6 +12,7 @@ from ..storage.store import Id, Store, implied_id, kind_in, name_in
 #: Fields that a policy sets for its owner, where it states them.
 _OVERRIDES = (
     "minimum", "set_minimums", "minimum_resources", "locality", "anti_affinity", "preferences", "assignments", "sites",
+    "updates",
 )  # fmt: skip
 _FILLERS = ("disruption", "run_time", "started", "created")
 
@@ -37,6 +38,8 @@ class GangObjects:
     status: Status | None = None
     #: The object that already asks for its quota.
     workload: str | None = None
+    #: The pods that were admitted, if it has grown past those since.
+    admitted_pods: int = 0
     #: The rows that it takes templates from.
     templates: tuple[Id, ...] = ()
 
@@ -64,6 +67,8 @@ class Joiner:
         owner = (row.namespace, row.owner) if row.owner else None
         if owner and (owner in store.gangs or owner in store.implying) and not (row.policy and row.group):
             return owner, True
+        if row.replaces and (row.namespace, row.replaces) in store.gangs:
+            return (row.namespace, row.replaces), True
         return ((row.namespace, row.group), False) if row.group else None
 
     def root_of_gang(self, identity: Id) -> Id:
@@ -130,25 +135,44 @@ class Joiner:
                 identity = links[identity][0]
             return subgroups[identity]
 
+        #: By the row that they rule, the rows that ask for its quota.
+        workloads: dict[Id, list[Gang]] = {}
+        for identity, (parent, is_owned) in links.items():
+            if is_owned and _is_workload(row := store.gangs[identity]):
+                while parent not in subgroups and _is_workload(store.gangs[parent]):
+                    parent = links[parent][0]
+                workloads.setdefault(parent, []).append(row)
+        if root in workloads and _is_workload(head := objects.root.row):
+            workloads[root].append(head)
+            objects.root.row = replace(_in_force(workloads[root])[-1], name=head.name, created=head.created)
         for identity, subgroup in subgroups.items():
             if subgroup.row.template:
                 objects.templates += ((root[0], subgroup.row.template), ("", subgroup.row.template))
                 subgroup.row = self._with_template(subgroup.row)
             statuses.append(status_of(subgroup.row.problem))
             subgroup.stands_in = not self._has_strays(identity, root)
+        if not pods and root not in store.gangs and root in store.implying:
+            objects.root.stands_in = False  # the pods that describe it are planned with their owner
         for identity, (parent, is_owned) in links.items():
             row = store.gangs[identity]
             if not is_owned:
                 subgroup_of(parent).children.append(subgroups[identity])
                 if row.anti_affinity:
                     statuses.append(Status("Unsupported", f"{row.name} has anti-affinity for only a part of the gang"))
-            elif row.policy and parent in subgroups:
+            elif row.policy and parent in subgroups and not _is_workload(row):
                 subgroups[parent].row = _ruled_by(subgroups[parent].row, row)
                 statuses.append(status_of(row.problem))
-                objects.workload = row.name if row.pod_sets else objects.workload
-            elif row.policy and (row.anti_affinity or (row.locality and row.locality.required)):
+            elif row.policy and parent not in subgroups and _has_hard_topology(row):
                 title = f"{short_kind(row.kind)} {row.name}"
                 statuses.append(Status("Unsupported", f"{title} sets a hard topology rule for only a part of the gang"))
+        for identity in filter(subgroups.__contains__, workloads):
+            for row in _in_force(workloads[identity]):
+                subgroups[identity].row, objects.workload = _ruled_by(subgroups[identity].row, row), row.name
+                statuses.append(status_of(row.problem))
+                if row.admitted and not (row.finished or subgroups[identity].row.admitted):
+                    objects.admitted_pods += _size(row)
+        if pods and not any(each.row.queue for each in subgroups.values()):
+            objects.root.row = _in_queue_of_pods(objects.root.row, pods)
         for pod in pods:
             subgroup = subgroup_of(self._named_home(pod) or implied_id(pod)) if len(subgroups) > 1 else objects.root
             subgroup.pods.append(pod)
@@ -219,10 +243,37 @@ def _as_strict_as(row: Gang, parts: list[Gang]) -> Gang:
     return replace(row, disruption=disruption, may_preempt=all(each.may_preempt for each in parts))
 
 
+def _has_hard_topology(row: Gang) -> bool:
+    return bool(row.anti_affinity or (row.locality and row.locality.required))
+
+
+def _in_queue_of_pods(row: Gang, pods: list[Pod]) -> Gang:
+    """Pods may name a queue that their owner does not."""
+    lone = next((pod.implied for pod in pods if pod.implied and pod.implied.queue), None)
+    if lone is None:
+        return row
+    return replace(row, queue=lone.queue, admitted=lone.admitted, may_preempt=row.may_preempt and lone.may_preempt)
+
+
+def _is_workload(row: Gang) -> bool:
+    """Whether it asks for quota on behalf of its owner."""
+    return row.policy and bool(row.pod_sets)
+
+
+def _size(row: Gang) -> int:
+    return sum(each.count for each in row.pod_sets)
+
+
+def _in_force(workloads: list[Gang]) -> list[Gang]:
+    """A job gets a new one each time it grows. The last that was admitted counts, and then the last of all."""
+    ordered = sorted(workloads, key=lambda row: (not row.finished, row.created or 0, _size(row), row.name))
+    admitted = [row for row in ordered[:-1] if row.admitted and not row.finished]
+    return [*([] if ordered[-1].admitted else admitted[-1:]), ordered[-1]]
+
+
 def _admits(policy: Gang, row: Gang) -> bool:
     """An admission does not cover pods that were added since, and ends with its policy."""
-    covered = sum(each.count for each in policy.pod_sets) >= sum(each.count for each in row.pod_sets)
-    return policy.admitted and not policy.finished and (covered or not policy.pod_sets)
+    return policy.admitted and not policy.finished and (_size(policy) >= _size(row) or not policy.pod_sets)
 
 
 def _ruled_by(row: Gang, policy: Gang) -> Gang:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ...kernels import pod_ops, records
+from ...kernels import pod_ops, queue_ops, records
 from ...kernels.core import Kernel
 from ..model.rows import Gang, Pod, PodSet
 from ..nodes.columns import Nodes
@@ -19,6 +19,7 @@ from ..storage.store import id_of
 from .assumptions import HeldCards
 from .costs import Costs
 from .flavors import charge_for
+from .held_quota import held_by
 from .info import GangInfo
 from .members import Member, PodSetMembers
 from .names import placeholder_names
@@ -83,6 +84,8 @@ class PodWriter(Mutable):
         self, arrays: Arrays, kernel: Kernel, nodes: Nodes, costs: Costs, quota_nodes: QuotaNodes, history: History
     ) -> None:
         self.runs: list[PodRun] = []
+        #: The gangs whose held quota is charged before those runs are written.
+        self.holders: list[int] = []
         self._arrays = arrays
         self._kernel = kernel
         self._nodes = nodes
@@ -97,12 +100,14 @@ class PodWriter(Mutable):
             templates: dict[Hashable, PodTemplate] = {}
             charges: dict[Hashable, int] = {}
             pod_set, by_node = group.pod_set, spec.flavors_depend_on_node(group.pod_set)
+            # Held quota covers a pod that ends and its replacement together.
+            is_covered = group.leaf is None and held_by(spec)
             for member in group.members:
                 if (template := templates.get(key := pod_key(spec.sources, member))) is None:
                     template = templates[key] = self.template(spec, group, member)
                 run = run_of(template, member, row, spec.cards, first, mark, pod_set.template)
                 run.gang, run.part = info.index, group.part
-                if member.node and spec.admission.queue:
+                if member.node and spec.admission.queue and not (is_covered and member.assumed is None):
                     if (charge := charges.get(key := (member.shape, by_node and member.node))) is None:
                         charge = charges[key] = self._charge(spec, pod_set, member, member.node)
                     run.charge = charge
@@ -149,6 +154,8 @@ class PodWriter(Mutable):
 
     def write(self) -> None:
         """Write every run that has been described, and put its pods on their nodes."""
+        while self.holders:
+            queue_ops.hold(self._kernel, self.holders.pop(), 1)
         if self.runs:
             runs, self.runs = self.runs, []
             self._arrays.make_room_for_cards(max([run.cards for run in runs]).bit_length())

@@ -52,6 +52,7 @@ class References(Mutable):
         self.queues = Memo(self.admissions.resolve, self.dependents)
         self.levels = Memo(self.finder.resolve, self.dependents)
         self.priorities = Memo(resolver.priority, self.dependents)
+        self.queue_default = Memo(resolver.queue_default, self.dependents)
         self.mounts = Memo(resolver.mount, self.dependents)
         self.namespaces = Memo(resolver.namespace, self.dependents)
         self.nodes = NodeLabels(cluster.nodes, Memo(resolver.node_label, self.dependents))
@@ -64,7 +65,7 @@ class References(Mutable):
         dropped = self.queues.refresh(self.admissions.in_doubt(self.queues.items(), changed, queues))
         dropped |= self.namespaces.refresh([row.name for row in changed if type(row) is Namespace])
         if any(type(row) is PriorityClass for row in changed):
-            dropped |= self.priorities.refresh()
+            dropped |= self.priorities.refresh() | self.queue_default.refresh()
         if volumes := [row for row in changed if type(row) is Volume]:
             # The first and the last row of a kind change what it means for any other to be missing.
             if any(self._store.kinds[row.kind] <= len(volumes) for row in volumes):
@@ -148,6 +149,10 @@ class _Resolver(Mutable):
         if self._admissions.is_unexported(reference):
             return Priority(name=name_in(reference), missing=kind_in(reference))
         return Priority(name=name_in(reference), status=_absent("Invalid", reference))
+
+    def queue_default(self, _: None) -> str | None:
+        """A reference to the class that gangs in `lending` queues take if they name none."""
+        return next((id_of(row)[1] for row in self._store.all(PriorityClass) if row.queue_default), None)
 
     def mount(self, claim: Id) -> Mount:
         mount = self._follow(claim)

@@ -13,11 +13,12 @@ from ..model.status import Status, first_status, status_of
 from ..queues.admission import NO_QUEUE, Admission
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
+from ..storage.store import kind_in
 from .assumptions import Assumptions, GangState, HeldCards
 from .budgets import Budgets
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
-from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods
+from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods, updated
 from .objects import GangObjects, Subgroup
 from .outline import Outline, PartSpec
 from .references import Priority, References
@@ -95,6 +96,8 @@ class GangSpec:
 
     def _priority(self, subgroups: list[Subgroup], pods: list[Pod]) -> Priority:
         """The first row's that states one, else its highest pod's, else the default."""
+        if self.admission.lending and (default := self._queue_default(subgroups)):
+            return default
         for subgroup in subgroups:
             if subgroup.row.priority is not None or subgroup.row.priority_class:
                 priority = self.priority_of(subgroup.row)
@@ -106,6 +109,17 @@ class GangSpec:
         }
         priorities = [self.priority_of(pod) for pod in stating.values()] or [self.priority_of(self.row)]
         return max(priorities, key=lambda priority: (priority.status is not None, priority.value))
+
+    def _queue_default(self, subgroups: list[Subgroup]) -> Priority | None:
+        """It does not replace a class of its own kind, or the priority with which quota has been asked for."""
+        references, row = self.sources.references, self.row
+        if self.objects.workload or (row.policy and row.pod_sets):
+            if row.priority is not None or row.priority_class:
+                return None
+        default = references.queue_default.ask(None, self.asked)
+        if not default or any(kind_in(each.row.priority_class or "") == kind_in(default) for each in subgroups):
+            return None
+        return references.priorities.ask(default, self.asked)
 
     def priority_of(self, row: Gang | Pod) -> Priority:
         priority = self.sources.references.priorities.ask(row.priority_class, self.asked)
@@ -137,7 +151,8 @@ class GangSpec:
         return builder.subgroup(row, self._pod_sets[id(subgroup)], inner, ruled)
 
     def is_under_repair(self) -> bool:
-        return self.root.held() > 0 and not self.row.independent and not self.root.is_met(Part.held)
+        held, admitted = self.root.held(), self.objects.admitted_pods
+        return 0 < held < (admitted or math.inf) and not self.row.independent and not self.root.is_met(Part.held)
 
     def _flatten(self, part: Part, parent: int, depth: int) -> None:
         if depth == records.MAX_NESTING:
@@ -217,13 +232,14 @@ class GangSpec:
             if place == len(shapes):
                 shapes.append([])
                 pod_sets.append((part.pod_set, levelled[-1] or bool(own and own.needs_topology)))
-            shapes[place].append(part.shape)
+            shape = updated(self.row, part.pod_set, part.shape) if self.row.updates else part.shape
+            shapes[place].append(shape)
             choices = self.mounts(part.shape, True)[0] if part.shape.volumes else ()
             choices += sites_of(self.row, part.pod_set)
             balanced = bool((own and own.balanced) or (self.row.locality and self.row.locality.balanced))
             tree = own.tree if own else "topology"
             specs.append(
-                PartSpec(parent, part.locality, part.shape, part.tagging, choices, place, part.slices, tree, balanced)
+                PartSpec(parent, part.locality, shape, part.tagging, choices, place, part.slices, tree, balanced)
             )
         wants = tuple(
             Wants(tuple(dict.fromkeys(found)), names_levels, self._fixed_flavors(pod_set))

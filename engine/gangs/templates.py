@@ -112,7 +112,8 @@ class Templates(Mutable):
     def keep(self, key: Hashable, info: GangInfo) -> None:
         """Call this right after the gang has been written."""
         gang_status, arrays = info.gang_status, self._arrays
-        if info.pod_count and gang_status and not gang_status.blocked_by:
+        # The records of held quota belong to one gang.
+        if info.pod_count and gang_status and not gang_status.blocked_by and not gang_status.row.assignments:
             self._make_room()
             gang = arrays.gangs.bytes_of(info.index, 1)
             parts = arrays.parts.bytes_of(info.first_part, len(gang_status.parts))

@@ -130,6 +130,8 @@ class Updater(Mutable):
         is_older = pod.created is not None and info.order is not None and pod.created < info.order[2]
         if pod.problem or (is_older and gang_status.row.created is None):
             return None
+        if pod.implied and pod.implied.queue not in (None, gang_status.row.queue):
+            return None
         if gang_status.blocked_by:
             return self._add_to_incomplete(info, gang_status, changes, identity, pod)
         index = self._placeholder_for(info, gang_status, pod)

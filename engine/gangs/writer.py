@@ -15,6 +15,7 @@ from ..storage.resources import Resources
 from .assumptions import covers
 from .costs import Costs
 from .flavors import charge_for
+from .held_quota import write_held
 from .info import GangInfo, GangStatus
 from .members import Member, is_unsure
 from .options import Options, OptionWriter
@@ -161,6 +162,8 @@ class Writer(Mutable):
         ]
         if not any(each.pod and (not names or each.pod.scheduler in names) for each in members):
             return False
+        if spec.objects.admitted_pods and len(members) + succeeded >= spec.objects.admitted_pods:
+            return False
         return not root.is_met(lambda part: part.held() + succeeded) or (
             any(each.state in _PROMISED for pod_set in spec.pod_sets for each in pod_set.members)
             and len(members) + succeeded < root.least()
@@ -224,6 +227,9 @@ class Writer(Mutable):
         )
         waiting_since = spec.created if spec.created < math.inf else previous.waiting_since if previous else math.nan
         short_since = previous.short_since if previous and previous.short_since != math.inf else math.nan
+        first_held, held = write_held(arrays, self._quota_nodes, spec)
+        if held:
+            self._pods.holders.append(info.index)
         arrays.gangs.rows[info.index] = arrays.gangs.record(
             root=info.first_part,
             first_option=options.first,
@@ -234,6 +240,8 @@ class Writer(Mutable):
             blocked=blocked,
             floor=floor,
             floor_charge=floor_charge,
+            first_held=first_held,
+            held=held,
             promised=max([each.state for each in assumed_pods if each.state in _PROMISED], default=0),
             unannounced=sum([each.unannounced for each in assumed_pods]),
             created=spec.created,

@@ -115,7 +115,7 @@ class Store(Mutable):
             self.gangs[identity] = row
         else:
             self.gangs.pop(identity, None)
-        for reference in (row.owner, row.group):
+        for reference in (row.owner, row.group, row.replaces):
             if reference:
                 link(self.gangs_naming, (row.namespace, reference), identity, present)
 

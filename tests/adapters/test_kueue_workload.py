@@ -102,7 +102,7 @@ def test_the_topology_request_comes_before_annotations(asked, expected):
 def test_an_admission_fixes_flavors_and_count():
     gang = only(read({"minCount": 2}, status={"admission": ADMISSION, **conditions("Admitted")}))
     assert gang.admitted and gang.checks_passed and gang.pod_sets[0].count == 3
-    assert gang.assignments == (Assignment("main", GPU, "ResourceFlavor.kueue.x-k8s.io/h100"),)
+    assert gang.assignments == (Assignment("main", GPU, "ResourceFlavor.kueue.x-k8s.io/h100", 24),)
 
 
 def test_reclaimable_pods_are_not_asked_for():

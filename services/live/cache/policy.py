@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from ....adapters.kueue.marks import WORKLOAD
+from ....adapters.kueue.marks import QUEUE_NAME, WORKLOAD
 from ....engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Settings, Toleration
 from .. import logs
 from ..apiserver.objects import Details
@@ -78,6 +78,8 @@ class Policy:
     def _obstacle(self, gang: Gang, details: Details) -> str | None:
         if gang.kind != JOB:
             return "it is not a batch/v1 Job, the only kind that gangpack resumes"
+        if QUEUE_NAME not in gang.labels:
+            return "only its pods name a queue"
         if others := {pod_set.scheduler for pod_set in gang.pod_sets} - self.names:
             return f"its pods are for the scheduler {min(others)}, not for {' or '.join(sorted(self.names))}"
         if details.spec.managed_by not in (None, _JOB_CONTROLLER):
