@@ -87,6 +87,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: The ConfigMap of Volcano's scheduler, as `NAMESPACE/NAME`. Copies elsewhere have no effect. Nothing is evicted if
     #: it is unreadable, or if an export has only such a copy.
     volcano_config_map: _ObjectName = "volcano-system/volcano-scheduler-configmap"
+    #: The same for the Configuration of Kueue's controller. Its `fairSharing` overrides the settings here.
+    kueue_config_map: _ObjectName = "kueue-system/kueue-manager-config"
 
     def checked(self) -> "Config":
         """Constructors do not check types, so this does."""

@@ -5,13 +5,14 @@ from libc.string cimport memcpy
 
 from .counting cimport sum_over_tree
 from .eligibility cimport is_borrower, is_candidate, might_evict_from, queue_of
+from .held_quota cimport holds_quota, pause_held
 from .leavers cimport charge_leavers
 from .parts cimport is_needed, main_leaf, pods_needed
 from .pod_index cimport first_bucket, first_leaver, next_in_bucket
 from .preemption_state cimport NO_BUCKET, SEARCHED, TOO_FEW_GPUS, TOO_LITTLE_QUOTA, Bucket, IndexEntry
 from .quota cimport short_quota, use_quota
 from .reclaim cimport begin_judging, end_judging, find_borrowers, order_of, order_queues, weigh_entitlement
-from .records cimport GPU, LEAVING, NEVER, Fit, Need
+from .records cimport GPU, LEAVING, NEVER, Fit, Need, Pod
 from .state cimport NONE_FITS, fit_of, required_level
 from .survey cimport is_surveyed_candidate
 from .tree cimport Range, below, node_of
@@ -62,6 +63,16 @@ cdef void add_queue(State* s, Tally* tally, int32_t queue) noexcept nogil:
         at = bucket.next_of_queue
 
 
+cdef void pause_holders(State* s, Tally* tally, int32_t first, int32_t end, int32_t change) noexcept nogil:
+    """An evicted gang also gives back the quota that it holds beyond its pods."""
+    cdef int32_t i
+    cdef Pod* pod
+    for i in range(first, end):
+        pod = &s.pods[tally.pods[i]]
+        if pod.state != LEAVING and holds_quota(s, pod.gang):
+            pause_held(s, pod.gang, change)
+
+
 cdef void refund(State* s, Tally* tally) noexcept nogil:
     """Refund the pods that were added since the last call. A gang's pods are neighbours, and go in one step."""
     cdef int32_t i, charge, first = tally.refund_count
@@ -72,6 +83,7 @@ cdef void refund(State* s, Tally* tally) noexcept nogil:
         elif charge >= 0:
             tally.refunds[tally.refund_count] = Need(amount=1, index=charge)
             tally.refund_count += 1
+    pause_holders(s, tally, tally.refunded_pods, tally.pod_count, 1)
     tally.refunded_pods = tally.pod_count
     for i in range(first, tally.refund_count):
         use_quota(s, tally.refunds[i].index, -tally.refunds[i].amount)
@@ -81,6 +93,7 @@ cdef void take_back_refunds(State* s, Tally* tally) noexcept nogil:
     cdef int32_t i
     for i in range(tally.refund_count):
         use_quota(s, tally.refunds[i].index, tally.refunds[i].amount)
+    pause_holders(s, tally, 0, tally.refunded_pods, -1)
     tally.refunded_pods = tally.refund_count = 0
 
 

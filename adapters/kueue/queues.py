@@ -161,7 +161,7 @@ def convert_cluster_queue(document: Document, context: Context) -> list[Row]:
         preempt_within=choice(preemption.within_cluster_queue, _WITHIN, "spec.preemption.withinClusterQueue"),
         reclaim=reclaim,
         borrow_preempt_below=_borrowing_threshold(preemption.borrow_within_cohort, reclaim != "never"),
-        problem=_stop(document, spec.stop_policy, namespaced=False),
+        problem=_stop(document, spec.stop_policy, namespaced=False) or _deletion(document, queue),
     )
     return with_notices(row, (*_idle_limits(row), *_idle_choices(spec)))
 
@@ -204,6 +204,12 @@ def _stop(document: Document, policy: str, namespaced: bool) -> Problem | None:
     if choice(policy, _STOPS, "spec.stopPolicy"):
         return Problem("Held", located(document, f"spec.stopPolicy: is {policy}", namespaced))
     return None
+
+
+def _deletion(document: Document, queue: _ClusterQueue) -> Problem | None:
+    if queue.metadata.deletion_timestamp is None:
+        return None
+    return Problem("Held", located(document, "metadata.deletionTimestamp: it is being deleted", False))
 
 
 def _checks(spec: _QueueSpec) -> Iterator[tuple[str, str]]:

@@ -60,7 +60,7 @@ def _sweep(cache: Cache, sweep: Sweep) -> Array:
     cache.sources.tags.sweep(sweep, np.concatenate((rules["tag"], rules["exempt"])), carried, len(pods))
 
     charges = [pods["charge"], fits["charge"], gangs["floor_charge"]]
-    resources, lists = cache.quota_nodes.sweep(sweep, cache.queues, charges, gangs["queue"])
+    resources, lists = cache.quota_nodes.sweep(sweep, cache.queues, charges, gangs)
     arrays.known_lists.sweep(sweep, lists, pods["budgets"])
     asks = cache.resources.sweep(sweep, [pods["request"], fits["request"], gangs["floor"]], resources)
     cache.cluster.cards.sweep(sweep, asks)

@@ -232,8 +232,8 @@ class QuotaNodes(Mutable):
     def footprint(self) -> int:
         return len(self._charges) + len(self._quota_nodes) + len(self._queues)
 
-    def sweep(self, sweep: Sweep, tree: QueueTree, charges: list[Array], queues: Array) -> tuple[Array, Array]:
-        """Free all but these charges and queues, and what they or the tree need.
+    def sweep(self, sweep: Sweep, tree: QueueTree, charges: list[Array], gangs: Array) -> tuple[Array, Array]:
+        """Free all but these charges, the queues and held quota of these gangs, and what they or the tree need.
 
         Returns the resources and the lists that are still in use. `sync` has to follow.
         """
@@ -241,11 +241,12 @@ class QuotaNodes(Mutable):
         for needs, index in self._charges.sweep(sweep, *charges):
             arrays.needs.give_back(int(arrays.charges.rows["first"][index]), len(needs))
         kept = arrays.charges.rows.take(self._charges.firsts())
-        self._sweep_quota_nodes(sweep, arrays.needs.rows["index"][indexes_in(kept["first"], kept["count"])])
+        in_use = indexes_in(kept["first"], kept["count"]), indexes_in(gangs["first_held"], gangs["held"])
+        self._sweep_quota_nodes(sweep, arrays.needs.rows["index"][np.concatenate(in_use)])
         quota_nodes = arrays.quota_nodes.rows.take(self._quota_nodes.firsts())
         self._columns.sweep(sweep, quota_nodes["column"])
         in_tree = np.array([self._queues.first[identity] for identity in tree.branches], np.intp)
-        for identity, index in self._queues.sweep(sweep, queues, quota_nodes["queue"], in_tree):
+        for identity, index in self._queues.sweep(sweep, gangs["queue"], quota_nodes["queue"], in_tree):
             arrays.queues.rows[index] = arrays.queues.record(parent=-1, quota_nodes=arrays.list_of(()))
             del self.of_queue[identity]
             self._demand.pop(identity, None)
