@@ -39,6 +39,7 @@ cpdef enum:
     MOVABLE = 8
     PINNED = 16  # its row or a plan said which cards it holds, so they are no guess
     UNCREATED = 32  # it does not exist yet, and creating it will count towards a ResourceQuota
+    TIED = 256  # it could start again on no other node
 
 cpdef enum:
     # A gang's traits.
@@ -50,15 +51,17 @@ cpdef enum:
     HAS_RULES = 32
     ORDER_MATTERS = 64  # it has affinity or spread, so another pod's arrival can help it
     MORE_OPTIONS = 128  # there are flavor combinations beyond those listed
+    SPARES_QUEUED = 1024  # it evicts only pods in no queue
 
 cpdef enum:
     AVOID = 0
     AVOID_OTHER_GANGS = 1  # pods of its own gang do not count
     NEED = 2
     SHARE = 3  # no domain may hold too large a share of the gangs that carry the tag
-    SPREAD = 4
-    PREFER = 5
-    PREFER_OTHER_GANGS = 6
+    LIMIT = 4  # the carriers on the nodes of its mask may request only so much
+    SPREAD = 5
+    PREFER = 6
+    PREFER_OTHER_GANGS = 7
 
 cpdef enum:
     # Why a gang waits, in the order in which that is checked.
@@ -164,13 +167,16 @@ cdef struct Rule:
     int32_t min_domains
     int32_t mask  # the nodes that a spread counts
     int32_t exempt  # a tag for some of the carriers, which do not count
+    int32_t resource  # what a limit counts
+    int64_t limit
 
 cdef struct Pod:
     int32_t node
     int32_t request
-    int32_t priority
+    int32_t priority  # in a queue, its gang's
+    int32_t own_priority  # counts when it or the preemptor is in no queue
+    int16_t flags
     int8_t state
-    int8_t flags
     int8_t state_before  # its state before it was removed
     int32_t gang
     int32_t part
@@ -231,6 +237,7 @@ cdef struct Gang:
     int32_t option  # the one that its placed pods use
     int32_t queue
     int32_t priority
+    int32_t own_priority  # the lowest of the pods that it needs
     int32_t traits
     int32_t blocked  # it cannot be tried: 1 if it has pods waiting, else -1
     int32_t floor  # a request that must be free before it starts
@@ -334,6 +341,12 @@ cdef struct Queue:
     int32_t reclaim
     int32_t reclaimable
     int64_t borrow_preempt_below
+    int64_t unqueued_up_to  # its gangs may evict pods in no queue up to this priority
+    int32_t by_capacity  # its share follows capacity rules, not proportion rules
+    int32_t ancestor_levels  # how many of its ancestors have a say in reclaim
+    int32_t preempt_spares_minimum
+    int32_t reclaim_spares_minimum
+    int32_t keeps_budgets
 
 # One line of a ResourceQuota.
 cdef struct HardLimit:
@@ -370,7 +383,8 @@ cdef struct Header:
     int64_t freed_at  # the clock when room or quota was last freed
     int64_t gpus_freed_at  # the same, leaving out pods without GPUs
     int64_t invalidated_at  # the clock when every refusal last became void
-    int64_t lowest_priority  # no pod that holds room is below this
+    int64_t lowest_priority  # no pod that holds room is below this, by either of its priorities
+    int64_t lowest_unqueued  # the same for pods in no queue
     int64_t event_at[EVENT_BITS]  # the clock when each event last happened
     uint32_t pending_events  # those that have no clock yet. The next cycle begins by giving them one
     int32_t cycle

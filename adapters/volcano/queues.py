@@ -1,6 +1,6 @@
 """Queue and NamespaceQueue."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
@@ -9,16 +9,16 @@ from msgspec import field
 
 from ...engine.errors import InputError
 from ...engine.model.quantity import Quantities
-from ...engine.model.rows import NodePreference, Problem, Queue, Quota, Requirement, Row, Selector
+from ...engine.model.rows import Problem, Queue, Quota, Row
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kind import qualified
 from ..kubernetes.metadata import Condition, Fields, Object, identified, located, readable_metadata, text_at, untyped
-from ..kubernetes.podspec import PREFERRED, REQUIRED
 from ..mark_values import INT32_MAX
 from ..queue_fields import choice, quota_amount, with_notices
-from .marks import GROUP, NAMESPACE_QUEUE, NODE_GROUP, QUEUE
+from .marks import GROUP, NAMESPACE_QUEUE, QUEUE
+from .node_groups import Affinity, allowed_nodes, node_limits, node_preferences
 
 _ROOT = "root"
 _MAX_WEIGHT = 65_535
@@ -27,16 +27,6 @@ _STRICT = {"traverse": False, "fifo": True}
 
 class _Guarantee(Fields):
     resource: Quantities = field(default_factory=dict)
-
-
-class _Groups(Fields):
-    required: frozenset[str] = field(default=frozenset(), name=REQUIRED)
-    preferred: frozenset[str] = field(default=frozenset(), name=PREFERRED)
-
-
-class _Affinity(Fields):
-    node_group_affinity: _Groups = field(default_factory=_Groups)
-    node_group_anti_affinity: _Groups = field(default_factory=_Groups)
 
 
 class _Spec(Fields):
@@ -48,7 +38,7 @@ class _Spec(Fields):
     priority: int = 0
     reclaimable: bool = True
     dequeue_strategy: str = ""
-    affinity: _Affinity = field(default_factory=_Affinity)
+    affinity: Affinity | None = None
     allowed_namespaces: tuple[str, ...] = ()
     state: str = ""
 
@@ -73,7 +63,8 @@ def convert_queue(document: Document, context: Context) -> list[Row]:
         raise InputError(f"spec.weight: {spec.weight} is not from 1 to {_MAX_WEIGHT}")
     if "*" in spec.allowed_namespaces and len(spec.allowed_namespaces) > 1:
         raise InputError("spec.allowedNamespaces: * must stand alone")
-    nodes = _allowed_nodes(spec.affinity)
+    affinity = spec.affinity or Affinity()
+    nodes = allowed_nodes(affinity)
     row = Queue(
         kind=QUEUE,
         name=metadata.name,
@@ -82,7 +73,9 @@ def convert_queue(document: Document, context: Context) -> list[Row]:
         weight=float(spec.weight or 1),
         tenants=spec.allowed_namespaces,
         nodes=nodes,
-        node_preferences=tuple(_node_preferences(spec.affinity)),
+        node_preferences=tuple(node_preferences(affinity)),
+        inherits_nodes=spec.affinity is None,
+        node_limits=tuple(node_limits(metadata.annotations)),
         **_shared_fields(document, queue, namespaced=False),
     )
     notices = []
@@ -183,24 +176,3 @@ def _quotas(spec: _Spec) -> Iterator[Quota]:
         yield Quota(
             resource, capability=figures.get("capability"), deserved=figures.get("deserved"), guarantee=guarantee
         )
-
-
-def _in_groups(groups: Iterable[str]) -> Selector:
-    return (Requirement(NODE_GROUP, "In", tuple(sorted(groups))),)
-
-
-def _allowed_nodes(affinity: _Affinity) -> tuple[Selector, ...] | None:
-    near, far = affinity.node_group_affinity, affinity.node_group_anti_affinity
-    if not (near.required or near.preferred or far.required or far.preferred):
-        return None
-    allowed = ((near.required | near.preferred) - far.required) | far.preferred
-    return (_in_groups(allowed),) if allowed else ()
-
-
-def _node_preferences(affinity: _Affinity) -> Iterator[NodePreference]:
-    """A group that is only tolerated scores nothing. Without a preferred list, all allowed groups are equal."""
-    near, tolerated = affinity.node_group_affinity, affinity.node_group_anti_affinity.preferred
-    if near.preferred or tolerated:
-        for weight, groups in ((100, near.required - tolerated), (50, near.preferred - tolerated)):
-            if groups:
-                yield NodePreference(weight, _in_groups(groups))

@@ -13,16 +13,22 @@ from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.metadata import Fields
 from ..kubernetes.selectors import NOTHING
+from ..mark_values import INT32_MAX
 from .marks import NODE_GROUP, queue_reference
 
 _KEY = "volcano-scheduler.conf"
 
-_PREEMPTING = frozenset(("preempt", "gangpreempt"))
-_RECLAIMING = frozenset(("reclaim", "gangreclaim"))
+#: For each action that evicts, its switch and the plugins that can name victims. Without one of those, it has none.
+_EVICTING = {
+    "preempt": ("enablePreemptable", {"priority", "gang", "conformance", "drf", "pdb", "cdp", "tdm", "extender"}),
+    "reclaim": ("enableReclaimable", {"gang", "conformance", "proportion", "capacity", "pdb", "cdp", "extender"}),
+}
+#: Those that name victims for `gangpreempt` and `gangreclaim`, which no switch affects.
+_GANG_EVICTING = frozenset(("priority", "gang", "conformance", "capacity"))
 #: What gangpack does in any case, so naming it changes nothing and loses nothing.
-_BUILT_IN_ACTIONS = frozenset(("enqueue", "allocate", "backfill"))
+_BUILT_IN_ACTIONS = frozenset(("enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim"))
 _BUILT_IN_PLUGINS = frozenset(
-    ("priority", "gang", "conformance", "predicates", "network-topology-aware", "group-topology-affinity")
+    ("priority", "conformance", "pdb", "predicates", "network-topology-aware", "group-topology-affinity")
 )
 
 
@@ -55,7 +61,7 @@ class _Plugin:
 
     def argument(self, name: str, kind: type) -> Any:
         """Volcano ignores an argument of the wrong type, so such a one stays behind to be reported."""
-        return self.arguments.pop(name) if isinstance(self.arguments.get(name), kind) else None
+        return self.arguments.pop(name) if type(self.arguments.get(name)) is kind else None
 
     def unused(self) -> Iterator[str]:
         for name, value in self.switches.items():
@@ -69,14 +75,19 @@ class _Plugin:
 def _read(file: Document) -> tuple[dict[str, Any], list[str]]:
     conf = decode(file, _CONF)
     actions = dict.fromkeys(filter(None, map(str.strip, conf.actions.split(","))))
-    choices: dict[str, Any] = {
-        "drf": False,
-        "preempt": not _PREEMPTING.isdisjoint(actions),
-        "reclaim": not _RECLAIMING.isdisjoint(actions),
-    }
-    idle = [f"action {name}" for name in actions if name not in _BUILT_IN_ACTIONS | _PREEMPTING | _RECLAIMING]
-    idle += [f"arguments of action {each.name}" for each in conf.configurations]
     plugins = [_Plugin(entry) for tier in conf.tiers for entry in tier.plugins]
+    choices: dict[str, Any] = {"drf": False, "node_restrictions": "off"}
+    idle = [f"action {name}" for name in actions if name not in _BUILT_IN_ACTIONS]
+    idle += [f"arguments of action {each.name}" for each in conf.configurations]
+    for action, (switch, able) in _EVICTING.items():
+        asked = {each.name for each in plugins if each.switches.get(switch) is not False} & able
+        by_gang = f"gang{action}" in actions and any(each.name in _GANG_EVICTING for each in plugins)
+        choices[action] = by_gang or (action in actions and bool(asked))
+        choices[f"{action}_spares_minimum"] = "gang" in asked and not by_gang
+        if "pdb" in asked and action in actions:
+            choices["keep_budgets"] = True
+        if not choices[action] and (action in actions or f"gang{action}" in actions):
+            idle.append(f"action {action}, for which no plugin names victims")
     for plugin in plugins:
         if plugin.name in _READERS:
             choices |= _READERS[plugin.name](plugin)
@@ -95,9 +106,18 @@ FILE = SettingsFile("volcano_config_map", _KEY, _read)
 
 
 def _quota_rules(plugin: _Plugin) -> dict[str, Any]:
-    if plugin.name == "capacity" and plugin.switches.get("enableHierarchy") is True:
+    if plugin.name != "capacity":
+        return {"rules": plugin.name}
+    if plugin.switches.get("enableHierarchy") is True:
         del plugin.switches["enableHierarchy"]
-    return {"rules": plugin.name}
+    levels = plugin.argument("ancestorReclaimLevel", int) or 0
+    return {"rules": plugin.name, "ancestor_reclaim_level": min(max(0, levels), INT32_MAX)}
+
+
+def _gang(plugin: _Plugin) -> dict[str, Any]:
+    for switch, _ in _EVICTING.values():
+        plugin.switches.pop(switch, None)
+    return {}
 
 
 def _drf(plugin: _Plugin) -> dict[str, Any]:
@@ -105,8 +125,13 @@ def _drf(plugin: _Plugin) -> dict[str, Any]:
 
 
 def _node_groups(plugin: _Plugin) -> dict[str, Any]:
+    if plugin.switches.pop("enablePredicate", True) is False:
+        return {}
     is_strict = plugin.argument("strict", bool) is not False
-    return {"unrestricted_nodes": NOTHING if is_strict else (Requirement(NODE_GROUP, "DoesNotExist"),)}
+    return {
+        "node_restrictions": "inherited" if plugin.switches.pop("enableHierarchy", None) is True else "own",
+        "unrestricted_nodes": NOTHING if is_strict else (Requirement(NODE_GROUP, "DoesNotExist"),),
+    }
 
 
 def _fair_share(plugin: _Plugin) -> dict[str, Any]:
@@ -129,6 +154,7 @@ def _fair_share(plugin: _Plugin) -> dict[str, Any]:
 _READERS: dict[str, Callable[[_Plugin], dict[str, Any]]] = {
     "proportion": _quota_rules,
     "capacity": _quota_rules,
+    "gang": _gang,
     "drf": _drf,
     "nodegroup": _node_groups,
     "fairshare": _fair_share,

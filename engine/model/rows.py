@@ -23,6 +23,8 @@ SERVED_BY = "gangpack.io/gpus-served-by"
 LOWEST_TIER = "tier:lowest"
 #: The `shares` queue that exists even without a row.
 DEFAULT_QUEUE = "Queue.scheduling.volcano.sh/default"
+#: A class of this kind ranks a gang in its queue, and leaves the priority of its pods alone.
+WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass.kueue.x-k8s.io"
 MAX_AMOUNT = 2**63 - 1
 MAX_PODS_PER_GANG = 1_000_000
 MAX_DEVICES = 64
@@ -265,6 +267,9 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     preemptable: bool = True
     #: Null leaves `shape` as it is, whatever the LimitRanges and ResourceQuotas of its namespace say.
     creation: Creation | None = None
+    #: Its pods' own priority, or a reference to their PriorityClass row. It counts against pods in no queue.
+    priority: int | None = None
+    priority_class: str | None = None
 
 
 class Subgroups(Value, frozen=True):
@@ -406,6 +411,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     spreading: tuple[Spreading, ...] = ()
     #: Stands in for the row that `group` names.
     implied_group: ImpliedGroup | None = None
+    #: False if another controller does the evicting in its queue, so that it may evict only pods in no queue.
+    preempts_in_queues: bool = True
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):
@@ -536,6 +543,15 @@ class ResourceGroup(Value, frozen=True):
     flavors: tuple[str, ...]
 
 
+class NodeLimit(Value, frozen=True):
+    """The most of a resource that a queue's pods may request on the nodes with one value of a label."""
+
+    key: str
+    value: str
+    resource: str
+    amount: int
+
+
 class Queue(Row, frozen=True, gc=False, kw_only=True):
     """A node of the queue tree. Only leaves take gangs."""
 
@@ -575,6 +591,9 @@ class Queue(Row, frozen=True, gc=False, kw_only=True):
     problem: Problem | None = None
     #: When every flavor needs one or the other, preempt before borrowing.
     prefer_preemption: bool = False
+    #: Without `nodes` of its own it takes its parent's, where the settings say so.
+    inherits_nodes: bool = True
+    node_limits: tuple[NodeLimit, ...] = ()
 
 
 class Route(Row, frozen=True, gc=False, kw_only=True):
@@ -787,6 +806,15 @@ class Settings(Row, frozen=True, gc=False, kw_only=True):
     device_class_mappings: tuple[tuple[str, str], ...] | None = None
     #: A `lending` queue lets pass the resources that it has no quota for.
     ignore_undeclared: bool | None = None
+    #: `preempt`, or `reclaim`, takes no pod that its gang needs for its minimum.
+    preempt_spares_minimum: bool | None = None
+    reclaim_spares_minimum: bool | None = None
+    #: `shares` queues never break a disruption budget.
+    keep_budgets: bool | None = None
+    #: Under capacity rules, how many ancestors may claim for a queue, and have to be over their share for a victim.
+    ancestor_reclaim_level: int | None = None
+    #: Whose `nodes` and `node_preferences` hold for a `shares` queue. `off` turns off `node_limits` too. Null is `own`.
+    node_restrictions: Literal["off", "own", "inherited"] | None = None
 
 
 class Notice(Row, frozen=True, gc=False, kw_only=True):

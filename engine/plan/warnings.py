@@ -11,6 +11,7 @@ from . import schemas
 from .columns import table_of
 
 Line = tuple[str, str, str, str]
+_UNRESTRICTED = "its node group rules have no effect, because the scheduler's settings lack the nodegroup plugin"
 _CONSEQUENCES = {
     "PriorityClass": "gangs that name one have priority 0",
     "WorkloadPriorityClass": "gangs that name one have priority 0",
@@ -53,6 +54,7 @@ class Warnings:
         others = (
             *(_unexported(kind) for kind, gangs in cache.loader.missing.items() if gangs),
             *((row.kind, "", row.name, message) for row, message in cache.cluster.tiers.warnings),
+            *((row.kind, row.namespace, row.name, _UNRESTRICTED) for row in cache.queues.unrestricted),
             *_missing_settings(cache.queues.settings.missing),
         )
         if (store.notices_version, others) == (self._version, self._others):

@@ -7,6 +7,7 @@ from ..model.rows import (
     DEFAULT_QUEUE,
     Flavor,
     Namespace,
+    NodeLimit,
     NodePreference,
     Queue,
     Route,
@@ -57,6 +58,7 @@ class Admission(NamedTuple):
     status: Status | None = None
     #: Kinds that are missing from the input altogether, and that it does without.
     missing: tuple[str, ...] = ()
+    node_limits: tuple[NodeLimit, ...] = ()
 
 
 NO_QUEUE = Admission()
@@ -129,7 +131,8 @@ class Admissions(Mutable):
             )
             for group in queue.resource_groups
         )
-        nodes, fallback = queue.nodes, self.tree.settings.unrestricted_nodes
+        source = branch.nodes_from
+        nodes, fallback = source.nodes if source else None, self.tree.settings.unrestricted_nodes
         if nodes is None and queue.model == "shares" and fallback is not None:
             nodes = (fallback,)
         return Admission(
@@ -139,9 +142,10 @@ class Admissions(Mutable):
             queue.model == "lending",
             groups,
             nodes,
-            queue.node_preferences,
+            source.node_preferences if source else (),
             first_status(statuses),
             tuple(sorted(set(missing))),
+            node_limits=queue.node_limits if source else (),
         )
 
     def _refusal(self, branch: Branch, namespace: str, missing: list[str]) -> Status | None:

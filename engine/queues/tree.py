@@ -29,11 +29,22 @@ class Branch:
     #: It has no siblings, nor has any of its ancestors.
     is_alone: bool = True
     status: Status | None = None
+    #: The row that says which nodes its pods may use and should prefer, if any does.
+    nodes_from: Queue | None = None
 
     def summary(self) -> tuple[object, ...]:
         """All that its records and its gangs' admissions are made from."""
         parent = self.parent and self.parent.id
-        return self.row, self.stated, parent, bool(self.children), self.depth, self.is_alone, self.status
+        return (
+            self.row,
+            self.stated,
+            parent,
+            bool(self.children),
+            self.depth,
+            self.is_alone,
+            self.status,
+            self.nodes_from,
+        )
 
     @property
     def title(self) -> str:
@@ -91,6 +102,13 @@ class QueueTree:
         self.order = [branch for each in roots for branch in _subtree(each)]
         for branch in self.order:
             _inherit(branch)
+            branch.nodes_from = _nodes_from(branch, self.settings)
+        #: The queues whose rules about nodes the settings turn off.
+        self.unrestricted = [
+            branch.row
+            for branch in self.order
+            if branch.nodes_from is None and (branch.row.nodes is not None or branch.row.node_limits)
+        ]
         #: The queues that divide the cluster among them, parents first.
         self.shares = list(_subtree(root)) if (root := self.branches[ROOT]).row.model == "shares" else []
 
@@ -146,6 +164,15 @@ def _inherit(branch: Branch) -> None:
         branch.depth, branch.is_alone = parent.depth + 1, parent.is_alone and len(parent.children) == 1
         inherited = parent.status
     branch.status = first_status((branch.status, status_of(branch.row.problem), _impossible(branch), inherited))
+
+
+def _nodes_from(branch: Branch, settings: Settings) -> Queue | None:
+    row, mode = branch.row, settings.node_restrictions
+    if row.model == "shares" and mode == "off":
+        return None
+    if row.model == "shares" and mode == "inherited" and row.nodes is None and row.inherits_nodes and branch.parent:
+        return branch.parent.nodes_from
+    return row
 
 
 def _impossible(branch: Branch) -> Status | None:

@@ -175,9 +175,7 @@ configurations: [{name: gangpreempt, arguments: {maxDomains: 8}}]
 """)
     )
     assert (row.rules, row.drf, row.preempt, row.reclaim, row.history) == ("proportion", True, False, False, None)
-    assert message.endswith(
-        "action shuffle, arguments of action gangpreempt, gang enablePreemptable, plugin overcommit, plugin binpack"
-    )
+    assert message.endswith("action shuffle, arguments of action gangpreempt, plugin overcommit, plugin binpack")
 
 
 def test_eviction_and_capacity():
