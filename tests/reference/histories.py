@@ -97,7 +97,7 @@ class History:
 class KueueHistory(History):
     def __init__(self, rng, *, fair_sharing):
         strategies = rng.choice([STRATEGIES, STRATEGIES, STRATEGIES[:1], STRATEGIES[1:]])
-        super().__init__(rng, fair_sharing=fair_sharing, **b.present(preemption_strategies=None and strategies))
+        super().__init__(rng, fair_sharing=fair_sharing, preemption_strategies=strategies)
 
     def come_to_rest(self):
         super().come_to_rest()

@@ -194,7 +194,7 @@ class Kueue:
         theirs = self.tree.apart(victim.queue, case.gang.queue)[-1]
         initial, final = (self.share(theirs, self.used(each)) for each in (staying, without))
         passed = {"LessThanOrEqualToFinalShare": ours <= final, "LessThanInitialShare": ours < initial}
-        return any(passed[name] for name in getattr(self.config, "preemption_strategies", None) or STRATEGIES)
+        return any(passed[name] for name in self.config.preemption_strategies)
 
 
 class Volcano:
