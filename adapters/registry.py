@@ -12,11 +12,12 @@ from .kind import Kind
 from .kubernetes import kinds as kubernetes
 from .kubernetes.metadata import located, readable_metadata
 from .kueue import kinds as kueue
+from .kueue import settings as kueue_settings
 from .volcano import kinds as volcano
 from .volcano import settings as volcano_settings
 from .workloads import kinds as workloads
 
-SETTINGS_FILES = (volcano_settings.FILE,)
+SETTINGS_FILES = (volcano_settings.FILE, kueue_settings.FILE)
 KINDS: tuple[Kind, ...] = (
     kubernetes.pod_kind((*volcano.RECOGNIZERS, *workloads.RECOGNIZERS)),
     *kubernetes.KINDS,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..analysis.explain.explain import Explanation
 
 TABLES = ("gang", "bindings", "nominations", "evictions", "obstacles", "funnel", "domains", "changes", "warnings")
+_MOST_NAMES = 3
 _MOST_LINES = 20
 
 
@@ -63,11 +64,16 @@ def _write_funnels(found: "Explanation") -> None:
     funnels: dict[tuple[str, str | None], list[tuple[Cell, ...]]] = {}
     for each in records(found.funnel):
         funnels.setdefault((each.pod_set, each.flavor), []).append(
-            (each.rule, each.removed or None, each.nodes, each.pods)
+            (each.rule, each.removed or None, each.nodes, each.pods, _examples(each.examples, each.removed))
         )
     for (pod_set, flavor), lines in funnels.items():
         title = f"Nodes for pod set {pod_set}" + (f" in flavor {flavor}" if flavor else "")
-        _section(title, ("RULE", "REMOVES", "LEFT", "ROOM FOR PODS"), lines)
+        _section(title, ("RULE", "REMOVES", "LEFT", "ROOM FOR PODS", "REMOVED NODES"), lines)
+
+
+def _examples(names: list[str], count: int) -> str | None:
+    rest = f" and {count - _MOST_NAMES:,} more" if count > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + rest or None
 
 
 def _few(lines: Sequence[tuple[Cell, Cell]]) -> list[tuple[Cell, Cell]]:

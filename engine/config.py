@@ -7,10 +7,10 @@ from msgspec import Meta, Struct, convert, structs
 from msgspec import ValidationError as _ValidationError
 
 from .errors import InputError
+from .model.rows import Strategy
 
 Seconds = Annotated[float, Meta(ge=0)]
 _ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
-Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 _Amount = Annotated[int, Meta(ge=0, le=2**32)]
 
 

@@ -17,6 +17,7 @@ from .config import Config
 from .devices.resolver import DeviceResolver
 from .model.rows import Key, Row, plain_key
 from .plan.outcomes import Page, next_page
+from .plan.overfull import Overfull
 from .plan.snapshot import Snapshot, take_snapshot
 from .plan.warnings import Warnings
 from .queues.history import History
@@ -55,7 +56,7 @@ class Engine(Mutable):
         #: The result of the last cycle, until its plan has reached the caller.
         self._undelivered: list[list[Any]] = []
         self.cache.sync()
-        self.warnings = Warnings()
+        self.warnings, self._overfull = Warnings(), Overfull()
 
     def replace(self, rows: Sequence[Row]) -> None:
         """Apply rows and delete all other objects, also the claims, slices and classes that never reach the store."""
@@ -92,7 +93,7 @@ class Engine(Mutable):
             self._collector.keep_all(self.cache)
         elif self.compacts:
             self._collector.collect(self.cache, self._allocated)
-        self.warnings = self.warnings.updated(self.store, self.cache)
+        self.warnings = self.warnings.updated(self.store, self.cache, self._overfull)
         self._repair = None
 
     def recover(self) -> None:
@@ -119,7 +120,8 @@ class Engine(Mutable):
         self.cache, self.store, self._page = cache, store, None
         cache.notice(store.index(list(chain.from_iterable(store.objects.values())), True), True)
         cache.sync()
-        self.warnings = Warnings().updated(store, cache)
+        self._overfull = Overfull()
+        self.warnings = Warnings().updated(store, cache, self._overfull)
         self._collector.keep_all(cache)
 
     def fork(self) -> "Engine":

@@ -6,7 +6,7 @@ from .leaf cimport Scope, enter
 from .ledger cimport undo
 from .parts cimport home_of
 from .quota cimport affordable
-from .records cimport Fit, Rule
+from .records cimport LIMIT, Fit, Rule
 from .rules cimport counts_under_rules, is_stepwise, reaches_far
 from .search cimport layout_cost, search_domain
 from .state cimport fit_of, is_leaf, lacking, required_level
@@ -25,14 +25,17 @@ cdef bint greedy_is_exact(State* s) noexcept nogil:
     cdef Fit* fit = fit_of(s, s.turn.root)
     cdef Rule* rule = &s.rules[fit.first_rule]
     cdef int32_t i, ties = 0
+    cdef bint has_limits = False  # they count as one rule, since no node is under two groups' limits
     if not is_leaf(s, s.turn.root):
         return False
     if not is_stepwise(s, s.turn.root):
         return True
     for i in range(fit.rules):
-        if rule[i].own and reaches_far(s, &rule[i]):
+        if rule[i].kind == LIMIT:
+            has_limits = True
+        elif rule[i].own and reaches_far(s, &rule[i]):
             ties += 1
-    return ties + fit.slices <= 1
+    return ties + has_limits + fit.slices <= 1
 
 
 cdef bint parts_fit_alone(State* s, int32_t part, int32_t domain) noexcept nogil:

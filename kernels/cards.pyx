@@ -287,16 +287,20 @@ cdef bint has_cards_to_itself(State* s, Pod* pod) noexcept nogil:
     return not pod.cards & state.owned
 
 
-cdef double free_thousandths(State* s, int32_t mask) noexcept nogil:
+cdef FreeShares free_shares(State* s, int32_t mask) noexcept nogil:
     """What is free on the nodes of a mask, the rest of shared cards included."""
-    cdef double total = 0
+    cdef FreeShares free = FreeShares(total=0, largest=0)
     cdef uint64_t left
-    cdef int32_t node, card
+    cdef int32_t node, card, rest
     for node in range(s.nodes):
         if s.masks[mask * s.stride + node]:
-            total += WHOLE * max(0, s.free[GPU * s.stride + node])
+            if s.free[GPU * s.stride + node] > 0:
+                free.total += <double>WHOLE * s.free[GPU * s.stride + node]
+                free.largest = WHOLE
             left = s.node_cards[node].shared & s.node_cards[node].healthy
             while left:
                 card, left = lowest_bit(left), left & (left - 1)
-                total += thousandths_left(&s.node_cards[node], card_at(s, node, card), card)
-    return total
+                rest = thousandths_left(&s.node_cards[node], card_at(s, node, card), card)
+                free.total += rest
+                free.largest = max(free.largest, rest)
+    return free

@@ -8,6 +8,7 @@ import numpy as np
 from .cards cimport count_bits
 from .cycle cimport Report, run_cycle
 from .deadline cimport set_deadline
+from .diagnose cimport quota_left, tightest_ceiling
 from .ledger cimport invalidate_all
 from .records cimport Binding, Eviction, Outcome, Pod
 from .state cimport Scorer, State
@@ -42,6 +43,17 @@ cdef class Kernel(Workspace):
             if count_bits(pod.cards) < s.requests[pod.request].gpus:
                 binding[i].cards = 0
         return found[:len(pods)]
+
+    def quota_left(self):
+        """For each quota node, what it has left and the quota node whose limit that is."""
+        cdef State* s = self.state()
+        cdef int32_t index, size = self.arrays.quota_nodes.size
+        amounts, ceilings = np.empty(size + 1), np.empty(size + 1, np.int32)
+        cdef double* amount = <double*>address(amounts)
+        cdef int32_t* ceiling = <int32_t*>address(ceilings)
+        for index in range(size):
+            amount[index], ceiling[index] = quota_left(s, index), tightest_ceiling(s, index)
+        return amounts, ceilings
 
     def add_waits(self, gangs, totals, double duration):
         """Add a time to the total of its reason, for each of the gangs that a cycle left with no pod."""

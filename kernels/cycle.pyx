@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from .deadline cimport poll
 from .leaf cimport order_ranks
+from .eligibility cimport lower_priority
 from .ledger cimport commit, invalidate_all, note_events, restate, set_pod
 from .order cimport build_order, clear_cursors, cursor_of, enlist, enqueue, has_turns, next_turn
 from .order_state cimport MANY_QUEUES, NO_QUEUE
@@ -134,7 +135,7 @@ cdef void report_gang(State* s, Report* report, int32_t index) noexcept nogil:
             continue
         position = s.turn.tree.position[pod.node]
         outcome.lowest, outcome.highest = min(outcome.lowest, position), max(outcome.highest, position)
-        s.header.lowest_priority = min(s.header.lowest_priority, pod.priority)
+        s.header.lowest_priority = min(s.header.lowest_priority, lower_priority(pod))
         if pod.state == NOMINATED:
             report.nominations[report.nomination_count] = at
             report.nomination_count += 1

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .attempt cimport would_fit
-from .cards cimport free_thousandths
+from .cards cimport free_shares
 from .leaf cimport Scope, enter
 from .parts cimport is_needed, main_leaf, pods_needed
 from .quota cimport available, most_available, overdrawn, pledge, short_quota, use_quota
@@ -12,6 +12,7 @@ from .records cimport (
     TOPOLOGY, Fit, Gang, Need, QuotaNode, Request,
 )
 from .rules cimport counts_under_rules, one_per_node
+from .scarcity cimport excluded_node, record_scarce
 from .state cimport fit_of, is_leaf, lacking, level_of, required_level
 from .tree cimport Range, below
 from .turn_state cimport NO_LEVELS, NO_QUOTA, NO_RULES
@@ -25,6 +26,8 @@ cdef inline bint record(
 ) noexcept nogil:
     outcome.reason, outcome.part, outcome.subject = reason, part - s.turn.root, subject
     outcome.have, outcome.need = have, need
+    outcome.scarce = -1
+    outcome.each = outcome.total = outcome.largest = 0
     return True
 
 
@@ -43,12 +46,20 @@ cdef int32_t tightest_ceiling(State* s, int32_t index) noexcept nogil:
     return tightest_ceiling(s, quota_node.parent)
 
 
+cdef inline double unit_of(State* s, int32_t quota_node) noexcept nogil:
+    """Outcomes count GPUs, where quota nodes count thousandths of one."""
+    return 1000 if s.quota_nodes[quota_node].resource == GPU else 1
+
+
+cdef double quota_left(State* s, int32_t quota_node) noexcept nogil:
+    return max(0, available(s, quota_node)) / unit_of(s, quota_node)
+
+
 cdef inline bint record_quota(State* s, Outcome* outcome, int32_t quota_node, int64_t need) noexcept nogil:
-    cdef double unit = 1000 if s.quota_nodes[quota_node].resource == GPU else 1
-    return record(
-        s, outcome, QUOTA, s.turn.root, tightest_ceiling(s, quota_node),
-        max(0, available(s, quota_node)) / unit, need / unit
-    )
+    cdef double unit = unit_of(s, quota_node)
+    record(s, outcome, QUOTA, s.turn.root, tightest_ceiling(s, quota_node), quota_left(s, quota_node), need / unit)
+    outcome.scarce = quota_node
+    return True
 
 
 cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:
@@ -88,20 +99,34 @@ cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil:
     return False
 
 
-cdef bint never_fits(State* s, Outcome* outcome) noexcept nogil:
-    """Whether some part is too large for the nodes that it may use, even if they were empty."""
-    cdef int32_t part, need, holds
+cdef int32_t oversized_part(State* s, bint on_any_node) noexcept nogil:
+    """A part, as far inside as can be, that is too large for its own nodes or for all, even if they were empty."""
+    cdef int32_t part, need
     cdef Fit* fit
     for part in range(s.parts[s.turn.root].end - 1, s.turn.root - 1, -1):
         fit, need = fit_of(s, part), need_of(s, part)
-        holds = plain_counts(s, EMPTY, fit.base_mask, fit.request)[0] if need else 0
-        if holds < need and outcome.reason != CAPACITY:
-            outcome.never = True
-            if plain_counts(s, EMPTY, EVERY_NODE, fit.request)[0] >= need:
-                record(s, outcome, SELECTORS, part, -1, holds, need)
-            else:
-                record(s, outcome, CAPACITY, part, -1, holds, need)
-    return outcome.never
+        if need and plain_counts(s, EMPTY, EVERY_NODE if on_any_node else fit.base_mask, fit.request)[0] < need:
+            return part
+    return -1
+
+
+cdef bint never_fits(State* s, Outcome* outcome) noexcept nogil:
+    cdef int32_t part = oversized_part(s, False), too_large, holds
+    cdef Fit* fit
+    if part < 0:
+        return False
+    outcome.never = True
+    too_large = oversized_part(s, True)
+    if too_large >= 0:
+        fit = fit_of(s, too_large)
+        holds = plain_counts(s, EMPTY, EVERY_NODE, fit.request)[0]
+        record(s, outcome, CAPACITY, too_large, -1, holds, need_of(s, too_large))
+        record_scarce(s, outcome, s.allocatable, EVERY_NODE, fit.request)
+    else:
+        fit = fit_of(s, part)
+        holds = plain_counts(s, EMPTY, fit.base_mask, fit.request)[0]
+        record(s, outcome, SELECTORS, part, excluded_node(s, fit.base_mask, fit.request), holds, need_of(s, part))
+    return True
 
 
 cdef double joint_demand(State* s, int32_t resource, int32_t mask) noexcept nogil:
@@ -122,12 +147,13 @@ cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) no
     cdef Request* request = &s.requests[fit_of(s, part).request]
     cdef Need* need = &s.needs[request.first]
     cdef int128_t* free = free_totals(s, mask)
-    cdef double demand
+    cdef double demand, thousandths
     cdef int32_t i
     if request.thousandths and not request.gpus:
         demand = <double>request.thousandths * need_of(s, part)
-        if free_thousandths(s, mask) < demand:
-            return record(s, outcome, CAPACITY, part, GPU, free_thousandths(s, mask) / 1000, demand / 1000)
+        thousandths = free_shares(s, mask).total
+        if thousandths < demand:
+            return record(s, outcome, CAPACITY, part, GPU, thousandths / 1000, demand / 1000)
     for i in range(request.count):
         demand = <double>need[i].amount * need_of(s, part)
         if not is_leaf(s, s.turn.root):
@@ -176,6 +202,13 @@ cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxe
             record(s, outcome, reason, part, domain, room, need)
             break
     s.turn.relaxed = 0
+
+
+cdef void record_fragments(State* s, Outcome* outcome) noexcept nogil:
+    record_room(s, outcome, FRAGMENTATION, NO_LEVELS | NO_RULES)
+    cdef Fit* fit = fit_of(s, s.turn.root + outcome.part)
+    if outcome.have >= 0:
+        record_scarce(s, outcome, s.free, fit.base_mask, fit.request)
 
 
 cdef bint no_domain_is_large_enough(State* s, int32_t part) noexcept nogil:
@@ -228,7 +261,7 @@ cdef void diagnose(State* s, Outcome* outcome) noexcept nogil:
         record(s, outcome, QUOTA, s.turn.root, -1, 0, pods_needed(s, s.turn.root))
     elif (plain and not s.turn.gave_up) or fails_when(s, NO_LEVELS | NO_RULES | NO_QUOTA):
         if not lacks_capacity(s, outcome):
-            record_room(s, outcome, FRAGMENTATION, NO_LEVELS | NO_RULES)
+            record_fragments(s, outcome)
     elif traits & HAS_RULES and fails_when(s, NO_LEVELS | NO_QUOTA):
         record_room(s, outcome, POD_RULES, NO_LEVELS)
     elif s.turn.gave_up:
@@ -254,6 +287,4 @@ cdef bint quota_alone_stops(State* s) noexcept nogil:
 
 cdef bint can_never_fit(State* s) noexcept nogil:
     """Whether the gang would not fit even an empty cluster, under the selected option."""
-    cdef Outcome ignored
-    ignored.reason = ignored.never = 0
-    return never_fits(s, &ignored) or is_hopeless(s)
+    return oversized_part(s, False) >= 0 or is_hopeless(s)

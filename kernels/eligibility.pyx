@@ -9,23 +9,43 @@ must never say no where the policy says yes.
 
 from libc.math cimport INFINITY
 
+from .parts cimport has_surplus
 from .queue_tree cimport branch_apart
-from .records cimport ANY, LEAVING, LOWER_OR_NEWER, NEVER, NOMINATED, PROTECTED, RESERVED, Pod
+from .records cimport ANY, LEAVING, LOWER_OR_NEWER, NEVER, NOMINATED, PROTECTED, RESERVED, Queue
 from .state cimport NONE_FITS
 
 
-cdef bint outranks(State* s, int32_t index, int32_t queue, int32_t priority, double created) noexcept nogil:
-    """Whether priority alone lets a gang evict work of this queue, priority and age."""
-    cdef Gang* gang = &s.gangs[index]
+cdef bint outranks_work(State* s, Gang* gang, int32_t queue, int64_t priority, double created) noexcept nogil:
+    """Whether priority alone lets a gang evict work of this queue, priority and age.
+
+    Of the pods in no queue, a queued gang takes only fillers, which have a negative priority.
+    """
     if not may_preempt(s, gang):
         return False
     if gang.queue < 0:
-        return priority < gang.priority
+        return priority < gang.own_priority
+    if queue < 0:
+        return priority < min(0, gang.own_priority)
     if queue != gang.queue or s.queues[queue].preempt_within == NEVER:
         return False
     return priority < gang.priority or (
         s.queues[queue].preempt_within == LOWER_OR_NEWER and priority == gang.priority and created > gang.created
     )
+
+
+cdef bint outranks(State* s, int32_t gang, int32_t index) noexcept nogil:
+    cdef Pod* pod = &s.pods[index]
+    cdef double created = s.gangs[pod.gang].created if pod.gang >= 0 else 0
+    return outranks_work(s, &s.gangs[gang], queue_of(s, index), priority_against(&s.gangs[gang], pod), created)
+
+
+cdef bint must_keep_minimum(State* s, int32_t queue) noexcept nogil:
+    """Whether the current gang may take only surplus pods from the gangs of a queue."""
+    cdef int32_t own = s.gangs[s.turn.gang].queue
+    if own < 0 or queue < 0:
+        return False
+    cdef Queue* policy = &s.queues[own]
+    return policy.preempt_spares_minimum if queue == own else policy.reclaim_spares_minimum
 
 
 cdef bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept nogil:
@@ -41,13 +61,12 @@ cdef bint is_eligible(State* s, int32_t index) noexcept nogil:
     """Whether the current gang might evict the pod, before looking at how much its queue uses."""
     cdef Pod* pod = &s.pods[index]
     cdef int32_t queue = -1
-    cdef double created = 0
     if pod.state < LEAVING or pod.state == RESERVED:
         return False
-    if pod.gang == s.turn.gang or not might_evict_priority(s, pod.priority):
+    if pod.gang == s.turn.gang or not might_evict_priority(s, victim_priority(s, pod)):
         return False
     if pod.gang >= 0:
-        queue, created = s.gangs[pod.gang].queue, s.gangs[pod.gang].created
+        queue = s.gangs[pod.gang].queue
         if pod.state != LEAVING and s.gangs[pod.gang].touched_in == s.header.cycle:
             return False
     if pod.state != LEAVING and pod.state != NOMINATED:
@@ -55,7 +74,9 @@ cdef bint is_eligible(State* s, int32_t index) noexcept nogil:
             return False
         if s.header.minimum_run_time and not s.header.now - pod.started >= s.header.minimum_run_time:
             return False
-    if outranks(s, s.turn.gang, queue, pod.priority, created):
+        if must_keep_minimum(s, queue) and not has_surplus(s, s.gangs[pod.gang].root):
+            return False
+    if outranks(s, s.turn.gang, index):
         return True
     if pod.state == LEAVING:
         return s.preemption.reclaims and may_reclaim_from(s, queue, pod.priority)
@@ -70,11 +91,11 @@ cdef bint might_evict_priority(State* s, int64_t priority) noexcept nogil:
         return False
     if reclaim == ANY or (reclaim != NEVER and priority < gang.priority):
         return True
-    return outranks(s, s.turn.gang, gang.queue, priority, INFINITY)
+    return outranks_work(s, gang, gang.queue, priority, INFINITY) or outranks_work(s, gang, -1, priority, INFINITY)
 
 
 cdef bint might_evict_from(State* s, int32_t queue, int32_t priority) noexcept nogil:
     """Whether a pod of this queue and priority that is not leaving could be a candidate."""
-    if outranks(s, s.turn.gang, queue, priority, INFINITY):
+    if outranks_work(s, &s.gangs[s.turn.gang], queue, priority, INFINITY):
         return True
     return is_borrower(s, queue) and may_reclaim_from(s, queue, priority)

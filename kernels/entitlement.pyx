@@ -4,14 +4,16 @@ Its own side of the queue tree counts as it will be once they are all gone. The 
 go one after another, each while its queue still borrows.
 """
 
+from .eligibility cimport must_keep_minimum
 from .lending cimport is_lower_share
+from .parts cimport has_minimum
 from .preemption_state cimport VictimQueue
 from .queue_tree cimport is_under
 from .quota cimport share_of, within_deserved
 from .reclaim cimport begin_judging, end_judging, may_take_now
-from .records cimport FINAL_SHARE, INITIAL_SHARE
+from .records cimport FINAL_SHARE, INITIAL_SHARE, NOMINATED
 from .tree cimport Range
-from .victim_groups cimport charge_group, in_group, pods_around
+from .victim_groups cimport charge_group, in_group, pods_around, real_state, remove_group, restore_group
 
 
 cdef bint may_take_any_pod(State* s, VictimGroup* group) noexcept nogil:
@@ -40,10 +42,37 @@ cdef bint passes_strategy(State* s, VictimGroup* group, int32_t strategies) noex
 
 
 cdef bint may_take(State* s, VictimGroup* group, int32_t strategies) noexcept nogil:
-    """Whether the group may go after the victims so far, under these strategies of fair sharing. Call it while judging."""
+    """Whether the group's queue may give it after the victims so far, under these strategies of fair sharing."""
     if not is_reclaimed(s, group):
         return True
-    return may_take_any_pod(s, group) and (not s.preemption.entitlement.by_share or passes_strategy(s, group, strategies))
+    if not may_take_any_pod(s, group):
+        return False
+    return not s.preemption.entitlement.by_share or passes_strategy(s, group, strategies)
+
+
+cdef inline bint is_guarded(State* s, VictimGroup* group) noexcept nogil:
+    return must_keep_minimum(s, group.queue) and real_state(s, group.pod) != NOMINATED
+
+
+cdef bint may_remove(State* s, VictimGroup* group, int32_t strategies) noexcept nogil:
+    """Whether the group may go after those that have been removed. Call it while judging."""
+    cdef bint keeps_minimum = True
+    if is_guarded(s, group):
+        remove_group(s, group)
+        keeps_minimum = has_minimum(s, s.gangs[s.pods[group.pod].gang].root)
+        restore_group(s, group)
+    return keeps_minimum and may_take(s, group, strategies)
+
+
+cdef bint all_keep_minimum(State* s, int32_t size) noexcept nogil:
+    """For the gangs that must, without those of the first groups that have been removed."""
+    cdef VictimGroup* group
+    cdef int32_t i
+    for i in range(size):
+        group = &s.preemption.groups[i]
+        if group.gone and is_guarded(s, group) and not has_minimum(s, s.gangs[s.pods[group.pod].gang].root):
+            return False
+    return True
 
 
 cdef inline bint is_gone_against(State* s, VictimGroup* group, int32_t ours) noexcept nogil:
@@ -51,7 +80,7 @@ cdef inline bint is_gone_against(State* s, VictimGroup* group, int32_t ours) noe
 
 
 cdef bint put_back_in_turn(State* s, int32_t size, int32_t ours) noexcept nogil:
-    """Charge again for the victims under the siblings of one of the gang's queues, each once it could be the last to go.
+    """Charge again for the victims under the siblings of `ours`, each once it could be the last to go.
 
     That only makes the others easier to take, so if any order works, this one does.
     """

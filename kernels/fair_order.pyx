@@ -1,6 +1,6 @@
 """The order of victims with fair sharing: down the queue tree, always to the sibling whose share is highest by then."""
 
-from .entitlement cimport may_take
+from .entitlement cimport may_remove
 from .lending cimport is_lower_share
 from .preemption_state cimport VictimQueue
 from .queue_tree cimport branch_apart
@@ -15,7 +15,7 @@ cdef void note_shares(State* s, int32_t queue) noexcept nogil:
 
 
 cdef int32_t line_up_queues(State* s, int32_t size, bint breaks_budget) noexcept nogil:
-    """Link the groups that are not gone in their queues, and return how many queues there are. Call it while judging."""
+    """Link the groups that are not gone in their queues, and count those queues. Call it while judging."""
     cdef int32_t i, count = 0
     cdef VictimGroup* group
     cdef VictimQueue* source
@@ -68,7 +68,7 @@ cdef VictimGroup* take_by_share(State* s, int32_t* queues, int32_t strategy) noe
         while source.next_group >= 0 and group == NULL:
             group = &s.preemption.groups[source.next_group]
             source.next_group = group.next_of_queue
-            if not may_take(s, group, strategy):
+            if not may_remove(s, group, strategy):
                 group = NULL
         if source.next_group < 0:
             queues[0] -= 1

@@ -1,17 +1,20 @@
 """Tries a gang under each choice of flavors, with quota and placement in one step."""
 
+from .attempt cimport would_fit
 from .diagnose cimport diagnose, lacks_floor
 from .elastic cimport fits_in_full, start
+from .fungibility cimport FITS, Prospect, ends_search, is_better, may_prefer_evictions, no_prospect, prospect_of
 from .ledger cimport commit, note_events, restate
 from .parts cimport pods_needed
-from .preempt cimport preempt
+from .preempt cimport clear_the_way, nominate, put_back
 from .promises cimport room_is_ready
-from .quota cimport pledge, short_quota, within_deserved
+from .quota cimport short_quota
 from .records cimport ASSUMED, INDEPENDENT, MORE_OPTIONS, NOMINATED, QUOTA_TAKEN, SEARCH_LIMIT, UNANNOUNCED, Outcome
 from .rules cimport next_avoided_weight
 from .screen cimport has_too_few_nodes
 from .state cimport select_option
 from .survey cimport touch_gang
+from .unschedulable cimport add_to_hint
 
 
 cdef Range options_of(State* s, Gang* gang) noexcept nogil:
@@ -35,14 +38,6 @@ cdef bint settle(State* s, Gang* gang, int32_t option) noexcept nogil:
     return True
 
 
-cdef inline bint must_borrow(State* s, Gang* gang) noexcept nogil:
-    cdef bint within
-    pledge(s, 1)
-    within = within_deserved(s, gang.queue)
-    pledge(s, -1)
-    return not within
-
-
 cdef bint is_admissible(State* s) noexcept nogil:
     cdef Outcome ignored
     return short_quota(s) < 0 and not lacks_floor(s, &ignored)
@@ -58,10 +53,10 @@ cdef void keep_promise(State* s, Gang* gang) noexcept nogil:
     settle(s, gang, gang.option)
 
 
-cdef bint try_preempting(State* s, int32_t index, int32_t option) noexcept nogil:
-    cdef Gang* gang = &s.gangs[index]
-    select_option(s, index, option)
-    if not preempt(s):
+cdef bint preempt_under(State* s, int32_t option) noexcept nogil:
+    """The option is selected, and its way has been cleared."""
+    cdef Gang* gang = &s.gangs[s.turn.gang]
+    if not nominate(s):
         return False
     gang.promised = NOMINATED
     settle(s, gang, option)
@@ -81,34 +76,95 @@ cdef bint start_apart(State* s) noexcept nogil:
     return started or start(s)
 
 
-cdef bint try_options(State* s, int32_t index, bint in_full, bint borrowing) noexcept nogil:
-    cdef Gang* gang = &s.gangs[index]
-    cdef Range options = options_of(s, gang)
-    cdef int32_t option
-    for option in range(options.first, options.end):
-        select_option(s, index, option)
-        if gang.options > 1 and has_too_few_nodes(s):
-            continue
-        if is_admissible(s) and (borrowing or not must_borrow(s, gang)) and (not in_full or fits_in_full(s)):
-            if start_apart(s):
-                return settle(s, gang, option)
-        if borrowing and not in_full and option + 1 < options.end and not s.queues[gang.queue].avoid_preemption:
-            if try_preempting(s, index, option):
-                return True
+cdef bint start_under(State* s, int32_t option) noexcept nogil:
+    return start_apart(s) and settle(s, &s.gangs[s.turn.gang], option)
+
+
+cdef bint take_prospect(State* s, Prospect* best) noexcept nogil:
+    if best.option < 0:
+        return False
+    select_option(s, s.turn.gang, best.option)
+    if best.mode == FITS:
+        return start_under(s, best.option)
+    return clear_the_way(s) and preempt_under(s, best.option)
+
+
+cdef bint try_free_room(State* s, Prospect* best, int32_t option, bint in_full) noexcept nogil:
+    """Start under the selected option if the search ends with it. Otherwise keep it if it is the best so far."""
+    cdef Prospect found
+    if not is_admissible(s):
+        return False
+    found = prospect_of(s, option, False)
+    if not (ends_search(s, &found) or is_better(s, &found, best)) or (in_full and not fits_in_full(s)):
+        return False
+    if ends_search(s, &found):
+        return start_under(s, option)
+    if in_full or would_fit(s, 0, s.header.search_limit):
+        best[0] = found
     return False
 
 
-cdef bint try_starting(State* s, int32_t index) noexcept nogil:
+cdef bint try_evictions(State* s, Prospect* best, int32_t option, bint is_last) noexcept nogil:
+    """The same with evictions. After a failure, `s.preemption.progress` says how far it got."""
+    cdef Prospect found
+    if not clear_the_way(s):
+        return False
+    found = prospect_of(s, option, True)
+    if ends_search(s, &found) or (is_last and is_better(s, &found, best)):
+        return preempt_under(s, option)
+    put_back(s)
+    if is_better(s, &found, best):
+        best[0] = found
+    return False
+
+
+cdef bint try_options(State* s, int32_t index, bint in_full) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
-    if gang.options > 1 and s.parts[gang.root].have == 0:
-        if s.parts[gang.root].waiting > pods_needed(s, gang.root):
-            if s.queues[gang.queue].avoid_borrowing and try_options(s, index, True, False):
-                return True
-            if try_options(s, index, True, True):
-                return True
-        if s.queues[gang.queue].avoid_borrowing and try_options(s, index, False, False):
+    cdef Range options = options_of(s, gang)
+    cdef Prospect best = no_prospect()
+    cdef int32_t option
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        if has_too_few_nodes(s):
+            continue
+        if try_free_room(s, &best, option, in_full):
             return True
-    return try_options(s, index, False, True)
+        if not in_full and best.option != option and may_prefer_evictions(s):
+            if try_evictions(s, &best, option, option + 1 == options.end):
+                return True
+    return take_prospect(s, &best)
+
+
+cdef bint try_starting(State* s, int32_t index) noexcept nogil:
+    """It evicts only where its queue prefers that to a flavor with room."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Range options = options_of(s, gang)
+    if options.end - options.first == 1:
+        select_option(s, index, options.first)
+        return is_admissible(s) and start_under(s, options.first)
+    if s.parts[gang.root].have == 0 and s.parts[gang.root].waiting > pods_needed(s, gang.root):
+        if try_options(s, index, True):
+            return True
+    return try_options(s, index, False)
+
+
+cdef bint try_preempting(State* s, int32_t index, Hint* hint) noexcept nogil:
+    """Under the best of its options. After a failure, the hint, if there is one, says what could help under any."""
+    cdef Range options = options_of(s, &s.gangs[index])
+    cdef Prospect best = no_prospect()
+    cdef int32_t option, last = options.end - 1
+    while last > options.first:
+        select_option(s, index, last)
+        if not has_too_few_nodes(s):
+            break
+        last -= 1
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        if try_evictions(s, &best, option, option >= last):
+            return True
+        if hint:
+            add_to_hint(s, hint, option, s.preemption.progress)
+    return take_prospect(s, &best)
 
 
 cdef inline bint got_further(Outcome* outcome, Outcome* other) noexcept nogil:

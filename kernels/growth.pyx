@@ -21,15 +21,12 @@ cdef bint grow_into_free_room(State* s, int32_t index, bint one_step) noexcept n
 
 
 cdef bint grow_by_preempting(State* s, int32_t index) noexcept nogil:
-    cdef Range options = options_of(s, &s.gangs[index])
-    cdef int32_t option, leaf, step
-    for option in range(options.first, options.end):
-        select_option(s, index, option)
-        for leaf in range(s.turn.root, s.parts[s.turn.root].end):
-            step = s.parts[leaf].step
-            if is_leaf(s, leaf) and aim_leaf_at(s, leaf, (s.parts[leaf].have // step + 1) * step):
-                if try_preempting(s, index, option):
-                    return True
+    cdef int32_t leaf, step
+    for leaf in range(s.turn.root, s.parts[s.turn.root].end):
+        step = s.parts[leaf].step
+        if is_leaf(s, leaf) and aim_leaf_at(s, leaf, (s.parts[leaf].have // step + 1) * step):
+            if try_preempting(s, index, NULL):
+                return True
     return False
 
 

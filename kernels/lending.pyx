@@ -78,7 +78,7 @@ cdef void note_entitlement(State* s) noexcept nogil:
     cdef int32_t i
     cdef bint borrows = False
     cdef QuotaNode* quota_node
-    entitlement.claimant = entitled_queue(s, -1)
+    entitlement.claimant = entitled_queue(s)
     entitlement.is_under_nominal = True
     for i in range(entitlement.contested_count):
         quota_node = &s.quota_nodes[entitlement.contested[i]]

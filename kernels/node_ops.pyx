@@ -1,16 +1,18 @@
 """The engine's operations on nodes that change."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
 from .cards cimport cards_wanted, count_bits
 from .diagnose cimport can_never_fit
 from .ledger cimport invalidate_all, note_change, note_node, remove_pod, restore_pod
 from .parts cimport aim_at_minimum
 from .pod_ops cimport guess_cards
-from .records cimport ASSUMED, HAS_RULES, ORDER_MATTERS, PINNED, QUOTA, REMOVED, Gang, Pod
+from .records cimport (
+    ASSUMED, BOUND, GPU, HAS_RULES, ORDER_MATTERS, PINNED, PLACEHOLDER, QUOTA, REMOVED, Gang, Pod, Request,
+)
 from .state cimport State, fit_of, select_option
 from .unschedulable cimport note_freed, was_unschedulable
-from .view_state cimport FREE, SAFE, VIEWS, View
+from .view_state cimport FREE, SAFE, VIEWS, View, Views
 from .views cimport drop_views
 from .workspace cimport Workspace
 
@@ -66,6 +68,59 @@ def gangs_promised(Workspace kernel, nodes):
     return gangs
 
 
+cdef list excesses_on(State* s, int32_t node):
+    """The resources of which running pods hold more than the node has, each with those two amounts."""
+    cdef int32_t resource, index, i
+    cdef int64_t held
+    cdef uint64_t shared
+    cdef Pod* pod
+    cdef Request* request
+    found = []
+    for resource in range(s.resources):
+        if s.free[resource * s.stride + node] >= 0:
+            continue
+        held, shared, index = 0, 0, s.first_pod[node]
+        while index >= 0:
+            pod = &s.pods[index]
+            if pod.state <= BOUND and not pod.flags & PLACEHOLDER:
+                request = &s.requests[pod.request]
+                for i in range(request.first, request.first + request.count):
+                    held += s.needs[i].amount if s.needs[i].index == resource else 0
+                if resource == GPU and not request.gpus:
+                    shared |= pod.cards
+            index = pod.next
+        held += count_bits(shared)
+        if held > s.allocatable[resource * s.stride + node]:
+            found.append((resource, held, s.allocatable[resource * s.stride + node]))
+    return found
+
+
+def update_overfull(Workspace kernel, overfull):
+    """Bring a dict of the nodes that hold more than they have up to date. Returns whether it changed.
+
+    Only nodes that were journalled since the last call are looked at, unless those are too many.
+    """
+    cdef State* s = kernel.state()
+    cdef Views* views = &s.views
+    cdef int64_t entry, first = views.journal_checked, end = views.journal_size
+    cdef bint all_nodes = views.nodes_checked != s.nodes or end - first > views.journal_mask, changed = False
+    cdef int32_t node
+    if all_nodes:
+        first, end = 0, s.nodes
+    for entry in range(first, end):
+        node = entry if all_nodes else views.journal[entry & views.journal_mask]
+        found = tuple(excesses_on(s, node))
+        if (found or overfull) and found != overfull.get(node, ()):
+            changed = True
+            if found:
+                overfull[node] = found
+            else:
+                del overfull[node]
+    views.journal_checked = views.journal_seen = views.journal_size
+    views.nodes_checked = s.nodes
+    return changed
+
+
 def forget_counts(Workspace kernel):
     """Indexes that the kernels' caches are keyed by have been freed, and may come to mean something else."""
     drop_views(kernel.state(), -1)
@@ -73,8 +128,10 @@ def forget_counts(Workspace kernel):
 
 def all_nodes_changed(Workspace kernel):
     """Any node may have changed, so nothing that was counted or refused still holds."""
-    drop_views(kernel.state(), -1)
-    invalidate_all(kernel.state())
+    cdef State* s = kernel.state()
+    drop_views(s, -1)
+    invalidate_all(s)
+    s.views.nodes_checked = 0
 
 
 def some_nodes_changed(Workspace kernel, nodes, with_more_room, const uint8_t[::1] changed_masks, bint resized,

@@ -22,6 +22,20 @@ cdef inline bint is_satisfied(State* s, int32_t part) noexcept nogil:
     return satisfied >= s.parts[part].min_parts
 
 
+cdef inline bint has_minimum(State* s, int32_t part) noexcept nogil:
+    """Like `is_satisfied`, for any gang, whatever its last attempt aimed at."""
+    cdef int32_t child = part + 1, satisfied = 0
+    while child < s.parts[part].end:
+        satisfied += has_minimum(s, child)
+        child = s.parts[child].end
+    return s.parts[part].have >= s.parts[part].minimum and satisfied >= s.parts[part].min_parts
+
+
+cdef inline bint has_surplus(State* s, int32_t root) noexcept nogil:
+    """False only if the gang cannot lose a pod and keep its minimum."""
+    return s.parts[root].have > s.parts[root].minimum
+
+
 cdef inline bint is_needed(State* s, int32_t part) noexcept nogil:
     """Whether the current attempt fails without this part."""
     while part != s.turn.root:

@@ -7,7 +7,7 @@ files those again. So a cluster where nobody can preempt pays nothing, and neith
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from .eligibility cimport queue_of
+from .eligibility cimport lower_priority, queue_of
 from .preemption_state cimport (
     BUCKET_SLOTS, FIXED_BUCKETS, NO_BUCKET, RESERVED_BUCKET, Bucket, IndexEntry, PodIndex, add_to, pop_from,
 )
@@ -42,7 +42,7 @@ cdef inline int32_t bucket_of(State* s, int32_t pod) noexcept nogil:
         return LEAVING_BUCKET
     if state == RESERVED:
         return RESERVED_BUCKET
-    return bucket_for(&s.preemption.index, queue_of(s, pod), s.pods[pod].priority)
+    return bucket_for(&s.preemption.index, queue_of(s, pod), lower_priority(&s.pods[pod]))
 
 
 cdef inline int32_t cards_touched(State* s, Pod* pod) noexcept nogil:

@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from .adopted cimport adopted_pods_have_room
 from .cards cimport cards_wanted, count_bits, has_cards_to_itself
+from .eligibility cimport lower_priority
 from .ledger cimport note_change, remove_pod, restore_pod, set_pod
 from .records cimport BOUND, LEAVING, NOMINATED, PINNED, PLACEHOLDER, UNANNOUNCED, UNUSED, WAITING, Gang, Part, Pod
 from .state cimport select_option
@@ -79,7 +80,7 @@ cdef void put_on_nodes(State* s, Placement* placements, Py_ssize_t size) noexcep
             pod = &s.pods[placements[i].pod]
             if pod.state == WAITING and (pod.cards != 0) == known:
                 set_pod(s, placements[i].pod, placements[i].node, placements[i].state)
-                s.header.lowest_priority = min(s.header.lowest_priority, pod.priority)
+                s.header.lowest_priority = min(s.header.lowest_priority, lower_priority(pod))
 
 
 cdef int write_records(State* s, run, int32_t size) except -1:
@@ -90,7 +91,8 @@ cdef int write_records(State* s, run, int32_t size) except -1:
     cdef tuple tags = template.tags
     memset(&record, 0, sizeof(Pod))
     record.node = record.next = record.previous = -1
-    record.request, record.priority, record.budgets = template.request, template.priority, template.budgets
+    record.request, record.budgets = template.request, template.budgets
+    record.priority, record.own_priority = template.priority, template.own_priority
     record.state, record.flags, record.marks = WAITING, <int32_t>template.flags | <int32_t>run.flags, len(tags)
     record.gang, record.part, record.charge, record.preemptor = run.gang, run.part, run.charge, run.preemptor
     record.started, record.run_time, record.cards = run.started, run.run_time, run.cards

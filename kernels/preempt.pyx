@@ -1,7 +1,7 @@
 """Evicts for a gang, and nominates it to the room that its victims will free."""
 
 from .attempt cimport attempt_well, would_fit
-from .eligibility cimport might_evict_priority, queue_of
+from .eligibility cimport might_evict_priority
 from .leavers cimport CANDIDATES, defer_claimed_leavers, remove_leavers, restore_leavers
 from .ledger cimport invalidate_all, note_events, restate, set_pod
 from .pod_index cimport update_index
@@ -36,7 +36,7 @@ cdef void evict_pod(State* s, int32_t index, int32_t preemptor, int32_t reason) 
 cdef void evict_group(State* s, VictimGroup* group) noexcept nogil:
     cdef Range pods = pods_around(s, group)
     cdef int32_t pod, queue = s.gangs[s.turn.gang].queue, victim = s.pods[group.pod].gang
-    cdef int32_t reason = PREEMPTED if queue < 0 or queue_of(s, group.pod) == queue else RECLAIMED
+    cdef int32_t reason = PREEMPTED if queue < 0 or group.queue < 0 or group.queue == queue else RECLAIMED
     if s.pods[group.pod].state == NOMINATED:
         restate(s, victim, NOMINATED, WAITING)
         s.gangs[victim].promised = 0
@@ -69,35 +69,41 @@ cdef int32_t screen(State* s) noexcept nogil:
     return screen_cluster(s)
 
 
-cdef bint nominate(State* s) noexcept nogil:
-    """Place the gang as NOMINATED, as if leaving pods and its new victims, which it lists, were gone."""
-    cdef bint nominated = False, can_wait
+cdef void put_back(State* s) noexcept nogil:
+    """Undo `clear_the_way`."""
     cdef int32_t i
-    s.preemption.victim_count = 0
-    defer_claimed_leavers(s)
-    can_wait = remove_leavers(s, CANDIDATES) and short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 8)
-    if can_wait or find_victims(s):
-        s.turn.placing = NOMINATED
-        nominated = attempt_well(s)
-        s.turn.placing = ASSUMED
     restore_leavers(s)
     for i in range(s.preemption.victim_count):
         restore_group(s, &s.preemption.victims[i])
-    return nominated
 
 
-cdef bint preempt(State* s) noexcept nogil:
-    """Nominate the current gang to room that leaving pods, and as few new victims as can be, will free.
+cdef bint clear_the_way(State* s) noexcept nogil:
+    """Remove the leaving pods, and as few new victims as can be, that the current gang needs gone. List the victims.
 
-    After a failure, `s.preemption.progress` says how far it got.
+    `put_back` or `nominate` has to follow a success. After a failure, `s.preemption.progress` says how far it got.
     """
-    cdef int32_t i
     s.preemption.progress = screen(s)
     if s.preemption.progress != SEARCHED:
         return False
     survey_candidates(s)
-    if not nominate(s):
-        return False
-    for i in range(s.preemption.victim_count):
-        evict_group(s, &s.preemption.victims[i])
-    return True
+    s.preemption.victim_count = 0
+    defer_claimed_leavers(s)
+    if remove_leavers(s, CANDIDATES) and short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 8):
+        return True
+    if find_victims(s):
+        return True
+    put_back(s)
+    return False
+
+
+cdef bint nominate(State* s) noexcept nogil:
+    """Place the gang as NOMINATED in the way that has been cleared, and evict its victims."""
+    cdef int32_t i
+    s.turn.placing = NOMINATED
+    cdef bint nominated = attempt_well(s)
+    s.turn.placing = ASSUMED
+    put_back(s)
+    if nominated:
+        for i in range(s.preemption.victim_count):
+            evict_group(s, &s.preemption.victims[i])
+    return nominated

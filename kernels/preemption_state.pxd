@@ -41,7 +41,7 @@ cdef struct IndexEntry:
     int32_t gpus  # the cards that it touches
     int32_t charge
 
-# The pods of one queue and priority that hold room.
+# The pods that hold room, of one queue and `lower_priority`.
 cdef struct Bucket:
     int32_t queue
     int32_t priority
@@ -68,6 +68,7 @@ cdef struct Preemptor:
     int32_t cycle
     int32_t queue
     int32_t priority
+    int32_t own_priority
     bint reclaims
     int64_t borrowers_version
 
@@ -121,7 +122,7 @@ cdef struct VictimGroup:
     int32_t pod  # its only pod, or one of its gang's
     int32_t position
     int32_t priority
-    int32_t plain_pods  # its size if it is all that runs of a gang and no budget covers it, else 0
+    int32_t plain_pods  # its size if it is all that runs of a gang, and none of it is tied or has a budget; else 0
     int32_t queue
     int32_t next_of_queue
     int32_t taken_as  # how many groups were removed before it
@@ -131,12 +132,14 @@ cdef struct VictimGroup:
     int8_t judged  # scratch for entitlement
     int8_t evicted
     int8_t surplus
+    int8_t restart  # what becomes of its pod
 
 # What a set of victims costs, most important first.
 cdef struct Cost:
     int64_t budgets
     double order  # the highest of a victim
     int64_t priority  # the highest among the victims of that order
+    int64_t tied  # pods that could start again on no other node
     int64_t gpus  # in thousandths
     int64_t pods
     int64_t essential  # pods that are not an elastic gang's surplus

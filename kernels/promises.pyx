@@ -25,7 +25,7 @@ cdef bint on_allowed_nodes(State* s, int32_t state) noexcept nogil:
 
 
 cdef bint avoids_others(State* s, int32_t pod) noexcept nogil:
-    """Whether ports and anti-affinity let the pod be where it is."""
+    """Whether ports, anti-affinity and limits let the pod be where it is."""
     cdef Fit* fit = fit_of(s, s.pods[pod].part)
     cdef bint permitted = True
     if fit.rules:

@@ -15,7 +15,8 @@ cdef int32_t pending_charge(State* s, int32_t part) noexcept nogil
 cdef void pledge(State* s, int32_t sign) noexcept nogil
 cdef int32_t short_quota(State* s) noexcept nogil
 cdef bint within_deserved(State* s, int32_t queue) noexcept nogil
-cdef int32_t entitled_queue(State* s, int32_t branch) noexcept nogil
+cdef int32_t entitled_queue(State* s) noexcept nogil
+cdef int32_t distance_to_lender(State* s) noexcept nogil
 cdef double share_of(State* s, int32_t queue) noexcept nogil
 
 

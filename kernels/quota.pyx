@@ -112,12 +112,22 @@ cdef bint within_deserved(State* s, int32_t queue) noexcept nogil:
     return stated
 
 
-cdef int32_t entitled_queue(State* s, int32_t branch) noexcept nogil:
-    """The first queue from the gang's own up to the branch that holds it without borrowing, or -1. Pledge first."""
+cdef int32_t entitled_queue(State* s) noexcept nogil:
+    """The first queue from the gang's own upwards that holds it without borrowing, or -1. Pledge first."""
     cdef int32_t queue = s.gangs[s.turn.gang].queue
     while queue >= 0 and not within_deserved(s, queue):
-        queue = -1 if queue == branch else s.queues[queue].parent
+        queue = s.queues[queue].parent
     return queue
+
+
+cdef int32_t distance_to_lender(State* s) noexcept nogil:
+    """How many cohorts up the quota for the current attempt is found. 0 if it need not borrow."""
+    cdef int32_t queue = s.gangs[s.turn.gang].queue, distance = 0
+    pledge(s, 1)
+    while s.queues[queue].parent >= 0 and not within_deserved(s, queue):
+        queue, distance = s.queues[queue].parent, distance + 1
+    pledge(s, -1)
+    return distance
 
 
 cdef double share_of(State* s, int32_t queue) noexcept nogil:

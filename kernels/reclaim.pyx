@@ -45,6 +45,7 @@ cdef void end_judging(State* s) noexcept nogil:
 cdef bint weigh_entitlement(State* s) noexcept nogil:
     """Note what a gang in a queue may claim before anybody is evicted, while judging. False if it may evict nobody."""
     if not lends(s):
+        s.preemption.entitlement.claimant = shares.claimant(s, -1)
         return True
     charge_reservations(s, -1, 1)
     lending.note_contested(s)
@@ -66,7 +67,7 @@ cdef void find_borrowers(State* s) noexcept nogil:
     """Mark the queues that the gang might reclaim from. Call it while judging, with its own candidates refunded."""
     cdef Entitlement* entitlement = &s.preemption.entitlement
     cdef int32_t queue, own = s.gangs[s.turn.gang].queue
-    cdef int32_t claimant = lending.lowest_claimant(s) if lends(s) else shares.lowest_claimant(s)
+    cdef int32_t claimant = lending.lowest_claimant(s) if lends(s) else shares.claimant(s, -1)
     cdef VictimQueue* source
     cdef bint is_borrower
     s.preemption.reclaims = claimant >= 0 and s.queues[claimant].parent >= 0
@@ -86,11 +87,11 @@ cdef void order_queues(State* s) noexcept nogil:
     cdef int32_t queue, own = s.gangs[s.turn.gang].queue
     cdef VictimQueue* queues = s.preemption.queues
     cdef double first = INFINITY
-    if not s.preemption.entitlement.borrowers or not lends(s):
+    if not s.preemption.entitlement.borrowers:
         return
     for queue in range(s.queue_count):
         if queue == own or queues[queue].is_borrower:
-            queues[queue].order = lending.order_of(s, queue)
+            queues[queue].order = lending.order_of(s, queue) if lends(s) else queue == own
             first = min(first, queues[queue].order)
     for queue in range(s.queue_count):
         queues[queue].order -= first
@@ -120,7 +121,7 @@ cdef bint could_reclaim_reserved(State* s, int32_t holder) noexcept nogil:
         return False
     while pod < end and s.pods[pod].state != RESERVED:
         pod += 1
-    if pod == end or s.pods[pod].flags & PROTECTED:
+    if pod == end or s.pods[pod].flags & PROTECTED or s.queues[gang.queue].reclaim_spares_minimum:
         return False
     ours, theirs = branch_apart(s, gang.queue, other.queue), branch_apart(s, other.queue, gang.queue)
     charge_reservations(s, ours, -1)

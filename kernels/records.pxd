@@ -51,7 +51,6 @@ cpdef enum:
     HAS_RULES = 32
     ORDER_MATTERS = 64  # it has affinity or spread, so another pod's arrival can help it
     MORE_OPTIONS = 128  # there are flavor combinations beyond those listed
-    SPARES_QUEUED = 1024  # it evicts only pods in no queue
 
 cpdef enum:
     AVOID = 0
@@ -165,10 +164,10 @@ cdef struct Rule:
     int32_t own  # the pod itself carries the tag
     int32_t amount  # a skew, a weight, or a share in thousandths
     int32_t min_domains
-    int32_t mask  # the nodes that a spread counts
+    int32_t mask  # the nodes that a spread or a limit counts
     int32_t exempt  # a tag for some of the carriers, which do not count
     int32_t resource  # what a limit counts
-    int64_t limit
+    int64_t limit  # the most that they may request before one more pod comes
 
 cdef struct Pod:
     int32_t node
@@ -247,7 +246,7 @@ cdef struct Gang:
     int32_t held_paused  # that quota is free while this is above 0
     int32_t promised  # NOMINATED or RESERVED while its pods are, else 0
     int32_t unannounced
-    int32_t touched_in  # the last cycle that placed or evicted its pods
+    int32_t touched_in  # the last cycle that placed or evicted its pods; -1 if that was before it was last loaded
     int32_t breaks  # scratch for weighing it as a victim, as are the next two
     int64_t worth
     int64_t lost
@@ -341,8 +340,7 @@ cdef struct Queue:
     int32_t reclaim
     int32_t reclaimable
     int64_t borrow_preempt_below
-    int64_t unqueued_up_to  # its gangs may evict pods in no queue up to this priority
-    int32_t by_capacity  # its share follows capacity rules, not proportion rules
+    int32_t claims_by_any_resource
     int32_t ancestor_levels  # how many of its ancestors have a say in reclaim
     int32_t preempt_spares_minimum
     int32_t reclaim_spares_minimum
@@ -384,7 +382,6 @@ cdef struct Header:
     int64_t gpus_freed_at  # the same, leaving out pods without GPUs
     int64_t invalidated_at  # the clock when every refusal last became void
     int64_t lowest_priority  # no pod that holds room is below this, by either of its priorities
-    int64_t lowest_unqueued  # the same for pods in no queue
     int64_t event_at[EVENT_BITS]  # the clock when each event last happened
     uint32_t pending_events  # those that have no clock yet. The next cycle begins by giving them one
     int32_t cycle

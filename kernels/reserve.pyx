@@ -5,7 +5,7 @@ from libc.stdlib cimport qsort
 
 from .attempt cimport attempt_well, would_fit
 from .deadline cimport should_stop
-from .eligibility cimport outranks, queue_of
+from .eligibility cimport outranks
 from .ledger cimport remove_pod, restore_pod
 from .preemption_state cimport PodEnd
 from .quota cimport short_quota
@@ -38,6 +38,14 @@ cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
     return True
 
 
+cdef inline bint is_in_reach(State* s, int32_t holder, int32_t pod) noexcept nogil:
+    """Whether a gang can count on evicting the pod."""
+    cdef int32_t queue = s.gangs[holder].queue
+    if s.pods[pod].flags & PROTECTED or (queue >= 0 and s.queues[queue].preempt_spares_minimum):
+        return False
+    return outranks(s, holder, pod)
+
+
 cdef bint leaves_in_time(State* s, int32_t index, int32_t holder) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef double start = s.gangs[holder].expected_start
@@ -45,7 +53,7 @@ cdef bint leaves_in_time(State* s, int32_t index, int32_t holder) noexcept nogil
     if gang.priority > s.gangs[holder].priority or (start < INFINITY and s.header.now + gang.run_time <= start):
         return True
     for pod in range(s.parts[gang.root].first_pod, s.parts[gang.root].end_pod):
-        if s.pods[pod].flags & PROTECTED or not outranks(s, holder, gang.queue, s.pods[pod].priority, gang.created):
+        if not is_in_reach(s, holder, pod):
             return False
     return not s.header.minimum_run_time or (start < INFINITY and s.header.now + s.header.minimum_run_time <= start)
 
@@ -106,8 +114,7 @@ cdef double gone_by(State* s, int32_t index) noexcept nogil:
     cdef Pod* pod = &s.pods[index]
     cdef double started = s.header.now if isnan(pod.started) else pod.started
     cdef double end = s.header.now if pod.state == LEAVING else started + pod.run_time
-    cdef double created = s.gangs[pod.gang].created if pod.gang >= 0 else 0
-    if not pod.flags & PROTECTED and outranks(s, s.turn.gang, queue_of(s, index), pod.priority, created):
+    if is_in_reach(s, s.turn.gang, index):
         end = min(end, started + s.header.minimum_run_time)
     return max(end, s.header.now)
 

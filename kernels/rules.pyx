@@ -3,9 +3,9 @@
 from libc.string cimport memcpy, memset
 
 from .counting cimport holds_tag
-from .records cimport AVOID, EVERY_NODE, ONE_GPU
+from .records cimport AVOID, EVERY_NODE, LIMIT, ONE_GPU
 from .state cimport carries, fit_of, is_leaf, lacking, level_of, value_at
-from .tallies cimport Survey, carrier_count, depends_on_order, permits, pods_at, survey, weighted
+from .tallies cimport Survey, carrier_count, depends_on_order, may_matter, permits, pods_at, survey, weighted
 from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
 from .vector cimport sum_children
 from .view_state cimport FREE, VIEW_TAGS
@@ -50,12 +50,12 @@ cdef int32_t next_avoided_weight(State* s) noexcept nogil:
 
 
 cdef bint avoidance_permits(State* s, Fit* fit, int32_t node) noexcept nogil:
-    """Whether ports and anti-affinity let one more pod go to the node, as things stand."""
+    """Whether ports, anti-affinity and limits let one more pod go to the node, as things stand."""
     cdef Rule* rule = &s.rules[fit.first_rule]
     cdef Survey found
     cdef int32_t i
     for i in range(rule_count(s, fit)):
-        if rule[i].kind <= AVOID_OTHER_GANGS and applies(s, &rule[i]):
+        if (rule[i].kind <= AVOID_OTHER_GANGS or rule[i].kind == LIMIT) and applies(s, &rule[i]):
             found = survey(s, &rule[i])
             if not permits(&found, value_at(s, rule[i].key, node)):
                 return False
@@ -143,7 +143,7 @@ cdef inline bint keeps_off_nodes(State* s, Rule* rule) noexcept nogil:
 
 
 cdef inline bint restricts(State* s, Rule* rule) noexcept nogil:
-    return applies(s, rule) and (depends_on_order(rule) or carrier_count(s, rule) > 0)
+    return applies(s, rule) and may_matter(s, rule)
 
 
 cdef inline bint joins_key(State* s, Rule* rule, ViewKey* key) noexcept nogil:

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from .counting cimport sum_over_tree
-from .eligibility cimport is_borrower, is_candidate, might_evict_from, queue_of
+from .eligibility cimport is_borrower, is_candidate, might_evict_from, queue_of, victim_priority
 from .held_quota cimport holds_quota, pause_held
 from .leavers cimport charge_leavers
 from .parts cimport is_needed, main_leaf, pods_needed
@@ -147,6 +147,7 @@ cdef int32_t screen_cluster(State* s) noexcept nogil:
         add_queue(s, &tally, own)
         if not weigh_queues(s, &tally):
             return TOO_LITTLE_QUOTA
+        add_queue(s, &tally, -1)
     for queue in range(s.queue_count if s.preemption.entitlement.borrowers else 0):
         if is_borrower(s, queue):
             add_queue(s, &tally, queue)
@@ -169,7 +170,7 @@ cdef inline int64_t gpus_below(State* s, int32_t node, Ceiling ceiling) noexcept
     while pod >= 0:
         if s.pods[pod].state == LEAVING or (
             is_surveyed_candidate(s, pod)
-            and is_under_ceiling(order_of(s, queue_of(s, pod)), s.pods[pod].priority, ceiling)
+            and is_under_ceiling(order_of(s, queue_of(s, pod)), victim_priority(s, &s.pods[pod]), ceiling)
         ):
             gpus += s.preemption.index.entries[pod].gpus
         pod = s.pods[pod].next

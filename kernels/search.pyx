@@ -14,7 +14,7 @@ from .ledger cimport remove_pod, take, undo
 from .parts cimport is_needed, is_satisfied
 from .pod_order cimport HAS_ORDER, ORDER_UNKNOWN, restore_in_order
 from .quota cimport affordable
-from .records cimport AVOID, BOUND, GPU, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, Fit, Request, Rule
+from .records cimport AVOID, LIMIT, BOUND, GPU, MAX_LEVELS, MAX_NESTING, MEMORY, ORDER_MATTERS, Fit, Request, Rule
 from .repacking cimport take_by_repacking
 from .rules cimport counts_under_rules, reaches_far
 from .state cimport ascending, fit_of, is_leaf, lacking, level_of, mix, required_level, value_at
@@ -158,7 +158,7 @@ cdef bint clashes(State* s, Fit* fit, int32_t node) noexcept nogil:
         return False
     for i in range(fit.rules):
         newest = s.tags[rule[i].tag].head
-        if rule[i].kind == AVOID and newest >= 0 and s.pods[s.marks[newest].pod].gang == s.turn.gang:
+        if rule[i].kind in (AVOID, LIMIT) and newest >= 0 and s.pods[s.marks[newest].pod].gang == s.turn.gang:
             found = survey(s, &rule[i])
             if not permits(&found, value_at(s, rule[i].key, node)):
                 return True

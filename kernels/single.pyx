@@ -13,7 +13,7 @@ from .counting cimport pods_on_node, safe_pods
 from .records cimport AVOID, CPU, GPU, MEMORY, NEED, PREFER, SPREAD, Fit, Need, Request, Rule
 from .rules cimport applies, is_stepwise, rule_count, view_key
 from .state cimport by_node, fit_of, lacking, mix, value_at
-from .tallies cimport Survey, carrier_count, depends_on_order, permits, pods_at, survey, weighted
+from .tallies cimport Survey, may_matter, permits, pods_at, survey, weighted
 from .tally_state cimport TALLIES
 from .tree cimport Range, below, leaf_of
 from .turn_state cimport Choice
@@ -193,7 +193,7 @@ cdef bint survey_rules(State* s, Walk* walk, int32_t leaf) noexcept nogil:
     walk.top_score = largest(walk.scores, s.nodes) if walk.scores else 0
     for i in range(fit.rules):
         rule = &s.rules[fit.first_rule + i]
-        if not (depends_on_order(rule) or carrier_count(s, rule)):
+        if not may_matter(s, rule):
             continue
         found = survey(s, rule)
         if rule.kind >= PREFER:

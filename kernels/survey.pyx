@@ -6,7 +6,7 @@ The next preemptor of the same queue and priority takes the survey over, and cou
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from .eligibility cimport is_candidate, is_eligible, might_evict_from
+from .eligibility cimport is_candidate, is_eligible, lower_priority, might_evict_from, victim_priority
 from .ledger cimport note_node
 from .pod_index cimport first_bucket, first_leaver, frees_gpus, next_in_bucket
 from .preemption_state cimport NO_BUCKET, Bucket, Survey, add_to, pop_from
@@ -28,7 +28,7 @@ cdef inline void add_candidate(State* s, Pod* pod) noexcept nogil:
         s.preemption.potential[GPU * s.stride + pod.node] += s.asks[request.ask].cards
     if pod.state == LEAVING:
         return
-    survey.lowest_on_node[pod.node] = min(survey.lowest_on_node[pod.node], pod.priority, NONE_FITS - 1)
+    survey.lowest_on_node[pod.node] = min(survey.lowest_on_node[pod.node], victim_priority(s, pod), NONE_FITS - 1)
     survey.candidates_on_node[pod.node] += 1
     survey.unbounded |= pod.state == NOMINATED or request.ask >= 0
     survey.most_thousandths = max(survey.most_thousandths, request.thousandths)
@@ -151,6 +151,6 @@ cdef void touch_gang(State* s, Gang* gang) noexcept nogil:
         return
     gang.touched_in = s.header.cycle
     for pod in range(s.parts[gang.root].first_pod, s.parts[gang.root].end_pod):
-        s.preemption.lowest_touched = min(s.preemption.lowest_touched, s.pods[pod].priority)
+        s.preemption.lowest_touched = min(s.preemption.lowest_touched, lower_priority(&s.pods[pod]))
     if s.preemption.survey.gang >= 0:
         outdate_nodes_of(s, gang)

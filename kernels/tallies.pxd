@@ -1,6 +1,8 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
-from .records cimport AVOID_OTHER_GANGS, LEAVING, NEED, NOMINATED, PLACEHOLDER, PREFER_OTHER_GANGS, SPREAD, Pod, Rule
+from .records cimport (
+    AVOID_OTHER_GANGS, LEAVING, LIMIT, NEED, NOMINATED, PLACEHOLDER, PREFER_OTHER_GANGS, SPREAD, Pod, Rule,
+)
 from .state cimport State
 
 # How some pods lie over the values of a key.
@@ -15,6 +17,7 @@ cdef struct Survey:
     Census pods  # for affinity and spread, only those that run or that a plan binds
     Census with_promised  # nominated and reserved ones too. Its `counts` are NULL unless that makes a difference
     int32_t* exempt  # those of `pods` that do not count after all, or NULL
+    uint8_t* closed  # the nodes of a limit that has been reached, or NULL
 
 cdef Survey survey(State* s, Rule* rule) noexcept nogil
 cdef void tally_pod(State* s, Pod* pod, int32_t sign) noexcept nogil
@@ -43,6 +46,8 @@ cdef inline bint permits(Survey* found, int32_t value) noexcept nogil:
     cdef Rule* rule = found.rule
     if rule.kind <= AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS:
         return value < 0 or pods_at(found, value) == 0
+    if rule.kind == LIMIT:
+        return found.closed == NULL or not found.closed[value]
     if value < 0 or not is_met(rule, &found.pods, value):
         return False
     return found.with_promised.counts == NULL or is_met(rule, &found.with_promised, value)
@@ -55,7 +60,11 @@ cdef inline bint is_unbound(Pod* pod) noexcept nogil:
 
 cdef inline bint depends_on_order(Rule* rule) noexcept nogil:
     """Whether another pod's arrival can make the rule hold."""
-    return NEED <= rule.kind <= SPREAD
+    return rule.kind == NEED or rule.kind == SPREAD
+
+
+cdef inline bint may_matter(State* s, Rule* rule) noexcept nogil:
+    return depends_on_order(rule) or rule.kind == LIMIT or carrier_count(s, rule) > 0
 
 
 cdef inline int32_t weighted(Rule* rule, int32_t pods) noexcept nogil:

@@ -1,7 +1,9 @@
 """A bounded cache of how a tag's pods lie over the values of a topology key. The ledger keeps it up to date."""
 
+from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memset
 
+from .records cimport GPU, Request
 from .state cimport value_at
 from .tally_state cimport DOMAIN_COUNTS, TALLIES, DomainCount, Tally, TallyKey
 from .vector cimport smallest_from
@@ -24,6 +26,17 @@ cdef int32_t count_domains(State* s, int32_t key, int32_t mask) noexcept nogil:
     return domains
 
 
+cdef inline int64_t amount_of(State* s, Request* request, int32_t resource) noexcept nogil:
+    """As quota counts it."""
+    cdef int32_t i
+    if resource == GPU:
+        return request.thousandths
+    for i in range(request.first, request.first + request.count):
+        if s.needs[i].index == resource:
+            return s.needs[i].amount
+    return 0
+
+
 cdef inline void add_pod(State* s, Tally* tally, Pod* pod, int32_t sign) noexcept nogil:
     cdef int32_t value = value_at(s, tally.key.key, pod.node), before, after
     if value < 0 or 0 <= tally.key.gang == pod.gang:
@@ -37,6 +50,8 @@ cdef inline void add_pod(State* s, Tally* tally, Pod* pod, int32_t sign) noexcep
     before = tally.counts[value]
     after = tally.counts[value] = before + sign
     tally.total += sign
+    if tally.key.resource >= 0:
+        tally.amount += sign * amount_of(s, &s.requests[pod.request], tally.key.resource)
     tally.occupied += (after > 0) - (before > 0)
     tally.end = max(tally.end, value + 1)
     if tally.at_least and after < tally.least:
@@ -58,7 +73,7 @@ cdef void recount(State* s, int32_t slot, TallyKey key) noexcept nogil:
     cdef Tally* tally = &s.tallies.slots[slot]
     cdef int32_t mark = s.tags[key.tag].head
     tally.key, tally.counts = key, &s.tallies.counts[slot * s.stride]
-    tally.total = tally.unbound = tally.end = tally.occupied = tally.at_least = 0
+    tally.amount = tally.total = tally.unbound = tally.end = tally.occupied = tally.at_least = 0
     tally.domains = count_domains(s, key.key, key.mask) if key.mask >= 0 else 0
     memset(tally.counts, 0, s.nodes * sizeof(int32_t))
     while mark >= 0:
@@ -105,11 +120,15 @@ cdef Survey survey(State* s, Rule* rule) noexcept nogil:
     cdef bint between_gangs = rule.kind == AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS
     cdef TallyKey key = TallyKey(
         tag=rule.tag, key=rule.key, mask=rule.mask, gang=s.turn.gang if between_gangs else -1, only_bound=False,
-        but_of_gang=-1,
+        but_of_gang=-1, resource=rule.resource if rule.kind == LIMIT else -1,
     )
     cdef Tally* tally = tally_for(s, key)
-    cdef Survey found = Survey(rule=rule, pods=census(rule, tally), with_promised=Census(NULL, 0, 0), exempt=NULL)
-    if tally.unbound and depends_on_order(rule):
+    cdef Survey found = Survey(
+        rule=rule, pods=census(rule, tally), with_promised=Census(NULL, 0, 0), exempt=NULL, closed=NULL
+    )
+    if rule.kind == LIMIT and tally.amount > rule.limit:
+        found.closed = &s.masks[rule.mask * s.stride]
+    elif tally.unbound and depends_on_order(rule):
         key.only_bound = True
         # The pods that one gang is promised are bound together, so they count for each other.
         key.but_of_gang = s.turn.gang if s.turn.placing >= NOMINATED else -1

@@ -13,12 +13,14 @@ cdef struct TallyKey:
     int32_t gang  # its pods do not count; -1 for none
     int32_t only_bound  # pods that no plan binds do not count
     int32_t but_of_gang  # unless they are this gang's; -1 for none
+    int32_t resource  # what `amount` adds up, or -1
 
 # How many carriers of a tag there are under each value of a topology key.
 cdef struct Tally:
     TallyKey key
     int32_t* counts
     int64_t used  # for eviction from the cache
+    int64_t amount
     int32_t total
     int32_t unbound  # those of them that no plan binds
     int32_t end  # no value from here on has a carrier

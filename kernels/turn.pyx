@@ -11,6 +11,7 @@ from .flavors cimport (
 )
 from .ledger cimport commit, invalidate_all, note_change, restate, undo
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
+from .pinned cimport start_by_moving_others
 from .preemption_state cimport NO_CANDIDATES
 from .promises cimport on_allowed_nodes, promise_stands, room_is_ready
 from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, NO_REASON, QUEUED, RESERVED, WAITING, Outcome, Part
@@ -105,14 +106,12 @@ cdef bint preempt_under_any_option(State* s, int32_t index, Hint* hint) noexcept
     """After a failure, the hint says what could help under any of them."""
     cdef Range options = options_of(s, &s.gangs[index])
     cdef int32_t option
-    for option in range(options.first, options.end):
-        if s.outcomes[index].never:
+    if s.outcomes[index].never:
+        for option in range(options.first, options.end):
             select_option(s, index, option)
             add_to_hint(s, hint, option, NO_CANDIDATES)
-        elif try_preempting(s, index, option):
-            return True
-        else:
-            add_to_hint(s, hint, option, s.preemption.progress)
+    elif try_preempting(s, index, hint):
+        return True
     select_option(s, index, s.outcomes[index].option)
     return False
 
@@ -122,7 +121,7 @@ cdef bint start_or_preempt(State* s, int32_t index) noexcept nogil:
     cdef Outcome* outcome = &s.outcomes[index]
     cdef Hint hint = Hint(events=0, options=0, needs_gpus=True, any_change=False, next_cycle=False)
     cdef int32_t holder
-    if try_starting(s, index):
+    if try_starting(s, index) or start_by_moving_others(s):
         return True
     explain(s, index)
     if preempt_under_any_option(s, index, &hint):

@@ -58,7 +58,7 @@ cdef bint refuse_as_equivalent(State* s, int32_t index) noexcept nogil:
         return False
     if (
         gang.first_option != other.first_option or gang.queue != other.queue or gang.priority != other.priority
-        or gang.traits != other.traits or gang.floor != other.floor
+        or gang.own_priority != other.own_priority or gang.traits != other.traits or gang.floor != other.floor
         or s.parts[gang.root].minimum != s.parts[other.root].minimum
         or s.parts[gang.root].waiting != s.parts[other.root].waiting
         or s.parts[gang.root].step != s.parts[other.root].step
@@ -86,8 +86,9 @@ cdef inline void wait_for_room(Hint* hint, int32_t option, bint needs_gpus) noex
 
 cdef void wait_for_victims(State* s, Hint* hint, int32_t option, int32_t progress) noexcept nogil:
     cdef int32_t queue = s.gangs[s.turn.gang].queue
-    cdef bint reclaims = queue >= 0 and s.queues[queue].reclaim != NEVER
-    hint.events |= VICTIMS_CHANGED | quota_events(s) & (QUOTA_FREED | QUOTA_TAKEN if reclaims else QUOTA_FREED)
+    # Quota that is taken can make another queue borrow, or give a gang a surplus.
+    cdef bint gains = queue >= 0 and (s.queues[queue].reclaim != NEVER or s.queues[queue].preempt_spares_minimum)
+    hint.events |= VICTIMS_CHANGED | quota_events(s) & (QUOTA_FREED | QUOTA_TAKEN if gains else QUOTA_FREED)
     if progress != TOO_LITTLE_QUOTA:
         wait_for_room(hint, option, progress == TOO_FEW_GPUS)
     hint.any_change |= progress == SEARCHED

@@ -11,6 +11,8 @@ cdef double headroom(const int32_t* counts, const int64_t* free, int32_t size) n
 cdef void gather(int32_t* target, const int32_t* source, const int32_t* order, int32_t size) noexcept nogil
 cdef void sum_children(int32_t* counts, const int32_t* first_child, int32_t first, int32_t end) noexcept nogil
 cdef int32_t largest(const int32_t* counts, int32_t size) noexcept nogil
+cdef int32_t sum_counts(const int32_t* counts, int32_t size) noexcept nogil
+cdef int64_t largest_amount(const int64_t* free, const uint8_t* mask, int32_t size) noexcept nogil
 cdef int32_t tightest_index(const int32_t* counts, const int32_t* gpus, int32_t need, int32_t size) noexcept nogil
 cdef int32_t tightest_brief(const uint8_t* counts, const uint8_t* gpus, int32_t need, int32_t size) noexcept nogil
 cdef int32_t smallest_from(const int32_t* counts, int32_t need, int32_t size) noexcept nogil

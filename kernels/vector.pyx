@@ -82,6 +82,23 @@ cdef cloned _largest(const int32_t* counts, Py_ssize_t size, int32_t* result) no
     result[0] = best
 
 
+cdef cloned _sum_counts(const int32_t* counts, Py_ssize_t size, int32_t* result) noexcept nogil:
+    cdef int32_t total = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        total += counts[i]
+    result[0] = total
+
+
+cdef cloned _largest_amount(const int64_t* free, const uint8_t* mask, Py_ssize_t size, int64_t* result) noexcept nogil:
+    cdef int64_t best = 0, each
+    cdef Py_ssize_t i
+    for i in range(size):
+        each = free[i] & -<int64_t>mask[i]
+        best = each if each > best else best
+    result[0] = best
+
+
 cdef cloned _least_excess(const int32_t* counts, uint32_t need, Py_ssize_t size, uint32_t* result) noexcept nogil:
     # Counts below the need wrap around to huge excesses, which saves a comparison.
     cdef uint32_t best = 0xffffffffU
@@ -217,6 +234,18 @@ cdef void sum_children(int32_t* counts, const int32_t* first_child, int32_t firs
 cdef int32_t largest(const int32_t* counts, int32_t size) noexcept nogil:
     cdef int32_t result
     _largest(counts, size, &result)
+    return result
+
+
+cdef int32_t sum_counts(const int32_t* counts, int32_t size) noexcept nogil:
+    cdef int32_t result
+    _sum_counts(counts, size, &result)
+    return result
+
+
+cdef int64_t largest_amount(const int64_t* free, const uint8_t* mask, int32_t size) noexcept nogil:
+    cdef int64_t result
+    _largest_amount(free, mask, size, &result)
     return result
 
 

@@ -8,7 +8,7 @@ cdef void spare_all_that_can_be(State* s, VictimSearch* search) noexcept nogil
 
 cdef inline bint is_promising(VictimSearch* search, Cost* cost) noexcept nogil:
     cdef Cost least = Cost(
-        budgets=cost.budgets, order=cost.order, priority=max(cost.priority, search.bound.priority),
+        budgets=cost.budgets, order=cost.order, priority=max(cost.priority, search.bound.priority), tied=cost.tied,
         gpus=max(cost.gpus, search.bound.gpus), pods=max(cost.pods, search.bound.pods),
         essential=max(cost.essential, search.bound.essential),
     )

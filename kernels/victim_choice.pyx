@@ -7,6 +7,7 @@ needless victim. Backtracking then looks for cheaper sets while steps remain.
 from libc.stdint cimport int32_t, int64_t
 
 from .deadline cimport should_stop
+from .entitlement cimport all_keep_minimum, spares_minimums
 from .preemption_state cimport FEW_GROUPS, VictimGroup
 from .records cimport NOMINATED, Pod
 from .room_count cimport count_group, start_counting
@@ -50,8 +51,8 @@ cdef inline bint are_interchangeable(State* s, VictimGroup* a, VictimGroup* b) n
     cdef Pod* right = &s.pods[b.pod]
     return (
         not (a.extent or b.extent) and left.node == right.node and left.request == right.request
-        and left.part == right.part and left.priority == right.priority and left.budgets == right.budgets
-        and left.marks + right.marks == 0
+        and left.part == right.part and a.priority == b.priority and left.budgets == right.budgets
+        and left.marks + right.marks == 0 and a.restart == b.restart
         and (left.cards == right.cards or (s.requests[left.request].gpus and not asks_for_cards(s)))
     )
 
@@ -73,7 +74,7 @@ cdef inline void reprieve(State* s, Cost* cost, VictimGroup* group) noexcept nog
 
 cdef void keep_best(State* s, VictimSearch* search, Cost* cost, int32_t size) noexcept nogil:
     cdef int32_t i
-    if search.check == FULL_SETS and not has_claim(s, search):
+    if search.check == FULL_SETS and not (has_claim(s, search) and all_keep_minimum(s, size)):
         return
     search.best = cost[0]
     search.found = True
@@ -119,7 +120,8 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
     cdef int32_t at = size  # the groups from here on are decided
     cdef int32_t i
     cdef bint follows_its_equal, is_back
-    search.counting = WORTH_COUNTING <= size <= FEW_GROUPS and start_counting(s, search.domain, size)
+    cdef bint reads_ledger = search.check == FULL_SETS and spares_minimums(s)
+    search.counting = WORTH_COUNTING <= size <= FEW_GROUPS and not reads_ledger and start_counting(s, search.domain, size)
     while True:
         while at and is_promising(search, &cost):
             at -= 1

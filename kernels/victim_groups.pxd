@@ -12,6 +12,12 @@ cdef enum:
     ITS_STEP = 2  # the run of ranks that an elastic gang gains or loses at once
     ITS_LEAF = 3  # a leaf that its gang can do without, but that cannot run short
 
+cdef enum:
+    # What becomes of an evicted pod, from the least harm on.
+    RESTARTS_ELSEWHERE = 0
+    IS_NOT_RECREATED = 1
+    WAITS_FOR_ITS_NODE = 2
+
 cdef int32_t collect_groups(State* s, int32_t domain, bint everywhere, Ceiling ceiling) noexcept nogil
 cdef void remove_group(State* s, VictimGroup* group) noexcept nogil
 cdef void restore_group(State* s, VictimGroup* group) noexcept nogil
@@ -56,7 +62,7 @@ cdef inline int64_t priority_ceiling(Ceiling ceiling) noexcept nogil:
 
 
 cdef inline Cost no_cost() noexcept nogil:
-    return Cost(budgets=0, order=0, priority=-(1LL << 40), gpus=0, pods=0, essential=0)
+    return Cost(budgets=0, order=0, priority=-(1LL << 40), tied=0, gpus=0, pods=0, essential=0)
 
 
 cdef inline bint is_cheaper(Cost* a, Cost* b) noexcept nogil:
@@ -66,6 +72,8 @@ cdef inline bint is_cheaper(Cost* a, Cost* b) noexcept nogil:
         return a.order < b.order
     if a.priority != b.priority:
         return a.priority < b.priority
+    if a.tied != b.tied:
+        return a.tied < b.tied
     if a.gpus != b.gpus:
         return a.gpus < b.gpus
     return a.pods < b.pods or (a.pods == b.pods and a.essential < b.essential)

@@ -3,17 +3,18 @@
 from libc.stdlib cimport qsort
 
 from .counting cimport pods_on_node
-from .eligibility cimport queue_of
+from .eligibility cimport queue_of, victim_priority
 from .held_quota cimport holds_quota, pause_held
 from .leavers cimport CANDIDATES, remove_leavers_on
 from .ledger cimport remove_pod, restore_pod
 from .parts cimport main_leaf
 from .quota cimport use_quota
 from .reclaim cimport order_of
-from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, NEED, Budget, Fit, Gang, Part, Pod, Rule
-from .state cimport NONE_FITS, carries, fit_of, lacking
+from .records cimport EVICTED_WHOLE, INDEPENDENT, LEAVING, MOVABLE, PLACEHOLDER, TIED, Budget, Fit, Gang, Pod
+from .state cimport NONE_FITS, fit_of, lacking
 from .survey cimport is_surveyed_candidate
 from .tree cimport below, node_of
+from .wanted cimport is_wanted
 
 cdef double USELESS = 1e30
 
@@ -72,16 +73,10 @@ cdef void appraise(State* s, Gang* gang) noexcept nogil:
             s.parts[part].spare -= s.parts[part].minimum
 
 
-cdef bint is_wanted(State* s, int32_t pod) noexcept nogil:
-    """Whether the gang has affinity to the pod."""
-    cdef int32_t part, i
-    cdef Rule* rule
-    for part in range(s.turn.root, s.parts[s.turn.root].end):
-        for i in range(fit_of(s, part).rules):
-            rule = &s.rules[fit_of(s, part).first_rule + i]
-            if rule.kind == NEED and not rule.own and carries(s, pod, rule.tag):
-                return True
-    return False
+cdef inline int32_t restart_of(Pod* pod) noexcept nogil:
+    if pod.flags & TIED:
+        return WAITS_FOR_ITS_NODE
+    return RESTARTS_ELSEWHERE if pod.flags & (MOVABLE | PLACEHOLDER) else IS_NOT_RECREATED
 
 
 cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil:
@@ -95,7 +90,7 @@ cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil
 
 cdef int32_t list_pods(State* s, Range leaves, int32_t size, Ceiling ceiling) noexcept nogil:
     """Add a group for each candidate under the ceiling on some nodes, and return the new number of groups."""
-    cdef int32_t leaf, node, pod, left, queue
+    cdef int32_t leaf, node, pod, left, queue, priority
     cdef Pod* record
     for leaf in range(leaves.first, leaves.end):
         node = node_of(s.turn.tree, leaf)
@@ -109,13 +104,13 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, Ceiling ceiling) no
             record = &s.pods[pod]
             if is_surveyed_candidate(s, pod) and record.state != LEAVING:
                 left -= 1
-                queue = queue_of(s, pod)
-                if is_under_ceiling(order_of(s, queue), record.priority, ceiling) and not (record.marks and is_wanted(s, pod)):
+                queue, priority = queue_of(s, pod), victim_priority(s, record)
+                if is_under_ceiling(order_of(s, queue), priority, ceiling) and not (record.marks and is_wanted(s, pod)):
                     s.preemption.groups[size] = VictimGroup(
                         order=order_of(s, queue), ratio=0, cost=gpus_of(s, pod), started=record.started, order_before=0,
-                        priority_before=0, pod=pod, position=leaf, priority=record.priority, plain_pods=0, queue=queue,
+                        priority_before=0, pod=pod, position=leaf, priority=priority, plain_pods=0, queue=queue,
                         next_of_queue=-1, taken_as=0, extent=NOTHING_ELSE, breaks_budget=False, gone=False,
-                        judged=False, evicted=False, surplus=False,
+                        judged=False, evicted=False, surplus=False, restart=restart_of(record),
                     )
                     size += 1
             pod = record.next
@@ -199,7 +194,7 @@ cdef int32_t count_plain_pods(State* s, VictimGroup* group) noexcept nogil:
         return 0
     for pod in range(pods.first, pods.end):
         if in_group(s, group, pod):
-            if s.pods[pod].budgets >= 0:
+            if s.pods[pod].budgets >= 0 or s.pods[pod].flags & TIED:
                 return 0
             count += 1
     return count
@@ -239,10 +234,14 @@ cdef int by_ratio(const void* left, const void* right) noexcept nogil:
         return -1 if a.ratio < b.ratio else 1
     if a.position != b.position:
         return a.position - b.position
+    if (a.restart == WAITS_FOR_ITS_NODE) != (b.restart == WAITS_FOR_ITS_NODE):
+        return a.restart - b.restart
     if a.cost != b.cost:
         return -1 if a.cost < b.cost else 1
     if a.surplus != b.surplus:
         return b.surplus - a.surplus
+    if a.restart != b.restart:
+        return a.restart - b.restart
     if a.started != b.started:
         return -1 if a.started > b.started else 1
     return b.pod - a.pod
@@ -388,6 +387,7 @@ cdef void pay_for(State* s, Cost* cost, VictimGroup* group, int32_t sign) noexce
         if not in_group(s, group, pod):
             continue
         cost.pods += sign
+        cost.tied += sign * (s.pods[pod].flags & TIED != 0)
         if s.pods[pod].gang >= 0:
             lose_member(s, cost, pod, sign)
         else:

@@ -7,7 +7,8 @@ they are. If the gang does not fit, that is 0.
 from libc.stdlib cimport qsort
 
 from .deadline cimport should_stop
-from .entitlement cimport depends_on_victims, may_take
+from .eligibility cimport must_keep_minimum
+from .entitlement cimport depends_on_victims, may_remove
 from .fair_order cimport line_up_queues, note_shares, take_by_share
 from .preemption_state cimport FEW_GROUPS, VictimGroup
 from .reclaim cimport begin_judging, end_judging
@@ -70,7 +71,7 @@ cdef bint remove_by_class(State* s, VictimSearch* search, int32_t size) noexcept
     cdef bint ends_class, in_first_class = True
     for i in range(size):
         ends_class = i + 1 == size or not are_of_a_class(&groups[i], &groups[i + 1])
-        if may_take(s, &groups[i], 0):
+        if may_remove(s, &groups[i], 0):
             remove_to_front(s, search, i)
             # The rest of a later class may be cheaper than what was taken of the earlier ones.
             ends_class |= in_first_class and search.size > FEW_GROUPS and is_worth_a_look(search.size)
@@ -115,7 +116,7 @@ cdef void widen_choice(State* s, VictimSearch* search, int32_t size, int32_t str
         search.keeps_order |= groups[i].queue != queue
     if not search.keeps_order and size <= FEW_GROUPS:
         for i in range(search.size, size):
-            if groups[i].queue == queue and may_take(s, &groups[i], strategy):
+            if groups[i].queue == queue and may_remove(s, &groups[i], strategy):
                 groups[i].order = order
                 remove_to_front(s, search, i)
 
@@ -169,15 +170,15 @@ cdef int32_t remove_in_order(State* s, VictimSearch* search, int32_t size) noexc
 
 
 cdef int32_t keep_possible(State* s, VictimSearch* search, int32_t size, bint spares_own) noexcept nogil:
-    """Keep the groups that could go if no other borrower's did. Those of the gang's own queue are removed."""
+    """Keep the groups that could go if no other did. Those that the gang's own queue gives freely are removed."""
     cdef VictimGroup* groups = s.preemption.groups
     cdef int32_t i, kept, own = s.gangs[s.turn.gang].queue
     for i in range(size):
-        if groups[i].queue == own and not spares_own:
+        if groups[i].queue == own and not spares_own and not must_keep_minimum(s, own):
             remove_to_front(s, search, i)
     kept = search.size
     for i in range(search.size, size):
-        if groups[i].queue != own and may_take(s, &groups[i], s.queues[own].strategies):
+        if not (groups[i].queue == own and spares_own) and may_remove(s, &groups[i], s.queues[own].strategies):
             groups[kept] = groups[i]
             kept += 1
     sort_groups(&groups[search.size], kept - search.size, False)
@@ -193,7 +194,7 @@ cdef int32_t remove_out_of_order(State* s, VictimSearch* search, int32_t size, b
     begin_judging(s)
     size = keep_possible(s, search, size, spares_own)
     for i in range(search.size, size):
-        if may_take(s, &groups[i], s.queues[s.gangs[s.turn.gang].queue].strategies):
+        if may_remove(s, &groups[i], s.queues[s.gangs[s.turn.gang].queue].strategies):
             remove_to_front(s, search, i)
     enough = is_enough(s, search)
     if not enough and search.size < size <= FEW_GROUPS and search.steps < STEPS_PER_GANG // 8:

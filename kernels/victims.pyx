@@ -175,7 +175,7 @@ cdef Cost least_cost(Survey* survey, int64_t missing_gpus) noexcept nogil:
     if survey.unbounded:
         return no_cost()
     return Cost(
-        budgets=0, order=0, priority=survey.lowest_priority, gpus=thousandths, pods=pods,
+        budgets=0, order=0, priority=survey.lowest_priority, tied=0, gpus=thousandths, pods=pods,
         essential=0 if survey.any_surplus else pods,
     )
 
@@ -281,4 +281,6 @@ cdef bint find_victims(State* s) noexcept nogil:
         s.preemption.progress = TOO_LITTLE_ROOM
     if has_leavers:
         charge_leavers(s, 1)
+    if search.best.budgets and s.gangs[s.turn.gang].queue >= 0 and s.queues[s.gangs[s.turn.gang].queue].keeps_budgets:
+        return False
     return search.found and drop_needless(s, &search) and not s.order.out_of_time

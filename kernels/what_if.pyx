@@ -47,14 +47,11 @@ def override_priorities(Workspace kernel, int32_t gang, const int32_t[::1] prior
         raise ValueError("each pod record needs a priority")
     for index in range(s.pod_count):
         top = max(top, priorities[index] + 1)
-    s.gangs[gang].priority = top
+    s.gangs[gang].priority = s.gangs[gang].own_priority = top
     s.gangs[gang].queue = -1
     s.gangs[gang].traits |= MAY_PREEMPT
     for index in range(s.pod_count):
-        if priorities[index] >= 0:
-            s.pods[index].priority = priorities[index]
-        elif s.pods[index].priority < top:
-            s.pods[index].priority = top
+        s.pods[index].priority = s.pods[index].own_priority = priorities[index] if priorities[index] >= 0 else top
     s.header.lowest_priority = 0
     s.header.minimum_run_time = 0
     forget_index(s)

@@ -136,6 +136,7 @@ class GangBuilder:
         except InputError as error:
             raise within(field, error) from None
         shape, problem = reading.shape, reading.problem
+        own_priority, priority_class = priority(spec.priority, spec.priority_class_name, f"{field}.spec.priority")
         if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
             on_cards = cards.with_cards(shape, annotations, self._gpu)
             shape, problem = on_cards.shape, first_problem(problem, on_cards.problem)
@@ -160,6 +161,8 @@ class GangBuilder:
                 locality=locality or asked,
                 scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
                 preemptable=not is_spared and (wanted is None or wanted.preemptable),
+                priority=own_priority,
+                priority_class=priority_class,
             )
             if wanted:
                 pod_set = resized(pod_set, wanted.minimum, wanted.step)

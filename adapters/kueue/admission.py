@@ -81,7 +81,8 @@ def _pod_set(name: str, pod_set: AdmittedSet) -> Json:
 
 
 def _assignment(name: str, pod_set: AdmittedSet) -> Json:
-    charged = (*pod_set.requests, ("pods", 1)) if "pods" in pod_set.flavors else pod_set.requests
+    usage = pod_set.requests if pod_set.usage is None else pod_set.usage
+    charged = (*usage, ("pods", 1)) if "pods" in pod_set.flavors else usage
     assignment: Json = {"name": name, "count": pod_set.count, "resourceUsage": _quantities(charged, pod_set.count)}
     if pod_set.flavors:
         assignment["flavors"] = dict(pod_set.flavors)

@@ -1,5 +1,6 @@
 """How many nodes each rule takes from a pod set. These counts describe; only a real turn decides."""
 
+import heapq
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -13,15 +14,19 @@ from ...engine.gangs.structure import Part
 from ...engine.model.rows import CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
 from ...engine.model.selectors import passes
 from ...engine.nodes.cluster import NodeRule
+from ...engine.plan.exclusions import requirement_text
 from ...engine.plan.messages import quantity
 from ...engine.queues.admission import Offer
 from ...engine.storage.arrays import Array
 from ...engine.storage.resources import LARGEST, with_pod
+from ...engine.storage.runs import indexes_in
 from ...engine.storage.store import name_in
 from ...kernels import records
 from ..sandbox import Sandbox
 from .edits import Remedy, of_shapes
 
+_MOST_NAMES = 20
+_LIMITS = "its queue's limits in node groups"
 _POD_RULES = {
     records.AVOID: "pod anti-affinity",
     records.AVOID_OTHER_GANGS: "anti-affinity between gangs",
@@ -62,17 +67,20 @@ class Funnel:
         self.room = self._limited(self._free * np.all([step.nodes for step in self.steps], axis=0))
         self.capacity = self._limited(self._empty * self.usable)
 
-    def lines(self) -> Iterator[tuple[str, int, int, int]]:
-        """Each rule that removes any: the nodes that it removes, those that are left, and the pods that they take."""
+    def lines(self) -> Iterator[tuple[str, int, int, int, list[str]]]:
+        """Each rule that removes any nodes: how many, how many are left, the pods that those take, and some names."""
         left = self._box.cache.cluster.nodes.present
-        yield "all nodes", 0, int(left.sum()), int(self._free[left].sum())
+        yield "all nodes", 0, int(left.sum()), int(self._free[left].sum()), []
         for step in self.steps:
-            if removed := int(np.count_nonzero(left & ~step.nodes)):
+            if (removed := left & ~step.nodes).any():
                 left = left & step.nodes
-                yield step.rule, removed, int(left.sum()), int(self._free[left].sum())
+                yield step.rule, int(removed.sum()), int(left.sum()), int(self._free[left].sum()), self._names(removed)
         if self.room.sum() < self._free[left].sum():
-            nodes = int(np.count_nonzero(self.room))
-            yield "its pods keep apart", int(left.sum()) - nodes, nodes, int(self.room.sum())
+            nodes, removed = int(np.count_nonzero(self.room)), left & (self.room == 0)
+            yield "its pods keep apart", int(left.sum()) - nodes, nodes, int(self.room.sum()), self._names(removed)
+
+    def _names(self, nodes: Array) -> list[str]:
+        return heapq.nsmallest(_MOST_NAMES, self._box.arrays.node_names[: self._size][nodes].tolist())
 
     def _allowed(self, selector: Selector = (), choice: tuple[Selector, ...] | None = None) -> Array:
         rule = NodeRule(selector, () if choice is None else (choice,), ready=False)
@@ -152,9 +160,14 @@ class Funnel:
         """Where the first pod may go."""
         merged: dict[str, Array] = {}
         for rule in self._rules[self._rules["kind"] < records.PREFER]:
+            if rule["kind"] == records.LIMIT:
+                merged[_LIMITS] = merged.get(_LIMITS, True) & self._under_limit(rule)
+                continue
             values = self._values(rule["key"])
             pods = self._box.pods[np.setdiff1d(self._carriers(rule["tag"]), self._carriers(rule["exempt"]))]
             counted = values >= 0
+            if rule["kind"] in (records.NEED, records.SPREAD):
+                pods = pods[pods["state"] < records.NOMINATED]
             if rule["kind"] == records.SPREAD:
                 counted &= self._box.arrays.masks[rule["mask"], : self._size] != 0
             elif rule["kind"] == records.AVOID_OTHER_GANGS:
@@ -175,6 +188,19 @@ class Funnel:
             merged[name] = merged.get(name, True) & nodes
         return (Step(name, nodes) for name, nodes in merged.items())
 
+    def _under_limit(self, rule: Array) -> Array:
+        arrays, pods = self._box.arrays, self._box.pods[self._carriers(int(rule["tag"]))]
+        limited = arrays.masks[rule["mask"], : self._size] != 0
+        requests = arrays.requests.rows[pods["request"][limited[pods["node"]]]]
+        needs = arrays.needs.rows[indexes_in(requests["first"], requests["count"])]
+        amounts = (
+            requests["thousandths"]
+            if rule["resource"] == records.GPU
+            else needs["amount"][needs["index"] == rule["resource"]]
+        )
+        allowed: Array = ~limited | (amounts.sum() <= rule["limit"])
+        return allowed
+
     def _brings(self, tag: int, tallies: Array) -> bool:
         """Whether the gang itself has the pods that an affinity term asks for."""
         assert self._info.gang_status
@@ -189,13 +215,6 @@ class Funnel:
             inside = places[values[places] >= 0]
             counts[inside[np.unique(values[inside], return_index=True)[1]]] = 1
         return counts
-
-
-def requirement_text(requirement: Requirement) -> str:
-    key, values = requirement.key, requirement.values
-    if requirement.operator in ("In", "NotIn") and len(values) == 1:
-        return f"{key}{'=' if requirement.operator == 'In' else '!='}{values[0]}"
-    return f"{key} {requirement.operator} {', '.join(values)}".rstrip()
 
 
 def _unselected(requirement: Requirement, shape: Shape) -> Shape:

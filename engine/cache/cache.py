@@ -49,7 +49,7 @@ class Cache(Mutable):
         self.options = OptionWriter(arrays, self.resources, costs, self.quota_nodes, self._layouts)
         pods = PodWriter(arrays, self.kernel, self.cluster.nodes, costs, self.quota_nodes, history)
         writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self.options, pods)
-        self.sources = Sources(config, self.references, Tags(arrays), Budgets(arrays), LabelIndex())
+        self.sources = Sources(config, self.references, Tags(arrays), Budgets(arrays), LabelIndex(), costs)
         self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, self.sources, writer, pods)
         #: The rows that have come or gone, other than nodes, gangs and pods.
         self._changed: list[Row] = []

@@ -70,6 +70,10 @@ def stand_in_key(claim: Key) -> Key:
     return Key("Pod", claim.namespace, f"claim:{claim.name}")
 
 
+def _class_of(claims: Sequence[Claim]) -> str | None:
+    return next((request.device_class for claim in claims for request in claim.requests), None)
+
+
 class _Refusal(Exception):
     """Ends the resolution of a pod's claims, with the reason why it has to wait."""
 
@@ -195,7 +199,7 @@ class PodRewriter:
         key = attribute_of(selection)
         cards = Cards(selector=(Requirement(key, "Exists"),), linked_by=key if same and count > 1 else None)
         shape = replace(shape, requests=with_amount(shape.requests, self._gpu, count), cards=cards)
-        return confined(shape, mechanisms.FOR_CLAIMS)
+        return confined(replace(shape, device_class=source.name), mechanisms.FOR_CLAIMS)
 
     def _allocated(self, shape: Shape, claims: Sequence[Claim]) -> Shape:
         """A pod whose claims have their devices runs on exactly those."""
@@ -206,6 +210,7 @@ class PodRewriter:
             raise _Refusal("Unsupported", "its claims are allocated, but not to GPUs in the slices of one node")
         cards = Cards(selector=(Requirement(RESERVED, "In", tuple(map(reservation, claims))),))
         shape = replace(shape, requests=with_amount(shape.requests, self._gpu, len(held)), cards=cards)
+        shape = replace(shape, device_class=_class_of(claims))
         return confined(shape, mechanisms.FOR_CLAIMS, Requirement(NODE_NAME, "In", location[:1]))
 
     def _bound(self, pod: Pod, node: str) -> list[Row]:
@@ -252,7 +257,7 @@ class PodRewriter:
                 if (free := self._unallocated(replace(shape, claims=()), usable)).requests == requests:
                     return free
         cards = shape.cards if is_fraction(shape.cards) else None
-        shape = replace(shape, claims=(), cards=cards, requests=requests)
+        shape = replace(shape, claims=(), cards=cards, requests=requests, device_class=_class_of(usable))
         return confined(shape, Requirement(NODE_NAME, "In", (node,)))
 
     def _gpus_asked(self, claim: Claim, node: str) -> int:

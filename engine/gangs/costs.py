@@ -1,7 +1,8 @@
 """What a pod of some shape takes of its node and of its queue."""
 
 from ..model.rows import Amounts, Shape
-from ..nodes.cards import CardTable, is_fraction, thousandths
+from ..nodes.cards import WHOLE, CardTable, is_fraction, thousandths
+from ..queues.accounting import Accounting
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
 from ..storage.resources import Resources, with_pod
@@ -30,6 +31,9 @@ class Costs(Mutable):
         gpu = self._resources.names[0]
         others = (pair for pair in with_pod(shape.requests) if pair[0] != gpu)
         return ((gpu, share), *others) if (share := self._thousandths(shape, asked)) else tuple(others)
+
+    def charged(self, shape: Shape, accounting: Accounting, asked: Dependencies) -> Amounts:
+        return accounting.charged(self.quota(shape, asked), shape, self._resources.names[0], WHOLE)
 
     def is_mixed(self, shape: Shape) -> bool:
         return is_fraction(shape.cards) and any(name == self._resources.names[0] for name, _ in shape.requests)

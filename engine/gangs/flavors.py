@@ -26,8 +26,10 @@ class Wants(NamedTuple):
     fixed: Picked | None = None
 
 
-def resources_of(shape: Shape, gpu: str) -> list[str]:
-    return [*(name for name, _ in shape.requests), *([gpu] if is_fraction(shape.cards) else []), "pods"]
+def resources_of(shape: Shape, admission: Admission, gpu: str) -> list[str]:
+    """Those that the queue may charge."""
+    requested = [*(name for name, _ in shape.requests), *([gpu] if is_fraction(shape.cards) else []), "pods"]
+    return list(admission.accounting.resources(requested, shape, gpu))
 
 
 def charge_for(quota_nodes: QuotaNodes, admission: Admission, picked: Picked, amounts: Amounts) -> int:
@@ -41,7 +43,7 @@ def charge_for(quota_nodes: QuotaNodes, admission: Admission, picked: Picked, am
             if resource in group.resources:
                 offer = taken
                 break
-        if offer or not admission.lending or resource != "pods":
+        if offer or not admission.lending or not (resource == "pods" or admission.accounting.ignore_undeclared):
             columns.append(((offer.reference if offer else None, resource), amount))
     return quota_nodes.charge(admission.queue, columns)
 
@@ -79,7 +81,7 @@ def choices_for(admission: Admission, wants: Wants, checks_passed: bool, gpu: st
         return iter((wants.fixed,))
     lists: list[list[Offer | None]] = []
     for group in admission.groups:
-        if all(group.resources.isdisjoint(resources_of(shape, gpu)) for shape in wants.shapes):
+        if all(group.resources.isdisjoint(resources_of(shape, admission, gpu)) for shape in wants.shapes):
             lists.append([None])
             continue
         obstacles = [_obstacle(offer, group, wants, checks_passed) for offer in group.offers]

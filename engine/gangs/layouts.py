@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...kernels import records
-from ..model.rows import NODE_NAME, Requirement, Shape
+from ..model.rows import NODE_NAME, NodeLimit, Requirement, Shape
 from ..model.status import Status, first_status
 from ..nodes.cluster import Cluster, KeyName, NodePreferences, NodeRule
 from ..nodes.levels import Levels, Named, Question
@@ -16,7 +16,7 @@ from ..queues.admission import Admission
 from ..storage.arrays import Array, Arrays
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
-from ..storage.resources import Resources
+from ..storage.resources import LARGEST, Resources
 from ..storage.runs import Interned, Sweep
 from .costs import Costs
 from .flavors import MOST_OPTIONS, Picked, choices_for, combinations
@@ -33,6 +33,8 @@ class Option(NamedTuple):
     picked: tuple[Picked, ...]
     #: For each part, the nodes that it may use.
     masks: tuple[int, ...]
+    #: For each part, what it asks of a node, leaving its levels aside.
+    rules: tuple[NodeRule, ...] = ()
 
 
 class _Rule(NamedTuple):
@@ -46,6 +48,8 @@ class _Rule(NamedTuple):
     min_domains: int
     mask: int
     exempt: int
+    resource: int = 0
+    limit: int = 0
 
 
 class Layout(NamedTuple):
@@ -110,7 +114,8 @@ class Layouts(Mutable):
         return self._arrays.rules.rows.take(self._rules.indexes())
 
     def layout(self, admission: Admission, outline: Outline, asked: Dependencies) -> Layout | Status:
-        key = (admission.groups, admission.nodes, admission.preferences, _without_amounts(outline))
+        of_queue = (admission.groups, admission.accounting, admission.nodes, admission.preferences)
+        key = (*of_queue, _without_amounts(outline))
         if (layout := self._known.get(key)) is None:
             made = self._lay_out(admission, outline, mine := set[int]())
             if isinstance(made, Status):
@@ -138,7 +143,8 @@ class Layouts(Mutable):
                 continue
             fits = self._fits_for(admission, outline, picked, levels, named, asked)
             written += [self._arrays.fits.record(**fit) for fit in fits]
-            options.append(Option(levels.tree, picked, tuple(fit["mask"] for fit in fits)))
+            rules = tuple(self._cluster.rule_of(fit["base_mask"]) for fit in fits)
+            options.append(Option(levels.tree, picked, tuple(fit["mask"] for fit in fits), rules))
         if status := self._unknown_tier(outline, asked) or (None if options else first_status(refusals)):
             return status
         traits = _traits(outline, bool(named)) | (records.MORE_OPTIONS if more else 0)
@@ -239,6 +245,9 @@ class Layouts(Mutable):
         placed: tuple[KeyName, ...] = tuple(dict.fromkeys(key for offer in offers for key in offer.levels or ()))
         rules = []
         for link in spec.tagging.links:
+            if link.limit:
+                rules.append(self._limit_rule(link.tag, *link.limit))
+                continue
             key = self._key(link, asked)
             if key is None:
                 continue
@@ -258,6 +267,12 @@ class Layouts(Mutable):
         keys = tuple(key for key in dict.fromkeys(keys) if key not in placed)
         rule = of_shape._replace(selector=selector, choices=choices, tolerations=tolerations, keys=placed)
         return _Ask(rule, keys, tuple(rules))
+
+    def _limit_rule(self, tag: int, limit: NodeLimit, added: int) -> _Rule:
+        mask = self._cluster.mask(NodeRule((Requirement(limit.key, "In", (limit.value,)),), ready=False))
+        resource = self._resources.index(limit.resource)
+        most = min(limit.amount * (1000 if resource == records.GPU else 1), LARGEST) - min(added, 2 * LARGEST)
+        return _Rule(records.LIMIT, tag, records.NODE_KEY, True, 0, 0, mask, -1, resource, most)
 
     def _key(self, link: Link, asked: Dependencies) -> tuple[int, int] | None:
         """The kernels' key for a link, and its level in the tier tree if it has one."""

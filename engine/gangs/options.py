@@ -67,7 +67,10 @@ class OptionWriter(Mutable):
             costs.request(spec.shape, asked) if spec.shape else self._resources.pod_request(least or ())
             for spec, least in zip(specs, _least_requests(specs), strict=True)
         ]
-        amounts = [costs.quota(spec.shape, asked) if spec.shape and admission.queue else None for spec in specs]
+        amounts = [
+            costs.charged(spec.shape, admission.accounting, asked) if spec.shape and admission.queue else None
+            for spec in specs
+        ]
         charges = [
             -1 if each is None else charge_for(self._quota_nodes, admission, option.picked[spec.wants], each)
             for option in layout.options

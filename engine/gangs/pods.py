@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from ...kernels import pod_ops, queue_ops, records
 from ...kernels.core import Kernel
-from ..model.rows import Gang, Pod, PodSet
+from ..model.pins import names_one_node
+from ..model.rows import Gang, Pod, PodSet, Shape
 from ..nodes.columns import Nodes
 from ..queues.history import History
 from ..queues.quota import QuotaNodes
@@ -23,7 +24,6 @@ from .held_quota import held_by
 from .info import GangInfo
 from .members import Member, PodSetMembers
 from .names import placeholder_names
-from .references import Priority
 from .spec import GangSpec, Sources
 from .structure import Part
 
@@ -33,6 +33,7 @@ class PodTemplate(Struct, frozen=True, gc=False):
 
     request: int
     priority: int
+    own_priority: int
     flags: int
     tags: tuple[int, ...]
     #: A place in `lists`, or -1.
@@ -123,19 +124,19 @@ class PodWriter(Mutable):
 
     def template(self, spec: GangSpec, group: Members, member: Member) -> PodTemplate:
         row, pod, queue = spec.row, member.pod, spec.admission.queue
-        priority = spec.priority
-        if pod and has_own_priority(row, queue is not None):
-            if pod.priority is not None:
-                priority = Priority(pod.priority)
-            elif pod.priority_class:
-                priority = spec.priority_of(pod)
-        has_no_priority = priority.status is not None and (pod is None or pod.priority is None)
+        own = spec.priorities.of_pod(pod, group.pod_set.template)
+        if queue is None and row.disruption == "gang" and spec.priorities.is_shared:
+            own = spec.priority
+        priority = own if queue is None else spec.priority
+        has_no_priority = bool(priority.status or own.status) and (pod is None or pod.priority is None)
         budgets = spec.sources.budgets.guarding(row.namespace, member.labels, id_of(pod) if pod else None)
         tagging = group.leaf.tagging if group.leaf and member.state != records.BOUND else spec.tagging(member)
         return PodTemplate(
             request=self._costs.request(member.shape, spec.asked),
             priority=priority.value,
-            flags=flags_of(pod, row.preemptable and group.pod_set.preemptable and not has_no_priority),
+            own_priority=own.value,
+            flags=flags_of(pod, row.preemptable and group.pod_set.preemptable and not has_no_priority)
+            | records.TIED * _is_tied(spec, member.shape),
             tags=tagging.carried,
             budgets=self._arrays.list_of(budgets) if budgets else -1,
             account=self._history.account("/".join(filter(None, queue)), row.namespace) if queue else -1,
@@ -144,7 +145,7 @@ class PodWriter(Mutable):
         )
 
     def _charge(self, spec: GangSpec, pod_set: PodSetMembers, member: Member, node: str) -> int:
-        amounts = self._costs.quota(member.shape, spec.asked)
+        amounts = self._costs.charged(member.shape, spec.admission.accounting, spec.asked)
         return charge_for(self._quota_nodes, spec.admission, spec.flavors_on_node(pod_set, node), amounts)
 
     def add_missing_nodes(self) -> None:
@@ -171,9 +172,10 @@ def pod_key(sources: Sources, member: Member) -> tuple[Hashable, ...]:
     return selected, member.shape, member.state, pod.priority, pod.priority_class, pod.controlled, pod.preemptable, name
 
 
-def has_own_priority(row: Gang, is_queued: bool) -> bool:
-    """Whether a gang's pods are evicted by their own priorities rather than by the gang's."""
-    return not is_queued and row.disruption != "gang"
+def _is_tied(spec: GangSpec, shape: Shape) -> bool:
+    """Whether its selectors or its volumes allow it one node only."""
+    choices = (*spec.mounts(shape, False)[0], shape.any_of) if shape.volumes else (shape.any_of,)
+    return any(names_one_node(each) for each in ((shape.selector,), *choices) if each)
 
 
 def flags_of(pod: Pod | None, preemptable: bool) -> int:

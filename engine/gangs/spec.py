@@ -13,14 +13,15 @@ from ..model.status import Status, first_status, status_of
 from ..queues.admission import NO_QUEUE, Admission
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
-from ..storage.store import kind_in
 from .assumptions import Assumptions, GangState, HeldCards
 from .budgets import Budgets
+from .costs import Costs
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
 from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods, updated
 from .objects import GangObjects, Subgroup
 from .outline import Outline, PartSpec
+from .priorities import Priorities
 from .references import Priority, References
 from .structure import Builder, Part
 from .tags import Scope, Tagging, Tags
@@ -35,6 +36,7 @@ class Sources(Mutable):
     tags: Tags
     budgets: Budgets
     labels: LabelIndex
+    costs: Costs
 
 
 @dataclass(slots=True)
@@ -51,13 +53,22 @@ class GangSpec:
     statuses: list[Status | None] = field(default_factory=list)
     pod_sets: list[PodSetMembers] = field(default_factory=list)
     admission: Admission = NO_QUEUE
-    priority: Priority = Priority()  # noqa: RUF009 (a tuple)
+    priorities: Priorities = field(init=False)
+    #: That by which it preempts pods in no queue.
+    own_priority: Priority = field(init=False)
     created: float = math.inf
     root: Part = field(init=False)
     #: In preorder, each with its parent's place.
     parts: list[tuple[Part, int]] = field(default_factory=list)
     _pod_sets: dict[int, list[PodSetMembers]] = field(default_factory=dict)
     _taggings: dict[Hashable, Tagging] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.priorities = Priorities(self.sources.references, self.asked, self.missing.add)
+
+    @property
+    def priority(self) -> Priority:
+        return self.priorities.gang
 
     @property
     def row(self) -> Gang:
@@ -72,7 +83,7 @@ class GangSpec:
             self.admission = references.queues.ask((row.namespace, queue), self.asked)
             self.missing.update(self.admission.missing)
         pods = [pod for subgroup in subgroups for pod in subgroup.pods]
-        self.priority = self._priority(subgroups, pods)
+        self.priorities.rank(self.objects, self.admission.lending)
         times = [row.created] if row.created is not None else [pod.created for pod in pods]
         self.created = min((each for each in times if each is not None), default=math.inf)
         self.statuses += [self.objects.status, self.priority.status]
@@ -94,46 +105,13 @@ class GangSpec:
         mounts = [self.sources.references.mounts.ask((pod.namespace, each), self.asked) for each in pod.shape.volumes]
         return first_status([status_of(pod.problem), *(mount.status for mount in mounts)])
 
-    def _priority(self, subgroups: list[Subgroup], pods: list[Pod]) -> Priority:
-        """The first row's that states one, else its highest pod's, else the default."""
-        if self.admission.lending and (default := self._queue_default(subgroups)):
-            return default
-        for subgroup in subgroups:
-            if subgroup.row.priority is not None or subgroup.row.priority_class:
-                priority = self.priority_of(subgroup.row)
-                if priority.is_guess() and (stated := [pod.priority for pod in pods if pod.priority is not None]):
-                    return priority._replace(value=max(stated))
-                return priority
-        stating = {
-            (pod.priority, pod.priority_class): pod for pod in pods if pod.priority is not None or pod.priority_class
-        }
-        priorities = [self.priority_of(pod) for pod in stating.values()] or [self.priority_of(self.row)]
-        return max(priorities, key=lambda priority: (priority.status is not None, priority.value))
-
-    def _queue_default(self, subgroups: list[Subgroup]) -> Priority | None:
-        """It does not replace a class of its own kind, or the priority with which quota has been asked for."""
-        references, row = self.sources.references, self.row
-        if self.objects.workload or (row.policy and row.pod_sets):
-            if row.priority is not None or row.priority_class:
-                return None
-        default = references.queue_default.ask(None, self.asked)
-        if not default or any(kind_in(each.row.priority_class or "") == kind_in(default) for each in subgroups):
-            return None
-        return references.priorities.ask(default, self.asked)
-
-    def priority_of(self, row: Gang | Pod) -> Priority:
-        priority = self.sources.references.priorities.ask(row.priority_class, self.asked)
-        if row.priority is not None:
-            return Priority(row.priority, priority.may_preempt or not row.priority_class, priority.name)
-        if priority.missing:
-            self.missing.add(priority.missing)
-        return priority
-
     def build(self) -> None:
         """Arrange the members in parts. Call it again if members have given up their room."""
         self.root = self._build(Builder(self.tagging, self.sources.config.gpu_resource), self.objects.root, False, 1)
         self.parts = []
         self._flatten(self.root, -1, 1)
+        self.own_priority = self.priorities.as_preemptor(self.parts)
+        self.statuses.append(self.own_priority.status)
         # A stop policy ends admissions. It takes none back.
         if (status := self.admission.status) and not (
             status.reason == "Held" and (self.row.admitted or self.is_under_repair())
@@ -186,9 +164,11 @@ class GangSpec:
         if (tagging := self._taggings.get(key)) is None:
             claims = self.mounts(member.shape, False)[1] if member.shape.volumes else ()
             scope = Scope(row.namespace, partial(sources.references.namespaces.ask, row.namespace, self.asked))
-            tagging = self._taggings[key] = sources.tags.tagging(
-                member.shape, member.labels, row, claims, scope, staying
-            )
+            tagging = sources.tags.tagging(member.shape, member.labels, row, claims, scope, staying)
+            if self.admission.node_limits:
+                amounts = dict(sources.costs.quota(member.shape, self.asked))
+                tagging = sources.tags.limited(tagging, self.admission.queue, self.admission.node_limits, amounts)
+            self._taggings[key] = tagging
         return tagging
 
     def flavors_depend_on_node(self, pod_set: PodSetMembers) -> bool:
@@ -258,7 +238,9 @@ class GangSpec:
         if node is None and not any(each.pod_set == pod_set.name for each in self.row.assignments):
             return None
         requests = {
-            name for each in pod_set.members for name in resources_of(each.shape, self.sources.config.gpu_resource)
+            name
+            for each in pod_set.members
+            for name in resources_of(each.shape, self.admission, self.sources.config.gpu_resource)
         }
         offers = zip(self.flavors_on_node(pod_set, node or ""), self.admission.groups, strict=True)
         return tuple(None if group.resources.isdisjoint(requests) else offer for offer, group in offers)

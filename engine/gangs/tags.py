@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...kernels import records
-from ..model.rows import Gang, Labels, Port, Requirement, Shape, Term
+from ..model.rows import Gang, Labels, NodeLimit, Port, Requirement, Shape, Term
 from ..model.selectors import matches
 from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
@@ -45,6 +45,8 @@ class Link(NamedTuple):
     spread: int = -1
     #: A tag for some of the carriers of `tag`, which do not count.
     exempt: int = -1
+    #: A queue's limit, and what the pod adds to its use in the units of quota.
+    limit: tuple[NodeLimit, int] | None = None
 
 
 class Tagging(NamedTuple):
@@ -181,6 +183,14 @@ class Tags(Mutable):
             tuple(sorted(carried)),
             tuple(sorted(links, key=lambda link: (link.kind, link.tag, link.level or "", link.exempt))),
         )
+
+    def limited(
+        self, tagging: Tagging, queue: Hashable, limits: tuple[NodeLimit, ...], amounts: dict[str, int]
+    ) -> Tagging:
+        """The same for a pod in a queue that has limits on some nodes."""
+        tag = self._tag(("queue", queue))
+        links = (Link(records.LIMIT, tag, None, limit=(each, amounts.get(each.resource, 0))) for each in limits)
+        return Tagging((*tagging.carried, tag), (*tagging.links, *links))
 
     def _port_links(self, port: Port, carried: set[int]) -> Iterator[Link]:
         exact, on_any = (self._tag((port.protocol, port.port, ip)) for ip in (port.ip, None))

@@ -85,8 +85,6 @@ class Templates(Mutable):
     ) -> tuple[PodTemplate, Dependencies]:
         objects = GangObjects(identity, Subgroup(replace(_NO_GANG, namespace=pod.namespace)))
         spec = GangSpec(objects, self._sources, None, {})
-        if pod.priority is None:
-            spec.priority = spec.priority_of(pod)
         template = self._pods.template(spec, Members(PodSetMembers("main", None, None), [member]), member)
         self._make_room()
         self._bound_pods[key] = (template, spec.asked)

@@ -20,7 +20,8 @@ from ..storage.forking import Mutable
 from ..storage.store import Id, id_of, name_in
 from .info import GangInfo, GangStatus
 from .members import Member, conforms, rank_of, too_few_pods
-from .pods import cards_of, flags_of, has_own_priority, started_at, time_left
+from .pods import cards_of, flags_of, started_at, time_left
+from .priorities import states_priority
 from .spec import Sources
 from .structure import Part
 
@@ -150,7 +151,10 @@ class Updater(Mutable):
             return None  # pods without an index wait in the order of their names
         if (is_assumed and not _runs_whole(info, gang_status, counts)) or not _is_planned_alike(info, pod, counts):
             return None
+        if not _has_priority_of(info, pod, leaf, record["own_priority"]):
+            return None
         flags = flags_of(pod, not record["flags"] & records.PROTECTED) | records.UNANNOUNCED * is_assumed
+        flags |= record["flags"] & records.TIED
         pod_ops.update(self._kernel, index, record["state"], flags, record["started"], record["run_time"])
         texts = self._arrays.texts
         texts.name[index], texts.uid[index], texts.number[index] = pod.name, pod.uid, -1
@@ -220,18 +224,21 @@ def _runs_whole(info: GangInfo, gang_status: GangStatus, counts: _Counts) -> boo
 
 
 def _is_planned_alike(info: GangInfo, pod: Pod, counts: _Counts) -> bool:
-    """Whether the pod has its placeholder's priority and run time, and leaves those of its gang as they are."""
+    """Whether the pod has its placeholder's run time, and leaves its gang's right to preempt as it is."""
     assert info.gang_status
-    row, priority = info.gang_status.row, info.priority
-    if pod.run_time != row.pod_run_time or (counts["traits"] & records.MAY_PREEMPT and not pod.may_preempt):
+    if counts["traits"] & records.MAY_PREEMPT and not pod.may_preempt:
         return False
-    if priority.is_guess():
+    return pod.run_time == info.gang_status.row.pod_run_time
+
+
+def _has_priority_of(info: GangInfo, pod: Pod, leaf: Part, own: int) -> bool:
+    """Whether the pod has the priority of its placeholder, which is `own`, and leaves its gang's as it is."""
+    assert info.gang_status
+    priority, template = info.priority, leaf.pod_set and leaf.pod_set.template
+    if priority.is_guess() or pod.priority not in (None, own):
         return False
-    is_stated = row.priority is not None or bool(row.priority_class)
-    if is_stated and not has_own_priority(row, info.gang_status.admission.queue is not None):
-        return True
-    if pod.priority not in (None, priority.value):
-        return False
+    if template and states_priority(template):
+        return pod.priority_class == template.priority_class or not states_priority(pod)
     if pod.priority_class:
-        return name_in(pod.priority_class) == priority.name
-    return is_stated or pod.priority is None or priority.may_preempt
+        return own == priority.value and name_in(pod.priority_class) == priority.name
+    return pod.priority is None or priority.may_preempt

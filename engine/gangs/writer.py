@@ -22,7 +22,6 @@ from .options import Options, OptionWriter
 from .pods import Members, PodWriter, run_time_of
 from .spec import GangSpec
 
-#: The values of a gang's `blocked`.
 _PROMISED = (records.NOMINATED, records.RESERVED)
 #: A gang that another controller has admitted owns its quota already, so it has to be charged before others are let in.
 _ABOVE_ANY_PRIORITY = 2**32
@@ -52,6 +51,7 @@ class Writer(Mutable):
     def write(self, spec: GangSpec, info: GangInfo) -> None:
         row = spec.row
         options, pod_sets, status = self._settle(spec)
+        options, option = self._reopened(spec, options) if spec.previous and spec.admission.groups else (options, None)
         unusable = first_status(each for pod_set in spec.pod_sets for each in pod_set.unusable)
         size, unbound = spec.root.size(), any(part.shape for part, _ in spec.parts)
         status = status or (None if unbound else unusable)
@@ -81,7 +81,7 @@ class Writer(Mutable):
         # Pods that only have to be seen bound do not wait, whatever stands in the way of others.
         stuck = waits and (unusable is not None or not size or spec.root.held() < size)
         blocked = SCHEDULABLE if unbound and not status else BLOCKED if stuck else NOTHING_TO_PLACE
-        self._write_gang(spec, info, options, blocked, short)
+        self._write_gang(spec, info, options, option, blocked, short)
         if waits or short:
             standing = spec.priority.value + _ABOVE_ANY_PRIORITY * row.admitted
             info.order = (-standing, not spec.is_under_repair(), spec.created, row.name, row.namespace, row.kind)
@@ -136,6 +136,23 @@ class Writer(Mutable):
             return options, pod_sets
         spec.statuses.append(options)
         return self._options.idle, []
+
+    def _reopened(self, spec: GangSpec, options: Options) -> tuple[Options, int | None]:
+        """A cycle may take back room that it gave, and all flavors are then open again. So list them all, and return
+        the place of those that the room has. Only a bound pod, or another controller, ties a gang for good.
+        """
+        members = [member for pod_set in spec.pod_sets for member in pod_set.members if member.node]
+        is_tied = spec.row.assignments or (not spec.row.independent and any(not each.assumed for each in members))
+        if options is self._options.idle or is_tied or all(len(each.offers) == 1 for each in spec.admission.groups):
+            return options, None
+        outline = spec.outline()[0]
+        if all(each.fixed is None for each in outline.wants):
+            return options, None
+        wants = tuple(each._replace(fixed=None) for each in outline.wants)
+        wider = self._options.options(spec.admission, outline._replace(wants=wants), spec.asked)
+        if isinstance(wider, Options) and options.options[0] in wider.options:
+            return wider, wider.options.index(options.options[0])
+        return options, None
 
     def _still_serve(self, spec: GangSpec, options: Options) -> bool:
         """Whether each pod that has yet to be told its node still fits the room that is held for it."""
@@ -197,11 +214,13 @@ class Writer(Mutable):
                 pod += sizes[place]
         self._pods.add_gang(spec, info, leaves + leaving)
 
-    def _write_gang(self, spec: GangSpec, info: GangInfo, options: Options, blocked: int, short: bool) -> None:
+    def _write_gang(
+        self, spec: GangSpec, info: GangInfo, options: Options, option: int | None, blocked: int, short: bool
+    ) -> None:
         arrays, row, previous, admission = self._arrays, spec.row, spec.previous, spec.admission
         pods = [member.pod for _, member in info.members if member.pod and not member.pod.node]
         assumed_pods = [member.assumed for _, member in info.members if member.assumed]
-        may_preempt = row.may_preempt and spec.priority.may_preempt and all(pod.may_preempt for pod in pods)
+        may_preempt = row.may_preempt and spec.own_priority.may_preempt and all(pod.may_preempt for pod in pods)
         traits = (
             options.traits
             | records.MAY_PREEMPT * may_preempt
@@ -234,8 +253,11 @@ class Writer(Mutable):
             root=info.first_part,
             first_option=options.first,
             options=len(options.options),
+            option=option or 0,
+            touched_in=0 if option is None else -1,
             queue=self._quota_nodes.queue(admission.queue) if admission.queue else -1,
             priority=spec.priority.value,
+            own_priority=spec.own_priority.value,
             traits=traits,
             blocked=blocked,
             floor=floor,

@@ -5,7 +5,7 @@ So that they share one Shape, the row of such a bound pod has `OWN_NODE` there, 
 
 from msgspec.structs import replace
 
-from .rows import NODE_NAME, Pod, Requirement, Selector, Shape
+from .rows import HOSTNAME, NODE_NAME, Pod, Requirement, Selector, Shape
 
 #: A Shape's `any_of`. Readers refuse this as input, and it matches no node: there is nowhere else for the pod to go.
 OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "DoesNotExist", ("but its own",)),),)
@@ -13,6 +13,15 @@ OWN_NODE: tuple[Selector, ...] = ((Requirement(NODE_NAME, "DoesNotExist", ("but 
 
 def pin(node: str) -> tuple[Selector, ...]:
     return ((Requirement(NODE_NAME, "In", (node,)),),)
+
+
+def names_one_node(any_of: tuple[Selector, ...]) -> bool:
+    return any_of == OWN_NODE or (
+        len(any_of) == 1
+        and any(
+            each.key in (NODE_NAME, HOSTNAME) and (each.operator, len(each.values)) == ("In", 1) for each in any_of[0]
+        )
+    )
 
 
 def with_own_node(pods: list[Pod]) -> list[Pod]:

@@ -13,6 +13,8 @@ Quantities = dict[str, Any]
 
 _MAX_LENGTH = 100
 _MAX_MILLIS = MAX_AMOUNT * 1000
+#: From here on, nine places would be past the limit.
+_WHOLE_FACTOR = 10**12
 _SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]+))?")
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, None: 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 
@@ -29,7 +31,7 @@ def millis(value: object) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str) -> int:
+def _parse(text: str, places: int = 3) -> int:
     match = _SYNTAX.fullmatch(text.strip()) if len(text) <= _MAX_LENGTH else None
     if match is None or not (match[2] or match[3]):
         raise InputError(f"{text[:_MAX_LENGTH]!r} is not a quantity")
@@ -39,13 +41,21 @@ def _parse(text: str) -> int:
         raise InputError(f"{text!r} is negative")
     if binary:
         digits <<= 10 * ("KMGTPE".index(binary) + 1)
-    power = 3 - len(fraction or "") + (int(exponent) if exponent else _POWERS_OF_TEN[decimal])
+    power = places - len(fraction or "") + (int(exponent) if exponent else _POWERS_OF_TEN[decimal])
     # No text is long enough for a larger power to change the outcome.
     power = max(-2 * _MAX_LENGTH, min(power, 2 * _MAX_LENGTH))
     result: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
     if result > _MAX_MILLIS and not binary:
         raise InputError(f"{text!r} is more than {MAX_AMOUNT}")
     return min(result, _MAX_MILLIS)
+
+
+def factor(value: object) -> float:
+    """A quantity that may be negative, to the nine places that Kubernetes keeps."""
+    text = str(value).strip()
+    whole = millis(text.removeprefix("-")) / 1000
+    size = whole if whole > _WHOLE_FACTOR else _parse(text.removeprefix("-"), 9) / 10**9
+    return -size if text.startswith("-") else size
 
 
 def rounded(resource: str, thousandths: int) -> int:

@@ -34,6 +34,7 @@ LINKS = ("nvlink", "pcie-root", "numa")
 #: Resource names with their amounts, sorted by name, without zeros.
 Amounts = tuple[tuple[str, int], ...]
 Labels = dict[str, str]
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 
 
 class Key(NamedTuple):
@@ -183,6 +184,8 @@ class Shape(Value, frozen=True):
     cards: Cards | None = None
     #: A Scheduler turns these into requests and `cards`.
     claims: tuple[ClaimUse, ...] = ()
+    #: The class of the claims that its GPUs have come from.
+    device_class: str | None = None
 
 
 class Resource(Value, frozen=True):
@@ -815,6 +818,9 @@ class Settings(Row, frozen=True, gc=False, kw_only=True):
     ancestor_reclaim_level: int | None = None
     #: Whose `nodes` and `node_preferences` hold for a `shares` queue. `off` turns off `node_limits` too. Null is `own`.
     node_restrictions: Literal["off", "own", "inherited"] | None = None
+    #: Turns on the setting of the same name. Its strategies then replace those of the config, unless they are null.
+    fair_sharing: bool | None = None
+    preemption_strategies: tuple[Strategy, ...] | None = None
 
 
 class Notice(Row, frozen=True, gc=False, kw_only=True):

@@ -88,6 +88,9 @@ class Cluster(Mutable):
             self._arrays.masks[index, slots] = self.allowed(rule, slots)
         return index
 
+    def rule_of(self, mask: int) -> NodeRule:
+        return self._masks.key_at(mask)
+
     def _slots_named(self, alternatives: list[Selector]) -> Array | slice:
         """The only slots that can match, where each alternative names its nodes. Else all slots."""
         slots, names = self.nodes.slots, list[str]()

@@ -17,6 +17,7 @@ from ..model.selectors import holds
 from ..storage.arrays import Array, Arrays, grown
 from ..storage.forking import Mutable
 from ..storage.resources import LARGEST, Resources
+from .frozen import FrozenNodes
 
 Item = TypeVar("Item", bound=Hashable)
 #: Up to here, changes are followed one by one.
@@ -138,6 +139,7 @@ class Nodes(Mutable):
         #: The slots that can be reused, under the names that they still have in trees.
         self._vacant: dict[str, int] = {}
         self._keys_in_use = 0
+        self._frozen: FrozenNodes | None = None
         self._arrays = arrays
         self._resources = resources
 
@@ -177,6 +179,12 @@ class Nodes(Mutable):
             for name in self.slots.keys() & self._arrays.node_names[empty].tolist():
                 self._vacant[name] = self.slots.pop(name)
 
+    def frozen(self) -> FrozenNodes:
+        """The rows, as far as any mask has read them."""
+        if self._frozen is None:
+            self._frozen = FrozenNodes(self.rows)
+        return self._frozen
+
     def exists(self, name: str) -> bool:
         return name in self.slots and self.slots[name] not in self.absent
 
@@ -186,7 +194,7 @@ class Nodes(Mutable):
             # Gangs can name any label, so only those that nodes have are worth keeping.
             if key in self.label_keys or key == NODE_NAME:
                 column.update(np.arange(len(self)), self.rows[: len(self)], len(self))
-                self._labels[key] = column
+                self._labels[key], self._frozen = column, None
             else:
                 column.codes = np.full(len(self), -1, np.int32)
         return column
@@ -247,6 +255,7 @@ class Nodes(Mutable):
         self.changed = {}
         if not order:
             return None
+        self._frozen = None
         slots, rows, size = np.array(order, np.intp), [self.rows[slot] for slot in order], len(self.rows)
         self._arrays.make_room_for_nodes(size)
         if grew := size > len(self):

@@ -10,6 +10,8 @@ class AdmittedSet(Struct, frozen=True, kw_only=True):
     count: int
     #: Of one pod.
     requests: Amounts = ()
+    #: What the queue charges for one pod. Null means its requests.
+    usage: Amounts | None = None
     #: A flavor's name for each resource.
     flavors: dict[str, str] = {}
     #: The labels of its topology, widest first. Empty if it has none.

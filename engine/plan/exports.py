@@ -60,6 +60,7 @@ def _sets(
             name=name,
             count=len(nodes),
             requests=shape.requests,
+            usage=gang_status.admission.accounting.charged(shape.requests, shape, snapshot.resources[0], 1),
             flavors=flavors[pod_set],
             levels=tuple(level.name for level in levels),
             paths=tuple(tuple(level.values[level.codes[node]] for level in levels) for node in nodes) if levels else (),

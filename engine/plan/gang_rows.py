@@ -28,7 +28,9 @@ def flavors_of(gang_status: GangStatus, option: int, gpu: str) -> Iterator[tuple
         shapes = (
             part.shape for part, _ in gang_status.parts if part.shape and part.pod_set and part.pod_set.name == name
         )
-        asked = dict.fromkeys(resource for shape in shapes for resource in resources_of(shape, gpu))
+        asked = dict.fromkeys(
+            resource for shape in shapes for resource in resources_of(shape, gang_status.admission, gpu)
+        )
         offers = list(zip(groups, picked, strict=True))
         yield (
             name,
@@ -109,13 +111,13 @@ class _Case(NamedTuple):
     tree: int
 
 
-def _case(outcome: Outcome, status: GangStatus, snapshot: Snapshot, names: dict[int, str]) -> _Case:
+def _case(outcome: Outcome, status: GangStatus, snapshot: Snapshot, names: dict[int, str], outdated: bool) -> _Case:
     state = "Scheduled" if outcome.placed else "Preempting" if outcome.nominated else "Pending"
     option = min(outcome.option, len(status.options.options) - 1)
     missing = status.desired - outcome.placed - outcome.running
     reason = message = None
     if state == "Pending":
-        reason, message = explanation(outcome, status, snapshot, names)
+        reason, message = explanation(outcome, status, snapshot, names, outdated)
     elif state == "Preempting":
         message = "it starts once the pods in its way have ended"
     elif missing > 0 and (outcome.reason or status.partly):
@@ -131,17 +133,18 @@ def _case(outcome: Outcome, status: GangStatus, snapshot: Snapshot, names: dict[
     return _Case(kind, status.admission.name, flavors, state, status.minimum, status.desired, reason, message, tree)
 
 
-def _group(statuses: list[GangStatus], rows: list[Gang], outcomes: Array) -> tuple[Array, Array]:
+def _group(statuses: list[GangStatus], rows: list[Gang], outcomes: Array, outdated: Array) -> tuple[Array, Array]:
     """The first row of each case, and each row's case. Gangs of one template share the objects that a case reads."""
     return distinct(
         attribute_ids(statuses, ("parts", "options", "admission", "minimum", "desired", "blocked_by", "partly")),
         attribute_ids(rows, ("kind", "anti_affinity")),
-        *(outcomes[name].view(np.int64) for name in ("have", "need")),
+        *(outcomes[name].view(np.int64) for name in ("have", "need", "each", "total", "largest")),
         *(
             outcomes[name]
-            for name in ("placed", "running", "part", "subject", "option", "reason", "never", "nominated")
+            for name in ("placed", "running", "part", "subject", "scarce", "option", "reason", "never", "nominated")
         ),
         outcomes["expected_start"] == math.inf,
+        outdated,
     )
 
 
@@ -151,9 +154,10 @@ def gang_table(snapshot: Snapshot) -> pa.Table:
     outcomes, names = snapshot.outcomes, [row.name for row in rows]
     subjects = np.flatnonzero(np.isin(snapshot.gangs, outcomes["subject"][outcomes["reason"] == records.QUEUED]))
     ahead = {index: names[row] for index, row in zip(snapshot.gangs[subjects].tolist(), subjects.tolist(), strict=True)}
-    firsts, picks = _group(statuses, rows, outcomes)
+    outdated = snapshot.outdated()
+    firsts, picks = _group(statuses, rows, outcomes, outdated)
     cases = [
-        _case(Outcome._make(outcome), statuses[row], snapshot, ahead)
+        _case(Outcome._make(outcome), statuses[row], snapshot, ahead, outdated[row])
         for row, outcome in zip(firsts.tolist(), outcomes[firsts].tolist(), strict=True)
     ]
     trees, starts = np.array([case.tree for case in cases], np.intp)[picks], outcomes["expected_start"]

@@ -8,6 +8,7 @@ from ..gangs.structure import Part
 from ..model.rows import short_kind
 from ..model.status import Status
 from ..storage.store import kind_in, name_in
+from .exclusions import exclusion
 from .snapshot import Snapshot
 
 _BINARY = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
@@ -65,6 +66,8 @@ def _pods(count: float, part: Part, gang_status: GangStatus, more: bool = False)
 def _quota(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot) -> str:
     if outcome.subject < 0:
         return f"queue {gang_status.admission.name} has too little quota for any {outcome.need:.0f} of its pods"
+    if (left := snapshot.quota_left[outcome.scarce]) < outcome.need:
+        outcome = outcome._replace(have=left, subject=snapshot.ceilings[outcome.scarce])
     queue, (flavor, resource) = snapshot.quota_nodes[outcome.subject]
     title = f"{short_kind(kind_in(queue[1]))} {name_in(queue[1])}"
     if queue != gang_status.admission.queue:
@@ -101,27 +104,81 @@ def _topology(outcome: Outcome, part: Part, gang_status: GangStatus) -> str:
     return f"it needs {pods} in one {level_title(level)}{keeping}, and the best has room for {outcome.have:.0f}"
 
 
+def _pieces(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> tuple[str, str, str]:
+    """Of the scarce resource: what the pods ask, what all nodes have, and the most that one has."""
+    resource = snapshot.resources[outcome.scarce]
+    each, total, largest = (quantity(resource, amount) for amount in (outcome.each, outcome.total, outcome.largest))
+    least = "at least " * (part.shape is None)
+    asked = f"{_pods(outcome.need, part, gang_status)} with {least}{each} {resource}" + " each" * (outcome.need != 1)
+    return asked, total, largest
+
+
+def _fragmentation(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> str:
+    if outcome.have < 0:
+        return f"enough is free in total, but its {outcome.need:.0f} pods do not fit on the nodes together"
+    room = f"room for {outcome.have:.0f}"
+    if outcome.scarce < 0:
+        pods = _pods(outcome.need, part, gang_status)
+        return f"it needs {pods}; enough of each resource is free, but on different nodes or cards, which leaves {room}"
+    asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
+    place = "card" if outcome.each < 1 else "node"
+    rest = f", which leaves {room}" if outcome.have else ""
+    return f"it needs {asked}; there are {total} free, but at most {largest} on one {place}{rest}"
+
+
+def _too_large(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> str:
+    if outcome.scarce < 0:
+        pods = _pods(outcome.need, part, gang_status)
+        if outcome.have:
+            return f"it needs {pods}, and the ready nodes hold {outcome.have:.0f} when empty"
+        return f"it needs {pods}, and no ready node has all the resources and cards that one asks for"
+    asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
+    if outcome.largest < outcome.each:
+        return f"it needs {asked}, and no ready node has " + (f"more than {largest}" if outcome.largest else "any")
+    return f"it needs {asked}, and the ready nodes have {total}, which hold {outcome.have:.0f} of them when empty"
+
+
+def _selectors(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> str:
+    pods = _pods(outcome.need, part, gang_status)
+    text = f"it needs {pods}, and the nodes that its selectors and tolerations allow hold {outcome.have:.0f} when empty"
+    if outcome.subject < 0:
+        return text
+    rule, nodes = gang_status.options.options[outcome.option].rules[outcome.part], snapshot.nodes
+    requests = part.shape.requests if part.shape else ()
+    example = exclusion(nodes, nodes.rows[outcome.subject], rule, requests, snapshot.resources[records.GPU])
+    return f"{text} (for example, {example})"
+
+
+def _node_limits(pods: str, outcome: Outcome, gang_status: GangStatus) -> tuple[str, str]:
+    admission = gang_status.admission
+    limits = [f"{quantity(x.resource, x.amount)} {x.resource} in {x.value}" for x in admission.node_limits]
+    cause = (
+        f"the limits of queue {admission.name} in node groups ({', '.join(limits[:4])}{', ...' * (len(limits) > 4)})"
+    )
+    has_rules = any(
+        link.kind < records.PREFER and not link.limit for x, _ in gang_status.parts for link in x.tagging.links
+    )
+    room = "no way to place them together" if outcome.have < 0 else f"room for {outcome.have:.0f}"
+    if has_rules:
+        return "Constraints", f"it needs {pods}, and host ports, rules between pods or {cause} leave {room}"
+    return "Quota", f"it needs {pods}, and {cause} leave {room}"
+
+
 def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> tuple[str, str]:
     pods, have = _pods(outcome.need, part, gang_status), f"{outcome.have:.0f}"
     match outcome.reason:
         case records.SELECTORS:
-            return (
-                "Constraints",
-                f"it needs {pods}, and the nodes that its selectors and tolerations allow hold {have} when empty",
-            )
+            return "Constraints", _selectors(outcome, part, gang_status, snapshot)
         case records.CAPACITY if outcome.subject < 0:
-            return "Capacity", f"it needs {pods}, and the nodes that it may use hold {have} when empty"
+            return "Capacity", _too_large(outcome, part, gang_status, snapshot)
         case records.CAPACITY:
             resource = snapshot.resources[outcome.subject]
             need, free = quantity(resource, outcome.need), quantity(resource, outcome.have)
             return "Capacity", f"it needs {need} {resource}, and the nodes that it may use have {free} free"
-        case records.FRAGMENTATION if outcome.have < 0:
-            return (
-                "Fragmentation",
-                f"enough is free in total, but not in pieces that hold its {outcome.need:.0f} pods together",
-            )
         case records.FRAGMENTATION:
-            return "Fragmentation", f"it needs {pods}; enough is free in total, but in pieces that hold {have}"
+            return "Fragmentation", _fragmentation(outcome, part, gang_status, snapshot)
+        case records.POD_RULES if gang_status.admission.node_limits:
+            return _node_limits(pods, outcome, gang_status)
         case records.POD_RULES if outcome.have < 0:
             return (
                 "Constraints",
@@ -139,8 +196,17 @@ def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snaps
     return "Topology", _topology(outcome, part, gang_status)
 
 
-def explanation(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot, names: dict[int, str]) -> Status:
-    """`names` has, by its index, the name of each gang in the plan that another is queued behind."""
+def _is_about_empty_nodes(outcome: Outcome) -> bool:
+    return outcome.reason == records.SELECTORS or (outcome.reason == records.CAPACITY and outcome.subject < 0)
+
+
+def explanation(
+    outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot, names: dict[int, str], outdated: bool = False
+) -> Status:
+    """`names` has, by its index, the name of each gang in the plan that another is queued behind.
+
+    An `outdated` outcome still shows that the gang cannot start, but others may have taken more room since.
+    """
     if gang_status.blocked_by:
         return gang_status.blocked_by
     if outcome.reason == records.QUEUED:
@@ -157,6 +223,8 @@ def explanation(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot, n
         reason, message = "Quota", _quota(outcome, gang_status, snapshot)
     elif outcome.reason > records.QUOTA:
         reason, message = _room(outcome, gang_status.parts[outcome.part][0], gang_status, snapshot)
+        if outdated and not _is_about_empty_nodes(outcome):
+            message = f"when it was last tried: {message}"
     elif outcome.reason == records.BLOCKED or not outcome.running:
         return Status("Capacity", "its pods, or the room held for them, went to a gang that may preempt it")
     else:

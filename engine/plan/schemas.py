@@ -38,7 +38,13 @@ GPUS = _schema(
     "model level domain gpus free stranded fragmented", gpus=_AMOUNT, free=_REAL, stranded=_REAL, fragmented=_REAL
 )
 OBSTACLES = _schema("reason message")
-FUNNEL = _schema("pod_set flavor rule removed nodes pods", removed=_COUNT, nodes=_COUNT, pods=_AMOUNT)
+FUNNEL = _schema(
+    "pod_set flavor rule removed nodes pods examples",
+    removed=_COUNT,
+    nodes=_COUNT,
+    pods=_AMOUNT,
+    examples=pa.list_(pa.string()),
+)
 DOMAINS = _schema(
     "pod_set level domain nodes needed room capacity lacks", nodes=_COUNT, needed=_COUNT, room=_COUNT, capacity=_COUNT
 )

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..cache.cache import Cache
+from ..nodes.frozen import FrozenNodes
 from ..nodes.tree import Tree
 from ..queues.quota import Column
 from ..storage.arrays import Array, Arrays
@@ -43,6 +44,11 @@ class Snapshot:
     resources: list[str]
     quota_nodes: list[tuple[Id, Column]]
     now: float
+    nodes: FrozenNodes
+    #: By quota node: what it has left once the plan is carried out, and the quota node whose limit that is.
+    quota_left: Array
+    ceilings: Array
+    clock: int
 
     @cached_property
     def _found(self) -> tuple[Array, Array]:
@@ -55,6 +61,12 @@ class Snapshot:
     @property
     def gang_statuses(self) -> Array:
         return self._found[1]
+
+    def outdated(self) -> Array:
+        """Which gangs this cycle skipped although something has changed since their last turn."""
+        outcomes = self.outcomes
+        found: Array = (outcomes["cycle"] != self.page.cycle) & (outcomes["clock"] != self.clock % 2**32)
+        return found
 
 
 def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
@@ -116,4 +128,7 @@ def take_snapshot(
         cache.resources.names,
         cache.quota_nodes.names,
         now,
+        cache.cluster.nodes.frozen(),
+        *cache.kernel.quota_left(),
+        int(arrays.header["clock"][0]),
     )

@@ -9,8 +9,8 @@ from ..model.rows import short_kind
 from ..storage.store import Store
 from . import schemas
 from .columns import table_of
+from .overfull import Line, Overfull
 
-Line = tuple[str, str, str, str]
 _UNRESTRICTED = "its node group rules have no effect, because the scheduler's settings lack the nodegroup plugin"
 _CONSEQUENCES = {
     "PriorityClass": "gangs that name one have priority 0",
@@ -50,12 +50,13 @@ class Warnings:
     def __init__(self, notices: frozenset[Line] = frozenset(), version: int = 0, others: tuple[Line, ...] = ()) -> None:
         self._notices, self._version, self._others = notices, version, others
 
-    def updated(self, store: Store, cache: Cache) -> "Warnings":
+    def updated(self, store: Store, cache: Cache, overfull: Overfull) -> "Warnings":
         others = (
             *(_unexported(kind) for kind, gangs in cache.loader.missing.items() if gangs),
             *((row.kind, "", row.name, message) for row, message in cache.cluster.tiers.warnings),
             *((row.kind, row.namespace, row.name, _UNRESTRICTED) for row in cache.queues.unrestricted),
             *_missing_settings(cache.queues.settings.missing),
+            *overfull.lines(cache),
         )
         if (store.notices_version, others) == (self._version, self._others):
             return self

@@ -23,6 +23,7 @@ from ..model.selectors import matches, selector_of
 from ..model.status import Status, first_status, status_of
 from ..storage.forking import Mutable
 from ..storage.store import Id, Store, kind_in, name_in
+from .accounting import AS_REQUESTED, Accounting
 from .tree import Branch, QueueTree
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -59,6 +60,7 @@ class Admission(NamedTuple):
     #: Kinds that are missing from the input altogether, and that it does without.
     missing: tuple[str, ...] = ()
     node_limits: tuple[NodeLimit, ...] = ()
+    accounting: Accounting = AS_REQUESTED
 
 
 NO_QUEUE = Admission()
@@ -146,6 +148,7 @@ class Admissions(Mutable):
             first_status(statuses),
             tuple(sorted(set(missing))),
             node_limits=queue.node_limits if source else (),
+            accounting=Accounting.of(self.tree.settings) if queue.model == "lending" else AS_REQUESTED,
         )
 
     def _refusal(self, branch: Branch, namespace: str, missing: list[str]) -> Status | None:

@@ -206,12 +206,14 @@ class QuotaNodes(Mutable):
 
     def _fields(self, branch: Branch, tree: QueueTree) -> dict[str, float]:
         row, settings, shares = branch.row, tree.settings, branch.row.model == "shares"
-        is_fair = self._config.fair_sharing
+        is_fair = self._config.fair_sharing or bool(settings.fair_sharing)
+        strategies = settings.preemption_strategies or self._config.preemption_strategies
+        by_capacity = shares and _by_capacity(branch, tree)
         ordering = records.BY_FAIR_SHARE if is_fair else records.BY_BORROWING
         has_share = any(quota.deserved or quota.guarantee for quota in row.quotas)
         never_reclaims = branch.is_alone or (shares and settings.reclaim is False)
         return {
-            "idle_share": shares and _by_capacity(branch, tree) and not has_share,
+            "idle_share": by_capacity and not has_share,
             "parent": self.queue(branch.parent.id) if branch.parent else -1,
             "ordering": records.BY_HEAD if branch.is_alone else records.BY_USE if shares else ordering,
             "priority": row.priority,
@@ -222,11 +224,16 @@ class QuotaNodes(Mutable):
             "prefer_preemption": row.prefer_preemption,
             "lends": not shares,
             "preempts_to_borrow": row.borrow_preempt_below is not None or (is_fair and row.reclaim != "never"),
-            "strategies": sum({_STRATEGIES[name] for name in self._config.preemption_strategies}),
+            "strategies": sum({_STRATEGIES[name] for name in strategies}),
             "preempt_within": records.NEVER if shares and settings.preempt is False else _POLICIES[row.preempt_within],
             "reclaim": records.NEVER if never_reclaims else _POLICIES[row.reclaim],
             "reclaimable": row.reclaimable,
             "borrow_preempt_below": -UNLIMITED if row.borrow_preempt_below is None else row.borrow_preempt_below,
+            "claims_by_any_resource": by_capacity,
+            "ancestor_levels": settings.ancestor_reclaim_level or 0,
+            "preempt_spares_minimum": shares and bool(settings.preempt_spares_minimum),
+            "reclaim_spares_minimum": shares and bool(settings.reclaim_spares_minimum),
+            "keeps_budgets": shares and bool(settings.keep_budgets),
         }
 
     def footprint(self) -> int:
