@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..engine.errors import InputError
 from ..engine.model.rows import Key, Notice, Problem, Row
+from .admission import kinds as admission
 from .config_maps import config_map_kind
 from .context import Context
 from .devices import kinds as devices
@@ -21,6 +22,7 @@ SETTINGS_FILES = (volcano_settings.FILE, kueue_settings.FILE)
 KINDS: tuple[Kind, ...] = (
     kubernetes.pod_kind((*volcano.RECOGNIZERS, *workloads.RECOGNIZERS)),
     *kubernetes.KINDS,
+    *admission.KINDS,
     *workloads.KINDS,
     *kueue.KINDS,
     *volcano.KINDS,

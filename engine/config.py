@@ -7,8 +7,8 @@ from msgspec import Meta, Struct, convert, structs
 from msgspec import ValidationError as _ValidationError
 
 from .errors import InputError
-from .model.rows import Strategy
 
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 Seconds = Annotated[float, Meta(ge=0)]
 _ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
 _Amount = Annotated[int, Meta(ge=0, le=2**32)]
@@ -46,6 +46,9 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: does so only with the alpha feature gate `WorkloadWithJob`, which is off by default. With any other value, the
     #: Job has to ask to be a gang. Quote the value in YAML.
     kubernetes_version: Annotated[str, Meta(pattern=r"^1\.\d+$")] = "1.36"
+    #: Whether the API server runs the `ExtendedResourceToleration` admission plugin, which lets a pod tolerate the
+    #: taint that is named after an extended resource that it requests. Null means yes if any node has GKE's labels.
+    extended_resource_toleration: bool | None = None
     #: The steps that the search for one gang may take. Past them, the gang waits as `SearchLimit`.
     search_limit: Annotated[int, Meta(ge=0, le=2**40)] = 2_000_000
     #: Order Kueue's queues, and let them preempt each other, by weighted share.

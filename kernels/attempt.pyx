@@ -2,6 +2,7 @@
 
 from .deadline cimport should_stop
 from .greedy cimport list_candidates, place_greedily
+from .hard_limits cimport is_past_hard_limit
 from .leaf cimport Scope, enter
 from .ledger cimport undo
 from .parts cimport home_of
@@ -78,12 +79,17 @@ cdef bint attempt(State* s, int32_t domain, int64_t steps) noexcept nogil:
     Once the cycle is out of time, every attempt fails.
     """
     cdef int32_t mark = s.turn.undo_size
+    if is_past_hard_limit(s, NULL):
+        return False
     cdef bint placed = place_greedily(s, domain) or (
         not s.order.out_of_time and not greedy_is_exact(s) and search_candidates(s, domain, steps)
     )
     if s.order.out_of_time:
         undo(s, mark)
         s.turn.gave_up = True
+        return False
+    if placed and is_past_hard_limit(s, NULL):  # it was open which pods would make up its minimum
+        undo(s, mark)
         return False
     return placed
 
@@ -133,6 +139,8 @@ cdef bint would_fit(State* s, int32_t domain, int64_t steps) noexcept nogil:
     if is_leaf(s, s.turn.root) and not is_stepwise(s, s.turn.root):
         domain = enter(s, s.turn.root, Scope(domain, -1, -1)).domain
         if domain < 0 or need > min(s.parts[s.turn.root].waiting, affordable(s, fit_of(s, s.turn.root).charge)):
+            return False
+        if is_past_hard_limit(s, NULL):
             return False
         counts = counts_under_rules(s, s.turn.root, domain, FREE, False)
         span = below(s.turn.tree, domain, required_level(s, s.turn.root))

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 
 from .attempt cimport would_fit
 from .cards cimport free_shares
+from .hard_limits cimport is_past_hard_limit
 from .leaf cimport Scope, enter
 from .parts cimport is_needed, main_leaf, pods_needed
 from .quota cimport available, most_available, overdrawn, pledge, short_quota, use_quota
@@ -254,7 +255,7 @@ cdef void diagnose(State* s, Outcome* outcome) noexcept nogil:
     cdef int32_t traits = s.gangs[s.turn.gang].traits
     cdef bint plain = not traits & (HAS_RULES | HAS_LEVELS)
     outcome.reason = outcome.never = 0
-    if lacks_quota(s, outcome) or never_fits(s, outcome) or lacks_floor(s, outcome):
+    if is_past_hard_limit(s, outcome) or lacks_quota(s, outcome) or never_fits(s, outcome) or lacks_floor(s, outcome):
         return
     outcome.never = is_hopeless(s)
     if not is_leaf(s, s.turn.root) and s.gangs[s.turn.gang].queue >= 0 and quota_alone_stops(s):

@@ -5,7 +5,7 @@ from .state cimport State
 
 cdef bint outranks(State* s, int32_t gang, int32_t pod) noexcept nogil
 cdef bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept nogil
-cdef bint must_keep_minimum(State* s, int32_t queue) noexcept nogil
+cdef bint must_keep_minimum(State* s, int32_t pod) noexcept nogil
 cdef bint is_eligible(State* s, int32_t pod) noexcept nogil
 
 cdef bint might_evict_priority(State* s, int64_t priority) noexcept nogil

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY
 
 from .parts cimport has_surplus
 from .queue_tree cimport branch_apart
-from .records cimport ANY, LEAVING, LOWER_OR_NEWER, NEVER, NOMINATED, PROTECTED, RESERVED, Queue
+from .records cimport ANY, LEAVING, LOWER_OR_NEWER, NEVER, NOMINATED, NO_MINIMUM, PROTECTED, RESERVED
 from .state cimport NONE_FITS
 
 
@@ -39,13 +39,12 @@ cdef bint outranks(State* s, int32_t gang, int32_t index) noexcept nogil:
     return outranks_work(s, &s.gangs[gang], queue_of(s, index), priority_against(&s.gangs[gang], pod), created)
 
 
-cdef bint must_keep_minimum(State* s, int32_t queue) noexcept nogil:
-    """Whether the current gang may take only surplus pods from the gangs of a queue."""
-    cdef int32_t own = s.gangs[s.turn.gang].queue
-    if own < 0 or queue < 0:
+cdef bint must_keep_minimum(State* s, int32_t pod) noexcept nogil:
+    """Whether the current gang may take only surplus pods from this one's gang."""
+    cdef int32_t own = s.gangs[s.turn.gang].queue, queue = queue_of(s, pod)
+    if own < 0 or queue < 0 or s.gangs[s.pods[pod].gang].traits & NO_MINIMUM:
         return False
-    cdef Queue* policy = &s.queues[own]
-    return policy.preempt_spares_minimum if queue == own else policy.reclaim_spares_minimum
+    return s.queues[own].preempt_spares_minimum if queue == own else s.queues[own].reclaim_spares_minimum
 
 
 cdef bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept nogil:
@@ -74,7 +73,7 @@ cdef bint is_eligible(State* s, int32_t index) noexcept nogil:
             return False
         if s.header.minimum_run_time and not s.header.now - pod.started >= s.header.minimum_run_time:
             return False
-        if must_keep_minimum(s, queue) and not has_surplus(s, s.gangs[pod.gang].root):
+        if must_keep_minimum(s, index) and not has_surplus(s, s.gangs[pod.gang].root):
             return False
     if outranks(s, s.turn.gang, index):
         return True

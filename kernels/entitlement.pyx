@@ -51,7 +51,7 @@ cdef bint may_take(State* s, VictimGroup* group, int32_t strategies) noexcept no
 
 
 cdef inline bint is_guarded(State* s, VictimGroup* group) noexcept nogil:
-    return must_keep_minimum(s, group.queue) and real_state(s, group.pod) != NOMINATED
+    return must_keep_minimum(s, group.pod) and real_state(s, group.pod) != NOMINATED
 
 
 cdef bint may_remove(State* s, VictimGroup* group, int32_t strategies) noexcept nogil:

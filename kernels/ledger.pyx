@@ -3,12 +3,13 @@
 from libc.stdint cimport int64_t
 
 from .cards cimport choose_cards, use_cards
+from .hard_limits cimport plan_creation
 from .held_quota cimport follow_pod, holds_quota
 from .preemption_state cimport add_to
 from .quota cimport use_quota
 from .records cimport (
-    BOUND, GPU, LEAVING, QUOTA_FREED, QUOTA_TAKEN, REMOVED, VICTIMS_CHANGED, WAITING, Mark, Need, Part, Pod, Request,
-    Tag,
+    BOUND, GPU, LEAVING, QUOTA_FREED, QUOTA_TAKEN, REMOVED, UNCREATED, VICTIMS_CHANGED, WAITING, Mark, Need, Part, Pod,
+    Request, Tag,
 )
 from .state cimport fit_of
 from .tallies cimport tally_pod
@@ -102,6 +103,9 @@ cdef inline void count_member(State* s, int32_t index, int32_t old, int32_t new)
     cdef int32_t waiting = (new == WAITING) - (old == WAITING)
     cdef int32_t at = s.pods[index].part
     cdef Part* part
+    if s.pods[index].flags & UNCREATED:
+        s.parts[at].uncreated += waiting
+        plan_creation(s, at, (new > WAITING) - (old > WAITING))
     while at >= 0:
         part = &s.parts[at]
         part.have += have

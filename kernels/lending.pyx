@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from .preemption_state cimport Entitlement
 from .queue_tree cimport branch_apart, is_under
 from .quota cimport amount_for, available, entitled_queue, is_exempt, pending_charge, share_of, within_deserved
-from .records cimport BY_FAIR_SHARE, Gang, Queue, QuotaNode
+from .records cimport BY_FAIR_SHARE, IN_TOPOLOGY, Gang, Queue, QuotaNode
 from .state cimport lacking
 
 
@@ -35,7 +35,8 @@ cdef void add_contested(State* s, bint only_if_short) noexcept nogil:
 cdef void note_contested(State* s) noexcept nogil:
     """Reservations still count here, as they can be why the gang lacks quota."""
     s.preemption.entitlement.contested_count = 0
-    if not is_exempt(s):
+    # In a topology, any resource that the gang asks for can be what its nodes lack.
+    if not is_exempt(s) and not s.gangs[s.turn.gang].traits & IN_TOPOLOGY:
         add_contested(s, True)
     if not s.preemption.entitlement.contested_count:
         add_contested(s, False)

@@ -92,7 +92,7 @@ cdef struct Survey:
 
 # What the current gang may claim from other queues. See reclaim.pyx.
 cdef struct Entitlement:
-    int32_t* contested  # the columns that it lacks quota in, or all of its own if it lacks only room
+    int32_t* contested  # the columns that it lacks quota in, or all of its own if it may lack room
     int32_t contested_count
     int32_t claimant  # the lowest queue, from its own upwards, that holds it without borrowing; or -1
     bint by_share  # it would borrow, and fair sharing decides
@@ -116,6 +116,7 @@ cdef struct VictimGroup:
     double order  # its queue's
     double ratio  # work lost per pod of room gained
     double cost
+    int64_t cpu  # of its pod
     double started
     double order_before  # the cost's, before this group was added to it, as is the next
     int64_t priority_before

@@ -91,7 +91,7 @@ cdef void order_queues(State* s) noexcept nogil:
         return
     for queue in range(s.queue_count):
         if queue == own or queues[queue].is_borrower:
-            queues[queue].order = lending.order_of(s, queue) if lends(s) else queue == own
+            queues[queue].order = lending.order_of(s, queue) if lends(s) else shares.order_of(s, queue)
             first = min(first, queues[queue].order)
     for queue in range(s.queue_count):
         queues[queue].order -= first

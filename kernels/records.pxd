@@ -51,6 +51,9 @@ cpdef enum:
     HAS_RULES = 32
     ORDER_MATTERS = 64  # it has affinity or spread, so another pod's arrival can help it
     MORE_OPTIONS = 128  # there are flavor combinations beyond those listed
+    IN_TOPOLOGY = 256  # one of its flavors has a topology
+    NO_MINIMUM = 512  # it can spare every pod
+    HAS_HARD_LIMITS = 1024  # a ResourceQuota counts pods that it has yet to create
 
 cpdef enum:
     AVOID = 0

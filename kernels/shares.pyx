@@ -3,7 +3,7 @@
 `reclaim.pyx` calls these with the gang's quota pledged, and that of reservations and leaving pods refunded.
 """
 
-from .queue_tree cimport branch_apart, is_under
+from .queue_tree cimport ancestors_of, branch_apart, is_under
 from .quota cimport within_deserved
 from .records cimport Need, QuotaNode
 from .state cimport NONE_FITS, fit_of, is_leaf
@@ -112,3 +112,9 @@ cdef bint might_reclaim_now(State* s, int32_t lowest, int32_t queue) noexcept no
         if is_over_share(s, quota_node, theirs):
             return True
     return False
+
+
+cdef double order_of(State* s, int32_t queue) noexcept nogil:
+    """The nearest borrowers in the tree give victims first, and the gang's own queue last."""
+    cdef int32_t own = s.gangs[s.turn.gang].queue
+    return ancestors_of(s, own) - (0 if queue == own else ancestors_of(s, s.preemption.queues[queue].ours))

@@ -14,7 +14,9 @@ from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
 from .pinned cimport start_by_moving_others
 from .preemption_state cimport NO_CANDIDATES
 from .promises cimport on_allowed_nodes, promise_stands, room_is_ready
-from .records cimport ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, NO_REASON, QUEUED, RESERVED, WAITING, Outcome, Part
+from .records cimport (
+    ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, NO_REASON, QUEUED, RESERVED, RESOURCE_QUOTA, WAITING, Outcome, Part,
+)
 from .reserve cimport (
     add_reserver, close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve,
     reserver_in_the_way,
@@ -124,6 +126,8 @@ cdef bint start_or_preempt(State* s, int32_t index) noexcept nogil:
     if try_starting(s, index) or start_by_moving_others(s):
         return True
     explain(s, index)
+    if outcome.reason == RESOURCE_QUOTA:
+        return False
     if preempt_under_any_option(s, index, &hint):
         return True
     holder = -1 if outcome.never else reserver_in_the_way(s)

@@ -13,8 +13,8 @@ from .pod_index cimport first_leaver
 from .preemption_state cimport NEVER_FITS, NO_CANDIDATES, SEARCHED, TOO_FEW_GPUS, TOO_LITTLE_QUOTA
 from .quota cimport short_quota
 from .records cimport (
-    CAPACITY, GPU, HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA_TAKEN, SEARCH_LIMIT, VICTIMS_CHANGED,
-    Gang, Option, Outcome,
+    CAPACITY, GPU, HAS_HARD_LIMITS, HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA_TAKEN, SEARCH_LIMIT,
+    VICTIMS_CHANGED, Gang, Option, Outcome,
 )
 from .reserve cimport leaves_in_time, may_reserve
 from .screen cimport has_too_few_nodes
@@ -139,7 +139,7 @@ cdef void mark_unschedulable(State* s, int32_t index, Hint* hint) noexcept nogil
     cdef Gang* gang = &s.gangs[index]
     cdef int32_t slot = 0
     cdef int64_t standing, equivalence_class = 0
-    if not s.header.cache:
+    if not s.header.cache or gang.traits & HAS_HARD_LIMITS:
         return
     # Pods that are leaving for an equal gang are its candidates, but need not have been this one's.
     if is_comparable(s, gang) and not (hint.events & VICTIMS_CHANGED and first_leaver(s) >= 0):

@@ -88,6 +88,17 @@ cdef inline bint all_are_candidates(State* s, VictimGroup* group) noexcept nogil
     return True
 
 
+cdef inline VictimGroup group_of(State* s, int32_t index, int32_t position) noexcept nogil:
+    cdef Pod* pod = &s.pods[index]
+    cdef int32_t queue = queue_of(s, index)
+    return VictimGroup(
+        order=order_of(s, queue), ratio=0, cost=gpus_of(s, index), cpu=s.requests[pod.request].cpu, started=pod.started,
+        order_before=0, priority_before=0, pod=index, position=position, priority=victim_priority(s, pod), plain_pods=0,
+        queue=queue, next_of_queue=-1, taken_as=0, extent=NOTHING_ELSE, breaks_budget=False, gone=False, judged=False,
+        evicted=False, surplus=False, restart=restart_of(pod),
+    )
+
+
 cdef int32_t list_pods(State* s, Range leaves, int32_t size, Ceiling ceiling) noexcept nogil:
     """Add a group for each candidate under the ceiling on some nodes, and return the new number of groups."""
     cdef int32_t leaf, node, pod, left, queue, priority
@@ -106,12 +117,7 @@ cdef int32_t list_pods(State* s, Range leaves, int32_t size, Ceiling ceiling) no
                 left -= 1
                 queue, priority = queue_of(s, pod), victim_priority(s, record)
                 if is_under_ceiling(order_of(s, queue), priority, ceiling) and not (record.marks and is_wanted(s, pod)):
-                    s.preemption.groups[size] = VictimGroup(
-                        order=order_of(s, queue), ratio=0, cost=gpus_of(s, pod), started=record.started, order_before=0,
-                        priority_before=0, pod=pod, position=leaf, priority=priority, plain_pods=0, queue=queue,
-                        next_of_queue=-1, taken_as=0, extent=NOTHING_ELSE, breaks_budget=False, gone=False,
-                        judged=False, evicted=False, surplus=False, restart=restart_of(record),
-                    )
+                    s.preemption.groups[size] = group_of(s, pod, leaf)
                     size += 1
             pod = record.next
     return size
@@ -242,6 +248,8 @@ cdef int by_ratio(const void* left, const void* right) noexcept nogil:
         return b.surplus - a.surplus
     if a.restart != b.restart:
         return a.restart - b.restart
+    if a.cpu != b.cpu:
+        return -1 if a.cpu < b.cpu else 1
     if a.started != b.started:
         return -1 if a.started > b.started else 1
     return b.pod - a.pod

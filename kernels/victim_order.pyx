@@ -174,7 +174,7 @@ cdef int32_t keep_possible(State* s, VictimSearch* search, int32_t size, bint sp
     cdef VictimGroup* groups = s.preemption.groups
     cdef int32_t i, kept, own = s.gangs[s.turn.gang].queue
     for i in range(size):
-        if groups[i].queue == own and not spares_own and not must_keep_minimum(s, own):
+        if groups[i].queue == own and not spares_own and not must_keep_minimum(s, groups[i].pod):
             remove_to_front(s, search, i)
     kept = search.size
     for i in range(search.size, size):

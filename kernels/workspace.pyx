@@ -15,7 +15,7 @@ from .preemption_state cimport (
     COUNTED_PODS, FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, Share, SharedNode, VictimGroup, VictimQueue,
 )
 from .records cimport (
-    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, Header, Mark, Need, NodeCards,
+    MAX_LEVELS, MAX_NESTING, Ask, Budget, Card, Charge, Eviction, Fit, Gang, HardLimit, Header, Mark, Need, NodeCards,
     Option, Outcome, Part, Pod, Queue, QuotaNode, Request, Rule, Tag, Unschedulable,
 )
 from .tally_state cimport TALLIES
@@ -127,6 +127,7 @@ cdef class Workspace:
         s.card_filters = <uint64_t*>address(arrays.card_filters)
         s.card_groups = <uint64_t*>address(arrays.card_groups)
         s.budgets = <Budget*>address(arrays.budgets.rows)
+        s.hard_limits = <HardLimit*>address(arrays.hard_limits.rows)
         return 0
 
     cdef int bind_node_scratch(self) except -1:

@@ -22,6 +22,7 @@ ENGINE = [
     "nodes",
     "devices",
     "queues",
+    "admission",
     "gangs",
     "cache",
     "scoring",

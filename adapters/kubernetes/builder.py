@@ -46,10 +46,6 @@ def shorter(limit: float | None, other: float | None) -> float | None:
     return other if limit is None else limit if other is None else min(limit, other)
 
 
-def runtime_class_notice(name: str) -> str:
-    return f"runtimeClassName: pods that do not exist yet are planned without the overhead and node selection of {name}"
-
-
 def _marks(annotations: dict[str, str], count: int | None) -> tuple[Locality | None, Wishes | None]:
     wanted = wishes(annotations)
     locality = kueue.locality(annotations, count)
@@ -161,6 +157,7 @@ class GangBuilder:
                 locality=locality or asked,
                 scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
                 preemptable=not is_spared and (wanted is None or wanted.preemptable),
+                creation=reading.creation,
                 priority=own_priority,
                 priority_class=priority_class,
             )
@@ -173,8 +170,6 @@ class GangBuilder:
                 self.report(problem.reason, f"{field}.{problem.message}")
             if spec.affinity or spec.topology_spread_constraints:
                 self._check_label_keys(template, labels, field)
-            if spec.runtime_class_name:
-                self.notices.append(f"{field}.spec.{runtime_class_notice(spec.runtime_class_name)}")
         self.pod_sets.append(pod_set)
         self.templates.append((field, template))
         return pod_set

@@ -15,7 +15,6 @@ _GROUP_VERSIONS = ("v1beta1", "v1alpha3", "v1alpha2")
 KINDS = (
     Kind("", "Node", "nodes", ("v1",), False, node.convert, decoder=node.DECODER),
     Kind("", "Namespace", "namespaces", ("v1",), False, namespace.convert, namespace.salvage),
-    Kind("", "LimitRange", "limitranges", ("v1",), True, namespace.convert_limit_range, namespace.salvage_limit_range),
     Kind("", "PersistentVolume", "persistentvolumes", ("v1",), False, volumes.convert_volume, volumes.salvage),
     Kind("", "PersistentVolumeClaim", "persistentvolumeclaims", ("v1",), True, volumes.convert_claim, volumes.salvage),
     Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", ("v1",), True, budget.convert, budget.salvage),

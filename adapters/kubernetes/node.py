@@ -13,6 +13,7 @@ from ..context import Context
 from ..devices import nodes as cards
 from ..document import Document
 from ..files.lenient import decode
+from .features import with_declared
 from .metadata import Condition, Fields
 from .selectors import TaintFields, taints
 
@@ -34,6 +35,7 @@ class _Spec(Fields):
 class _Status(Fields):
     allocatable: Quantities | None = None
     conditions: tuple[Condition, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _Node(Fields):
@@ -75,7 +77,9 @@ def convert(document: Document, context: Context) -> list[Row]:
             ready = condition.holds()
     row = Node(
         name=cache.shared(metadata.name),
-        labels=metadata.labels,
+        labels=with_declared(metadata.labels, status.declared_features)
+        if status.declared_features
+        else metadata.labels,
         allocatable=allocatable,
         taints=cache.converted(_taints, node.spec),
         ready=ready,

@@ -21,7 +21,7 @@ from ..kueue import marks as kueue
 from . import annotations as own
 from . import terms
 from .belonging import Belonging
-from .builder import DEFAULT_SCHEDULER, runtime_class_notice, seconds
+from .builder import DEFAULT_SCHEDULER, seconds
 from .groups import named_group
 from .membership import Recognizer
 from .metadata import (
@@ -114,8 +114,6 @@ class PodReader:
         if node is None:
             if problem is not None:
                 problem = Problem(problem.reason, f"{describe(document, metadata)}: {problem.message}")
-            if spec.runtime_class_name and metadata.uid is None:
-                notice = f"spec.{runtime_class_notice(spec.runtime_class_name)}"
         elif problem is not None:
             if problem.reason == "Invalid":
                 if not spec.containers and state in ("active", "terminating"):
@@ -136,6 +134,7 @@ class PodReader:
             started=timestamp(start_time, "status.startTime"),
             run_time=template.run_time,
             problem=problem,
+            creation=None if node or metadata.uid else reading.creation,
         )
         return (row,) if notice is None or status.phase in _ENDED else (row, _notice(row, notice))
 
@@ -219,7 +218,8 @@ def _unpin(spec: PodSpec) -> bool:
 
 
 def _read_template(spec: PodSpec, status: PodStatus, base: Pod, is_pinned: bool, cache: TemplateCache) -> _Template:
-    has_states = spec.node_name and (status.container_statuses or status.resources or status.allocated_resources)
+    held = (status.resources, status.allocated_resources, status.node_allocatable_resource_claim_statuses)
+    has_states = spec.node_name and (status.container_statuses or any(held))
     if is_pinned:
         _unpin(spec)
     spec.node_name, spec.scheduling_group = "", None

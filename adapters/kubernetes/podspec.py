@@ -23,11 +23,16 @@ class ContainerPort(Fields):
     host_ip: str = field(default="", name="hostIP")
 
 
+class RestartRule(Fields):
+    action: str = ""
+
+
 class Container(Fields, omit_defaults=True):
     name: str = ""
     resources: Resources | None = None
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
 
 class PreferredNodes(Fields):
@@ -121,6 +126,7 @@ class PodSpec(Fields, omit_defaults=True):
     tolerations: tuple[TolerationFields, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
+    host_users: bool = True
     os: Named | None = None
     volumes: tuple[VolumeSource, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
@@ -141,6 +147,10 @@ class ContainerStatus(Fields, omit_defaults=True):
     allocated_resources: Quantities | None = None
 
 
+class ClaimedResources(Fields):
+    resources: Quantities = field(default_factory=dict)
+
+
 class PodStatus(Fields):
     phase: str = ""
     start_time: str | None = None
@@ -152,6 +162,7 @@ class PodStatus(Fields):
     allocated_resources: Quantities | None = None
     resource_claim_statuses: tuple[PodClaim, ...] = ()
     extended_resource_claim_status: PodClaim | None = None
+    node_allocatable_resource_claim_statuses: tuple[ClaimedResources, ...] = ()
 
 
 class TemplateMetadata(Fields):

@@ -7,17 +7,28 @@ import msgspec
 from msgspec import Struct
 
 from ...engine.errors import InputError
-from ...engine.model.rows import NODE_NAME, ClaimUse, NodePreference, Port, Problem, Requirement, Selector, Shape
+from ...engine.model.rows import (
+    NODE_NAME,
+    ClaimUse,
+    Creation,
+    NodePreference,
+    Port,
+    Problem,
+    Requirement,
+    Selector,
+    Shape,
+)
 from ..cache import TemplateCache, fingerprint
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
 from ..files.objects import to_json
-from . import terms
+from . import features, terms
+from .creation import creation_of
 from .obstacles import obstacle
 from .podspec import PREFERRED, REQUIRED, Affinity, NodeAffinity, PodSpec, PodStatus
 from .priority import may_preempt
-from .requests import check_extended, is_sidecar, pod_request, resize_infeasible
+from .requests import check_requests, is_sidecar, pod_request, resize_infeasible
 from .selectors import match_labels, node_selector, node_term, tolerations
 
 CLAIM = "PersistentVolumeClaim"
@@ -36,6 +47,8 @@ class Reading(Struct, frozen=True, gc=False):
     problem: Problem | None
     #: It has resources that stand for parts of cards.
     shares_cards: bool
+    #: Null for a pod that has a status, and so exists.
+    creation: Creation | None
 
 
 def read_spec(
@@ -47,7 +60,8 @@ def read_spec(
         parts.append([namespace, *map(labels.get, terms.label_keys(spec))])
     if status is not None:
         states = (status.container_statuses, status.init_container_statuses)
-        parts += (states, status.resources, status.allocated_resources, resize_infeasible(status))
+        claimed = status.node_allocatable_resource_claim_statuses
+        parts += (states, status.resources, status.allocated_resources, claimed, resize_infeasible(status))
     key = fingerprint(parts)
     return cache.get(key, len(key)) or cache.put(key, _read(spec, namespace, labels, status, cache), len(key))
 
@@ -96,13 +110,13 @@ def _read(
         add("pod_preferences", terms.preferred, apart, -1, namespace, labels, _POD_ANTI_AFFINITY)
         add("spread", terms.spread, spec.topology_spread_constraints, namespace, labels)
     try:
-        check_extended(spec)
+        check_requests(spec)
         may_preempt(spec.preemption_policy, "spec.preemptionPolicy")
     except InputError as error:
         errors.append(str(error))
     problem = Problem("Invalid", errors[0]) if errors else obstacle(spec, requests)
     shares_cards = any(resource.startswith(cards.RESOURCES) for resource, _ in requests)
-    return Reading(cache.shared(Shape(requests, **rules)), problem, shares_cards)
+    return Reading(cache.shared(Shape(requests, **rules)), problem, shares_cards, None if status else creation_of(spec))
 
 
 def _device_claims(spec: PodSpec) -> tuple[ClaimUse, ...]:
@@ -129,7 +143,7 @@ def with_made_claims(shape: Shape, spec: PodSpec, status: PodStatus) -> Shape:
 
 
 def _selector(spec: PodSpec) -> Selector:
-    selector = match_labels(spec.node_selector or {})
+    selector = match_labels(spec.node_selector or {}) + features.needed(spec)
     if spec.node_name:
         selector += (Requirement(NODE_NAME, "In", (spec.node_name,)),)
     if spec.os is not None:

@@ -22,12 +22,20 @@ def label_keys(spec: PodSpec, *, hard_only: bool = False) -> Iterator[str]:
     for constraint in spec.topology_spread_constraints:
         if constraint.when_unsatisfiable != "ScheduleAnyway":
             yield from constraint.match_label_keys
+    for term in _pod_terms(spec, hard_only):
+        yield from term.match_label_keys
+        yield from term.mismatch_label_keys
+
+
+def crosses_namespaces(spec: PodSpec) -> bool:
+    return any(term.namespaces or term.namespace_selector is not None for term in _pod_terms(spec, hard_only=False))
+
+
+def _pod_terms(spec: PodSpec, hard_only: bool) -> Iterator[PodTerm]:
     for rules in (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity) if spec.affinity else ():
         if rules is not None:
-            soft = () if hard_only else (each.pod_affinity_term for each in rules.preferred)
-            for term in (*rules.required, *soft):
-                yield from term.match_label_keys
-                yield from term.mismatch_label_keys
+            yield from rules.required
+            yield from () if hard_only else (each.pod_affinity_term for each in rules.preferred)
 
 
 def required(rules: PodAffinity | None, namespace: str, labels: Labels, field: str) -> tuple[Term, ...]:
@@ -100,7 +108,12 @@ def _term(term: PodTerm, namespace: str, labels: Labels, field: str) -> Term:
     selector = NOTHING
     if term.label_selector is not None:
         selector = label_selector(term.label_selector, f"{field}.labelSelector")
-        selector = _with_own_labels(selector, labels, term.match_label_keys, term.mismatch_label_keys)
+        # The API server merges these keys when it creates the pod. Later changes to its labels do not count.
+        merged = {each.key for each in term.label_selector.match_expressions if each.operator in ("In", "NotIn")}
+        same, other = (
+            [key for key in keys if key not in merged] for keys in (term.match_label_keys, term.mismatch_label_keys)
+        )
+        selector = _with_own_labels(selector, labels, same, other)
     namespaces = tuple(sorted(set(term.namespaces)))
     if term.namespace_selector is None:
         return Term(term.topology_key, selector, namespaces or (namespace,))
@@ -109,7 +122,7 @@ def _term(term: PodTerm, namespace: str, labels: Labels, field: str) -> Term:
 
 
 def _with_own_labels(selector: Selector, labels: Labels, same: Iterable[str], other: Iterable[str]) -> Selector:
-    """Keys that the pod lacks are skipped. The API server has already added these to a pod that exists."""
+    """Keys that the pod lacks are skipped."""
     added = [Requirement(key, "In", (labels[key],)) for key in same if key in labels]
     added += [Requirement(key, "NotIn", (labels[key],)) for key in other if key in labels]
     return tuple(dict.fromkeys((*selector, *added)))

@@ -160,6 +160,8 @@ def convert_cluster_queue(document: Document, context: Context) -> list[Row]:
         prefer_preemption=choice(fungibility.preference, _PREFER_PREEMPTION, "spec.flavorFungibility.preference"),
         preempt_within=choice(preemption.within_cluster_queue, _WITHIN, "spec.preemption.withinClusterQueue"),
         reclaim=reclaim,
+        # Kueue compares the field with `Never`, which only the API server fills in.
+        preempt_to_borrow=not preemption.reclaim_within_cohort,
         borrow_preempt_below=_borrowing_threshold(preemption.borrow_within_cohort, reclaim != "never"),
         problem=_stop(document, spec.stop_policy, namespaced=False) or _deletion(document, queue),
     )

@@ -6,9 +6,10 @@ from typing import Any, get_args
 import msgspec
 from msgspec import field
 
+from ...engine.config import Strategy
 from ...engine.errors import InputError
 from ...engine.model.quantity import Quantities, factor
-from ...engine.model.rows import Strategy, Transformation
+from ...engine.model.rows import Transformation
 from ..config_maps import SettingsFile
 from ..document import Document
 from ..files.lenient import decode

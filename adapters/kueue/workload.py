@@ -89,7 +89,7 @@ def convert(document: Document, context: Context) -> list[Row]:
     # The builder applies gangpack's annotations to the pod sets, so it must see them as they are now.
     builder.pod_sets[:] = pod_sets
     fields |= admission_of(status, {each.name or "main": each.count for each in spec.pod_sets}, spec.active, builder)
-    if spec.queue_name:
+    if spec.queue_name and "queue" not in fields:
         fields["queue"] = f"{marks.LOCAL_QUEUE}/{spec.queue_name}"
     namespace, _, name = builder.metadata.annotations.get(_REPLACEMENT_FOR, "").partition("/")
     if name and namespace == builder.metadata.namespace and name != builder.metadata.name:

@@ -72,6 +72,7 @@ def convert(document: Document, context: Context) -> list[Row]:
     gang = builder.gang(
         policy=True,
         minimum=max(checked_count(spec.min_member, "spec.minMember"), 1),
+        no_minimum=not spec.min_member,
         set_minimums=_role_minimums(spec, builder),
         minimum_resources=amounts(resources, "spec.minResources"),
         subgroups=_subgroups(spec, builder),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.gangs.info import GangInfo
+from ...engine.model.quantity import quantity
 from ...engine.nodes.tree import Tree
-from ...engine.plan.messages import quantity
 from ...engine.plan.words import counted
 from ...engine.storage.arrays import Array
 from ...engine.storage.resources import with_pod

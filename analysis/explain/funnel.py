@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from ...engine.gangs.info import GangInfo
 from ...engine.gangs.members import sites_of
 from ...engine.gangs.structure import Part
+from ...engine.model.quantity import quantity
 from ...engine.model.rows import CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
 from ...engine.model.selectors import passes
 from ...engine.nodes.cluster import NodeRule
 from ...engine.plan.exclusions import requirement_text
-from ...engine.plan.messages import quantity
 from ...engine.queues.admission import Offer
 from ...engine.storage.arrays import Array
 from ...engine.storage.resources import LARGEST, with_pod

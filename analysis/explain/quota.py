@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...engine.model.quantity import quantity
 from ...engine.model.rows import Queue, Quota, ResourceGroup, short_kind
-from ...engine.plan.messages import quantity
 from ...engine.queues.quota import Column
 from ...engine.storage.store import Id, id_of, name_in
 from ...kernels import records

@@ -9,11 +9,11 @@ import pyarrow as pa
 from ...engine.cache.cache import Cache
 from ...engine.errors import InputError
 from ...engine.gangs.costs import Costs
+from ...engine.model.quantity import quantity
 from ...engine.model.rows import CORDON, Cards, Shape, Toleration
 from ...engine.nodes.cluster import NodeRule
 from ...engine.plan import schemas
 from ...engine.plan.columns import numbers, strings, table_of
-from ...engine.plan.messages import quantity
 from ...engine.storage.arrays import Array
 from ...kernels import what_if
 from .domains import default_domains

@@ -4,6 +4,7 @@ import math
 
 from ...kernels import node_ops
 from ...kernels.core import Kernel
+from ..admission.hard_limits import HardLimits
 from ..config import Config
 from ..gangs.budgets import Budgets
 from ..gangs.costs import Costs
@@ -16,7 +17,7 @@ from ..gangs.references import References
 from ..gangs.spec import Sources
 from ..gangs.tags import Tags
 from ..gangs.writer import Writer
-from ..model.rows import Budget, Domain, Row, Topology
+from ..model.rows import Budget, Domain, ResourceQuota, Row, Topology
 from ..nodes.cluster import Cluster
 from ..queues.history import History
 from ..queues.quota import QuotaNodes
@@ -49,7 +50,9 @@ class Cache(Mutable):
         self.options = OptionWriter(arrays, self.resources, costs, self.quota_nodes, self._layouts)
         pods = PodWriter(arrays, self.kernel, self.cluster.nodes, costs, self.quota_nodes, history)
         writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self.options, pods)
-        self.sources = Sources(config, self.references, Tags(arrays), Budgets(arrays), LabelIndex(), costs)
+        self.sources = Sources(
+            config, self.references, Tags(arrays), Budgets(arrays), LabelIndex(), costs, HardLimits(arrays, store)
+        )
         self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, self.sources, writer, pods)
         #: The rows that have come or gone, other than nodes, gangs and pods.
         self._changed: list[Row] = []
@@ -81,6 +84,8 @@ class Cache(Mutable):
         for row in rows.others:
             if type(row) is Budget:
                 self.sources.budgets.notice(row, present)
+            elif type(row) is ResourceQuota and present:
+                self.sources.hard_limits.update(row)
 
     def sync(self) -> None:
         """Bring every record up to date with what has been noticed."""
@@ -137,4 +142,4 @@ class Cache(Mutable):
             return set()
         if dropped := references.levels.refresh() | references.tiers.refresh():
             self._layouts.forget()
-        return dropped | references.smallest_card.refresh()
+        return dropped | references.smallest_card.refresh() | references.creation.follow_nodes(nodes)

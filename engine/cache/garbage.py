@@ -41,7 +41,9 @@ class Collector(Mutable):
 
     def _footprint(self, cache: Cache) -> int:
         owners = (cache.options, cache.resources, cache.quota_nodes, cache.cluster, cache.references, self._history)
-        return sum([each.footprint() for each in (*owners, cache.sources.tags)]) + len(cache.arrays.known_lists)
+        return sum([each.footprint() for each in (*owners, cache.sources.tags, cache.sources.hard_limits)]) + len(
+            cache.arrays.known_lists
+        )
 
 
 def _sweep(cache: Cache, sweep: Sweep) -> Array:
@@ -61,8 +63,12 @@ def _sweep(cache: Cache, sweep: Sweep) -> Array:
 
     charges = [pods["charge"], fits["charge"], gangs["floor_charge"]]
     resources, lists = cache.quota_nodes.sweep(sweep, cache.queues, charges, gangs)
+    parts = arrays.parts.rows.take(pods["part"][pods["part"] >= 0])
+    cache.sources.hard_limits.sweep(sweep, parts["creation"])
     arrays.known_lists.sweep(sweep, lists, pods["budgets"])
-    asks = cache.resources.sweep(sweep, [pods["request"], fits["request"], gangs["floor"]], resources)
+    asks = cache.resources.sweep(
+        sweep, [pods["request"], fits["request"], gangs["floor"]], np.concatenate((resources, rules["resource"]))
+    )
     cache.cluster.cards.sweep(sweep, asks)
 
     node_ops.forget_counts(cache.kernel)

@@ -148,6 +148,8 @@ class Layouts(Mutable):
         if status := self._unknown_tier(outline, asked) or (None if options else first_status(refusals)):
             return status
         traits = _traits(outline, bool(named)) | (records.MORE_OPTIONS if more else 0)
+        offers = (offer for option in options for picked in option.picked for offer in picked if offer)
+        traits |= records.IN_TOPOLOGY * any(offer.levels for offer in offers)
         table = np.array(written, records.FIT_DTYPE)
         return Layout(tuple(options), table, table.tobytes(), traits, asked)
 

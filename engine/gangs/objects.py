@@ -290,6 +290,8 @@ def _ruled_by(row: Gang, policy: Gang) -> Gang:
         changes["subgroups"] = policy.subgroups
     if policy.disruption == "gang":
         changes["disruption"] = "gang"
+    if "minimum" in changes:
+        changes["no_minimum"] = policy.no_minimum
     if policy.minimum or policy.independent:
         changes["independent"] = policy.independent
     return replace(

@@ -108,6 +108,8 @@ class PodWriter(Mutable):
                     template = templates[key] = self.template(spec, group, member)
                 run = run_of(template, member, row, spec.cards, first, mark, pod_set.template)
                 run.gang, run.part = info.index, group.part
+                if group.leaf and group.leaf.shape and spec.creation.counts(member):
+                    run.flags |= records.UNCREATED
                 if member.node and spec.admission.queue and not (is_covered and member.assumed is None):
                     if (charge := charges.get(key := (member.shape, by_node and member.node))) is None:
                         charge = charges[key] = self._charge(spec, pod_set, member, member.node)

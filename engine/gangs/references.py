@@ -5,6 +5,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
+from ..admission.lookups import AdmissionLookups
 from ..config import Config
 from ..model.rows import NODE_NAME, Labels, Namespace, PriorityClass, Row, Selector, Volume, short_kind
 from ..model.status import Status, status_of
@@ -58,11 +59,13 @@ class References(Mutable):
         self.nodes = NodeLabels(cluster.nodes, Memo(resolver.node_label, self.dependents))
         self.tiers = Memo(resolver.tier, self.dependents)
         self.smallest_card = Memo(cluster.cards.smallest_memory, self.dependents)
+        self.creation = AdmissionLookups(store, self.dependents, config.extended_resource_toleration)
         self._store = store
 
     def refresh(self, changed: list[Row], queues: set[Id]) -> Dependencies:
         """Follow rows that have come or gone, and queues that have changed. Returns the answers that are dropped."""
         dropped = self.queues.refresh(self.admissions.in_doubt(self.queues.items(), changed, queues))
+        dropped |= self.creation.refresh(changed)
         dropped |= self.namespaces.refresh([row.name for row in changed if type(row) is Namespace])
         if any(type(row) is PriorityClass for row in changed):
             dropped |= self.priorities.refresh() | self.queue_default.refresh()
@@ -74,7 +77,16 @@ class References(Mutable):
         return dropped
 
     def _memos(self) -> tuple[Memo[Any, Any], ...]:
-        return self.queues, self.levels, self.priorities, self.mounts, self.namespaces, self.nodes.memo, self.tiers
+        of_nodes = (self.levels, self.nodes.memo, self.tiers)
+        return (
+            self.queues,
+            self.priorities,
+            self.mounts,
+            self.namespaces,
+            self.creation.policies,
+            self.creation.runtimes,
+            *of_nodes,
+        )
 
     def footprint(self) -> int:
         return sum(map(len, self._memos())) + len(self._resolver.claims_via)

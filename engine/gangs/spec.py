@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ...kernels import records
+from ..admission.hard_limits import HardLimits
 from ..config import Config
 from ..model.rows import Gang, Labels, Pod, Selector, Shape
 from ..model.selectors import matches
@@ -16,6 +17,7 @@ from ..storage.memo import Dependencies
 from .assumptions import Assumptions, GangState, HeldCards
 from .budgets import Budgets
 from .costs import Costs
+from .creation import PodCreation
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
 from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods, updated
@@ -37,6 +39,7 @@ class Sources(Mutable):
     budgets: Budgets
     labels: LabelIndex
     costs: Costs
+    hard_limits: HardLimits
 
 
 @dataclass(slots=True)
@@ -54,6 +57,7 @@ class GangSpec:
     pod_sets: list[PodSetMembers] = field(default_factory=list)
     admission: Admission = NO_QUEUE
     priorities: Priorities = field(init=False)
+    creation: PodCreation = field(init=False)
     #: That by which it preempts pods in no queue.
     own_priority: Priority = field(init=False)
     created: float = math.inf
@@ -65,6 +69,7 @@ class GangSpec:
 
     def __post_init__(self) -> None:
         self.priorities = Priorities(self.sources.references, self.asked, self.missing.add)
+        self.creation = PodCreation(self.sources.references, self.asked, self.missing.add)
 
     @property
     def priority(self) -> Priority:
@@ -92,7 +97,10 @@ class GangSpec:
         )
         for subgroup in subgroups:
             prefix = "" if subgroup is self.objects.root else f"{subgroup.row.name}/"
+            refusal = self.creation.admit_all(subgroup)
             self._pod_sets[id(subgroup)] = pod_sets = roster.pod_sets(subgroup, prefix)
+            if refusal and any(member.pod is None for each in pod_sets for member in each.members):
+                self.statuses.append(status_of(refusal))
             self.pod_sets += pod_sets
 
     def _labels_of(self, node: str) -> Labels | None:

@@ -147,7 +147,7 @@ class Templates(Mutable):
         )
         if isinstance(row, Pod):
             info.pods = (row,)
-            info.members = (("main", Member(model.members[0][1].ranks, row.shape, row.labels, row)),)
+            info.members = (("main", replace(model.members[0][1], labels=row.labels, pod=row)),)
         else:
             info.gangs, info.labels = (identity,), [row.labels, *[each.labels for each in row.pod_sets]]
         run_time = run_time_of(row)

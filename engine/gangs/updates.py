@@ -129,6 +129,8 @@ class Updater(Mutable):
         if not gang_status or not info.is_flat or gang_status.partly or pod.node or pod.state != "active":
             return None
         is_older = pod.created is not None and info.order is not None and pod.created < info.order[2]
+        if pod.creation and self._sources.references.creation.may_alter(pod):
+            return None
         if pod.problem or (is_older and gang_status.row.created is None):
             return None
         if pod.implied and pod.implied.queue not in (None, gang_status.row.queue):
@@ -141,6 +143,8 @@ class Updater(Mutable):
         record, counts = pod_ops.read(self._kernel, index), pod_ops.count_members(self._kernel, info.index)
         leaf, _ = gang_status.parts[place := record["part"] - info.first_part]
         is_assumed = record["state"] == records.ASSUMED
+        if record["flags"] & records.UNCREATED:
+            return None
         if record["state"] > records.WAITING:
             mask = gang_status.options.options[counts["option"]].masks[place]
             if not self._arrays.masks[mask, record["node"]]:

@@ -208,6 +208,10 @@ class Writer(Mutable):
                 step=part.step,
                 cursor=pod,
                 waiting=sizes[place],
+                creation=spec.sources.hard_limits.charge(usages)
+                if (usages := spec.creation.usages.get(part.shape))
+                else -1,
+                uncreated=sum(len(each.ranks) for each in part.members if spec.creation.counts(each)) if usages else 0,
             )
             if part.pod_set:
                 leaves.append(Members(part.pod_set, part.members, part, first + place))
@@ -227,6 +231,8 @@ class Writer(Mutable):
             | records.EVICTED_WHOLE * (row.disruption == "gang" and not row.independent)
             | records.INDEPENDENT * row.independent
             | records.ADMITTED * row.admitted
+            | records.NO_MINIMUM * row.no_minimum
+            | records.HAS_HARD_LIMITS * bool(spec.creation.usages)
         )
         floor = floor_charge = -1
         if row.minimum_resources and blocked == SCHEDULABLE:

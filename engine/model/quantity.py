@@ -16,6 +16,7 @@ _MAX_MILLIS = MAX_AMOUNT * 1000
 #: From here on, nine places would be past the limit.
 _WHOLE_FACTOR = 10**12
 _SYNTAX = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]+))?")
+_BINARY = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, None: 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 
 
@@ -84,3 +85,19 @@ def rounded_amounts(thousandths: Mapping[str, int]) -> Amounts:
 def amounts(quantities: Mapping[str, object], field: str = "resources") -> Amounts:
     """A resource list as the model holds it. `field` names it in errors."""
     return rounded_amounts(all_millis(quantities, field))
+
+
+def all_amounts(quantities: Mapping[str, object], field: str) -> dict[str, int]:
+    """Unlike `amounts`, it keeps zeros."""
+    return {resource: rounded(resource, value) for resource, value in all_millis(quantities, field).items()}
+
+
+def quantity(resource: str, amount: float) -> str:
+    """An amount as people write it."""
+    if resource == "cpu":
+        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        for suffix, unit in _BINARY:
+            if amount >= unit and (amount % unit == 0 or amount >= 10 * unit):
+                return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix
+    return f"{amount:.3f}".rstrip("0").rstrip(".")

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from ..config import Strategy
+
 HOSTNAME = "kubernetes.io/hostname"
 #: The key of the taint that stands for a cordon.
 CORDON = "node.kubernetes.io/unschedulable"
@@ -34,7 +36,6 @@ LINKS = ("nvlink", "pcie-root", "numa")
 #: Resource names with their amounts, sorted by name, without zeros.
 Amounts = tuple[tuple[str, int], ...]
 Labels = dict[str, str]
-Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 
 
 class Key(NamedTuple):
@@ -210,9 +211,8 @@ class Creation(Value, frozen=True):
     #: Pod-level resources.
     resources: tuple[Resource, ...] = ()
     overhead: Amounts = ()
-    #: References to a RuntimeClass row and a PriorityClass row.
+    #: A reference to a RuntimeClass row.
     runtime_class: str | None = None
-    priority_class: str | None = None
     #: Those of a ResourceQuota's scopes `Terminating` and `CrossNamespacePodAffinity` that it is in.
     scopes: tuple[str, ...] = ()
 
@@ -408,6 +408,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     finished: bool = False
     problem: Problem | None = None
     updates: tuple[PodSetUpdate, ...] = ()
+    #: Its stated minimum is 0. It starts with `minimum` pods, but no policy spares them for that.
+    no_minimum: bool = False
     #: A reference to an earlier `policy` row that this one takes over from, once it is `admitted`.
     replaces: str | None = None
     #: It holds until the gang has its first pod on a node.
@@ -597,6 +599,8 @@ class Queue(Row, frozen=True, gc=False, kw_only=True):
     #: Without `nodes` of its own it takes its parent's, where the settings say so.
     inherits_nodes: bool = True
     node_limits: tuple[NodeLimit, ...] = ()
+    #: With fair sharing it may evict its own work in order to borrow, even if `reclaim` is `never`.
+    preempt_to_borrow: bool = False
 
 
 class Route(Row, frozen=True, gc=False, kw_only=True):

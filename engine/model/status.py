@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .rows import Problem
 
-_ORDER = ("Invalid", "Unsupported", "Held", "Incomplete", "Constraints")
+_ORDER = ("Invalid", "Unsupported", "Held", "Incomplete", "Constraints", "Capacity")
 
 
 class Status(NamedTuple):

@@ -26,6 +26,7 @@ _HOST_ENDINGS = ("hostname", "-host", ".host_id")
 _ISLANDS = frozenset(
     ("nvidia.com/gpu.clique", "accelerator.topograph.run/domain", "network.topology.nvidia.com/accelerator")
 )
+_WELL_KNOWN = _ISLANDS.union(ZONES, *_FABRICS)
 _MOST_LEVELS = 21
 
 
@@ -79,7 +80,31 @@ class LevelFinder(Mutable):
         by_tier = [each for each in question.named if each.tree == "tiers"]
         if by_tier and len(by_tier) < len(question.named):
             return Status("Unsupported", "it names both HyperNode tiers and node labels as levels")
-        return self._tiers(question) if by_tier else self._labels(question)
+        return self._tiers(question) if by_tier else self._on_nodes(question)
+
+    def _on_nodes(self, question: Question) -> Levels | Status:
+        """Allows for aliases, and for levels that no node has yet, as in a pool that is scaled to zero."""
+        topologies = [row for row in self._store.all(Topology) if not row.problem] if question.named else []
+        labels = dict(pair for row in reversed(topologies) for pair in row.aliases)
+        named = [each._replace(level=labels.get(each.level, each.level)) for each in question.named]
+        known = _WELL_KNOWN.union(self._configured, *(row.levels for row in topologies)) - {HOSTNAME}
+        absent = [
+            each
+            for each in named
+            if each.level in known
+            and not (
+                question.topology and each.tree == "topology" and each.level not in {*question.topology, *_ISLANDS}
+            )
+            and not self._cluster.nodes.distinct(each.level)
+        ]
+        present = tuple(each for each in named if each not in absent)
+        levels = self._labels(Question(question.topology, present))
+        if isinstance(levels, Status):
+            return levels
+        if required := [each.level for each in absent if each.required]:
+            return Status("Capacity", f"no node has the label {required[0]} yet, which it requires as a topology level")
+        numbers, keys = dict(zip(present, levels.numbers, strict=True)), dict(zip(present, levels.keys, strict=True))
+        return levels._replace(numbers=tuple(numbers.get(each, 0) for each in named), keys=tuple(map(keys.get, named)))
 
     def _tiers(self, question: Question) -> Levels | Status:
         tiers = self._cluster.tiers

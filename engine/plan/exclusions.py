@@ -57,7 +57,7 @@ def exclusion(nodes: FrozenNodes, first: Node, rule: NodeRule, requests: Amounts
     """`first` is large enough and ruled out. A node that the gang selects, but for a taint, makes a better example."""
     selected = (node for selector in rule.alternatives() for node in nodes.candidates(selector))
     for node in (first, *islice(selected, _MOST_NODES)):
-        if (why := _barred(rule, node)) and not _unselected(rule, node):
-            if node is first or (node.ready and _is_large_enough(node, requests, gpu)):
-                return f"node {node.name} {why}"
+        why = None if _unselected(rule, node) else _barred(rule, node)
+        if why and (node is first or (node.ready and _is_large_enough(node, requests, gpu))):
+            return f"node {node.name} {why}"
     return f"node {first.name} {_unselected(rule, first) or 'is not allowed'}"

@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from ...kernels import records
+from ..admission.resource_quotas import resource_of
 from ..gangs.info import GangStatus
 from ..gangs.structure import Part
+from ..model.quantity import quantity
 from ..model.rows import short_kind
 from ..model.status import Status
 from ..storage.store import kind_in, name_in
 from .exclusions import exclusion
 from .snapshot import Snapshot
-
-_BINARY = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
 class Outcome(NamedTuple):
@@ -38,16 +38,6 @@ class Outcome(NamedTuple):
 
 
 assert Outcome._fields == records.OUTCOME_DTYPE.names
-
-
-def quantity(resource: str, amount: float) -> str:
-    if resource == "cpu":
-        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        for suffix, unit in _BINARY:
-            if amount >= unit and (amount % unit == 0 or amount >= 10 * unit):
-                return f"{amount / unit:.2f}".rstrip("0").rstrip(".") + suffix
-    return f"{amount:.3f}".rstrip("0").rstrip(".")
 
 
 def level_title(level: str) -> str:
@@ -102,6 +92,12 @@ def _topology(outcome: Outcome, part: Part, gang_status: GangStatus) -> str:
         home, pods = f"the {level_title(level)} of its running pods", _pods(outcome.need, part, gang_status, more=True)
         return f"it needs {pods} in {home}{keeping}, which has room for {outcome.have:.0f}"
     return f"it needs {pods} in one {level_title(level)}{keeping}, and the best has room for {outcome.have:.0f}"
+
+
+def _hard_limit(outcome: Outcome, snapshot: Snapshot) -> str:
+    _, quota, limit = snapshot.hard_limits[outcome.subject]
+    need, left = (quantity(resource_of(limit), each) for each in (outcome.need, outcome.have))
+    return f"creating its pods takes {need} {limit}, and ResourceQuota {quota} has {left} left"
 
 
 def _pieces(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> tuple[str, str, str]:
@@ -221,6 +217,8 @@ def explanation(
         return Status("SearchLimit", "the cycle's time budget ran out before its turn")
     if outcome.reason == records.QUOTA:
         reason, message = "Quota", _quota(outcome, gang_status, snapshot)
+    elif outcome.reason == records.RESOURCE_QUOTA:
+        reason, message = "Quota", _hard_limit(outcome, snapshot)
     elif outcome.reason > records.QUOTA:
         reason, message = _room(outcome, gang_status.parts[outcome.part][0], gang_status, snapshot)
         if outdated and not _is_about_empty_nodes(outcome):

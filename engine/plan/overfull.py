@@ -2,8 +2,8 @@
 
 from ...kernels import node_ops
 from ..cache.cache import Cache
+from ..model.quantity import quantity
 from ..storage.forking import Mutable
-from .messages import quantity
 
 Line = tuple[str, str, str, str]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..admission.resource_quotas import LimitName
 from ..cache.cache import Cache
 from ..nodes.frozen import FrozenNodes
 from ..nodes.tree import Tree
@@ -43,6 +44,7 @@ class Snapshot:
     #: These lists only ever grow.
     resources: list[str]
     quota_nodes: list[tuple[Id, Column]]
+    hard_limits: list[LimitName]
     now: float
     nodes: FrozenNodes
     #: By quota node: what it has left once the plan is carried out, and the quota node whose limit that is.
@@ -127,6 +129,7 @@ def take_snapshot(
         tuple(cache.cluster.trees),
         cache.resources.names,
         cache.quota_nodes.names,
+        cache.sources.hard_limits.names,
         now,
         cache.cluster.nodes.frozen(),
         *cache.kernel.quota_left(),

@@ -17,6 +17,7 @@ _CONSEQUENCES = {
     "WorkloadPriorityClass": "gangs that name one have priority 0",
     "ResourceFlavor": "flavors select no nodes and add no tolerations",
     "Topology": "levels come from the config or from well-known labels",
+    "RuntimeClass": "pods that do not exist yet are planned without their overhead and node selection",
     "Namespace": "namespace selectors see only names",
     "PersistentVolumeClaim": "the node affinity of volumes is not checked",
     "PersistentVolume": "the node affinity of volumes is not checked",

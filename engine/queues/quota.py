@@ -223,7 +223,8 @@ class QuotaNodes(Mutable):
             "avoid_preemption": row.avoid_preemption,
             "prefer_preemption": row.prefer_preemption,
             "lends": not shares,
-            "preempts_to_borrow": row.borrow_preempt_below is not None or (is_fair and row.reclaim != "never"),
+            "preempts_to_borrow": row.borrow_preempt_below is not None
+            or (is_fair and (row.reclaim != "never" or row.preempt_to_borrow)),
             "strategies": sum({_STRATEGIES[name] for name in strategies}),
             "preempt_within": records.NEVER if shares and settings.preempt is False else _POLICIES[row.preempt_within],
             "reclaim": records.NEVER if never_reclaims else _POLICIES[row.reclaim],

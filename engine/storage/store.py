@@ -76,6 +76,7 @@ class Store(Mutable):
         #: Rises whenever a notice comes or goes.
         self.notices_version = 0
         self._tables: dict[type[Row], dict[Id, Row]] = {}
+        self._in_namespace: dict[tuple[type[Row], str], set[Id]] = {}
 
     def replace(self, objects: Objects) -> tuple[list[Row], list[Row]]:
         """Give objects new rows, or none. Returns the rows that went and those that came, to pass to `index`."""
@@ -142,6 +143,7 @@ class Store(Mutable):
             return
         table = self._tables.setdefault(type(row), {})
         self.kinds[row.kind] += 1 if present else -1
+        link(self._in_namespace, (type(row), row.namespace), id_of(row), present)
         if present:
             table[id_of(row)] = row
         else:
@@ -156,6 +158,11 @@ class Store(Mutable):
         """In the order of their names, so that the order of input never shows."""
         rows = self._tables.get(table, {})
         return (row for identity in sorted(rows) if isinstance(row := rows[identity], table))
+
+    def all_in(self, table: type[AnyRow], namespace: str) -> Iterator[AnyRow]:
+        """Those of one namespace, in the same order."""
+        identities = sorted(self._in_namespace.get((table, namespace), ()))
+        return (row for identity in identities if isinstance(row := self._tables[table][identity], table))
 
 
 def implied_id(pod: Pod) -> Id:

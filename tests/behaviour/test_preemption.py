@@ -194,9 +194,19 @@ def test_volcano_preempts_by_priority_inside_a_queue():
         ({"deserved": 16}, [], False),
         ({"deserved": 8, "reclaimable": False}, [], False),
         ({"deserved": 8}, b.volcano_config("enqueue, allocate", "gang", "capacity"), False),
-        ({"deserved": 8}, b.volcano_config("enqueue, allocate, reclaim", "gang", "capacity"), True),
+        ({"deserved": 8}, b.volcano_config("enqueue, allocate, reclaim", "capacity"), True),
+        ({"deserved": 8}, b.volcano_config("enqueue, allocate, reclaim", "gang", "capacity"), False),
+        ({"deserved": 8}, b.volcano_config("enqueue, allocate, gangreclaim", "gang", "capacity"), True),
     ],
-    ids=["borrower", "within its share", "not reclaimable", "no reclaim action", "reclaim action"],
+    ids=[
+        "borrower",
+        "within its share",
+        "not reclaimable",
+        "no reclaim action",
+        "reclaim",
+        "gang plugin",
+        "gangreclaim",
+    ],
 )
 def test_volcano_reclaims_between_queues_whatever_the_priority(guest, config, evicts):
     queues = [b.volcano_queue("guest", **guest), b.volcano_queue("owner", deserved=8)]

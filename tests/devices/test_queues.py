@@ -35,7 +35,7 @@ def test_a_kueue_queue_is_charged_for_fractions():
     pods = [fraction(name, share, **IN_QUEUE) for name, share in {"a": 0.5, "b": 0.3, "c": 0.25}.items()]
     plan = schedule(node("n", 8), kueue(1), running(fraction("old", 0.25, **IN_QUEUE), "n"), pods)
     assert statuses(plan) == {"a": "Scheduled", "b": "Quota", "c": "Scheduled"}
-    assert "it needs 0.3 nvidia.com/gpu in flavor gpu, and ClusterQueue q has 0.25 left" in gangs(plan)["b"]["message"]
+    assert "it needs 0.3 nvidia.com/gpu in flavor gpu, and ClusterQueue q has 0 left" in gangs(plan)["b"]["message"]
 
 
 def test_a_volcano_queue_is_charged_for_vgpus():

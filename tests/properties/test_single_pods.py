@@ -73,10 +73,13 @@ def test_pods_of_more_shapes_than_views_take_the_tightest_node(rng):
     machines, pods, expected = draw_machines(rng), [], {}
     objects = [each.manifest() for each in machines]
     for index in range(300):
-        request, named = draw_request(rng), rng.choice(machines) if rng.random() < 0.1 else None
-        selector = named and {b.HOST: named.name}
-        pods.append(b.pod(f"p{index}", pod_spec(request, nodeSelector=selector), created=index))
-        if chosen := place([named] if named else machines, request):
+        request, named = draw_request(rng), rng.sample(machines, 2) if rng.random() < 0.1 else None
+        term = {"matchExpressions": [{"key": b.HOST, "operator": "In", "values": [x.name for x in named or ()]}]}
+        affinity = named and {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        }
+        pods.append(b.pod(f"p{index}", pod_spec(request, affinity=affinity), created=index))
+        if chosen := place(named or machines, request):
             expected[f"p{index}"] = chosen.name
     assert {row["pod"]: row["node"] for row in schedule(objects, pods).bindings.to_pylist()} == expected
 

@@ -173,7 +173,7 @@ class Kueue:
         used = self.used(case.before | case.placed)[flavor]
         if any(not tree.borrowed(name, flavor, used) for name in tree.path(queue)[:-1]):
             return True
-        if self.config.fair_sharing and policy.get("reclaimWithinCohort", "Never") != "Never":
+        if self.config.fair_sharing and policy.get("reclaimWithinCohort") != "Never":
             return True
         return policy.get("borrowWithinCohort", {}).get("policy", "Never") != "Never"
 
