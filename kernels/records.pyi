@@ -15,6 +15,7 @@ OUTCOME_DTYPE: np.dtype[np.void]
 UNSCHEDULABLE_DTYPE: np.dtype[np.void]
 QUOTA_NODE_DTYPE: np.dtype[np.void]
 QUEUE_DTYPE: np.dtype[np.void]
+HARD_LIMIT_DTYPE: np.dtype[np.void]
 BUDGET_DTYPE: np.dtype[np.void]
 EVICTION_DTYPE: np.dtype[np.void]
 HEADER_DTYPE: np.dtype[np.void]
@@ -43,12 +44,13 @@ EVICTED_WHOLE: int
 FINAL_SHARE: int
 FRAGMENTATION: int
 GPU: int
+HAS_HARD_LIMITS: int
 HAS_LEVELS: int
 HAS_RULES: int
 INDEPENDENT: int
 INITIAL_SHARE: int
+IN_TOPOLOGY: int
 LEAVING: int
-REMOVED: int
 LIMIT: int
 LINK_KEYS: int
 LOWER: int
@@ -64,6 +66,7 @@ NEED: int
 NEVER: int
 NODE_KEY: int
 NOMINATED: int
+NO_MINIMUM: int
 NO_REASON: int
 ONE_GPU: int
 ORDER_MATTERS: int
@@ -80,7 +83,9 @@ QUEUED: int
 QUOTA: int
 RECLAIMED: int
 RELEASED: int
+REMOVED: int
 RESERVED: int
+RESOURCE_QUOTA: int
 SEARCH_LIMIT: int
 SELECTORS: int
 SPARES_QUEUED: int
@@ -88,6 +93,7 @@ SPREAD: int
 TIED: int
 TOPOLOGY: int
 UNANNOUNCED: int
+UNCREATED: int
 UNUSED: int
-WAITING: int
 VICTIMS_CHANGED: int
+WAITING: int

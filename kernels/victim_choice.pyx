@@ -120,8 +120,8 @@ cdef void branch(State* s, VictimSearch* search, int32_t size, int64_t steps) no
     cdef int32_t at = size  # the groups from here on are decided
     cdef int32_t i
     cdef bint follows_its_equal, is_back
-    cdef bint reads_ledger = search.check == FULL_SETS and spares_minimums(s)
-    search.counting = WORTH_COUNTING <= size <= FEW_GROUPS and not reads_ledger and start_counting(s, search.domain, size)
+    cdef bint may_count = not (search.check == FULL_SETS and spares_minimums(s))  # minimums are read from the ledger
+    search.counting = may_count and WORTH_COUNTING <= size <= FEW_GROUPS and start_counting(s, search.domain, size)
     while True:
         while at and is_promising(search, &cost):
             at -= 1

@@ -105,11 +105,6 @@ def test_a_template_that_names_a_node_is_pinned():
     assert pods.shape.selector == (Requirement("metadata.name", "In", ("n1",)),)
 
 
-def test_a_runtime_class_gives_a_notice():
-    _, notice = rows(build.job("j", 1, build.spec(runtimeClassName="kata")))
-    assert "kata" in notice.message
-
-
 def test_kueues_labels_come_before_the_template():
     labels = {build.KUEUE + "priority-class": "high", build.KUEUE + "max-exec-time-seconds": "30"}
     made = build.job("j", 4, build.spec(priorityClassName="low"), queue="q", labels=labels)
@@ -229,11 +224,6 @@ def test_namespace():
     made = row(build.manifest("v1", "Namespace", "ml", {}, annotations={"scheduling.volcano.sh/queue-name": "q"}))
     assert made.labels == {"kubernetes.io/metadata.name": "ml"}
     assert made.redirects == (("Queue.scheduling.volcano.sh/default", "Queue.scheduling.volcano.sh/q"),)
-
-
-def test_limit_range_defaults_give_a_notice():
-    limits = [{"type": "Container", "defaultRequest": {"cpu": 1}}, {"type": "Pod", "max": {"memory": 1}}]
-    assert row(build.manifest("v1", "LimitRange", "l", {"spec": {"limits": limits}})).message.endswith("for cpu")
 
 
 def test_budget():

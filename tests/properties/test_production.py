@@ -196,7 +196,9 @@ class History:
 
     def eviction_is_seen(self, most=1):
         pods = [self.objects[pod_key(self.evictions.pop(at))] for at in self.some(self.evictions, most)]
-        self.change([b.terminating(pod, self.now) for pod in pods])
+        jobs, evicted = set(map(owner_of, pods)), {"conditions": [{"type": "Evicted", "status": "True"}]}
+        workloads = [x | {"status": x["status"] | evicted} for x in self.of_kind("Workload") if owner_of(x) in jobs]
+        self.change([*workloads, *(b.terminating(pod, self.now) for pod in pods)])
 
     def catch_up(self):
         """Nominations and ending pods stay open."""

@@ -336,7 +336,7 @@ def volcano_group(
     pod_spec = (pod_spec or spec()) | present(schedulerName="volcano", priorityClassName=priority)
     made = members(name, pods, pod_spec, **metadata | {"annotations": {VOLCANO_GROUP: name}})
     body = present(
-        minMember=minimum or len(made),
+        minMember=len(made) if minimum is None else minimum,
         queue=queue,
         networkTopology=tier and hard_tier(tier),
         priorityClassName=priority,

@@ -62,6 +62,8 @@ class Policies:
             if not policy or not self.of(gang):
                 if self.pod_priority(victim) >= lowest:
                     yield f"{victim.name} has no lower pod priority"
+                if policy and self.pod_priority(victim) >= 0:
+                    yield f"{victim.name} is in no queue, and is no filler"
             elif self.of(gang) is not policy:
                 yield f"{victim.name} is in another scheduler's queue"
         if policy:

@@ -18,6 +18,7 @@ rules:
     resources: [configmaps]
     resourceNames:
       - {{ .Values.config.volcano_config_map | default "volcano-scheduler-configmap" | base | quote }}
+      - {{ .Values.config.kueue_config_map | default "kueue-manager-config" | base | quote }}
     verbs: [list, watch]
   {{- if not .Values.dryRun }}
   # To learn the outcome of a binding whose reply was lost.
