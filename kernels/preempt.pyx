@@ -2,6 +2,7 @@
 
 from .attempt cimport attempt_well, would_fit
 from .eligibility cimport might_evict_priority
+from .held_quota cimport pause_held
 from .leavers cimport CANDIDATES, defer_claimed_leavers, remove_leavers, restore_leavers
 from .ledger cimport invalidate_all, note_events, restate, set_pod
 from .pod_index cimport update_index
@@ -9,7 +10,8 @@ from .preemption_state cimport NEVER_FITS, NO_CANDIDATES, SEARCHED, VictimGroup
 from .quota cimport short_quota
 from .reclaim cimport forget_entitlement
 from .records cimport (
-    ASSUMED, LEAVING, NEVER, NOMINATED, PREEMPTED, RECLAIMED, VICTIMS_CHANGED, WAITING, Eviction, Pod,
+    ADMITTED, ASSUMED, EVICTED_WHOLE, LEAVING, NEVER, NOMINATED, PREEMPTED, RECLAIMED, REVOKED, VICTIMS_CHANGED,
+    WAITING, Eviction, Pod,
 )
 from .screen cimport has_too_few_nodes, screen_cluster
 from .survey cimport current_preemptor, is_current, survey_candidates
@@ -45,6 +47,9 @@ cdef void evict_group(State* s, VictimGroup* group) noexcept nogil:
     for pod in range(pods.first, pods.end):
         if in_group(s, group, pod):
             evict_pod(s, pod, s.turn.gang, reason)
+    if victim >= 0 and s.gangs[victim].traits & ADMITTED and s.gangs[victim].traits & EVICTED_WHOLE:
+        s.gangs[victim].traits ^= ADMITTED | REVOKED
+        pause_held(s, victim, 1)
 
 
 cdef inline bint depends_on_quota(State* s) noexcept nogil:

@@ -54,6 +54,7 @@ cpdef enum:
     IN_TOPOLOGY = 256  # one of its flavors has a topology
     NO_MINIMUM = 512  # it can spare every pod
     HAS_HARD_LIMITS = 1024  # a ResourceQuota counts pods that it has yet to create
+    REVOKED = 2048  # an eviction has ended its admission, whatever its rows still say
 
 cpdef enum:
     AVOID = 0

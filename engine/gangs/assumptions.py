@@ -54,6 +54,8 @@ class GangState:
     uid: str | None = None
     #: The most of its pods that were seen to have succeeded. They may be cleared away while the others finish.
     succeeded: int = 0
+    #: A cycle has evicted it, and so ended the admission that another controller gave it.
+    is_revoked: bool = False
 
 
 @dataclass

@@ -45,6 +45,7 @@ def remember(arrays: Arrays, info: GangInfo, assumptions: Assumptions) -> None:
         previous.index, previous.expected_start = info.index, float(gang["expected_start"])
         previous.uid, previous.succeeded = gang_status.row.uid, info.succeeded * holds_room
         previous.waiting_since, previous.short_since = float(gang["waiting_since"]), float(gang["short_since"])
+        previous.is_revoked = bool(gang["traits"] & records.REVOKED)
         if holds_room and gang_status.admission.groups:
             picked = zip(gang_status.pod_sets, gang_status.options.options[gang["option"]].picked, strict=True)
             previous.flavors = info.flavors | {

@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec.structs import replace
+
 from ...kernels import records
 from ..admission.hard_limits import HardLimits
 from ..config import Config
@@ -61,6 +63,7 @@ class GangSpec:
     #: That by which it preempts pods in no queue.
     own_priority: Priority = field(init=False)
     created: float = math.inf
+    is_revoked: bool = False
     root: Part = field(init=False)
     #: In preorder, each with its parent's place.
     parts: list[tuple[Part, int]] = field(default_factory=list)
@@ -102,6 +105,15 @@ class GangSpec:
             if refusal and any(member.pod is None for each in pod_sets for member in each.members):
                 self.statuses.append(status_of(refusal))
             self.pod_sets += pod_sets
+        if self.previous and self.previous.is_revoked and row.admitted:
+            self._revoke()
+
+    def _revoke(self) -> None:
+        """Its quota has gone to its preemptor. The admission counts again only once the gang runs again."""
+        if any(member.state == records.BOUND for pod_set in self.pod_sets for member in pod_set.members):
+            return
+        assignments = tuple(replace(each, amount=0) for each in self.row.assignments)
+        self.objects.root.row, self.is_revoked = replace(self.row, admitted=False, assignments=assignments), True
 
     def _labels_of(self, node: str) -> Labels | None:
         return self.sources.references.nodes.ask(node, self.asked)

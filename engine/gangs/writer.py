@@ -231,6 +231,7 @@ class Writer(Mutable):
             | records.EVICTED_WHOLE * (row.disruption == "gang" and not row.independent)
             | records.INDEPENDENT * row.independent
             | records.ADMITTED * row.admitted
+            | records.REVOKED * spec.is_revoked
             | records.NO_MINIMUM * row.no_minimum
             | records.HAS_HARD_LIMITS * bool(spec.creation.usages)
         )

@@ -238,3 +238,17 @@ def test_use_is_the_larger_of_what_is_held_and_what_runs(seed):
         fresh = loaded(cluster(64), flatten(*(each for each, _ in state.values())))
         assert decisions(scheduler.schedule()) == decisions(fresh.schedule())
         assert used(scheduler) == sum(amount for _, amount in state.values())
+
+
+@pytest.mark.parametrize("has_pods", [True, False])
+def test_an_evicted_workload_does_not_take_its_quota_back(has_pods):
+    owner = job("old", 2, priority="low")
+    pods = [b.job_pod(owner, index, on="n1") for index in range(2 * has_pods)]
+    admitted = workload("w", 2, b.spec(4, priorityClassName="low"), admitted=8, owner=owner)
+    scheduler = loaded(cluster(**PREEMPTING), owner, admitted, pods)
+    scheduler.schedule()
+    scheduler.apply(job("new", 2, priority="high"))
+    assert len(scheduler.schedule().evictions) == 2
+    scheduler.delete(pods)
+    assert statuses(scheduler.schedule()) == {"new": "Scheduled", "old": "Quota"}
+    assert used(scheduler) == 8
