@@ -1,9 +1,13 @@
 """Numbers and flags written as the text of a label or annotation (a *mark*)."""
 
 from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
 
 from ..engine.errors import InputError
 
+Value = TypeVar("Value")
 Marks = Mapping[str, str]
 
 INT32_MAX = 2**31 - 1
@@ -30,3 +34,11 @@ def flag(marks: Marks, key: str) -> bool | None:
     if text not in _FLAGS:
         raise InputError(f"{key}: {text!r} is neither true nor false")
     return _FLAGS[text]
+
+
+def decoded(marks: Marks, key: str, decoder: msgspec.json.Decoder[Value]) -> Value | None:
+    """A mark that holds JSON."""
+    try:
+        return decoder.decode(marks[key]) if key in marks else None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{key}: {error}") from None

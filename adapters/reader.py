@@ -1,6 +1,5 @@
 """Reads sources into rows, whatever their format and dialect. One InputError lists every bad object."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from .files import lenient, limits
 from .files.manifests import Manifest
 from .files.naming import Namer
 from .files.sources import load
-from .registry import DECODERS, KINDS, key_of, rows_of
+from .registry import BUILT_IN, registry_of
 
 
 class _Copy(Struct, gc=False):
@@ -38,12 +37,13 @@ class Reader:
 
     def __init__(self, config: Config) -> None:
         self._context = Context(config)
+        self._registry = registry_of(config)
 
     def read(self, *sources: object) -> Batch:
         if len(sources) == 1 and isinstance(sources[0], Batch):
             sources[0].rows()
             return sources[0]
-        context = self._context
+        context, registry = self._context, self._registry
         objects: dict[PlainKey, _Copy] = {}
         repeated: dict[PlainKey, list[_Copy]] = {}
         pod_sets = 0
@@ -54,14 +54,12 @@ class Reader:
 
         def add_manifest(manifest: Manifest) -> None:
             nonlocal pod_sets
-            rows = rows_of(manifest, context)
+            rows = registry.rows_of(manifest, context)
             if rows and type(rows[0]) is Gang:
                 pod_sets += sum([len(row.pod_sets) or 1 for row in rows if type(row) is Gang])
                 _check_pod_sets(manifest, pod_sets, len(objects))
-            if key := plain_key(rows[0]) if rows else key_of(manifest):
+            if key := plain_key(rows[0]) if rows else registry.kind_of(manifest) and registry.key_of(manifest):
                 add(key, _Copy(tuple(rows), manifest.origin, manifest.version))
-            else:
-                _refuse_misspelling(manifest)
 
         def add_batch(batch: Batch) -> None:
             grouped: dict[Key, list[Row]] = {}
@@ -82,7 +80,7 @@ class Reader:
 
     def rows_of(self, document: Document) -> Sequence[Row]:
         """The rows of one named object, whose kind is known."""
-        return rows_of(document, self._context)
+        return self._registry.rows_of(document, self._context)
 
 
 def read(*sources: object, config: Config) -> Batch:
@@ -94,7 +92,7 @@ def read_keys(*sources: object) -> list[Key]:
     keys: list[Key | None] = []
     problems = _visit(
         sources,
-        lambda manifest: keys.append(key_of(manifest)),
+        lambda manifest: keys.append(BUILT_IN.key_of(manifest)),
         lambda batch: keys.extend(map(source_key, batch.rows())),
     )
     if problems:
@@ -108,7 +106,7 @@ def _visit(
     """Hands on every object, with a name. Returns the problems."""
     problems: list[str] = []
     namer = Namer()
-    for item in load(sources, problems, DECODERS):
+    for item in load(sources, problems, BUILT_IN.decoders):
         try:
             if isinstance(item, Batch):
                 on_batch(item)
@@ -132,23 +130,6 @@ def _check_pod_sets(manifest: Manifest, pod_sets: int, objects: int) -> None:
             f"{manifest.origin}: {lenient.describe(manifest)}: spec: with its replicas, the input has more pod sets"
             f" than the limit of {most:,}"
         )
-
-
-def _refuse_misspelling(manifest: Manifest) -> None:
-    """Unrelated kinds are skipped, but `kind: job`, or a Job in `v1`, was meant to be planned."""
-    group, kind = (
-        unicodedata.normalize("NFKC", text).strip(" .").lower()
-        for text in (manifest.api_version.rpartition("/")[0], manifest.kind)
-    )
-    for known in KINDS:
-        if known.kind.lower() == kind and group in (known.group, ""):
-            if (known.group, known.kind) == (manifest.api_version.rpartition("/")[0], manifest.kind):
-                return
-            meant = f"{known.group}/{known.versions[0]}".lstrip("/")
-            raise InputError(
-                f"{manifest.origin}: {lenient.describe(manifest)}: kind: {manifest.api_version!r} has no"
-                f" {manifest.kind!r}; did you mean {known.kind} of {meant}?"
-            )
 
 
 def _version(copy: _Copy) -> int | None:

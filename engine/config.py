@@ -11,6 +11,8 @@ from .errors import InputError
 Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 Seconds = Annotated[float, Meta(ge=0)]
 _ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
+_Field = Annotated[str, Meta(pattern=r"^((spec|status)(\.[^.*]+)+)?$")]
+_Path = Annotated[str, Meta(pattern=r"^((spec|status)(\.[^.*]+)*(\.\*(\.[^.*]+)+)?)?$")]
 _Amount = Annotated[int, Meta(ge=0, le=2**32)]
 
 
@@ -29,6 +31,95 @@ class ExpectedPod(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def __post_init__(self) -> None:
         if 0 < self.gpus < 0.001 or (self.gpus > 1 and self.gpus % 1):
             raise ValueError("gpus is a whole number or a fraction from 0.001 to 1")
+
+
+class PodSetPaths(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Where a workload has one pod set, or a list or map of them."""
+
+    #: The path of its pod template, such as `spec.template`. A step `*` stands for each entry of a list or map.
+    template: _Path = ""
+    #: The path of a bare pod spec, in place of `template`.
+    pod_spec: _Path = ""
+    #: Its name. With `*`, the name of the one entry that this is for, or empty for any.
+    name: str = ""
+    #: With `*`, the path of an entry's name. Without it, that is its key or position.
+    name_path: _Path = ""
+    #: The path of its number of pods.
+    count: _Path = ""
+    #: Its number of pods where that field is absent.
+    default_count: Annotated[int, Meta(ge=0, le=1_000_000)] = 1
+    #: The path of the fewest pods that it can run with.
+    minimum: _Path = ""
+    #: The name of a planned pod. `{name}`, `{set}` and `{index}` are filled in.
+    pod_name: Annotated[str, Meta(pattern=r"^([^{}]|\{(name|set|index)\})+$")] = "{name}-{set}-{index}"
+    #: Labels that the controller adds to these pods, with the same placeholders.
+    labels: dict[str, str] = {}
+    #: The first such pod set that a workload has gets the `leader_labels`, if it has one pod.
+    leads: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.template) == bool(self.pod_spec):
+            raise ValueError("needs one of template and pod_spec")
+        entries = (self.template or self.pod_spec).rpartition("*")[0]
+        if any(path.rpartition("*")[0] not in ("", entries) for path in (self.name_path, self.count, self.minimum)):
+            raise ValueError("a path with * must go through the same list or map as the template")
+
+
+class WorkloadKind(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A workload kind, described by the dotted paths of its fields. An empty path means that it has no such field."""
+
+    #: Its API group.
+    group: Annotated[str, Meta(pattern=r"^[a-z0-9.-]+$")]
+    #: Its kind.
+    kind: Annotated[str, Meta(pattern=r"^\w+$")]
+    #: The name of its resource, which the live scheduler watches.
+    plural: Annotated[str, Meta(pattern=r"^[a-z0-9-]+$")]
+    #: Its versions, the preferred one first.
+    versions: Annotated[tuple[str, ...], Meta(min_length=1)] = ("v1",)
+    #: Its pod sets, in the order of their ranks.
+    pod_sets: Annotated[tuple[PodSetPaths, ...], Meta(min_length=1)]
+    #: False if its pods start one by one.
+    gang: bool = True
+    #: The path of the fewest pods that it needs in all.
+    minimum: _Field = ""
+    #: The path of the resources that must be free before it starts.
+    minimum_resources: _Field = ""
+    #: The path of its switch for suspending.
+    suspend: _Field = ""
+    #: The path of the controller that runs it. If that is not `manager`, only existing pods are planned.
+    managed_by: _Field = ""
+    #: The name of its usual controller.
+    manager: str = ""
+    #: The path of its PriorityClass.
+    priority_class: _Field = ""
+    #: The path of its Volcano queue.
+    volcano_queue: _Field = ""
+    #: The path of its longest run time, in seconds.
+    run_time: _Field = ""
+    #: The path of the time when it started.
+    start_time: _Field = ""
+    #: The types of the conditions that say that it has ended.
+    finished_conditions: tuple[str, ...] = ("Complete", "Completed", "Succeeded", "Failed")
+    #: Paths of text fields, each with the values that say that it has ended.
+    finished: dict[_Field, tuple[str, ...]] = {}
+    #: The same for values that make its controller create some pods only once others run.
+    staged: dict[_Field, tuple[str, ...]] = {}
+    #: The pod label with the workload's name. Only pods that it does not control directly need one.
+    name_label: str = ""
+    #: The pod label with the name of its pod set.
+    pod_set_label: str = ""
+    #: The pod label with its index in that set.
+    index_label: str = ""
+    #: Labels that the controller adds to all pods. `{name}` and `{set}` are filled in.
+    labels: dict[str, str] = {}
+    #: Labels that it adds to the leading pod.
+    leader_labels: dict[str, str] = {}
+    #: A port that it adds to each pod, which under `hostNetwork` is a host port.
+    port: Annotated[int, Meta(ge=0, le=65535)] = 0
+    #: The port is not added to a container that has one of this name.
+    port_name: str = ""
+    #: The container that gets it, if there is one of this name. Otherwise the first does.
+    port_container: str = ""
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -92,6 +183,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     volcano_config_map: _ObjectName = "volcano-system/volcano-scheduler-configmap"
     #: The same for the Configuration of Kueue's controller. Its `fairSharing` overrides the settings here.
     kueue_config_map: _ObjectName = "kueue-system/kueue-manager-config"
+    #: More kinds to plan as workloads.
+    workload_kinds: tuple[WorkloadKind, ...] = ()
 
     def checked(self) -> "Config":
         """Constructors do not check types, so this does."""

@@ -14,6 +14,9 @@ from .queue_tree cimport branch_apart
 from .records cimport ANY, LEAVING, LOWER_OR_NEWER, NEVER, NOMINATED, NO_MINIMUM, PROTECTED, RESERVED
 from .state cimport NONE_FITS
 
+cdef enum:
+    LONGEST_CHAIN = 8
+
 
 cdef bint outranks_work(State* s, Gang* gang, int32_t queue, int64_t priority, double created) noexcept nogil:
     """Whether priority alone lets a gang evict work of this queue, priority and age.
@@ -56,6 +59,14 @@ cdef bint may_reclaim_from(State* s, int32_t queue, int32_t priority) noexcept n
     return branch_apart(s, queue, gang.queue) >= 0
 
 
+cdef bint has_displaced(State* s, int32_t other) noexcept nogil:
+    """Whether the current gang was evicted by the other, or by a gang that the other has evicted in turn."""
+    cdef int32_t gang = s.gangs[s.turn.gang].evicted_by, left = LONGEST_CHAIN
+    while gang >= 0 and gang != other and left:
+        gang, left = s.gangs[gang].evicted_by, left - 1
+    return gang == other
+
+
 cdef bint is_eligible(State* s, int32_t index) noexcept nogil:
     """Whether the current gang might evict the pod, before looking at how much its queue uses."""
     cdef Pod* pod = &s.pods[index]
@@ -79,7 +90,8 @@ cdef bint is_eligible(State* s, int32_t index) noexcept nogil:
         return True
     if pod.state == LEAVING:
         return s.preemption.reclaims and may_reclaim_from(s, queue, pod.priority)
-    return is_borrower(s, queue) and may_reclaim_from(s, queue, pod.priority)
+    # Policies can let gangs evict each other in a circle. Priority alone cannot, so the circle is broken here.
+    return is_borrower(s, queue) and may_reclaim_from(s, queue, pod.priority) and not has_displaced(s, pod.gang)
 
 
 cdef bint might_evict_priority(State* s, int64_t priority) noexcept nogil:

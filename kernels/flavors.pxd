@@ -7,6 +7,7 @@ from .unschedulable cimport Hint
 
 cdef Range options_of(State* s, Gang* gang) noexcept nogil
 cdef bint settle(State* s, Gang* gang, int32_t option) noexcept nogil
+cdef bint settle_in_free_room(State* s, Gang* gang, int32_t option) noexcept nogil
 cdef bint is_admissible(State* s) noexcept nogil
 cdef void keep_promise(State* s, Gang* gang) noexcept nogil
 cdef bint try_preempting(State* s, int32_t index, Hint* hint) noexcept nogil

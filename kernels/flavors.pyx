@@ -38,6 +38,13 @@ cdef bint settle(State* s, Gang* gang, int32_t option) noexcept nogil:
     return True
 
 
+cdef bint settle_in_free_room(State* s, Gang* gang, int32_t option) noexcept nogil:
+    """A victim that is whole again without evicting anybody is in no circle of evictions."""
+    if not s.parts[gang.root].waiting:
+        gang.evicted_by = -1
+    return settle(s, gang, option)
+
+
 cdef bint is_admissible(State* s) noexcept nogil:
     cdef Outcome ignored
     return short_quota(s) < 0 and not lacks_floor(s, &ignored)
@@ -77,7 +84,7 @@ cdef bint start_apart(State* s) noexcept nogil:
 
 
 cdef bint start_under(State* s, int32_t option) noexcept nogil:
-    return start_apart(s) and settle(s, &s.gangs[s.turn.gang], option)
+    return start_apart(s) and settle_in_free_room(s, &s.gangs[s.turn.gang], option)
 
 
 cdef bint take_prospect(State* s, Prospect* best) noexcept nogil:

@@ -1,7 +1,7 @@
 """A gang's later turns, in which it grows above its minimum."""
 
 from .elastic cimport aim_at_next_step, aim_leaf_at, grow
-from .flavors cimport explain, options_of, record_out_of_time, settle, try_preempting
+from .flavors cimport explain, options_of, record_out_of_time, settle_in_free_room, try_preempting
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied
 from .records cimport BLOCKED, INDEPENDENT, Gang
 from .reserve cimport close_reservations, open_reservations
@@ -16,7 +16,7 @@ cdef bint grow_into_free_room(State* s, int32_t index, bint one_step) noexcept n
     for option in range(options.first, options.end):
         select_option(s, index, option)
         if grow(s, one_step):
-            return settle(s, gang, option)
+            return settle_in_free_room(s, gang, option)
     return False
 
 

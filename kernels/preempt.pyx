@@ -39,6 +39,8 @@ cdef void evict_group(State* s, VictimGroup* group) noexcept nogil:
     cdef Range pods = pods_around(s, group)
     cdef int32_t pod, queue = s.gangs[s.turn.gang].queue, victim = s.pods[group.pod].gang
     cdef int32_t reason = PREEMPTED if queue < 0 or group.queue < 0 or group.queue == queue else RECLAIMED
+    if victim >= 0:
+        s.gangs[victim].evicted_by = s.turn.gang
     if s.pods[group.pod].state == NOMINATED:
         restate(s, victim, NOMINATED, WAITING)
         s.gangs[victim].promised = 0

@@ -69,6 +69,7 @@ cdef struct Preemptor:
     int32_t queue
     int32_t priority
     int32_t own_priority
+    int32_t evicted_by
     bint reclaims
     int64_t borrowers_version
 

@@ -250,6 +250,7 @@ cdef struct Gang:
     int32_t held_paused  # that quota is free while this is above 0
     int32_t promised  # NOMINATED or RESERVED while its pods are, else 0
     int32_t unannounced
+    int32_t evicted_by  # a gang, until this one has all its pods placed again
     int32_t touched_in  # the last cycle that placed or evicted its pods; -1 if that was before it was last loaded
     int32_t breaks  # scratch for weighing it as a victim, as are the next two
     int64_t worth

@@ -90,6 +90,7 @@ REVOKED: int
 SEARCH_LIMIT: int
 SELECTORS: int
 SPARES_QUEUED: int
+SHARE: int
 SPREAD: int
 TIED: int
 TOPOLOGY: int

@@ -10,7 +10,7 @@ from .bounds cimport MIXED, box_at, common_value, contents, scarcer, update_boun
 from .bounds_state cimport BOUNDED, FANOUT, FANOUT_BITS, WALK_COSTS, Box
 from .choice cimport is_tighter
 from .counting cimport pods_on_node, safe_pods
-from .records cimport AVOID, CPU, GPU, MEMORY, NEED, PREFER, SPREAD, Fit, Need, Request, Rule
+from .records cimport AVOID, CPU, GPU, MEMORY, NEED, PREFER, SHARE, SPREAD, Fit, Need, Request, Rule
 from .rules cimport applies, is_stepwise, rule_count, view_key
 from .state cimport by_node, fit_of, lacking, mix, value_at
 from .tallies cimport Survey, may_matter, permits, pods_at, survey, weighted
@@ -45,7 +45,7 @@ cdef struct Walk:
 
 cdef inline bint may_reopen(State* s, Rule* rule) noexcept nogil:
     """Whether a node that the rule refuses may soon be permitted again, as pods go elsewhere."""
-    return rule.kind == SPREAD and not by_node(s, rule.key)
+    return rule.kind == SHARE or (rule.kind == SPREAD and not by_node(s, rule.key))
 
 
 cdef bint try_node(State* s, Walk* walk, int32_t node) noexcept nogil:

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from .records cimport (
-    AVOID_OTHER_GANGS, LEAVING, LIMIT, NEED, NOMINATED, PLACEHOLDER, PREFER_OTHER_GANGS, SPREAD, Pod, Rule,
+    AVOID_OTHER_GANGS, LEAVING, LIMIT, NEED, NOMINATED, PLACEHOLDER, PREFER_OTHER_GANGS, SHARE, SPREAD, Pod, Rule,
 )
 from .state cimport State
 
@@ -48,6 +48,8 @@ cdef inline bint permits(Survey* found, int32_t value) noexcept nogil:
         return value < 0 or pods_at(found, value) == 0
     if rule.kind == LIMIT:
         return found.closed == NULL or not found.closed[value]
+    if rule.kind == SHARE:
+        return value < 0 or 1000.0 * found.pods.counts[value] <= <double>rule.amount * found.pods.total
     if value < 0 or not is_met(rule, &found.pods, value):
         return False
     return found.with_promised.counts == NULL or is_met(rule, &found.with_promised, value)

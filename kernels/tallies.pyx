@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memset
 
-from .records cimport GPU, Request
+from .records cimport GPU, SHARE, Request
 from .state cimport value_at
 from .tally_state cimport DOMAIN_COUNTS, TALLIES, DomainCount, Tally, TallyKey
 from .vector cimport smallest_from
@@ -118,6 +118,7 @@ cdef inline Census census(Rule* rule, Tally* tally) noexcept nogil:
 cdef Survey survey(State* s, Rule* rule) noexcept nogil:
     """It takes up to two slots, and stays valid until the others have all been asked for since."""
     cdef bint between_gangs = rule.kind == AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS
+    between_gangs |= rule.kind == SHARE and not rule.own
     cdef TallyKey key = TallyKey(
         tag=rule.tag, key=rule.key, mask=rule.mask, gang=s.turn.gang if between_gangs else -1, only_bound=False,
         but_of_gang=-1, resource=rule.resource if rule.kind == LIMIT else -1,

@@ -32,7 +32,7 @@ cdef inline bint is_comparable(State* s, Gang* gang) noexcept nogil:
     """Whether its records and its standing say all about it."""
     if s.parts[gang.root].have or not is_leaf(s, gang.root) or s.preemption.reserver_count > MOST_RESERVERS:
         return False
-    if gang.held:
+    if gang.held or gang.evicted_by >= 0:
         return False
     return gang.queue < 0 or s.queues[gang.queue].preempt_within != LOWER_OR_NEWER
 

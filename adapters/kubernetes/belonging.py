@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ...engine.errors import InputError
 from ...engine.model.rows import Gang, Pod
 from ..cache import TemplateCache, fingerprint
+from ..foreign import marks as foreign
 from ..kueue import marks as kueue
 from ..volcano import marks as volcano
 from . import annotations as own
@@ -60,7 +61,7 @@ def _base_row(metadata: Metadata, spec: PodSpec, member: Membership, cache: Temp
     wanted = own.wishes(annotations)
     group = named_group(spec, labels, annotations)
     pod_set, index, locality = member.pod_set, member.index, kueue.locality(annotations)
-    implied = None
+    implied, has_foreign = None, not (foreign.KEYS.isdisjoint(annotations) and foreign.KEYS.isdisjoint(labels))
     if group is not None:
         if group.startswith(volcano.POD_GROUP) and not member.owners:
             pod_set, index = volcano.role(labels, annotations), volcano.index(labels, annotations)
@@ -72,8 +73,13 @@ def _base_row(metadata: Metadata, spec: PodSpec, member: Membership, cache: Temp
         # Kueue also marks the pods of a StatefulSet as a group, which stands in only while their owner is absent.
         if not member.owners:
             group, pod_set, index = joined.group, joined.pod_set, joined.index
+    elif has_foreign and (marked := foreign.member(labels, annotations)):
+        group, pod_set = marked.group, pod_set or marked.pod_set
+        implied = _foreign_group(metadata, marked, bool(member.owners))
     elif member.implied is not None:
+        # Without its owner's row it is not known which pods share a template, so those that ask alike stay together.
         implied = member.implied
+        locality = locality and replace(locality, group=locality.group or locality.required or locality.preferred)
     else:
         implied = kueue.lone_gang(metadata.namespace, metadata.name, labels, annotations)
         implied = implied or volcano.lone_gang(metadata.namespace, metadata.name, annotations, scheduler)
@@ -91,7 +97,9 @@ def _base_row(metadata: Metadata, spec: PodSpec, member: Membership, cache: Temp
         replica=member.replica,
         locality=locality and cache.shared(locality),
         scheduler=cache.shared(scheduler),
-        preemptable=_is_preemptable(metadata, controller, spec) and (wanted is None or wanted.preemptable),
+        preemptable=_is_preemptable(metadata, controller, spec)
+        and (wanted is None or wanted.preemptable)
+        and (not has_foreign or foreign.preemptable(labels, annotations)),
         # The pods of a DaemonSet, and static pods, come back only on the same node.
         controlled=controller is not None and controller.kind not in ("DaemonSet", "Node"),
     )
@@ -105,6 +113,22 @@ def _is_preemptable(metadata: Metadata, controller: OwnerReference | None, spec:
         metadata.namespace, spec.priority_class_name, spec.scheduler_name, metadata.annotations
     )
     return volcano.preemptable(metadata.labels, metadata.annotations) and not is_spared
+
+
+def _foreign_group(metadata: Metadata, marked: foreign.Member, has_owner: bool) -> Gang | None:
+    """Null for a pod that leaves it to the others to describe their group."""
+    if marked.minimum is None:
+        return None
+    kind, _, name = marked.group.partition("/")
+    locality = foreign.gang_locality(metadata.annotations)
+    return Gang(
+        kind=kind,
+        namespace=metadata.namespace,
+        name=name,
+        minimum=marked.minimum,
+        set_minimums=() if has_owner else marked.set_minimums,
+        locality=locality,
+    )
 
 
 def _own_group(metadata: Metadata, wanted: own.Wishes, scheduler: str) -> Gang:

@@ -7,16 +7,31 @@ from msgspec.structs import replace
 
 from ...engine.devices.marks import MODELS, REQUIRED_LINK
 from ...engine.errors import InputError
-from ...engine.model.rows import MAX_PODS_PER_GANG, Gang, Labels, Locality, Notice, PodSet, Problem, Row
+from ...engine.model.rows import (
+    MAX_PODS_PER_GANG,
+    Gang,
+    ImpliedGroup,
+    Labels,
+    Locality,
+    Notice,
+    PodSet,
+    Problem,
+    Requirement,
+    Row,
+)
 from ...engine.model.status import first_problem
 from ..context import Context
 from ..devices import pods as cards
 from ..document import Document
+from ..foreign import marks as foreign
+from ..foreign.unread import unread_marks
 from ..kind import qualified
 from ..kueue import marks as kueue
+from ..kueue.spreading import SPREADING, spreading
+from ..mark_values import number
 from ..volcano import marks as volcano
 from . import terms
-from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes
+from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes, with_minimum
 from .groups import named_group
 from .metadata import Metadata, describe, dig, identified, readable_metadata, text_at, untyped, within
 from .podspec import PodTemplate
@@ -48,7 +63,7 @@ def shorter(limit: float | None, other: float | None) -> float | None:
 
 def _marks(annotations: dict[str, str], count: int | None) -> tuple[Locality | None, Wishes | None]:
     wanted = wishes(annotations)
-    locality = kueue.locality(annotations, count)
+    locality = kueue.locality(annotations, count) or foreign.locality(annotations)
     if POD_GROUP in annotations or POD_GROUP_SIZE in annotations:
         raise InputError(f"{POD_GROUP}: is for bare pods, not for a template")
     return wanted.locality(locality) if wanted else locality, wanted
@@ -142,7 +157,7 @@ class GangBuilder:
             asked, wanted = self.cache.converted(_marks, annotations, count if is_whole else None)
             is_spared = volcano.is_critical(
                 self.metadata.namespace, spec.priority_class_name, spec.scheduler_name, annotations
-            ) or not volcano.preemptable(labels, annotations)
+            ) or not (volcano.preemptable(labels, annotations) and foreign.preemptable(labels, annotations))
             pod_set = PodSet(
                 name=name,
                 shape=shape,
@@ -168,16 +183,27 @@ class GangBuilder:
         if count:
             if problem:
                 self.report(problem.reason, f"{field}.{problem.message}")
+            self._check_marks(template.metadata.labels, annotations, f"{field}.")
             if spec.affinity or spec.topology_spread_constraints:
                 self._check_label_keys(template, labels, field)
         self.pod_sets.append(pod_set)
         self.templates.append((field, template))
         return pod_set
 
+    def _check_marks(self, labels: Labels, annotations: Labels, at: str) -> None:
+        problem, notice = unread_marks(labels, annotations)
+        if problem:
+            self.report(problem.reason, at + problem.message)
+        if notice:
+            self.notices.append(at + notice)
+
     def _check_label_keys(self, template: PodTemplate, labels: Labels, field: str) -> None:
         for key in terms.label_keys(template.spec, hard_only=True):
             if key not in labels and key.endswith(_VARYING_LABELS):
                 self.report("Unsupported", f"{field}.spec: matchLabelKeys: {key} differs between pods of one template")
+        for key in terms.selected_keys(template.spec):
+            if key not in labels and key.endswith(_VARYING_LABELS):
+                self.notices.append(f"{field}.spec: a rule selects by {key}, which pods get only once they exist")
 
     def gang(self, *, independent: bool = False, finished: bool = False, **fields: Any) -> Gang:
         """The row. `fields` override what the labels and templates say; gangpack's annotations come last.
@@ -215,6 +241,16 @@ class GangBuilder:
                 self.report(held.reason, held.message)
             if not volcano.preemptable(labels, annotations):
                 row["preemptable"] = False
+        if annotations or labels:
+            self._check_marks(labels, annotations, "")
+            if locality := foreign.gang_locality(annotations):
+                row["locality"] = locality
+            if not foreign.preemptable(labels, annotations):
+                row["preemptable"] = False
+        if "spreading" in row:
+            labels = labels | {kueue.JOB_UID: metadata.uid or metadata.name}
+            own = (Requirement(kueue.JOB_UID, "In", (labels[kueue.JOB_UID],)),)
+            row["spreading"] = tuple(replace(each, selector=each.selector or own) for each in row["spreading"])
         if independent:
             sets = self._loosened(row)
         elif "group" in row:
@@ -241,7 +277,11 @@ class GangBuilder:
             problem=self.problem,
             **row,
         )
-        return annotated(gang, annotations) if annotations else gang
+        if not annotations:
+            return gang
+        if (minimum := number(annotations, foreign.KAI_MINIMUM, 1, MAX_PODS_PER_GANG)) and sets:
+            gang = with_minimum(gang, minimum)
+        return annotated(gang, annotations)
 
     def _queue_by_pods(self, row: dict[str, Any]) -> None:
         """Kueue queues the pods that carry its label, if their owner does not."""
@@ -292,8 +332,14 @@ def _read_template(template: PodTemplate, field: str, row: dict[str, Any]) -> No
         )
     if spec.preemption_policy == "Never":
         row["may_preempt"] = False
+    if SPREADING in annotations:
+        row["spreading"] = spreading(annotations)
     if group := named_group(spec, template.metadata.labels, annotations):
         row["group"] = group
+    elif marked := foreign.member(template.metadata.labels, annotations):
+        row["group"] = marked.group
+        if marked.minimum is not None:
+            row["implied_group"] = ImpliedGroup(marked.minimum, foreign.gang_locality(annotations))
     elif spec.scheduler_name == volcano.SCHEDULER:
         row["queue"] = volcano.queue(annotations, spec.scheduler_name)
         if locality := volcano.locality(annotations):

@@ -22,11 +22,11 @@ def _amounts(resources: Resources | None) -> tuple[dict[str, int], dict[str, int
 
 
 def creation_of(spec: PodSpec) -> Creation:
-    """For a spec whose quantities have been checked. Limits stand in for missing requests before admission begins."""
+    """For a spec whose quantities have been checked."""
     containers = []
     for _, role, container in roles(spec):
         requests, limits = _amounts(container.resources)
-        containers.append(Container(container.name, role, stated(limits | requests, limits)))
+        containers.append(Container(container.name, role, stated(requests, limits)))
     scopes = ("Terminating",) * (spec.active_deadline_seconds is not None)
     scopes += ("CrossNamespacePodAffinity",) * terms.crosses_namespaces(spec)
     pod = Creation(

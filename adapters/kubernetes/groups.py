@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ..foreign import marks as foreign
 from ..volcano import marks as volcano
 from .podspec import PodSpec
 
@@ -24,4 +25,4 @@ def named_group(spec: PodSpec, labels: Mapping[str, str], annotations: Mapping[s
         return f"{WORKLOAD}/{workload_part(spec.workload_ref.name, spec.workload_ref.pod_group)}"
     if name := labels.get(COSCHEDULING_LABEL):
         return f"{COSCHEDULING}/{name}"
-    return volcano.pod_group(annotations)
+    return volcano.pod_group(annotations) or foreign.named_group(labels, annotations)

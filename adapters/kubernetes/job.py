@@ -7,12 +7,13 @@ from msgspec import field
 
 from ...engine.config import Config
 from ...engine.errors import InputError
-from ...engine.model.rows import Labels, Row
+from ...engine.model.rows import Labels, Progress, Row
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kueue import marks as kueue
 from ..mark_values import INT32_MAX
+from . import terms
 from .builder import GangBuilder, checked_count, seconds
 from .membership import Controller, Membership, index_of
 from .metadata import Condition, Fields, Metadata, Object, any_condition, timestamp
@@ -103,8 +104,8 @@ def convert(document: Document, context: Context) -> list[Row]:
     if spec.managed_by:
         builder.managed_by(spec.managed_by, _CONTROLLER, "spec.managedBy")
     labels = job_labels(metadata.name)
-    if metadata.uid:
-        labels["controller-uid"] = labels["batch.kubernetes.io/controller-uid"] = metadata.uid
+    if metadata.uid or terms.has_terms(spec.template.spec):
+        labels["controller-uid"] = labels["batch.kubernetes.io/controller-uid"] = metadata.uid or f"of-{metadata.name}"
     marks = spec.template.metadata
     part = None
     if marks.labels or metadata.owner_references:
@@ -119,6 +120,9 @@ def convert(document: Document, context: Context) -> list[Row]:
         pod_name=metadata.name + "-{index}",
         done=done,
     )
+    if part and count < size and JOBSET_INDEX in metadata.labels:
+        replica = 0 if JOBSET_EXCLUSIVE in metadata.annotations else index_of(metadata.labels[JOBSET_INDEX]) or 0
+        fields["progress"] = Progress(part, replica * size, size, count, done)
     if metadata.owner_references and _submits_to_ray(job):
         fields["owner"] = None
     return builder.rows(builder.gang(independent=not is_gang, **fields))

@@ -43,6 +43,6 @@ KINDS = (
 
 
 def pod_kind(recognizers: Iterable[Recognizer]) -> Kind:
-    """Pod, knowing the pods of other projects' workloads. Those come first, since many are built on Jobs."""
-    reader = PodReader((*recognizers, job.member))
+    """Pod, knowing the pods of workloads."""
+    reader = PodReader(recognizers)
     return Kind("", "Pod", "pods", ("v1",), True, reader.convert, reader.salvage, OUTLINE)

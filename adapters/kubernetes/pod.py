@@ -17,6 +17,8 @@ from ..context import Context
 from ..devices import pods as cards
 from ..document import Document
 from ..files.lenient import decode
+from ..foreign import marks as foreign
+from ..foreign.unread import unread_marks
 from ..kueue import marks as kueue
 from . import annotations as own
 from . import terms
@@ -112,6 +114,8 @@ class PodReader:
                 replace(base, devices=asked.devices),
             )
         if node is None:
+            unread, notice = unread_marks(metadata.labels, annotations)
+            problem = first_problem(problem, unread)
             if problem is not None:
                 problem = Problem(problem.reason, f"{describe(document, metadata)}: {problem.message}")
         elif problem is not None:
@@ -239,7 +243,8 @@ def _read_template(spec: PodSpec, status: PodStatus, base: Pod, is_pinned: bool,
 def _implied_group(metadata: Metadata) -> str | None:
     if name := metadata.annotations.get(own.POD_GROUP):
         return f"{own.POD_GROUP_KIND}/{name}"
-    return kueue.pod_group(metadata.labels, metadata.annotations)
+    marks = (metadata.labels, metadata.annotations)
+    return kueue.pod_group(*marks) or foreign.implied_group(*marks)
 
 
 def _readable_groups(spec: Any) -> PodSpec:

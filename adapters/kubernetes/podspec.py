@@ -21,6 +21,7 @@ class ContainerPort(Fields):
     host_port: int = 0
     protocol: str = ""
     host_ip: str = field(default="", name="hostIP")
+    name: str = ""
 
 
 class RestartRule(Fields):

@@ -108,6 +108,7 @@ def _read(
         add("anti_affinity", terms.required, apart, namespace, labels, _POD_ANTI_AFFINITY)
         add("pod_preferences", terms.preferred, near, 1, namespace, labels, _POD_AFFINITY)
         add("pod_preferences", terms.preferred, apart, -1, namespace, labels, _POD_ANTI_AFFINITY)
+        add("pod_preferences", terms.soft_spread, spec.topology_spread_constraints, namespace, labels)
         add("spread", terms.spread, spec.topology_spread_constraints, namespace, labels)
     try:
         check_requests(spec)

@@ -20,11 +20,19 @@ def has_terms(spec: PodSpec) -> bool:
 def label_keys(spec: PodSpec, *, hard_only: bool = False) -> Iterator[str]:
     """The pod's own labels whose values its terms take."""
     for constraint in spec.topology_spread_constraints:
-        if constraint.when_unsatisfiable != "ScheduleAnyway":
+        if not hard_only or constraint.when_unsatisfiable != "ScheduleAnyway":
             yield from constraint.match_label_keys
     for term in _pod_terms(spec, hard_only):
         yield from term.match_label_keys
         yield from term.mismatch_label_keys
+
+
+def selected_keys(spec: PodSpec) -> Iterator[str]:
+    """The labels of other pods that its hard rules read."""
+    hard = (each for each in spec.topology_spread_constraints if each.when_unsatisfiable != "ScheduleAnyway")
+    for selector in filter(None, (each.label_selector for rules in (hard, _pod_terms(spec, True)) for each in rules)):
+        yield from selector.match_labels or ()
+        yield from (each.key for each in selector.match_expressions)
 
 
 def crosses_namespaces(spec: PodSpec) -> bool:
@@ -82,6 +90,16 @@ def spread(constraints: Iterable[SpreadConstraint], namespace: str, labels: Labe
             )
         )
     return tuple(result)
+
+
+def soft_spread(constraints: Iterable[SpreadConstraint], namespace: str, labels: Labels) -> tuple[Preference, ...]:
+    """`ScheduleAnyway` breaks ties, as the lightest preferred anti-affinity does."""
+    return tuple(
+        Preference(-1, _term(term, namespace, labels, f"spec.topologySpreadConstraints[{position}]"))
+        for position, each in enumerate(constraints)
+        if each.when_unsatisfiable == "ScheduleAnyway" and each.topology_key and each.label_selector
+        for term in [PodTerm(each.topology_key, each.label_selector, match_label_keys=each.match_label_keys)]
+    )
 
 
 def _spread_fault(constraint: SpreadConstraint) -> str | None:

@@ -17,12 +17,16 @@ from ..kubernetes.job import literal
 from ..kubernetes.membership import Controller, Membership, index_of, ordinal
 from ..kubernetes.metadata import Fields, Metadata, Object, Present, text_at, untyped
 from ..kubernetes.podspec import ClaimSource, PodTemplate, VolumeSource
+from ..kubernetes.ports import with_port
 from . import marks, network
 from .podgroup import GroupRules, gang_fields, invalid_row
 
 _ENDINGS = ("Completing", "Completed", "Terminating", "Terminated", "Failed")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]{{0,19}})?|\.[0-9]{{1,19}})({'|'.join(_SECONDS)})")
+
+#: The ports that the plugins for frameworks add to each pod by default.
+_PORTS = {"pytorch": 23456, "tensorflow": 2222, "mpi": 22}
 
 
 class _Partitions(Fields):
@@ -52,6 +56,7 @@ class _Volume(Fields):
 
 
 class _Spec(GroupRules):
+    plugins: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
     tasks: tuple[_Task, ...] = ()
     min_available: int = 0
     scheduler_name: str = ""
@@ -177,6 +182,9 @@ def _add_task(builder: GangBuilder, spec: _Spec, task: _Task, minimum: int, path
     if task.replicas and task.topology_policy not in ("", "none", "best-effort"):
         builder.report("Unsupported", f"{path}.topologyPolicy: gangpack does not place pods on NUMA nodes")
     template.spec.scheduler_name = template.spec.scheduler_name or spec.scheduler_name or marks.SCHEDULER
+    for plugin in _PORTS.keys() & spec.plugins:
+        given = [each.removeprefix("--port=") for each in spec.plugins[plugin] or () if each.startswith("--port=")]
+        template = with_port(template, index_of(next(iter(given), None)) or _PORTS[plugin])
     labels = {
         marks.TASK: task.name,
         "volcano.sh/job-name": metadata.name,

@@ -25,6 +25,8 @@ TRAIN_JOB = "TrainJob.trainer.kubeflow.org"
 
 _SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _JOB_KEY = "jobset.sigs.k8s.io/job-key"
+_GROUP = "jobset.sigs.k8s.io/group-name"
+_REPLICAS = "jobset.sigs.k8s.io/replicatedjob-replicas"
 _BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
 _NODE_LABEL = "alpha.jobset.sigs.k8s.io/namespaced-job"
 _NODE_TAINT = TolerationFields("alpha.jobset.sigs.k8s.io/no-schedule", "Exists", effect="NoSchedule")
@@ -35,10 +37,16 @@ class _JobTemplate(Fields):
     spec: job.JobSpec = field(default_factory=job.JobSpec)
 
 
+class _Dependency(Fields):
+    name: str = ""
+    status: str = ""
+
+
 class ReplicatedJob(Fields):
     name: str = ""
+    group_name: str = "default"
     replicas: int = 1
-    depends_on: tuple[Present, ...] = ()
+    depends_on: tuple[_Dependency, ...] = ()
     template: _JobTemplate = field(default_factory=_JobTemplate)
 
 
@@ -89,20 +97,31 @@ def convert(document: Document, context: Context) -> list[Row]:
     return builder.rows(builder.gang(finished=finished, counts_succeeded=True, **_run_time(spec)))
 
 
-def add_jobs(builder: GangBuilder, spec: JobSetSpec, annotations: Labels, succeeded: dict[str, int], at: str) -> None:
-    """Adds the pod sets of the JobSet spec whose path is `at`."""
+def add_jobs(
+    builder: GangBuilder, spec: JobSetSpec, annotations: Labels, succeeded: dict[str, int] | None, at: str
+) -> None:
+    """Adds the pod sets of the JobSet spec whose path is `at`. `succeeded` counts Jobs, and is null for a template."""
     if not spec.replicated_jobs:
         raise InputError(f"{at}.replicatedJobs: is missing or empty")
     if spec.scheduling:
         builder.report("Unsupported", f"{at}.scheduling: gangpack does not read this policy; use its annotations")
     if spec.volume_claim_policies:
         builder.without_placeholders(f"{at}.volumeClaimPolicies: its claims are made as it starts")
+    ended = {part.name for part in spec.replicated_jobs if (succeeded or {}).get(part.name, 0) >= part.replicas}
+    # A queue admits all stages at once. An owner may be in one.
+    in_stages = succeeded is not None and builder.queue is None and not builder.metadata.owner_references
+    later: set[str] = set()
     for position, part in enumerate(spec.replicated_jobs):
         path = f"{at}.replicatedJobs[{position}]"
         if not part.name:
             raise InputError(f"{path}.name: is missing")
         replicas = checked_count(part.replicas, f"{path}.replicas")
-        if succeeded.get(part.name, 0) >= replicas:
+        if in_stages and any(
+            x.name in later or (x.status == "Complete" and x.name not in ended) for x in part.depends_on
+        ):
+            later.add(part.name)
+            builder.notices.append(f"{path}: {part.name} is planned once the Jobs that it depends on have completed")
+        if part.name in ended | later:
             replicas = 0
         policy = part.template.spec.scheduling
         if policy and (policy.scheduling_constraints or policy.resource_claims):
@@ -117,9 +136,10 @@ def add_jobs(builder: GangBuilder, spec: JobSetSpec, annotations: Labels, succee
             _add_shared(builder, part, replicas, path)
 
 
-def _labels(name: str, part: ReplicatedJob, index: int | None) -> Labels:
-    labels = {_SET_LABEL: name, job.JOBSET_PART: part.name}
+def _labels(namespace: str, name: str, part: ReplicatedJob, index: int | None) -> Labels:
+    labels = {_SET_LABEL: name, job.JOBSET_PART: part.name, _GROUP: part.group_name, _REPLICAS: str(part.replicas)}
     if index is not None:
+        labels[_JOB_KEY] = exclusive.unique_key(namespace, f"{name}-{part.name}-{index}")
         labels |= job.job_labels(f"{name}-{part.name}-{index}") | {job.JOBSET_INDEX: str(index)}
     return labels
 
@@ -132,7 +152,7 @@ def _add_shared(builder: GangBuilder, part: ReplicatedJob, replicas: int, path: 
         spec.template,
         checked_count(replicas * size, f"{path}.replicas times parallelism"),
         f"{path}.template.spec.template",
-        labels=_labels(name, part, 0 if replicas == 1 else None),
+        labels=_labels(builder.metadata.namespace, name, part, 0 if replicas == 1 else None),
         pod_name=f"{name}-{part.name}-{{replica}}-{{index}}",
         replica_size=max(size, 1),
     )
@@ -160,7 +180,7 @@ def _add_exclusive(
                 template = exclusive.together(template, level, _JOB_KEY, key)
             else:
                 locality = Locality(level, tree="label")
-        labels = _labels(name, part, index) | {_JOB_KEY: key}
+        labels = _labels(namespace, name, part, index)
         builder.add(
             f"{part.name}-{index}", template, size, at, labels=labels, pod_name=child + "-{index}", locality=locality
         )

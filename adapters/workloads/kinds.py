@@ -1,17 +1,19 @@
-"""The workload kinds. A new one is a module with a Kind, and a `member` function that recognises its pods."""
+"""The workload kinds. A new one is a declaration, or a module with a Kind and a `member` function for its pods."""
 
 from ..kubernetes.membership import Recognizer
-from . import coscheduling, deployment, jobset, leaderworkerset, mpijob, pytorchjob, ray, statefulset, trainjob
+from . import coscheduling, declared, deployment, jobset, kubeflow, leaderworkerset, ray, statefulset, trainjob
+
+DECLARED = kubeflow.TRAINING
 
 KINDS = (
     jobset.KIND,
     leaderworkerset.KIND,
-    pytorchjob.KIND,
-    mpijob.KIND,
+    *(each.kind for each in DECLARED),
+    kubeflow.MPI_KIND,
     *trainjob.KINDS,
     *ray.KINDS,
     statefulset.KIND,
-    deployment.KIND,
+    *deployment.KINDS,
     coscheduling.KIND,
 )
 
@@ -19,8 +21,8 @@ KINDS = (
 RECOGNIZERS: tuple[Recognizer, ...] = (
     jobset.member,
     leaderworkerset.member,
-    pytorchjob.member,
-    mpijob.member,
+    declared.recognizer(DECLARED),
+    kubeflow.mpi_member,
     ray.member,
     statefulset.member,
     deployment.member,

@@ -1,85 +1,111 @@
-"""What the jobs of Kubeflow's training and MPI operators share."""
+"""The jobs of Kubeflow's training and MPI operators."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from msgspec import field
+from msgspec.structs import replace
 
-from ...engine.errors import InputError
-from ...engine.model.quantity import Quantities, amounts
+from ...engine.config import PodSetPaths, WorkloadKind
 from ...engine.model.rows import Labels, Row
-from ..kubernetes.annotations import MIN_COUNT, with_minimum
-from ..kubernetes.builder import GangBuilder, checked_count, seconds
-from ..kubernetes.metadata import Condition, Fields, any_condition, timestamp
-from ..kubernetes.podspec import PodTemplate
-from ..kubernetes.priority import priority
-from ..volcano import marks as volcano
+from ..context import Context
+from ..document import Document
+from ..kind import Kind
+from ..kubernetes import job
+from ..kubernetes.builder import invalid_gang
+from ..kubernetes.membership import Controller, Membership, ordinal
+from ..kubernetes.metadata import Metadata
+from .declared import Declared
 
-JOB_NAME = "training.kubeflow.org/job-name"
-OPERATOR = "training.kubeflow.org/operator-name"
-REPLICA_TYPE = "training.kubeflow.org/replica-type"
-REPLICA_INDEX = "training.kubeflow.org/replica-index"
-
+_GROUP = "kubeflow.org"
+_MPI_JOB = f"MPIJob.{_GROUP}"
+_JOB_NAME = "training.kubeflow.org/job-name"
+_OPERATOR = "training.kubeflow.org/operator-name"
+_REPLICA_TYPE = "training.kubeflow.org/replica-type"
+_REPLICA_INDEX = "training.kubeflow.org/replica-index"
 _POLICY = "spec.runPolicy.schedulingPolicy"
 
 
-class ReplicaSpec(Fields):
-    replicas: int | None = None
-    template: PodTemplate = field(default_factory=PodTemplate)
+def _role(specs: str, name: str, **fields: Any) -> PodSetPaths:
+    return PodSetPaths(name=name, template=f"spec.{specs}.*.template", count=f"spec.{specs}.*.replicas", **fields)
 
 
-class _SchedulingPolicy(Fields):
-    min_available: int | None = None
-    min_resources: Quantities | None = None
-    queue: str = ""
-    priority_class: str = ""
-
-
-class RunPolicy(Fields):
-    suspend: bool = False
-    managed_by: str = ""
-    active_deadline_seconds: int | None = None
-    scheduling_policy: _SchedulingPolicy = field(default_factory=_SchedulingPolicy)
-
-
-class Status(Fields):
-    start_time: str | None = None
-    conditions: tuple[Condition, ...] = ()
-
-
-def roles(specs: dict[str, ReplicaSpec], known: tuple[str, ...], at: str) -> Iterable[tuple[str, ReplicaSpec, str]]:
-    """Each role that the job has, in rank order, with its path. The operators accept names in any case."""
-    if not specs:
-        raise InputError(f"{at}: is missing or empty")
-    for name in specs:
-        if name.lower() not in known:
-            raise InputError(f"{at}.{name}: is neither {' nor '.join(map(str.title, known))}")
-    return [(role, spec, f"{at}.{name}") for role in known for name, spec in specs.items() if name.lower() == role]
-
-
-def labels(job: str, operator: str, role: str) -> Labels:
-    return {JOB_NAME: job, OPERATOR: operator, REPLICA_TYPE: role}
-
-
-def rows(builder: GangBuilder, run: RunPolicy, status: Status, operator: str) -> list[Row]:
-    """The rows of a job whose pod sets have been added."""
-    policy = run.scheduling_policy
-    if run.suspend:
-        builder.suspended("spec.runPolicy.suspend")
-    builder.managed_by(run.managed_by, operator, "spec.runPolicy.managedBy")
-    fields: dict[str, Any] = {}
-    if policy.priority_class:
-        fields["priority"], fields["priority_class"] = priority(None, policy.priority_class)
-    if policy.queue and builder.queue is None:
-        fields["queue"] = volcano.queue_reference(policy.queue)
-    gang = builder.gang(
-        finished=any_condition(status.conditions, "Succeeded", "Failed"),
-        counts_succeeded=True,
-        minimum_resources=amounts(policy.min_resources or {}, f"{_POLICY}.minResources"),
-        run_time=seconds(run.active_deadline_seconds, "spec.runPolicy.activeDeadlineSeconds"),
-        started=timestamp(status.start_time, "status.startTime"),
-        **fields,
+def _job(kind: str, *roles: PodSetPaths, **fields: Any) -> WorkloadKind:
+    common = WorkloadKind(
+        group=_GROUP,
+        kind=kind,
+        plural=f"{kind.lower()}s",
+        pod_sets=roles,
+        pod_set_label=_REPLICA_TYPE,
+        index_label=_REPLICA_INDEX,
+        minimum=f"{_POLICY}.minAvailable",
+        minimum_resources=f"{_POLICY}.minResources",
+        priority_class=f"{_POLICY}.priorityClass",
+        volcano_queue=f"{_POLICY}.queue",
+        suspend="spec.runPolicy.suspend",
+        managed_by="spec.runPolicy.managedBy",
+        manager="kubeflow.org/training-operator",
+        run_time="spec.runPolicy.activeDeadlineSeconds",
+        start_time="status.startTime",
+        finished_conditions=("Succeeded", "Failed"),
+        labels={_JOB_NAME: "{name}", _OPERATOR: f"{kind.lower()}-controller", _REPLICA_TYPE: "{set}"},
+        leader_labels={job.KUBEFLOW_ROLE: "master"},
     )
-    if policy.min_available is not None and MIN_COUNT not in builder.metadata.annotations:
-        gang = with_minimum(gang, checked_count(policy.min_available, f"{_POLICY}.minAvailable"))
-    return builder.rows(gang)
+    return replace(common, **fields)
+
+
+def _training(
+    kind: str, specs: str, roles: dict[str, dict[str, Any]], container: str, port: int, name: str
+) -> Declared:
+    sets = (_role(specs, role, labels={_REPLICA_INDEX: "{index}"}, **fields) for role, fields in roles.items())
+    return Declared(_job(kind, *sets, port=port, port_name=name, port_container=container))
+
+
+_LEADS = {"leads": True}
+_ELASTIC = {"minimum": "spec.elasticPolicy.minReplicas"}
+_TF_ROLES: dict[str, Any] = {"Chief": _LEADS, "Master": _LEADS, "PS": {}, "Worker": _LEADS, "Evaluator": {}}
+_PYTORCH_ROLES: dict[str, Any] = {"Master": _LEADS, "Worker": _LEADS | _ELASTIC}
+
+TRAINING = (
+    _training("PyTorchJob", "pytorchReplicaSpecs", _PYTORCH_ROLES, "pytorch", 23456, "pytorchjob-port"),
+    _training("TFJob", "tfReplicaSpecs", _TF_ROLES, "tensorflow", 2222, "tfjob-port"),
+    _training("JAXJob", "jaxReplicaSpecs", {"Worker": _LEADS}, "jax", 6666, "jaxjob-port"),
+    _training("XGBoostJob", "xgbReplicaSpecs", {"Master": _LEADS, "Worker": {}}, "xgboost", 9999, "xgboostjob-port"),
+    _training("PaddleJob", "paddleReplicaSpecs", {"Master": _LEADS, "Worker": _ELASTIC}, "paddle", 36543, "master"),
+)
+
+
+def _mpi(launcher: Labels, **fields: Any) -> Declared:
+    roles = (
+        _role("mpiReplicaSpecs", "Launcher", labels=launcher, pod_name="{name}-launcher"),
+        _role("mpiReplicaSpecs", "Worker", default_count=0),
+    )
+    return Declared(_job("MPIJob", *roles, staged={"spec.launcherCreationPolicy": ("WaitForWorkersReady",)}, **fields))
+
+
+#: v1 belongs to the training operator.
+_MPI_V1 = _mpi({job.KUBEFLOW_ROLE: "master"})
+_MPI = _mpi(
+    job.job_labels("{name}-launcher"),
+    manager="kubeflow.org/mpi-operator",
+    labels={_JOB_NAME: "{name}", _OPERATOR: "mpi-operator", _REPLICA_TYPE: "{set}", job.KUBEFLOW_ROLE: "{set}"},
+)
+
+
+def _convert_mpi(document: Document, context: Context) -> list[Row]:
+    return (_MPI_V1 if document.api_version.endswith("/v1") else _MPI).convert(document, context)
+
+
+def mpi_member(pod: Metadata, controller: Controller | None) -> Membership | None:
+    if controller is None:
+        return None
+    role = pod.labels.get(job.KUBEFLOW_ROLE)
+    if controller.kind == _MPI_JOB:
+        if "launcher" in (role, pod.labels.get(_REPLICA_TYPE)):
+            return Membership((controller.reference,), "launcher", 0)
+        # The index label is one more than this where the launcher also works.
+        return Membership((controller.reference,), "worker", ordinal(pod.name))
+    if role == "launcher" and _JOB_NAME in pod.labels:
+        return Membership((f"{_MPI_JOB}/{pod.labels[_JOB_NAME]}", controller.reference), "launcher", 0)
+    return None
+
+
+MPI_KIND = Kind(_GROUP, "MPIJob", "mpijobs", ("v2beta1", "v1"), True, _convert_mpi, invalid_gang)

@@ -107,10 +107,11 @@ def _parts(group: _Group, metadata: Metadata) -> Iterator[_Part]:
         if group.size // width > exclusive.MAX_POD_SETS:
             raise InputError(f"{_AT}.size: more exclusive subgroups than the limit of {exclusive.MAX_POD_SETS}")
         yield _Part("leader", *leader, 0, 1, None if policy.sub_group_policy_type == "LeaderExcluded" else 0)
-        # The leader takes a place in the first subgroup, unless the workers alone divide evenly.
-        for subgroup, start in enumerate(range(0 if (group.size - 1) % width else 1, group.size, width)):
-            first = max(start, 1)
-            yield _Part(f"worker-{subgroup}", *workers, first, start + width - first, subgroup)
+        # The leader takes a place in the first subgroup, unless the workers alone divide evenly into larger ones.
+        is_counted = (group.size - 1) % width or (width == 1 and policy.sub_group_policy_type != "LeaderExcluded")
+        for subgroup, start in enumerate(range(0 if is_counted else 1, group.size, width)):
+            if (first := max(start, 1)) < start + width:
+                yield _Part(f"worker-{subgroup}", *workers, first, start + width - first, subgroup)
     elif group.leader_template is None and (kueue.queue(metadata.labels) or _has_slices(group.worker_template)):
         # Kueue's name for it. Elsewhere a pod could not tell that its replica has only one template.
         yield _Part("main", *workers, 0, group.size)

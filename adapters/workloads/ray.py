@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Row
+from ...engine.model.rows import Labels, Row
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
@@ -16,16 +16,24 @@ from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, secon
 from ..kubernetes.membership import Controller, Membership
 from ..kubernetes.metadata import Fields, Metadata, Object, timestamp
 from ..kubernetes.podspec import Container, PodSpec, PodTemplate, Resources
+from ..kubernetes.ports import with_port
 from ..kubernetes.priority import priority
 from ..volcano import marks as volcano
 
 CLUSTER = "RayCluster.ray.io"
 JOB = "RayJob.ray.io"
+SERVICE = "RayService.ray.io"
 
 _CLUSTER_LABEL = "ray.io/cluster"
 _GROUP_LABEL = "ray.io/group"
 _TYPE_LABEL = "ray.io/node-type"
 _OPERATOR = "ray.io/kuberay-operator"
+_OF_EVERY_POD = {
+    "ray.io/is-ray-node": "yes",
+    "app.kubernetes.io/name": "kuberay",
+    "app.kubernetes.io/created-by": "kuberay-operator",
+}
+_METRICS_PORT = 8080
 #: The containers that the operator adds, with its default requests.
 _AUTOSCALER = Container("autoscaler", Resources({"cpu": "500m", "memory": "512Mi"}))
 _SUBMITTER = Container("ray-job-submitter", Resources({"cpu": "500m", "memory": "200Mi"}))
@@ -82,6 +90,25 @@ class _Job(Object):
     status: _JobStatus = field(default_factory=_JobStatus)
 
 
+class _ServiceSpec(Fields):
+    ray_cluster_config: _ClusterSpec = field(default_factory=_ClusterSpec)
+
+
+class _ActiveCluster(Fields):
+    ray_cluster_name: str = ""
+
+
+class _ServiceStatus(Fields):
+    active_service_status: _ActiveCluster = field(default_factory=_ActiveCluster)
+    pending_service_status: _ActiveCluster = field(default_factory=_ActiveCluster)
+
+
+class _Service(Object):
+    spec: _ServiceSpec = field(default_factory=_ServiceSpec)
+    status: _ServiceStatus = field(default_factory=_ServiceStatus)
+
+
+_SERVICE = msgspec.json.Decoder(_Service)
 _CLUSTER = msgspec.json.Decoder(_Cluster)
 _JOB = msgspec.json.Decoder(_Job)
 
@@ -90,7 +117,19 @@ def convert_cluster(document: Document, context: Context) -> list[Row]:
     cluster = decode(document, _CLUSTER)
     builder = GangBuilder(document, CLUSTER, cluster.metadata, context)
     _add_cluster(builder, cluster.spec, builder.metadata.name, (), "spec")
-    return _rows(builder, cluster.spec)
+    # During an upgrade a service has two clusters, and each is a gang.
+    is_served = (builder.metadata.owner() or "").startswith(SERVICE)
+    return _rows(builder, cluster.spec, **{"owner": None} if is_served else {})
+
+
+def convert_service(document: Document, context: Context) -> list[Row]:
+    """It stands in for its first cluster until it has made that."""
+    service = decode(document, _SERVICE)
+    spec, status = service.spec.ray_cluster_config, service.status
+    builder = GangBuilder(document, SERVICE, service.metadata, context)
+    _add_cluster(builder, spec, builder.metadata.name, (), "spec.rayClusterConfig")
+    has_cluster = status.active_service_status.ray_cluster_name or status.pending_service_status.ray_cluster_name
+    return _rows(builder, spec, finished=bool(has_cluster))
 
 
 def convert_job(document: Document, context: Context) -> list[Row]:
@@ -134,14 +173,26 @@ def _rows(builder: GangBuilder, spec: _ClusterSpec | _JobSpec, **fields: Any) ->
     return builder.rows(builder.gang(**fields))
 
 
+def _labels(cluster: str, group: str, role: str) -> Labels:
+    own = {_CLUSTER_LABEL: cluster, _GROUP_LABEL: group, _TYPE_LABEL: role, "ray.io/identifier": f"{cluster}-{role}"}
+    return _OF_EVERY_POD | own
+
+
 def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: tuple[Container, ...], at: str) -> None:
     head = spec.head_group_spec.template
     if spec.enable_in_tree_autoscaling:
         sidecars += (replace(_AUTOSCALER, resources=spec.autoscaler_options.resources or _AUTOSCALER.resources),)
     if sidecars and head.spec.containers:
         head = replace(head, spec=replace(head.spec, containers=head.spec.containers + sidecars))
-    labels = {_CLUSTER_LABEL: name, _GROUP_LABEL: "headgroup", _TYPE_LABEL: "head"}
-    builder.add("head", head, 1, f"{at}.headGroupSpec.template", labels=labels, pod_name=f"{name}-head")
+    labels = _labels(name, "headgroup", "head")
+    builder.add(
+        "head",
+        with_port(head, _METRICS_PORT, "metrics"),
+        1,
+        f"{at}.headGroupSpec.template",
+        labels=labels,
+        pod_name=f"{name}-head",
+    )
     for position, group in enumerate(spec.worker_group_specs):
         path = f"{at}.workerGroupSpecs[{position}]"
         if not group.group_name:
@@ -157,10 +208,10 @@ def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: 
         is_elastic = spec.enable_in_tree_autoscaling and builder.queue is None and count > 0
         builder.add(
             group.group_name.lower(),
-            group.template,
+            with_port(group.template, _METRICS_PORT, "metrics"),
             count,
             f"{path}.template",
-            labels={_CLUSTER_LABEL: name, _GROUP_LABEL: group.group_name, _TYPE_LABEL: "worker"},
+            labels=_labels(name, group.group_name, "worker"),
             pod_name=f"{name}-{group.group_name.lower()}-worker-{{index}}",
             minimum=fewest * hosts if is_elastic else None,
             step=hosts if is_elastic else 1,
@@ -180,4 +231,5 @@ def member(pod: Metadata, controller: Controller | None) -> Membership | None:
 KINDS = (
     Kind("ray.io", "RayCluster", "rayclusters", ("v1", "v1alpha1"), True, convert_cluster, invalid_gang),
     Kind("ray.io", "RayJob", "rayjobs", ("v1", "v1alpha1"), True, convert_job, invalid_gang),
+    Kind("ray.io", "RayService", "rayservices", ("v1", "v1alpha1"), True, convert_service, invalid_gang),
 )

@@ -18,9 +18,10 @@ from ..kind import Kind
 from ..kubernetes import annotations as own
 from ..kubernetes import terms
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
+from ..kubernetes.creation import creation_of
 from ..kubernetes.job import JOBSET_EXCLUSIVE
 from ..kubernetes.metadata import Condition, Fields, Object, Present, any_condition
-from ..kubernetes.podspec import Resources, TemplateMetadata
+from ..kubernetes.podspec import Container, PodSpec, Resources, TemplateMetadata
 from ..volcano import marks as volcano
 from ..volcano import network
 from . import jobset
@@ -30,6 +31,8 @@ _RUNTIMES = ("ClusterTrainingRuntime", "TrainingRuntime")
 _STEP = f"{_GROUP}/trainjob-ancestor-step"
 #: The pod set that `numNodes` and `resourcesPerNode` apply to.
 _NODES = "node"
+#: A launcher that counts as a node still has one beside it.
+_WITH_LAUNCHER = 2
 _PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "schedulingGates", "persistentVolumeClaim", "ephemeral")
 _PLACEMENT_MARKS = ("topology", "gangpack.io/", "gpu-", "scheduling.")
 _UNTIL_JOBSET = "cannot be planned before the TrainJob's controller has made its JobSet"
@@ -142,8 +145,11 @@ def _from_runtime(builder: GangBuilder, spec: _Spec) -> str:
         builder.report("Unsupported", f"spec.trainer.resourcesPerNode: a share of a GPU {_UNTIL_JOBSET}")
     count = 0 if trainer.num_nodes is None else checked_count(trainer.num_nodes, "spec.trainer.numNodes", 1)
     pod_name = f"{builder.metadata.name}-{_NODES}-0-{{index}}"
+    creation = creation_of(PodSpec(containers=(Container(_NODES, resources),)))
     builder.pod_sets.append(
-        PodSet(name=_NODES, shape=builder.cache.shared(Shape(requests)), count=count, pod_name=pod_name)
+        PodSet(
+            name=_NODES, shape=builder.cache.shared(Shape(requests)), count=count, pod_name=pod_name, creation=creation
+        )
     )
     return f"{runtime.kind}.{_GROUP}/{runtime.name}"
 
@@ -176,15 +182,16 @@ def convert_runtime(document: Document, context: Context) -> list[Row]:
             builder.report("Unsupported", f"spec.template: exclusive placement {_UNTIL_JOBSET}")
         if is_shared and terms.has_terms(part.template.spec.template.spec):
             builder.report("Unsupported", f"spec.template: rules about other pods {_UNTIL_JOBSET}")
-    jobset.add_jobs(builder, replace(template.spec, replicated_jobs=tuple(parts)), {}, {}, "spec.template.spec")
+    jobset.add_jobs(builder, replace(template.spec, replicated_jobs=tuple(parts)), {}, None, "spec.template.spec")
     if not builder.placeholders:
         builder.report("Unsupported", f"spec.template.spec.volumeClaimPolicies: {_UNTIL_JOBSET}")
     gang = own.annotated(
         builder.gang(finished=True, **_pod_group(builder, runtime.spec)), template.metadata.annotations
     )
+    fewest = _WITH_LAUNCHER if policy.mpi and policy.mpi.run_launcher_as_node else 0
     # These names and labels would be the runtime's, not the job's.
     sets = tuple(
-        replace(each, pod_name=None, replica_size=0, labels=source.metadata.labels)
+        replace(each, pod_name=None, replica_size=0, labels=source.metadata.labels, fewest=fewest)
         for each, (_, source) in zip(gang.pod_sets, builder.templates, strict=True)
     )
     return [replace(gang, namespace="" if is_shared else gang.namespace, pod_sets=sets)]
@@ -213,11 +220,9 @@ def _with_nodes(
     nodes.name, nodes.replicas = _NODES, 1
     job, pod = nodes.template.spec, nodes.template.spec.template.spec
     job.parallelism = job.completions = checked_count(policy.num_nodes, "spec.mlPolicy.numNodes", 1)
-    others = [each for each in (*pod.containers, *pod.init_containers) if each.resources and each.name != _NODES]
-    if others and len(pod.containers) + len(pod.init_containers) > 1:
-        builder.report("Unsupported", f"spec.template: a trainer pod with other containers' requests {_UNTIL_JOBSET}")
     if policy.mpi is None or not policy.mpi.run_launcher_as_node:
         return parts
+    job.parallelism = job.completions = max(job.parallelism, _WITH_LAUNCHER)
     # The launcher is one of the nodes, so it is planned as the first of them.
     for launcher in (part.template.spec.template.spec for part in parts if part.name == "launcher"):
         rules = [(each.node_selector, each.affinity, each.tolerations) for each in (launcher, pod)]

@@ -30,6 +30,7 @@ _LIMITS = "its queue's limits in node groups"
 _POD_RULES = {
     records.AVOID: "pod anti-affinity",
     records.AVOID_OTHER_GANGS: "anti-affinity between gangs",
+    records.SHARE: "topology spreading",
     records.NEED: "pod affinity",
     records.SPREAD: "topology spread",
 }
@@ -178,6 +179,8 @@ class Funnel:
                 least = tallies[domains].min() if len(domains) >= max(1, rule["min_domains"]) else 0
                 # Its own pods raise the emptiest domain, and so open others.
                 nodes = (values >= 0) & (bool(rule["own"]) | (tallies[values] - least <= rule["amount"]))
+            elif rule["kind"] == records.SHARE:
+                nodes = 1000 * tallies[values] <= rule["amount"] * tallies.sum()
             elif rule["kind"] == records.NEED:
                 nodes = (values >= 0) & ((tallies[values] > 0) | self._brings(rule["tag"], tallies))
             else:

@@ -19,9 +19,10 @@ def _filled(container: Container, defaults: list[Resource]) -> Container:
     found = {each.name: each for each in container.resources}
     for default in defaults:
         own = found.get(default.name, default)
+        request = own.limit if own.request is None else own.request
         found[default.name] = Resource(
             default.name,
-            default.request if own.request is None else own.request,
+            default.request if request is None else request,
             default.limit if own.limit is None else own.limit,
         )
     return replace(container, resources=tuple(found.values()))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..model.containers import Totals, add, is_extended, pod_requests
-from ..model.rows import MAX_AMOUNT, Creation, LimitRange, Problem, RuntimeClass, Shape, Toleration
+from ..model.containers import is_extended, with_gains
+from ..model.rows import Creation, LimitRange, Problem, RuntimeClass, Shape, Toleration
 from ..model.selectors import matches, selector_of
 from . import limit_ranges, resource_quotas
 from .resource_quotas import QuotaOutline, Usage
@@ -51,7 +51,7 @@ def admit(
         usage = resource_quotas.usage(pod, quotas)
     if faults:
         return Admitted(shape, refusal=Problem("Invalid", f"the API server would refuse its pods: {faults[0]}"))
-    return Admitted(shape if pod is given else _with_gains(shape, _cost(given), _cost(pod)), usage)
+    return Admitted(shape if pod is given else with_gains(shape, given, pod), usage)
 
 
 def _tolerating(shape: Shape, tolerations: tuple[Toleration, ...]) -> Shape:
@@ -65,14 +65,3 @@ def _conflicts(shape: Shape, pod: Creation, runtime: RuntimeClass) -> Iterator[s
     for each in shape.selector:
         if each.key in runtime.node_labels and not matches((each,), runtime.node_labels):
             yield f"their nodeSelector and that of RuntimeClass {runtime.name} differ in {each.key}"
-
-
-def _cost(pod: Creation) -> Totals:
-    return add(pod_requests(pod), dict(pod.overhead))
-
-
-def _with_gains(shape: Shape, before: Totals, after: Totals) -> Shape:
-    """Adds only the difference, as a shape's requests also stand for claims and shares of cards."""
-    gains = {name: amount - before.get(name, 0) for name, amount in after.items() if name != "pods"}
-    requests = sorted(add(dict(shape.requests), gains).items())
-    return replace(shape, requests=tuple((name, min(amount, MAX_AMOUNT)) for name, amount in requests if amount > 0))

@@ -115,6 +115,8 @@ class Cache(Mutable):
         if changed:
             queues = references.admissions.update_tree(changed)
             self.quota_nodes.mark_dirty(queues)
+            if queues:  # new rules may entitle a victim to its room
+                self.arrays.gangs.rows["evicted_by"] = -1
             self._allow_evictions()
             dropped |= references.refresh(changed, queues)
         if dropped:

@@ -56,6 +56,9 @@ class GangState:
     succeeded: int = 0
     #: A cycle has evicted it, and so ended the admission that another controller gave it.
     is_revoked: bool = False
+    #: The index of the gang that last evicted it, and its own priority then.
+    evicted_by: int = -1
+    priority: int = 0
 
 
 @dataclass

@@ -24,6 +24,8 @@ class Wants(NamedTuple):
     names_levels: bool
     #: The flavors that its pods already have.
     fixed: Picked | None = None
+    #: Those are only a nomination's or a reservation's, and have to stay allowed.
+    is_promised: bool = False
 
 
 def resources_of(shape: Shape, admission: Admission, gpu: str) -> list[str]:
@@ -51,14 +53,18 @@ def charge_for(quota_nodes: QuotaNodes, admission: Admission, picked: Picked, am
 def flavors_of_running(
     admission: Admission, row: Gang, pod_set: str, remembered: tuple[str, ...], labels: Callable[[], Labels | None]
 ) -> Picked:
-    """What a pod on a node is charged to: the flavors it was given, else the first that its node belongs to."""
-    given = {each.flavor for each in row.assignments if each.pod_set == pod_set}.union(remembered)
+    """What a pod on a node is charged to: the flavors that another controller gave it, else one that its node is in.
+
+    Of those, it is the one that a cycle gave it, or the first.
+    """
+    given = {each.flavor for each in row.assignments if each.pod_set == pod_set}
     picked = []
     for group in admission.groups:
         offer = next((each for each in group.offers if each.reference in given), None)
-        if offer is None and len(group.offers) > 1:
-            offer = next((each for each in group.offers if matches(each.selector, labels() or {})), None)
-        picked.append(offer or next(iter(group.offers), None))
+        offers = sorted(group.offers, key=lambda each: each.reference not in remembered) if remembered else group.offers
+        if offer is None and len(offers) > 1:
+            offer = next((each for each in offers if matches(each.selector, labels() or {})), None)
+        picked.append(offer or next(iter(offers), None))
     return tuple(picked)
 
 
@@ -78,7 +84,9 @@ def _obstacle(offer: Offer, group: Group, wants: Wants, checks_passed: bool) -> 
 def choices_for(admission: Admission, wants: Wants, checks_passed: bool, gpu: str) -> Iterator[Picked] | Status:
     """A pod set's combinations of flavors in order of preference, or why it has none."""
     if wants.fixed is not None:
-        return iter((wants.fixed,))
+        held = zip(wants.fixed, admission.groups, strict=True) if wants.is_promised else ()
+        found = (_obstacle(offer, group, wants, checks_passed) for offer, group in held if offer)
+        return next(filter(None, found), None) or iter((wants.fixed,))
     lists: list[list[Offer | None]] = []
     for group in admission.groups:
         if all(group.resources.isdisjoint(resources_of(shape, admission, gpu)) for shape in wants.shapes):

@@ -298,7 +298,7 @@ def _without_amounts(outline: Outline) -> tuple[object, ...]:
     """A key that is the same for outlines that ask for the same resources, however much of them."""
     specs = [(spec._replace(shape=None), _shape_without_amounts(spec.shape)) for spec in outline.specs]
     # The shapes of `wants` are those of the specs again.
-    wants = [(each.names_levels, each.fixed) for each in outline.wants]
+    wants = [(each.names_levels, each.fixed, each.is_promised) for each in outline.wants]
     return (*specs, *wants, outline.checks_passed, outline.stay_close)
 
 
@@ -330,5 +330,5 @@ def _traits(outline: Outline, names_levels: bool) -> int:
     return (
         records.HAS_LEVELS * (names_levels or outline.stay_close or records.AVOID_OTHER_GANGS in kinds)
         | records.HAS_RULES * any(kind < records.PREFER for kind in kinds)
-        | records.ORDER_MATTERS * (records.NEED in kinds or records.SPREAD in kinds)
+        | records.ORDER_MATTERS * any(kind in kinds for kind in (records.NEED, records.SPREAD, records.SHARE))
     )

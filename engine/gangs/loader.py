@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+import numpy as np
 from msgspec.structs import replace
 
 from ...kernels import pod_ops, records
@@ -163,9 +164,17 @@ class Loader(LoadedGangs):
         """Call this after `load`, once nodes and quota are up to date."""
         self._pods.write()
         gangs, self.assumptions = self.assumptions.gangs, Assumptions()
-        for root, previous in gangs.items():
-            if previous.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0):
-                self._arrays.gangs.give_back(previous.index)
+        gone = [
+            previous.index
+            for root, previous in gangs.items()
+            if previous.index >= 0 and (root not in self.loaded or self.loaded[root].index < 0)
+        ]
+        for index in gone:
+            self._arrays.gangs.give_back(index)
+        if gone:
+            evicted_by = self._arrays.gangs.rows["evicted_by"][: self._arrays.gangs.size]
+            victims = np.flatnonzero(evicted_by >= 0)
+            evicted_by[victims[np.isin(evicted_by[victims], gone)]] = -1
 
     def unload_refused(self) -> bool:
         """Unload the gangs that were past the limit on placeholders, and are not any more. False if there is none."""
@@ -201,7 +210,7 @@ class Loader(LoadedGangs):
 
     def _is_single(self, identity: Id, row: Gang) -> bool:
         store = self._store
-        if row.owner or row.group or row.replaces or row.template or row.anti_affinity or row.preferences:
+        if row.owner or row.group or row.replaces or row.template or matchers_of_gang(row):
             return False
         return not (identity in store.pods_naming or identity in store.gangs_naming or identity in store.implying)
 
@@ -270,8 +279,7 @@ def _shapes(rows: Iterable[Gang | Pod]) -> dict[Shape, None]:
 def _matchers(joined: _Joined, singles: _Singles) -> Iterator[Matcher]:
     rows: list[Gang | Pod] = []
     for objects, _, pods in joined.values():
-        if objects.root.row.anti_affinity or objects.root.row.preferences:
-            yield from matchers_of_gang(objects.root.row)
+        yield from matchers_of_gang(objects.root.row)
         rows += pods
         rows += [subgroup.row for subgroup in objects.subgroups()]
     for shape in _shapes(chain(rows, singles.values())):

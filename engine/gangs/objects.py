@@ -5,9 +5,10 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ..model.rows import DEFAULT_QUEUE, Gang, Pod, PodSet, Problem, short_kind
+from ..model.rows import DEFAULT_QUEUE, Gang, Pod, Problem, short_kind
 from ..model.status import Status, first_status, status_of
 from ..storage.store import Id, Store, implied_id, kind_in, name_in
+from .amendments import advanced, amended
 
 #: Fields that a policy sets for its owner, where it states them.
 _OVERRIDES = (
@@ -125,7 +126,7 @@ class Joiner:
                 return GangObjects(root, Subgroup(row), status_of(row.problem))
         pods.sort(key=attrgetter("name"))
         statuses: list[Status | None] = []
-        objects = GangObjects(root, Subgroup(self._head(root, pods, statuses)))
+        objects = GangObjects(root, Subgroup(self._head(root, gangs, pods, statuses)))
         subgroups = {root: objects.root}
         links = {identity: link for identity in sorted(gangs) if identity != root and (link := self._parent(identity))}
         subgroups |= {identity: Subgroup(store.gangs[identity]) for identity, link in links.items() if not link[1]}
@@ -151,7 +152,7 @@ class Joiner:
                 subgroup.row = self._with_template(subgroup.row)
             statuses.append(status_of(subgroup.row.problem))
             subgroup.stands_in = not self._has_strays(identity, root)
-        if not pods and root not in store.gangs and root in store.implying:
+        if not pods and root not in store.gangs and root in store.implying and len(subgroups) == 1:
             objects.root.stands_in = False  # the pods that describe it are planned with their owner
         for identity, (parent, is_owned) in links.items():
             row = store.gangs[identity]
@@ -159,6 +160,8 @@ class Joiner:
                 subgroup_of(parent).children.append(subgroups[identity])
                 if row.anti_affinity:
                     statuses.append(Status("Unsupported", f"{row.name} has anti-affinity for only a part of the gang"))
+            elif row.progress:
+                subgroup_of(parent).row = advanced(subgroup_of(parent).row, row.progress)
             elif row.policy and parent in subgroups and not _is_workload(row):
                 subgroups[parent].row = _ruled_by(subgroups[parent].row, row)
                 statuses.append(status_of(row.problem))
@@ -185,7 +188,7 @@ class Joiner:
         objects.status = first_status(statuses)
         return objects
 
-    def _head(self, root: Id, pods: list[Pod], statuses: list[Status | None]) -> Gang:
+    def _head(self, root: Id, gangs: list[Id], pods: list[Pod], statuses: list[Status | None]) -> Gang:
         if row := self._store.gangs.get(root):
             return row
         implied = [pod.implied for pod in pods if pod.implied and implied_id(pod) == root]
@@ -194,9 +197,12 @@ class Joiner:
                 statuses.append(Status("Invalid", "its pods disagree on the size or the queue of their group"))
             statuses += [status_of(each.problem) for each in implied[1:]]
             return implied[0]
+        head = Gang(kind=kind_in(root[1]), namespace=root[0], name=name_in(root[1]))
+        if group := next(filter(None, (self._store.gangs[each].implied_group for each in sorted(gangs))), None):
+            return replace(head, minimum=group.minimum, locality=group.locality)
         if root not in self._store.pods:
             statuses.append(_absent(root[1]))
-        return Gang(kind=kind_in(root[1]), namespace=root[0], name=name_in(root[1]))
+        return head
 
     def _has_strays(self, identity: Id, root: Id) -> bool:
         pods = ((self._store.pods[each], each) for each in self._store.pods_naming.get(identity, ()))
@@ -211,7 +217,7 @@ class Joiner:
         amendments = {each.name: each for each in row.pod_sets}
         return replace(
             row,
-            pod_sets=tuple(_amended(each, amendments.get(each.name)) for each in template.pod_sets),
+            pod_sets=tuple(amended(each, amendments.get(each.name)) for each in template.pod_sets),
             problem=row.problem or template.problem,
             priority=template.priority if row.priority is None and not row.priority_class else row.priority,
             priority_class=row.priority_class or template.priority_class,
@@ -224,17 +230,6 @@ class Joiner:
 
 def _absent(reference: str) -> Status:
     return Status("Incomplete", f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
-
-
-def _amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
-    if amendment is None:
-        return pod_set
-    requests = tuple(sorted((dict(pod_set.shape.requests) | dict(amendment.shape.requests)).items()))
-    if amendment.count:
-        pod_set = replace(pod_set, count=amendment.count, minimum=None, replica_size=0)
-    return replace(
-        pod_set, shape=replace(pod_set.shape, requests=requests), pod_name=amendment.pod_name or pod_set.pod_name
-    )
 
 
 def _as_strict_as(row: Gang, parts: list[Gang]) -> Gang:

@@ -46,7 +46,9 @@ def remember(arrays: Arrays, info: GangInfo, assumptions: Assumptions) -> None:
         previous.uid, previous.succeeded = gang_status.row.uid, info.succeeded * holds_room
         previous.waiting_since, previous.short_since = float(gang["waiting_since"]), float(gang["short_since"])
         previous.is_revoked = bool(gang["traits"] & records.REVOKED)
-        if holds_room and gang_status.admission.groups:
+        previous.evicted_by, previous.priority = int(gang["evicted_by"]), int(gang["priority"])
+        previous.flavors = info.flavors if holds_room else {}
+        if holds_room and gang_status.admission.groups and (gang["touched_in"] or gang["promised"]):
             picked = zip(gang_status.pod_sets, gang_status.options.options[gang["option"]].picked, strict=True)
             previous.flavors = info.flavors | {
                 name: tuple(each.reference for each in offers if each) for name, offers in picked

@@ -11,7 +11,6 @@ from ...kernels import records
 from ..admission.hard_limits import HardLimits
 from ..config import Config
 from ..model.rows import Gang, Labels, Pod, Selector, Shape
-from ..model.selectors import matches
 from ..model.status import Status, first_status, status_of
 from ..queues.admission import NO_QUEUE, Admission
 from ..storage.forking import Mutable
@@ -185,6 +184,10 @@ class GangSpec:
             claims = self.mounts(member.shape, False)[1] if member.shape.volumes else ()
             scope = Scope(row.namespace, partial(sources.references.namespaces.ask, row.namespace, self.asked))
             tagging = sources.tags.tagging(member.shape, member.labels, row, claims, scope, staying)
+            if row.spreading and (
+                row.independent or not any(x.pod and x.pod.node for y in self.pod_sets for x in y.members)
+            ):
+                tagging = sources.tags.spread_out(tagging, row)
             if self.admission.node_limits:
                 amounts = dict(sources.costs.quota(member.shape, self.asked))
                 tagging = sources.tags.limited(tagging, self.admission.queue, self.admission.node_limits, amounts)
@@ -194,26 +197,14 @@ class GangSpec:
     def flavors_depend_on_node(self, pod_set: PodSetMembers) -> bool:
         """False only if `flavors_on_node` is the same for all nodes."""
         given = {each.flavor for each in self.row.assignments if each.pod_set == pod_set.name}
-        if self.previous and not self.row.independent:
-            given.update(self.previous.flavors.get(pod_set.name, ()))
         return any(
-            len(group.offers) > 1
-            and (self.row.independent or given.isdisjoint(each.reference for each in group.offers))
+            len(group.offers) > 1 and given.isdisjoint(each.reference for each in group.offers)
             for group in self.admission.groups
         )
 
     def flavors_on_node(self, pod_set: PodSetMembers, node: str) -> Picked:
         remembered = self.previous.flavors.get(pod_set.name, ()) if self.previous else ()
-        labels = partial(self._labels_of, node)
-        if self.row.independent:
-            # Its pods may have different flavors, and only the latest are remembered.
-            offers = (offer for group in self.admission.groups for offer in group.offers)
-            remembered = tuple(
-                each.reference
-                for each in offers
-                if each.reference in remembered and matches(each.selector, labels() or {})
-            )
-        return flavors_of_running(self.admission, self.row, pod_set.name, remembered, labels)
+        return flavors_of_running(self.admission, self.row, pod_set.name, remembered, partial(self._labels_of, node))
 
     def outline(self) -> tuple[Outline, list[str]]:
         """The gang as the option writer sees it, and the pod set behind each of its `wants`."""
@@ -241,8 +232,10 @@ class GangSpec:
             specs.append(
                 PartSpec(parent, part.locality, shape, part.tagging, choices, place, part.slices, tree, balanced)
             )
+        states = {member.state for pod_set in self.pod_sets for member in pod_set.members if member.node}
+        is_promised = min(states, default=0) >= records.NOMINATED and not self.row.assignments
         wants = tuple(
-            Wants(tuple(dict.fromkeys(found)), names_levels, self._fixed_flavors(pod_set))
+            Wants(tuple(dict.fromkeys(found)), names_levels, self._fixed_flavors(pod_set), is_promised)
             for found, (pod_set, names_levels) in zip(shapes, pod_sets, strict=True)
         )
         passed = self.row.checks_passed or self.row.admitted

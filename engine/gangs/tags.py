@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...kernels import records
-from ..model.rows import Gang, Labels, NodeLimit, Port, Requirement, Shape, Term
+from ..model.rows import Gang, Labels, NodeLimit, Port, Requirement, Shape, Spreading, Term
 from ..model.selectors import matches
 from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
@@ -52,9 +52,13 @@ class Link(NamedTuple):
 class Tagging(NamedTuple):
     carried: tuple[int, ...] = ()
     links: tuple[Link, ...] = ()
+    #: It starts alone, so that the other pods of its gang count for its share.
+    is_alone: bool = False
 
     def includes_self(self, link: Link) -> bool:
         """Whether the pod is one of those that a link of its own counts."""
+        if link.kind == records.SHARE and not self.is_alone:
+            return False
         return link.tag in self.carried and link.exempt not in self.carried
 
 
@@ -107,8 +111,15 @@ def matchers_of_shape(shape: Shape) -> Iterator[Matcher]:
     yield from (Matcher((_plain(each.term),), staying=True) for each in shape.spread)
 
 
-def matchers_of_gang(row: Gang) -> Iterator[Matcher]:
-    return _matchers_of_terms(row.anti_affinity, (each.term for each in row.preferences), True)
+def matchers_of_gang(row: Gang) -> tuple[Matcher, ...]:
+    if not (row.anti_affinity or row.preferences or row.spreading):
+        return ()
+    between = _matchers_of_terms(row.anti_affinity, (each.term for each in row.preferences), True)
+    return (*between, *(_counted_by(row, each) for each in row.spreading))
+
+
+def _counted_by(row: Gang, spreading: Spreading) -> Matcher:
+    return Matcher((Term("", spreading.selector, (row.namespace,)),), of_gangs=True, staying=True)
 
 
 def has_terms(shape: Shape) -> bool:
@@ -184,13 +195,22 @@ class Tags(Mutable):
             tuple(sorted(links, key=lambda link: (link.kind, link.tag, link.level or "", link.exempt))),
         )
 
+    def spread_out(self, tagging: Tagging, gang: Gang) -> Tagging:
+        """The same for a pod of a gang that has yet to start, under its `spreading`."""
+        links = (
+            Link(kind, self.matchers[_counted_by(gang, each)], each.level, each.max_share if each.required else -1)
+            for each in gang.spreading
+            for kind in [records.SHARE if each.required else records.PREFER]
+        )
+        return tagging._replace(links=(*tagging.links, *links), is_alone=gang.independent)
+
     def limited(
         self, tagging: Tagging, queue: Hashable, limits: tuple[NodeLimit, ...], amounts: dict[str, int]
     ) -> Tagging:
         """The same for a pod in a queue that has limits on some nodes."""
         tag = self._tag(("queue", queue))
         links = (Link(records.LIMIT, tag, None, limit=(each, amounts.get(each.resource, 0))) for each in limits)
-        return Tagging((*tagging.carried, tag), (*tagging.links, *links))
+        return tagging._replace(carried=(*tagging.carried, tag), links=(*tagging.links, *links))
 
     def _port_links(self, port: Port, carried: set[int]) -> Iterator[Link]:
         exact, on_any = (self._tag((port.protocol, port.port, ip)) for ip in (port.ip, None))

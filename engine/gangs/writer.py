@@ -273,6 +273,7 @@ class Writer(Mutable):
             held=held,
             promised=max([each.state for each in assumed_pods if each.state in _PROMISED], default=0),
             unannounced=sum([each.unannounced for each in assumed_pods]),
+            evicted_by=previous.evicted_by if previous and previous.priority == spec.priority.value else -1,
             created=spec.created,
             run_time=run_time,
             waiting_since=waiting_since,

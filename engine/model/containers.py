@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from .rows import Container, Creation
+from msgspec.structs import replace
+
+from .rows import MAX_AMOUNT, Container, Creation, Shape
 
 Totals = dict[str, int]
 
@@ -36,7 +38,9 @@ def peak(containers: Iterable[tuple[str, Mapping[str, int]]]) -> Totals:
 
 
 def requests_of(holder: Container | Creation) -> Totals:
-    return {each.name: each.request for each in holder.resources if each.request is not None}
+    """In a container, a limit stands in for a missing request."""
+    stated = {each.name: each.request for each in holder.resources if each.request is not None}
+    return limits_of(holder) | stated if isinstance(holder, Container) else stated
 
 
 def limits_of(holder: Container | Creation) -> Totals:
@@ -55,3 +59,11 @@ def pod_requests(pod: Creation) -> Totals:
 def pod_limits(pod: Creation) -> Totals:
     """Without the overhead."""
     return peak((each.role, limits_of(each)) for each in pod.containers) | limits_of(pod)
+
+
+def with_gains(shape: Shape, before: Creation, after: Creation) -> Shape:
+    """Adds only the difference, as a shape's requests also stand for claims and shares of cards."""
+    old, new = (add(pod_requests(pod), dict(pod.overhead)) for pod in (before, after))
+    gains = {name: amount - old.get(name, 0) for name, amount in new.items() if name != "pods"}
+    requests = sorted(add(dict(shape.requests), gains).items())
+    return replace(shape, requests=tuple((name, min(amount, MAX_AMOUNT)) for name, amount in requests if amount > 0))

@@ -273,6 +273,8 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     #: Its pods' own priority, or a reference to their PriorityClass row. It counts against pods in no queue.
     priority: int | None = None
     priority_class: str | None = None
+    #: In a template, the count that an amendment's is raised to.
+    fewest: int = 0
 
 
 class Subgroups(Value, frozen=True):
@@ -292,14 +294,23 @@ class Spreading(Value, frozen=True):
 
     #: A node label.
     level: str
-    #: In thousandths of the gangs that are counted. Each pod of an `independent` gang counts as one.
+    #: In thousandths of the pods of the gangs that are counted.
     max_share: int
     required: bool = True
-    #: The gangs that are counted match this, and have the same values of `keys` as this gang has among its labels.
+    #: The labels of the gangs that are counted.
     selector: Selector = ()
-    keys: tuple[str, ...] = ()
-    #: The pod sets that it holds for, and that are counted. Empty means all.
-    set_names: tuple[str, ...] = ()
+
+
+class Progress(Value, frozen=True):
+    """How far a row has got with the ranks of its owner's pod set that it runs."""
+
+    pod_set: str
+    first_rank: int
+    size: int
+    #: The pods that it still wants at once.
+    remaining: int
+    #: Its own indexes that have completed, as inclusive ranges.
+    done: tuple[tuple[int, int], ...] = ()
 
 
 class ImpliedGroup(Value, frozen=True):
@@ -364,7 +375,7 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     priority_class: str | None = None
     pod_sets: tuple[PodSet, ...] = ()
     #: A reference to the Gang row whose pod sets it uses, and whose problem, priority and locality fill in for its own.
-    #: Its own pod sets then only amend those of the same name: a count above 0, non-empty requests, and `pod_name`.
+    #: Its own pod sets then only amend those of the same name: a count above 0, requests or containers, `pod_name`.
     template: str | None = None
     #: False waits for real pods, and holds no room for those that do not exist yet.
     placeholders: bool = True
@@ -412,12 +423,11 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     no_minimum: bool = False
     #: A reference to an earlier `policy` row that this one takes over from, once it is `admitted`.
     replaces: str | None = None
-    #: It holds until the gang has its first pod on a node.
+    #: They hold until the gang has its first pod on a node.
     spreading: tuple[Spreading, ...] = ()
     #: Stands in for the row that `group` names.
     implied_group: ImpliedGroup | None = None
-    #: False if another controller does the evicting in its queue, so that it may evict only pods in no queue.
-    preempts_in_queues: bool = True
+    progress: Progress | None = None
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):

@@ -6,7 +6,7 @@ import pytest
 from gangpack.adapters.document import Document
 from gangpack.adapters.kubernetes.selectors import NOTHING
 from gangpack.adapters.reader import Reader, read
-from gangpack.adapters.registry import KINDS, key_of
+from gangpack.adapters.registry import BUILT_IN, KINDS
 from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.rows import Key, Locality, Requirement, source_key
@@ -266,7 +266,7 @@ def document(api_version, kind, **body):
 
 def test_unrelated_kinds_are_skipped():
     other = document("example.com/v1", "Job")
-    assert (list(Reader(Config()).rows_of(other)), key_of(other)) == ([], None)
+    assert (list(Reader(Config()).rows_of(other)), BUILT_IN.key_of(other)) == ([], None)
 
 
 def test_an_unknown_version_is_read_with_a_notice():
@@ -281,8 +281,8 @@ def test_every_kind_keys_its_rows_by_its_object(kind):
     key = Key(kind.name, "ml" if kind.namespaced else "", "x")
     for spec in ({}, "nonsense"):
         made = document(api_version, kind.kind, metadata={"name": "x", "namespace": "ml"}, spec=spec)
-        assert key_of(made) == key
+        assert BUILT_IN.key_of(made) == key
         if kind.salvage is not None or not spec:
             assert {source_key(each) for each in Reader(Config()).rows_of(made)} <= {key}
     with pytest.raises(InputError, match=r"file: .*metadata\.name"):
-        key_of(document(api_version, kind.kind))
+        BUILT_IN.key_of(document(api_version, kind.kind))

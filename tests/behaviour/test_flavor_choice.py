@@ -87,3 +87,27 @@ def test_room_that_is_taken_back_leaves_no_tie_to_its_flavor(is_nominated):
     assert statuses(scheduler.schedule())["urgent"] == "Preempting"
     scheduler.delete(blocker)
     assert nodes(scheduler.schedule(), "new") == {"b": 1}
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (b.flavor("a", topology=None, nodeTaints=[b.taint("other")]), "Constraints"),
+        (b.cluster_queue("q", {"a": 8}, admissionChecksStrategy={"admissionChecks": [{"name": "x"}]}), "Held"),
+    ],
+)
+def test_a_nomination_ends_when_its_flavor_is_closed_to_it(edit, reason):
+    victim = runs("victim", "a")
+    scheduler = loaded(SITE, b.queue("q", {"a": 8}, preemption=EVICTING), victim, job())
+    assert taken(scheduler.schedule()) == ("a", ["victim"])
+    scheduler.apply(edit)
+    scheduler.delete(victim)
+    assert statuses(scheduler.schedule()) == {"new": reason}
+
+
+def test_pods_that_end_stay_charged_to_the_flavor_of_their_node():
+    owner, *pods = b.running_job("old", ["b", "b"], b.spec(4), queue="q")
+    scheduler = loaded(SITE, queues({"a": 0, "b": 8}), owner, [b.terminating(each) for each in pods])
+    scheduler.delete(pods[0])
+    used = {row["flavor"]: row["used"] for row in scheduler.queues().to_pylist() if row["name"] == "q"}
+    assert used == {"a": 0, "b": 4}

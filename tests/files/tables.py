@@ -41,12 +41,12 @@ ROWS = [
     m.DeviceTaint(name="t", pool="p", taints=(m.Taint("broken"),)),
     m.Claim(name="c", requests=(m.DeviceRequest("r", "c"),), allocation=(m.DeviceId("gpu.example.com", "p", "d"),)),
     m.Budget(name="b", allowed=1),
-    m.LimitRange(name="l", defaults=(m.Resource("cpu", 1, 2),), limits=(m.Limit("cpu", most=4),)),
-    m.ResourceQuota(name="q", limits=(m.HardLimit("pods", 9, 1),)),
-    m.RuntimeClass(name="r", overhead=(("cpu", 1),)),
     m.Settings(name="s", rules="capacity", history_half_life=60.0),
     m.Notice(kind="Pod", name="p1", message="first"),
     m.Notice(kind="Pod", name="p1", message="second"),
+    m.LimitRange(name="l", defaults=(m.Resource("cpu", 1, 2),), limits=(m.Limit("cpu", most=4),)),
+    m.ResourceQuota(name="q", limits=(m.HardLimit("pods", 9, 1),)),
+    m.RuntimeClass(name="r", overhead=(("cpu", 1),)),
 ]
 
 

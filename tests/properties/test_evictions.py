@@ -5,7 +5,7 @@ import pytest
 
 from ..reference import build as b
 from ..reference.evictions import case_faults
-from ..reference.histories import KueueHistory, VolcanoHistory
+from ..reference.histories import JudgedCluster, KueueHistory, VolcanoHistory
 from ..reference.outcome import flatten
 from ..reference.policies import Case, Policies
 from ..reference.world import World
@@ -57,3 +57,18 @@ def test_the_checker_finds_wrong_evictions(reclaim, node, victims, fault):
     case = Case(world, world.gang("new"), world.running, {world.gang("new").members[0]: node}, gone)
     found = case_faults(Policies(world, gangpack.Config(), b.EPOCH), case, room_may_be_reserved=False)
     assert (fault in found[0]) if fault else found == []
+
+
+@pytest.mark.parametrize("grace", [0, 2])
+def test_gangs_that_may_evict_each_other_in_a_circle_come_to_rest(grace):
+    policy = {"cohort": "all", "preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}}
+    jobs = [
+        b.job(f"{queue}-{priority}", count, b.spec(gpus, priorityClassName=priority), queue=queue, created=created)
+        for created, (queue, priority, count, gpus) in enumerate(
+            [("a", "high", 2, 2), ("b", "high", 3, 1), ("a", "low", 2, 1)]
+        )
+    ]
+    site = [b.node("n"), b.priority_classes(), b.flavor(topology=None), [b.queue(name, 2, **policy) for name in "ab"]]
+    cluster = JudgedCluster(site, jobs, grace=grace, fair_sharing=True)
+    assert sum(len(cluster.cycle().evictions) for _ in range(20)) > 0
+    assert sum(len(cluster.cycle().evictions) for _ in range(20)) == 0

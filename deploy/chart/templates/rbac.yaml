@@ -14,6 +14,11 @@ rules:
     resources: {{ toJson $resources }}
     verbs: [list, watch]
   {{- end }}
+  {{- range .Values.config.workload_kinds }}
+  - apiGroups: [{{ .group | quote }}]
+    resources: [{{ .plural | quote }}]
+    verbs: [list, watch]
+  {{- end }}
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:

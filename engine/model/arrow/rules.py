@@ -175,6 +175,8 @@ _BY_CLASS: dict[tuple[type, str], Rule | None] = {
     (model.Toleration, "key"): None,
     (model.Container, "name"): None,
     (model.Creation, "runtime_class"): _reference,
+    **dict.fromkeys(((model.Progress, name) for name in ("first_rank", "size", "remaining")), _COUNT),
+    (model.PodSet, "fewest"): _COUNT,
     (model.Spreading, "max_share"): _between(1, 999),
     **dict.fromkeys(((model.Resource, "request"), (model.Resource, "limit")), _AMOUNT),
     **dict.fromkeys(((model.Limit, name) for name in ("least", "most", "max_ratio")), _AMOUNT),

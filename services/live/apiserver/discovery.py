@@ -7,7 +7,7 @@ from urllib.parse import quote
 from gangpack import Config
 from msgspec import Struct, structs
 
-from ....adapters.registry import KINDS, SETTINGS_FILES
+from ....adapters.registry import SETTINGS_FILES, registry_of
 from .client import ApiError, Client, decode
 from .objects import Part
 
@@ -80,7 +80,7 @@ async def discover(client: Client, config: Config, known: Collection[str] = ()) 
     served = {"": ["v1"]} | {group.name: [entry.version for entry in group.versions] for group in groups}
     candidates = [
         resource
-        for entry in KINDS
+        for entry in registry_of(config).kinds
         for version in served.get(entry.group, ())
         if version in entry.versions
         for resource in [Resource(entry.group, version, entry.kind, entry.plural)]

@@ -10,6 +10,7 @@ from msgspec import DecodeError, Raw, Struct, json, structs
 
 from ....adapters.document import Document
 from ....adapters.reader import Reader
+from ....adapters.registry import registry_of
 from ....engine.devices.catalog import Catalog
 from ....engine.devices.kinds import GROUP as DEVICE_GROUP
 from ....engine.model.rows import (
@@ -77,7 +78,7 @@ class InformerCache:
         self.unreadable: dict[Key, str | None] = {}
         #: Slices, device classes and claims.
         self.catalog = Catalog()
-        self._orphans = Orphans(self.entries)
+        self._orphans = Orphans(self.entries, registry_of(config).kinds)
         self._sizes: Counter[str] = Counter()
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
         self._dirty: set[Key] = set()

@@ -1,24 +1,16 @@
 """Which pods and gangs belong to which, so that a change to one finds the others without a scan."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from typing import TypeVar
 
-from ....adapters.registry import KINDS
+from ....adapters.kind import Kind
 from ....engine.model.rows import Gang, Key, Pod
 from ..apiserver.objects import Details
 
 #: A namespace and a name. Plans name gangs without their API group, so look-ups leave the kind to the caller.
 Name = tuple[str, str]
 _Group = TypeVar("_Group")
-
-#: The kinds that may rule the objects that they control, by API version and kind.
-_CONTROLLERS = {
-    (f"{kind.group}/{version}", kind.kind): kind.name
-    for kind in KINDS
-    for version in kind.versions
-    if kind.group and kind.namespaced
-}
 
 
 def key_of(row: Pod | Gang) -> Key:
@@ -103,7 +95,14 @@ class Ownership:
 class Orphans:
     """Owns the record of objects that came before their controller, as watches do not keep pace with each other."""
 
-    def __init__(self, seen: Container[Key]) -> None:
+    def __init__(self, seen: Container[Key], kinds: Iterable[Kind]) -> None:
+        #: The kinds that may rule the objects that they control, by API version and kind.
+        self._kinds = {
+            (f"{kind.group}/{version}", kind.kind): kind.name
+            for kind in kinds
+            for version in kind.versions
+            if kind.group and kind.namespaced
+        }
         self._seen = seen
         self._controllers: dict[Key, Key] = {}
         self._by_controller: dict[Key, set[Key]] = {}
@@ -112,7 +111,7 @@ class Orphans:
         """Without its Job, a pod would be planned as a gang of one."""
         self.forget(key)
         for owner in details.metadata.owner_references or ():
-            kind = _CONTROLLERS.get((owner.api_version, owner.kind)) if owner.controller else None
+            kind = self._kinds.get((owner.api_version, owner.kind)) if owner.controller else None
             if kind and (controller := Key(kind, key.namespace, owner.name)) not in self._seen:
                 self._controllers[key] = controller
                 self._by_controller.setdefault(controller, set()).add(key)

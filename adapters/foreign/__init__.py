@@ -1,0 +1,1 @@
+"""The gangs of KAI, Koordinator, YuniKorn and Grove. Their queues are not read."""

@@ -1,0 +1,168 @@
+"""AppWrapper: other objects that start together. Each is a part of its gang, and has a stand-in until it exists."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Raw, field
+from msgspec.structs import replace
+
+from ...engine.errors import InputError
+from ...engine.model.rows import Gang, Notice, Row
+from ..context import Context
+from ..document import Document
+from ..files.lenient import decode, exact
+from ..kind import Converter, Kind
+from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
+from ..kubernetes.membership import Controller, Membership
+from ..kubernetes.metadata import Fields, Metadata, Object
+from ..kubernetes.podspec import PodTemplate
+from ..kueue import marks as kueue
+
+_GROUP = "workload.codeflare.dev"
+NAME = f"AppWrapper.{_GROUP}"
+_LABEL = f"{_GROUP}/appwrapper"
+
+
+class _PodSet(Fields):
+    path: str = ""
+    replicas: int = 1
+
+
+class _Component(Fields):
+    template: Raw = Raw(b"{}")
+    pod_sets: tuple[_PodSet, ...] = ()
+
+
+class _Spec(Fields):
+    components: tuple[_Component, ...] = ()
+    suspend: bool = False
+    managed_by: str = ""
+
+
+class _ComponentStatus(Fields):
+    name: str = ""
+
+
+class _Status(Fields):
+    phase: str = ""
+    component_status: tuple[_ComponentStatus, ...] = ()
+
+
+class _AppWrapper(Object):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+_DECODER = msgspec.json.Decoder(_AppWrapper)
+_OBJECT = msgspec.json.Decoder(Object)
+_TEMPLATE = msgspec.json.Decoder(PodTemplate)
+
+
+def _convert(rows_of: Converter, document: Document, context: Context) -> list[Row]:
+    wrapper = decode(document, _DECODER)
+    spec, status = wrapper.spec, wrapper.status
+    builder = GangBuilder(document, NAME, wrapper.metadata, context)
+    name = builder.metadata.name
+    if not spec.components:
+        raise InputError("spec.components: is missing or empty")
+    if spec.suspend:
+        builder.suspended("spec.suspend")
+    builder.managed_by(spec.managed_by, f"{_GROUP}/appwrapper-controller", "spec.managedBy")
+    made = dict(enumerate(each.name for each in status.component_status))
+    parts: list[Gang] = []
+    # Kueue numbers the pod sets of all components together.
+    numbered = 0
+    for place, component in enumerate(spec.components):
+        at = f"spec.components[{place}]"
+        inner = _inner(builder, component, made.get(place) or "", place)
+        rows = (
+            [_lone_pod(inner, context)] if (inner.api_version, inner.kind) == ("v1", "Pod") else rows_of(inner, context)
+        )
+        gangs = [row for row in rows if type(row) is Gang and not row.policy]
+        if gangs or not component.pod_sets:
+            parts += [_stand_in(builder, gang) for gang in gangs if not gang.finished]
+            builder.notices += [f"{at}: {row.message}" for row in rows if type(row) is Notice]
+        else:
+            for position, (template, count, path) in enumerate(_declared(inner, component, at), numbered):
+                builder.add(f"{name}-{position}", template, count, path, labels={_LABEL: name})
+        numbered += len(component.pod_sets) or sum(len(each.pod_sets) for each in gangs)
+    if len({part.name for part in parts}) < len(parts):
+        raise InputError("spec.components: two of them have the same kind and name")
+    finished = status.phase in ("Succeeded", "Failed", "Terminating")
+    gang = builder.gang(finished=finished, counts_succeeded=True)
+    return builder.rows(gang, *(() if gang.finished else parts))
+
+
+def _inner(builder: GangBuilder, component: _Component, made_name: str, place: int) -> Document:
+    """The object that the controller will make."""
+    at, wrapper = f"spec.components[{place}].template", builder.metadata
+    document = replace(builder.document, body=component.template, decoded=None)
+    head, body = decode(document, _OBJECT), exact(component.template)
+    if not (head.api_version and head.kind) or head.kind == "AppWrapper":
+        raise InputError(f"{at}: needs an apiVersion, and a kind other than AppWrapper")
+    name = head.metadata.name or made_name or f"{wrapper.name}-{place}"
+    labels = head.metadata.labels | {_LABEL: wrapper.name}
+    body["metadata"] = {"name": name, "namespace": wrapper.namespace, "labels": labels}
+    body["metadata"]["annotations"] = head.metadata.annotations
+    origin = f"{document.origin}: AppWrapper {wrapper.namespace}/{wrapper.name}: {at}"
+    return replace(
+        document, api_version=head.api_version, kind=head.kind, body=msgspec.json.encode(body), origin=origin
+    )
+
+
+def _lone_pod(document: Document, context: Context) -> Gang:
+    builder = GangBuilder(document, "Pod", decode(document, _OBJECT).metadata, context)
+    builder.add("main", decode(document, _TEMPLATE), 1, "template", pod_name=builder.metadata.name)
+    return builder.gang(counts_succeeded=True)
+
+
+def _part_name(wrapper: str, kind: str, name: str) -> str:
+    return f"{wrapper}:{kind.partition('.')[0]}:{name}"
+
+
+def _stand_in(builder: GangBuilder, gang: Gang) -> Gang:
+    """A row that the real object takes in once it exists, as its `owner`."""
+    wrapper = builder.metadata.name
+    # The group that its pods name is another component, or else has nothing to do with the wrapper.
+    sets = [replace(each, minimum=None) if gang.group else each for each in gang.pod_sets]
+    return replace(
+        gang,
+        kind=NAME,
+        name=_part_name(wrapper, gang.kind, gang.name),
+        source=wrapper,
+        owner=f"{gang.kind}/{gang.name}" if gang.kind != "Pod" else None,
+        group=f"{NAME}/{wrapper}",
+        pod_sets=tuple(replace(each, labels=each.labels | {_LABEL: wrapper}) for each in sets),
+        placeholders=gang.placeholders and builder.placeholders,
+    )
+
+
+def _declared(inner: Document, component: _Component, at: str) -> Iterator[tuple[PodTemplate, int, str]]:
+    """The pod sets of a kind that gangpack does not read."""
+    body = {"template": exact(inner.body)}
+    for place, pod_set in enumerate(component.pod_sets):
+        value: Any = body
+        for step in re.findall(r"[^.\[\]]+", pod_set.path):
+            steps = {str(position): each for position, each in enumerate(value)} if isinstance(value, list) else value
+            value = steps.get(step) if isinstance(steps, dict) else None
+        if not isinstance(value, dict):
+            raise InputError(f"{at}.podSets[{place}].path: {pod_set.path!r:.100} leads to no pod template")
+        template = decode(replace(inner, body=msgspec.json.encode(value)), _TEMPLATE)
+        yield template, checked_count(pod_set.replicas, f"{at}.podSets[{place}].replicas"), f"{at}.{pod_set.path}"
+
+
+def member(pod: Metadata, controller: Controller | None) -> Membership | None:
+    """For the pods that no other kind knows."""
+    if controller is not None and controller.kind == NAME:
+        return Membership((f"{NAME}/{_part_name(controller.name, 'Pod', pod.name)}", controller.reference))
+    if name := pod.labels.get(_LABEL):
+        return Membership((f"{NAME}/{name}",), pod.labels.get(f"{kueue.GROUP}/podset"), ignores_name=True)
+    return None
+
+
+def kind(rows_of: Converter) -> Kind:
+    """AppWrapper, given what reads its components."""
+    return Kind(_GROUP, "AppWrapper", "appwrappers", ("v1beta2",), True, partial(_convert, rows_of), invalid_gang)
