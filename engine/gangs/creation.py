@@ -34,7 +34,7 @@ class PodCreation:
         policies = self._references.creation.policies.ask(row.namespace, self._asked)
         if not any(policies) and not any(each.runtime_class for each in given):
             return None
-        subgroup.pods = [self._admit_pod(pod, policies) for pod in subgroup.pods]
+        subgroup.pods = [self._admit_pod(pod, policies) if pod.creation else pod for pod in subgroup.pods]
         if not templates:
             return None
         admitted = [
@@ -46,7 +46,7 @@ class PodCreation:
 
     def _admit_pod(self, pod: Pod, policies: Policies) -> Pod:
         found = self._admit(pod, pod.creation, policies)
-        return replace(pod, shape=found.shape, problem=pod.problem or found.refusal) if pod.creation else pod
+        return replace(pod, shape=found.shape, problem=pod.problem or found.refusal)
 
     def _admit(self, row: Pod | PodSet, creation: Creation | None, policies: Policies) -> Admitted:
         if creation is None:
