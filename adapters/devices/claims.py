@@ -26,7 +26,9 @@ class _Exactly(Fields):
     capacity: dict[str, Any] | None = None
 
 
-class _Request(Fields):
+class _Request(_Exactly):
+    """In v1beta1, the fields of `exactly` are its own."""
+
     name: str = ""
     exactly: _Exactly | None = None
     first_available: tuple[Present, ...] = ()
@@ -145,12 +147,12 @@ def _row(
 
 
 def _request(request: _Request, path: str) -> DeviceRequest:
-    exactly = request.exactly
+    exactly = request.exactly or request
     if request.first_available:
         raise _Unsupported(f"{path}.firstAvailable: gangpack does not choose between requests")
-    if not request.name or exactly is None or not exactly.device_class_name:
+    if not request.name or not exactly.device_class_name:
         raise InputError(f"{path}: needs a name and exactly.deviceClassName")
-    path += ".exactly"
+    path += ".exactly" * (exactly is not request)
     if exactly.allocation_mode not in ("", "ExactCount"):
         raise _Unsupported(f"{path}.allocationMode: gangpack allocates only exact counts")
     if exactly.admin_access:

@@ -4,7 +4,7 @@ from ...engine.devices.kinds import GROUP
 from ..kind import Kind
 from . import claims, slices
 
-_VERSIONS = ("v1", "v1beta2")
+_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 KINDS = (
     Kind(GROUP, "ResourceSlice", "resourceslices", _VERSIONS, False, slices.convert_slice, slices.salvage_slice),

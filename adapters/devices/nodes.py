@@ -11,11 +11,11 @@ from ...engine.errors import InputError
 from ...engine.model.rows import MAX_DEVICES, Device, Labels, Node, Notice, Row
 from ...engine.scoring.mix import MODEL_LABEL
 from ..mark_values import number
-from . import alibaba, vgpu
+from . import alibaba, hami, vgpu
 
 MEMORY = "nvidia.com/gpu.memory"
 _REPLICAS = "nvidia.com/gpu.replicas"
-_ANNOTATIONS = frozenset((vgpu.REGISTER, *marks.NODE_KEYS))
+_ANNOTATIONS = frozenset((vgpu.REGISTER, hami.REGISTER, *marks.NODE_KEYS))
 
 
 def describes_cards(labels: Labels, annotations: Labels, allocatable: Container[str]) -> bool:
@@ -35,7 +35,9 @@ def with_cards(node: Node, annotations: Labels, installed: int, gpu: str) -> lis
     amounts = dict(node.allocatable)
     own = {key: annotations[key] for key in marks.NODE_KEYS if key in annotations}
     if vgpu.REGISTER in annotations and vgpu.NUMBER in amounts:
-        node, warnings = _shared(node, annotations[vgpu.REGISTER], own, gpu)
+        node, warnings = _shared(node, mechanisms.VGPU, annotations[vgpu.REGISTER], own, gpu)
+    elif hami.REGISTER in annotations and gpu in amounts:
+        node, warnings = _shared(node, mechanisms.HAMI, annotations[hami.REGISTER], own, gpu)
     else:
         mechanism, usable = None, amounts.get(gpu, 0)
         if alibaba.COUNT in amounts:
@@ -47,13 +49,13 @@ def with_cards(node: Node, annotations: Labels, installed: int, gpu: str) -> lis
     return [node, Notice(kind=node.kind, name=node.name, message="; ".join(warnings))] if warnings else [node]
 
 
-def _shared(node: Node, register: str, own: Labels, gpu: str) -> tuple[Node, list[str]]:
+def _shared(node: Node, mechanism: str, register: str, own: Labels, gpu: str) -> tuple[Node, list[str]]:
     try:
-        devices, warnings = vgpu.registered(register)
+        devices, warnings = (hami if mechanism == mechanisms.HAMI else vgpu).registered(register)
     except InputError as error:
-        return served(node, mechanisms.VGPU, (), gpu), [f"{error}; none of its GPUs is used"]
+        return served(node, mechanism, (), gpu), [f"{error}; none of its GPUs is used"]
     devices, more = marks.marked(devices, own)
-    return served(node, mechanisms.VGPU, devices, gpu), warnings + more
+    return served(node, mechanism, devices, gpu), warnings + more
 
 
 def _counted(

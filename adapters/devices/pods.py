@@ -15,14 +15,16 @@ from ...engine.model.rows import LINKS, MAX_DEVICES, Cards, Labels, Problem, Req
 from ...engine.nodes.cards import is_fraction
 from ...engine.scoring.mix import MODEL_LABEL
 from ..mark_values import Marks, number
-from . import alibaba, vgpu
+from . import alibaba, hami, vgpu
 
 _FRACTION, _MEMORY, _CARDS = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
 _DECIMAL = re.compile(r"(?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,2})?")
 
 #: The annotations that are read here, and how the names of the resources start.
-ANNOTATIONS = frozenset((_FRACTION, _MEMORY, _CARDS, *marks.POD_KEYS, *vgpu.POD_KEYS, *alibaba.POD_KEYS))
-RESOURCES = (vgpu.PREFIX, alibaba.COUNT, alibaba.MILLI)
+ANNOTATIONS = frozenset(
+    (_FRACTION, _MEMORY, _CARDS, *marks.POD_KEYS, *vgpu.POD_KEYS, *hami.POD_KEYS, *alibaba.POD_KEYS)
+)
+RESOURCES = (vgpu.PREFIX, *hami.RESOURCES, alibaba.COUNT, alibaba.MILLI)
 
 
 class Asked(Struct, frozen=True, gc=False):
@@ -69,6 +71,10 @@ def _field(error: InputError) -> str:
 
 def _sharing(shape: Shape, annotations: Marks, gpu: str, bound: bool) -> Shape:
     requests = dict(shape.requests)
+    if requests.keys() & hami.RESOURCES or (gpu in requests and annotations.keys() & hami.POD_KEYS):
+        rest = tuple(pair for pair in shape.requests if pair[0] != gpu and pair[0] not in hami.RESOURCES)
+        shape = replace(shape, requests=rest, cards=hami.asked(requests, annotations, gpu, bound))
+        return confined(shape, mechanisms.FOR_HAMI)
     count, milli = alibaba.asked(requests, annotations)
     is_kai = _FRACTION in annotations or _MEMORY in annotations
     is_vgpu = any(name.startswith(vgpu.PREFIX) for name in requests)

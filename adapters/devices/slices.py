@@ -40,7 +40,8 @@ class _Device(Fields):
     consumes_counters: tuple[Present, ...] = ()
     binding_conditions: tuple[str, ...] = ()
     node_allocatable_resource_mappings: dict[str, Present] | None = None
-    basic: Present | None = None
+    #: In v1beta1, it has all but the name.
+    basic: "_Device | None" = None
 
 
 class _Pool(Fields):
@@ -81,6 +82,9 @@ class _RuleSelector(Fields):
     driver: str | None = None
     pool: str | None = None
     device: str | None = None
+    #: These two are only in v1alpha3, up to Kubernetes 1.34.
+    device_class_name: str | None = None
+    selectors: tuple[SelectorFields, ...] = ()
 
 
 class _RuleSpec(Fields):
@@ -121,6 +125,8 @@ def convert_slice(document: Document, context: Context) -> list[Row]:
 def _offer(device: _Device, spec: _SliceSpec, path: str, cache: TemplateCache) -> Offer:
     if not device.name:
         raise InputError(f"{path}.name: is missing")
+    if device.basic:
+        device, path = msgspec.structs.replace(device.basic, name=device.name), f"{path}.basic"
     attributes, capacity = [], []
     for name, given in sorted(device.attributes.items()):
         for kind, value in zip(_TYPES, (given.string, given.whole, given.truth, given.version), strict=True):
@@ -155,9 +161,7 @@ def _uncovered(device: _Device, spec: _SliceSpec) -> str | None:
         return "consume shared counters"
     if device.binding_conditions:
         return "have binding conditions"
-    if device.node_allocatable_resource_mappings:
-        return "take other resources of their node"
-    return "are in the format of v1beta1" if device.basic else None
+    return "take other resources of their node" if device.node_allocatable_resource_mappings else None
 
 
 def _taints(taints: Iterable[TaintFields]) -> tuple[Taint, ...]:
@@ -193,8 +197,16 @@ def convert_rule(document: Document, context: Context) -> list[Row]:
     name, selector, taint = identified(document, fields.metadata).name, fields.spec.device_selector, fields.spec.taint
     if selector is None or taint is None:
         return [DeviceTaint(name=name)]
-    driver, pool, device = selector.driver, selector.pool, selector.device
-    return [DeviceTaint(name=name, driver=driver, pool=pool, device=device, taints=_taints([taint]))]
+    row = DeviceTaint(
+        name=name,
+        driver=selector.driver,
+        pool=selector.pool,
+        device=selector.device,
+        taints=_taints([taint]),
+        device_class=selector.device_class_name,
+        selectors=expressions(selector.selectors, "spec.deviceSelector.selectors"),
+    )
+    return [row]
 
 
 def salvage_slice(document: Document, context: Context, problem: Problem) -> list[Row]:

@@ -1,7 +1,7 @@
 """Volcano's vGPU: the cards that a node registers, what a pod asks of them, and what is written when it binds."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...engine.devices.marks import MODEL
 from ...engine.devices.selection import HELD, TYPE_FILTER
@@ -26,23 +26,30 @@ _UUID = "uuid"
 _SIZE = "memory"
 
 
+def records_in(text: str) -> list[list[str]]:
+    return [[field.strip() for field in record.split(",")] for record in filter(str.strip, text.split(":"))]
+
+
 def registered(text: str) -> tuple[tuple[Device, ...], list[str]]:
-    """A node's cards, and warnings."""
+    return cards_of(records_in(text), REGISTER)
+
+
+def cards_of(records: Iterable[list[str]], key: str) -> tuple[tuple[Device, ...], list[str]]:
+    """A node's cards, and warnings. `key` is the annotation that has the records."""
     devices, warnings = [], []
-    for record in filter(str.strip, text.split(":")):
-        fields = [field.strip() for field in record.split(",")]
+    for fields in records:
         if len(fields) < 5:
-            raise InputError(f"{REGISTER}: {record!r:.80} is not uuid,slots,memory,type,healthy,mode")
+            raise InputError(f"{key}: {','.join(fields)!r:.80} is not uuid,slots,memory,type,healthy,mode")
         uuid, model = fields[0], fields[3]
-        slots, memory = (number({REGISTER: field}, REGISTER) or 0 for field in fields[1:3])
-        healthy = bool(flag({REGISTER: fields[4]}, REGISTER) and slots and memory)
+        slots, memory = (number({key: field}, key) or 0 for field in fields[1:3])
+        healthy = bool(flag({key: fields[4]}, key) and slots and memory)
         if fields[5:6] == ["mig"]:
-            healthy, warnings = False, [f"{REGISTER}: gangpack does not choose MIG geometries, so such cards are idle"]
+            healthy, warnings = False, [f"{key}: gangpack does not choose MIG geometries, so such cards are idle"]
         devices.append(Device(uuid, memory, healthy, slots, ((_SIZE, str(memory)), (MODEL, model), (_UUID, uuid))))
     if len(devices) > MAX_DEVICES:
-        raise InputError(f"{REGISTER}: has more cards than the limit of {MAX_DEVICES}")
+        raise InputError(f"{key}: has more cards than the limit of {MAX_DEVICES}")
     if len({device.name for device in devices}) < len(devices):
-        raise InputError(f"{REGISTER}: lists a card twice")
+        raise InputError(f"{key}: lists a card twice")
     return tuple(devices), warnings
 
 

@@ -27,6 +27,7 @@ _UNDERSTOOD = {
     "yunikorn.apache.org": "schedulingPolicyParameters|user.info|username",
     "grove.io": "base-podgang|pod-template-hash|podclique.*|scheduler-name",
 }
+_NUMA_POLICY = "volcano.sh/numa-topology-policy"
 #: Those of the rest that limit where a pod may run.
 _HARD = re.compile(
     r"kueue\.x-k8s\.io/podset-.*|kai\.scheduler/node-pool"
@@ -45,6 +46,8 @@ def unread_marks(labels: Marks, annotations: Marks) -> tuple[Problem | None, str
     """A hard rule that is not followed, and a warning about the other marks. Both start with `metadata`."""
     keys = sorted(filter(_is_unread, (*labels, *annotations)))
     rule = None if marks.KEYS.isdisjoint(annotations) else marks.unfollowed(annotations)
+    if annotations.get(_NUMA_POLICY) in ("restricted", "single-numa-node"):
+        rule = f"{_NUMA_POLICY}: gangpack does not place pods on NUMA nodes"
     if not (keys or rule):
         return None, None
     hard = [key for key in keys if _HARD.fullmatch(key)]

@@ -22,6 +22,7 @@ from ...engine.model.rows import (
 from ...engine.model.status import first_problem
 from ..context import Context
 from ..devices import pods as cards
+from ..devices import tpu
 from ..document import Document
 from ..foreign import marks as foreign
 from ..foreign.unread import unread_marks
@@ -155,6 +156,8 @@ class GangBuilder:
             # A slice may be larger than what is left of a set, or than a child's share of it.
             is_whole = not (done or locality or self.metadata.owner_references)
             asked, wanted = self.cache.converted(_marks, annotations, count if is_whole else None)
+            if not (locality or asked) and (topology := (spec.node_selector or {}).get(tpu.TOPOLOGY)):
+                asked = tpu.locality(topology, shape, count)
             is_spared = volcano.is_critical(
                 self.metadata.namespace, spec.priority_class_name, spec.scheduler_name, annotations
             ) or not (volcano.preemptable(labels, annotations) and foreign.preemptable(labels, annotations))

@@ -1,7 +1,7 @@
 """What keeps a well-formed pod from being planned: rules that gangpack cannot evaluate, and gates."""
 
 from ...engine.model.rows import Amounts, Problem
-from ..devices import vgpu
+from ..devices import hami, vgpu
 from ..kueue.marks import GATES
 from .podspec import Container, PodSpec
 
@@ -15,8 +15,8 @@ def obstacle(spec: PodSpec, requests: Amounts) -> Problem | None:
     for resource, _ in requests:
         if resource == _OLD_GPU_SHARE:
             return Problem("Unsupported", f"spec.containers: {resource}: ask for {vgpu.MEMORY} instead")
-        if resource.startswith(vgpu.PREFIX) and (
-            sum(map(_has_vgpu, spec.containers)) > 1 or any(map(_has_vgpu, spec.init_containers))
+        if _is_share(resource) and (
+            sum(map(_has_share, spec.containers)) > 1 or any(map(_has_share, spec.init_containers))
         ):
             message = "gangpack gives vGPUs to one container of a pod, and to no init container"
             return Problem("Unsupported", f"spec.containers: {resource}: {message}")
@@ -32,7 +32,11 @@ def obstacle(spec: PodSpec, requests: Amounts) -> Problem | None:
     return None
 
 
-def _has_vgpu(container: Container) -> bool:
+def _is_share(resource: str) -> bool:
+    return resource.startswith(vgpu.PREFIX) or resource in hami.RESOURCES
+
+
+def _has_share(container: Container) -> bool:
     resources = container.resources
     names = (*(resources.limits or ()), *(resources.requests or ())) if resources else ()
-    return any(name.startswith(vgpu.PREFIX) for name in names)
+    return any(map(_is_share, names))

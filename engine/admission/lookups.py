@@ -3,16 +3,13 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from ..model.rows import LimitRange, Pod, Problem, ResourceQuota, Row, RuntimeClass
+from ..model.rows import NODE_POOL, LimitRange, Pod, Problem, ResourceQuota, Row, RuntimeClass
 from ..nodes.columns import Nodes
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies, Memo
 from ..storage.store import Store, kind_in, name_in
 from .plugins import Policies
 from .resource_quotas import QuotaOutline
-
-#: Every node of a GKE cluster has this label, and its API server runs the ExtendedResourceToleration plugin.
-_GKE = "cloud.google.com/gke-nodepool"
 
 
 class Runtime(NamedTuple):
@@ -42,7 +39,8 @@ class AdmissionLookups(Mutable):
         return bool(pod.creation and (pod.creation.runtime_class or any(self._finder.policies(pod.namespace))))
 
     def follow_nodes(self, nodes: Nodes) -> Dependencies:
-        is_gke = _GKE in nodes.label_keys and nodes.distinct(_GKE) > 0
+        """GKE's API server runs the ExtendedResourceToleration plugin."""
+        is_gke = NODE_POOL in nodes.label_keys and nodes.distinct(NODE_POOL) > 0
         if not self._follows_nodes or is_gke == self._finder.tolerates_extended:
             return set()
         self._finder.tolerates_extended = is_gke

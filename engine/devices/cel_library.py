@@ -1,18 +1,28 @@
 """What Kubernetes adds to CEL for device selectors: quantities, versions and some functions of strings."""
 
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from celpy.celtypes import BoolType, DoubleType, IntType, ListType, MapType, StringType
-from celpy.evaluation import CELEvalError, operator_in
+from celpy.celtypes import BoolType, DoubleType, IntType, ListType, MapType, StringType, UintType
+from celpy.evaluation import CELEvalError, base_functions, operator_in
 
 from ..errors import InputError
 from ..model.quantity import millis
 
 _VERSION = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
 _LONGEST = 10_000
+_NUMBERS: dict[type, Callable[[Any], float]] = {IntType: int, UintType: int, DoubleType: float}
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,8 @@ class Version:
 
 def quantity(text: str) -> Quantity:
     try:
-        return Quantity(millis(str.__str__(text)))
+        size = millis(str.__str__(text).removeprefix("-"))
+        return Quantity(-size if text.startswith("-") else size)
     except InputError as error:
         raise ValueError(str(error)) from None
 
@@ -84,11 +95,36 @@ def _contains(item: Any, container: Any) -> Any:
     return operator_in(item, container)
 
 
+def _comparison(name: str, compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
+    """Numbers compare whatever their types. Other values of different types are unequal, and have no order."""
+
+    def evaluate(left: Any, right: Any) -> Any:
+        if type(left) is type(right) or isinstance(left, CELEvalError) or isinstance(right, CELEvalError):
+            return base_functions[name](left, right)
+        if type(left) in _NUMBERS and type(right) in _NUMBERS:
+            return BoolType(compare(*(_NUMBERS[type(each)](each) for each in (left, right))))
+        if isinstance(left, MapType) and isinstance(right, MapType):
+            return base_functions[name](left, right)
+        return (
+            BoolType(compare is operator.ne)
+            if compare in (operator.eq, operator.ne)
+            else CELEvalError("no such overload")
+        )
+
+    return evaluate
+
+
+def _string(value: Any) -> Any:
+    return StringType(str(bool(value)).lower()) if isinstance(value, BoolType) else StringType(value)
+
+
 def _ascii(change: Callable[[bytes], bytes]) -> Callable[[str], StringType]:
     return lambda text: StringType(change(text.encode()).decode())
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{f"_{sign}_": _comparison(f"_{sign}_", compare) for sign, compare in _COMPARISONS.items()},
+    "string": _string,
     "_+_": _plus,
     "_in_": _contains,
     "quantity": quantity,

@@ -10,6 +10,7 @@ from ..model.rows import SERVED_BY, Amounts, Device, Node, Requirement, Shape
 LABEL = SERVED_BY
 
 VGPU = "vgpu"
+HAMI = "hami"
 ALIBABA = "alibaba"
 ALIBABA_AND_PLUGIN = "alibaba-and-plugin"
 DRA = "dra"
@@ -26,6 +27,7 @@ FOR_KAI = Requirement(LABEL, "NotIn", (*WITHOUT_RESOURCE, *MIXED))
 FOR_ALIBABA_ANNOTATIONS = Requirement(LABEL, "NotIn", (DRA, *MIXED, VGPU))
 FOR_ALIBABA_RESOURCES = Requirement(LABEL, "In", (ALIBABA, ALIBABA_AND_PLUGIN))
 FOR_VGPU = Requirement(LABEL, "In", (VGPU,))
+FOR_HAMI = Requirement(LABEL, "In", (HAMI,))
 FOR_CLAIMS = Requirement(LABEL, "In", (DRA, *MIXED))
 
 

@@ -1,6 +1,6 @@
 """Rewrites nodes, so that the GPUs of their slices become devices with an attribute per filter that they pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ from ..model.quantity import millis
 from ..model.rows import MAX_DEVICES, Claim, Device, DeviceClass, DeviceTaint, Node, Notice, Offer, Pod, Row, Taint
 from ..model.selectors import passes
 from . import marks, mechanisms
-from .catalog import EXTENDED_CLASSES, TAINTS, Catalog, Listed
+from .catalog import EXTENDED_CLASSES, TAINTS, Catalog, Listed, class_key
 from .mechanisms import served, with_attributes
 from .selection import Selection, attribute_of, fault_in, has_type
 
@@ -54,7 +54,7 @@ class NodeRewriter:
         self._selections = {attribute_of(each): each for each in filters if isinstance(each, Selection)}
 
     def rows(self, node: Node) -> list[Row]:
-        if node.labels.get(mechanisms.LABEL) == mechanisms.VGPU:
+        if node.labels.get(mechanisms.LABEL) in (mechanisms.VGPU, mechanisms.HAMI):
             typed = (
                 with_attributes(each, {key: "" for key in self._types if has_type(each, key)}) for each in node.devices
             )
@@ -81,7 +81,7 @@ class NodeRewriter:
             mechanism, plain = mechanisms.DRA_EXTENDED, Selection(source.name, source.selectors)
         else:
             mechanism = mechanisms.DRA
-        holders, rules = self._catalog.holders(gpus), self._catalog.all(DeviceTaint, TAINTS)
+        holders, rules = self._catalog.holders(gpus), list(self._taint_rules())
         filtered = []
         for index, (gpu, device) in enumerate(zip(gpus, devices, strict=True)):
             device = self._filtered(gpu, device, _taints(gpu, rules), holders.get(gpu.identity, []), plain, node.name)
@@ -91,6 +91,14 @@ class NodeRewriter:
                 device = with_attributes(device, {CLAIMS_ONLY: ""})
             filtered.append(device)
         return served(node, mechanism, _shared(tuple(filtered)), self._gpu), warnings
+
+    def _taint_rules(self) -> Iterator[DeviceTaint]:
+        """With the selectors of their classes. One that cannot be evaluated may have meant any device."""
+        for rule in self._catalog.all(DeviceTaint, TAINTS):
+            source = self._catalog.get(DeviceClass, class_key(rule.device_class)) if rule.device_class else None
+            selectors = rule.selectors + (source.selectors if source else ())
+            if source or not rule.device_class:
+                yield replace(rule, selectors=() if selectors and fault_in(selectors) else selectors)
 
     def _filtered(
         self,
@@ -141,7 +149,10 @@ def _with_plugin_state(device: Device, known: Device) -> Device:
 def _taints(gpu: Listed, rules: list[DeviceTaint]) -> tuple[Taint, ...]:
     taints, own = gpu.offer.taints, gpu.identity
     for rule in rules:
-        if rule.driver in (None, own.driver) and rule.pool in (None, own.pool) and rule.device in (None, own.device):
+        is_named = (
+            rule.driver in (None, own.driver) and rule.pool in (None, own.pool) and rule.device in (None, own.device)
+        )
+        if is_named and Selection("", rule.selectors).selects(own.driver, gpu.offer):
             taints += rule.taints
     return taints
 

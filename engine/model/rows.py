@@ -15,6 +15,8 @@ from msgspec import Struct
 from ..config import Strategy
 
 HOSTNAME = "kubernetes.io/hostname"
+#: Every node of a GKE cluster has this label.
+NODE_POOL = "cloud.google.com/gke-nodepool"
 #: The key of the taint that stands for a cordon.
 CORDON = "node.kubernetes.io/unschedulable"
 #: The key that a Requirement uses to test a node's name instead of a label.
@@ -686,6 +688,9 @@ class DeviceTaint(Row, frozen=True, gc=False, kw_only=True):
     pool: str | None = None
     device: str | None = None
     taints: tuple[Taint, ...] = ()
+    #: The devices must also be of this class, and pass these CEL expressions.
+    device_class: str | None = None
+    selectors: tuple[str, ...] = ()
 
 
 class DeviceRequest(Value, frozen=True):

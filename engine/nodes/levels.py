@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.rows import HOSTNAME, Labels, Topology
+from ..model.rows import HOSTNAME, NODE_POOL, Labels, Topology
 from ..model.status import Status
 from ..storage.forking import Mutable
 from ..storage.store import Store
@@ -26,7 +26,7 @@ _HOST_ENDINGS = ("hostname", "-host", ".host_id")
 _ISLANDS = frozenset(
     ("nvidia.com/gpu.clique", "accelerator.topograph.run/domain", "network.topology.nvidia.com/accelerator")
 )
-_WELL_KNOWN = _ISLANDS.union(ZONES, *_FABRICS)
+_WELL_KNOWN = _ISLANDS.union(ZONES, *_FABRICS, (NODE_POOL,))
 _MOST_LEVELS = 21
 
 

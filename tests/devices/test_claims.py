@@ -293,3 +293,44 @@ def test_without_the_library_selectors_are_unsupported():
     )
     said = subprocess.run([sys.executable, "-P", "-c", script], check=True, capture_output=True, text=True).stdout
     assert said.startswith("Unsupported") and ".[dra]" in said
+
+
+@pytest.mark.parametrize(
+    ("expression", "passes"),
+    [
+        (f"{ATTRIBUTES}.cores == 4.0", True),
+        (f"{ATTRIBUTES}.cores < 4.5", True),
+        (f"{ATTRIBUTES}.cores >= 5u", False),
+        (f"{ATTRIBUTES}.cores == '4'", False),
+        (f"{ATTRIBUTES}.cores != '4'", True),
+        (f"string({ATTRIBUTES}.cores == 4) == 'true'", True),
+        (f"{MEMORY}.isGreaterThan(quantity('-1Ti'))", True),
+    ],
+)
+def test_selectors_compare_across_types_as_kubernetes_does(expression, passes):
+    plan = planned([device(0, attributes={"cores": {"int": 4}})], claimant("p", request(1, expression)))
+    assert cards(plan) == ({"p": [0]} if passes else {})
+
+
+def test_the_forms_of_v1beta1_mean_the_same():
+    old = {"apiVersion": "resource.k8s.io/v1beta1"}
+    listed = [{"name": each.pop("name"), "basic": each} for each in (device(0, "A100"), device(1))]
+    asked = {"name": "gpus", **request(1, f"{ATTRIBUTES}.productName == 'H100'")["exactly"]}
+    host, devices = dra_node("n", listed)
+    pod, own = claimant("p", asked)
+    assert cards(schedule(host, devices | old, device_class() | old, pod, own | old)) == {"p": [1]}
+
+
+@pytest.mark.parametrize(
+    ("selector", "left"),
+    [
+        ({"selectors": [{"cel": {"expression": f"{ATTRIBUTES}.productName == 'A100'"}}]}, [[1]]),
+        ({"deviceClassName": "ampere"}, [[1]]),
+        ({"deviceClassName": "missing"}, [[0], [1]]),
+        ({"selectors": [{"cel": {"expression": "not CEL ("}}]}, []),
+    ],
+)
+def test_a_taint_rule_taints_what_its_class_and_selectors_match(selector, left):
+    ampere = device_class("ampere", f"{ATTRIBUTES}.productName == 'A100'")
+    plan = planned([device(0, "A100"), device(1)], ampere, taint_rule("r", **selector), claimant("a"), claimant("b"))
+    assert sorted(cards(plan).values()) == left

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import structs
 
 from ....adapters.kueue.marks import QUEUE_NAME, WORKLOAD
+from ....engine.devices.mechanisms import FOR_HAMI
 from ....engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Settings, Toleration
 from .. import logs
 from ..apiserver.objects import Details
@@ -99,6 +100,8 @@ class Policy:
         if details is not None and details.spec.scheduling_gates:
             gates = ", ".join(str(gate.get("name")) for gate in details.spec.scheduling_gates)
             return held(pod, f"pod {pod.name} has scheduling gates: {gates}")
+        if FOR_HAMI in pod.shape.selector and not pod.node:
+            return held(pod, f"pod {pod.name} asks for a share of a card, which only HAMi's scheduler can hand out")
         return pod
 
     def _gang(self, gang: Gang, details: Details | None, begun: bool) -> Row:
