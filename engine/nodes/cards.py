@@ -57,7 +57,6 @@ class CardTable(Mutable):
                 memory_milli=cards.memory_milli,
                 filter=self._filter(cards.selector) if cards.selector else -1,
                 linked_by=self._key(cards.linked_by) if cards.linked_by else -1,
-                demand=-1,
             )
         return index
 
