@@ -80,7 +80,10 @@ class Updater(Mutable):
         gang_status, selected = info.gang_status, self._sources.labels.selected
         if not gang_status or new.state != "active" or (old.node and old.node != new.node):
             return False
-        if replace(new, node=old.node, started=old.started, devices=old.devices, labels=old.labels) != old:
+        if new.creation != old.creation and (new.creation or self._sources.references.creation.may_alter(old)):
+            return False
+        same = {field: getattr(old, field) for field in ("node", "started", "devices", "labels", "creation")}
+        if replace(new, **same) != old:
             return False
         if selected(old.labels) != selected(new.labels) or (old.labels != new.labels and not info.is_flat):
             return False

@@ -180,12 +180,14 @@ def compiled(monkeypatch):
 
 @pytest.mark.parametrize("queue", [None, "main"])
 @pytest.mark.parametrize("indexed", [True, False])
-def test_a_job_is_compiled_once_from_its_plan_to_its_last_binding(compiled, queue, indexed):
+@pytest.mark.parametrize("has_uid", [True, False])
+def test_a_job_is_compiled_once_from_its_plan_to_its_last_binding(compiled, queue, indexed, has_uid):
     job = b.job("train", 12, b.spec(2, priorityClassName="mid"), {b.REQUIRED: b.RACK}, queue=queue, created=0)
     scheduler = loaded(b.racks([8] * 4), b.priority_classes(), b.fabric(), job, levels=b.LEVELS)
     planned = {row["rank"]: row["node"] for row in scheduler.schedule().bindings.to_pylist()}
     for index in range(12):
         pod = as_admitted(b.job_pod(job, index))
+        pod["metadata"]["uid"] = f"uid-{index}" if has_uid else None
         if not indexed:
             del pod["metadata"]["labels"][b.INDEX], pod["metadata"]["annotations"][b.INDEX]
         scheduler.apply(pod)
