@@ -13,6 +13,7 @@ from gangpack.adapters.kubernetes.shape import shape_of_spec
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.quantity import all_millis, rounded_amounts
 from gangpack.engine.model.rows import Shape
+from gangpack.engine.volumes.catalog import has_volumes
 
 from ._plan import Plan
 
@@ -74,7 +75,7 @@ def shapes_of(shapes: Iterable[Mapping[str, Any]], gpu: str) -> list[tuple[Shape
             found.append((_bare_shape(each, gpu, f"shapes[{place}]"), True))
             continue
         shape = shape_of_spec(each)
-        if shape.ports or shape.affinity or shape.anti_affinity or shape.spread or shape.volumes:
+        if shape.ports or shape.affinity or shape.anti_affinity or shape.spread or has_volumes(shape):
             raise InputError(
                 f"shapes[{place}]: capacity does not count under host ports, volumes or rules between pods"
             )

@@ -23,6 +23,7 @@ ENGINE = [
     "devices",
     "queues",
     "admission",
+    "volumes",
     "gangs",
     "cache",
     "scoring",
@@ -42,6 +43,9 @@ FOR_SERVICES = (
     "engine.devices.marks",
     "engine.devices.mechanisms",
     "engine.devices.supply.extended_class",
+    # Likewise of volumes, which it gives to claims.
+    "engine.volumes.catalog.",
+    "engine.volumes.pools.",
 )
 #: Public names of the standard library.
 PUBLIC = {"_asdict", "_exit", "_field_defaults", "_fields", "_make", "_replace"}

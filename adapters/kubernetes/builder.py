@@ -18,6 +18,7 @@ from ...engine.model.rows import (
     Problem,
     Requirement,
     Row,
+    VolumeTemplate,
 )
 from ...engine.model.status import first_problem
 from ..context import Context
@@ -131,12 +132,16 @@ class GangBuilder:
         first_index: int = 0,
         step: int = 1,
         locality: Locality | None = None,
+        claims: dict[str, VolumeTemplate] | None = None,
     ) -> PodSet:
         """Adds a pod set. `field` is the template's path, and `labels` are those that the controller adds.
 
-        `locality` replaces what the template's annotations ask for.
+        `locality` replaces what the template's annotations ask for. `claims` are those that the controller makes, each
+        in place of the template's volume of that name.
         """
         spec, annotations = template.spec, template.metadata.annotations
+        if claims:
+            spec = replace(spec, volumes=tuple(each for each in spec.volumes if each.name not in claims))
         if pod_name and ("{" in (names := self.metadata.name + name) or "}" in names):
             raise InputError(f"{field}: the name of the object or of this part holds a brace")
         self._total += checked_count(count, field)
@@ -148,6 +153,8 @@ class GangBuilder:
         except InputError as error:
             raise within(field, error) from None
         shape, problem = reading.shape, reading.problem
+        if claims:
+            shape = self.cache.shared(replace(shape, volume_templates=(*shape.volume_templates, *claims.values())))
         own_priority, priority_class = priority(spec.priority, spec.priority_class_name, f"{field}.spec.priority")
         if reading.shares_cards or (annotations and not cards.ANNOTATIONS.isdisjoint(annotations)):
             on_cards = cards.with_cards(shape, annotations, self._gpu)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..kind import Kind
-from . import budget, job, namespace, node, podgroup, priority, volumes
+from . import budget, job, namespace, node, podgroup, priority, storage, volumes
 from .builder import invalid_gang
 from .membership import Recognizer
 from .pod import PodReader
@@ -17,6 +17,7 @@ KINDS = (
     Kind("", "Namespace", "namespaces", ("v1",), False, namespace.convert, namespace.salvage),
     Kind("", "PersistentVolume", "persistentvolumes", ("v1",), False, volumes.convert_volume, volumes.salvage),
     Kind("", "PersistentVolumeClaim", "persistentvolumeclaims", ("v1",), True, volumes.convert_claim, volumes.salvage),
+    *storage.KINDS,
     Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", ("v1",), True, budget.convert, budget.salvage),
     Kind("batch", "Job", "jobs", ("v1",), True, job.convert, invalid_gang, job.DECODER),
     Kind(_SCHEDULING, "PriorityClass", "priorityclasses", ("v1",), False, priority.convert, priority.salvage),

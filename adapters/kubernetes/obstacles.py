@@ -21,8 +21,6 @@ def obstacle(spec: PodSpec, requests: Amounts) -> Problem | None:
             message = "gangpack gives vGPUs to one container of a pod, and to no init container"
             return Problem("Unsupported", f"spec.containers: {resource}: {message}")
     for position, volume in enumerate(spec.volumes):
-        if volume.ephemeral:
-            return Problem("Unsupported", f"spec.volumes[{position}].ephemeral: gangpack does not provision volumes")
         disks = (volume.aws_elastic_block_store, volume.azure_disk, volume.gce_persistent_disk)
         if any(disks) or volume.iscsi or volume.rbd:
             message = "gangpack cannot tell where an inline disk can attach; mount it through a claim"

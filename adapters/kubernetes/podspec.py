@@ -5,6 +5,7 @@ from msgspec import Raw, field
 from ...engine.model.quantity import Quantities
 from .metadata import Fields, Present
 from .selectors import LabelSelector, NodeSelector, NodeSelectorTerm, TolerationFields
+from .volume_spec import ClaimTemplate
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -86,14 +87,25 @@ class ClaimSource(Fields):
     claim_name: str = ""
 
 
+class _Ephemeral(Fields):
+    volume_claim_template: ClaimTemplate | None = None
+
+
 class VolumeSource(Fields, omit_defaults=True):
+    """Only a claim keeps its name. A token's differs in each pod, and would keep like pods from sharing a reading."""
+
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
+    name: str = ""
+    ephemeral: _Ephemeral | None = None
     aws_elastic_block_store: Present | None = None
     azure_disk: Present | None = None
     gce_persistent_disk: Present | None = None
     iscsi: Present | None = None
     rbd: Present | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.ephemeral or self.persistent_volume_claim):
+            self.name = ""
 
 
 class Named(Fields):

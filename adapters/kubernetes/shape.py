@@ -17,7 +17,9 @@ from ...engine.model.rows import (
     Requirement,
     Selector,
     Shape,
+    VolumeTemplate,
 )
+from ...engine.volumes.catalog import CLAIM, POD
 from ..cache import TemplateCache, fingerprint
 from ..devices import pods as cards
 from ..document import Document
@@ -30,8 +32,7 @@ from .podspec import PREFERRED, REQUIRED, Affinity, NodeAffinity, PodSpec, PodSt
 from .priority import may_preempt
 from .requests import check_requests, is_sidecar, pod_request, resize_infeasible
 from .selectors import match_labels, node_selector, node_term, tolerations
-
-CLAIM = "PersistentVolumeClaim"
+from .volume_spec import claim_spec
 
 _OS = "kubernetes.io/os"
 _NODE_AFFINITY = "spec.affinity.nodeAffinity"
@@ -97,6 +98,7 @@ def _read(
     add("tolerations", cache.converted, tolerations, spec.tolerations, "spec.tolerations")
     add("ports", _ports, spec)
     add("volumes", _claims, spec)
+    add("volume_templates", _ephemeral_volumes, spec)
     add("claims", _device_claims, spec)
     if nodes := affinity.node_affinity:
         if nodes.required is not None:
@@ -185,3 +187,15 @@ def _claims(spec: PodSpec) -> tuple[str, ...]:
                 raise InputError(f"spec.volumes[{position}].persistentVolumeClaim.claimName: is missing")
             claims.add(f"{CLAIM}/{claim.claim_name}")
     return tuple(sorted(claims))
+
+
+def _ephemeral_volumes(spec: PodSpec) -> tuple[VolumeTemplate, ...]:
+    templates = []
+    for position, volume in enumerate(spec.volumes):
+        if volume.ephemeral:
+            at, given = f"spec.volumes[{position}]", volume.ephemeral.volume_claim_template
+            if given is None or not volume.name:
+                raise InputError(f"{at}: needs a name and ephemeral.volumeClaimTemplate")
+            asked = claim_spec(given.spec, given.metadata.annotations, f"{at}.ephemeral.volumeClaimTemplate.spec")
+            templates.append(VolumeTemplate(f"{POD}-{volume.name}", asked, ephemeral=True))
+    return tuple(templates)

@@ -8,16 +8,17 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import LOWEST_TIER, Gang, Locality, PodSet, Problem, Row, Slice
+from ...engine.model.rows import LOWEST_TIER, Gang, Locality, PodSet, Problem, Row, Slice, VolumeTemplate
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
 from ..kubernetes.builder import GangBuilder, checked_count
 from ..kubernetes.job import literal
 from ..kubernetes.membership import Controller, Membership, index_of, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, Present, text_at, untyped
+from ..kubernetes.metadata import Fields, Metadata, Object, text_at, untyped
 from ..kubernetes.podspec import ClaimSource, PodTemplate, VolumeSource
 from ..kubernetes.ports import with_port
+from ..kubernetes.volume_spec import ClaimSpec, claim_spec
 from . import marks, network
 from .podgroup import GroupRules, gang_fields, invalid_row
 
@@ -52,7 +53,7 @@ class _Task(Fields):
 
 class _Volume(Fields):
     volume_claim_name: str = ""
-    volume_claim: Present | None = None
+    volume_claim: ClaimSpec | None = None
 
 
 class _Spec(GroupRules):
@@ -97,7 +98,7 @@ def convert(document: Document, context: Context) -> list[Row]:
     if minimum < sum(minimums):
         # Volcano then ignores what tasks need, but not what partitions need.
         minimums = [_partition_minimum(task.partition_policy) for task in spec.tasks]
-    claims = _claims(spec, builder)
+    claims = tuple(VolumeSource(ClaimSource(each.volume_claim_name)) for each in spec.volumes if each.volume_claim_name)
     for position, (task, needed) in enumerate(zip(spec.tasks, minimums, strict=True)):
         task.template.spec.volumes += claims
         _add_task(builder, spec, task, needed, f"spec.tasks[{position}]")
@@ -169,12 +170,14 @@ def _task_minimum(task: _Task, path: str) -> int:
     return needed or (replicas if stated is None else stated)
 
 
-def _claims(spec: _Spec, builder: GangBuilder) -> tuple[VolumeSource, ...]:
-    """The controller mounts these in every pod. It names a claim once it has made it."""
-    for position, volume in enumerate(spec.volumes):
-        if volume.volume_claim and not volume.volume_claim_name:
-            builder.report("Unsupported", f"spec.volumes[{position}].volumeClaim: gangpack does not provision volumes")
-    return tuple(VolumeSource(ClaimSource(each.volume_claim_name)) for each in spec.volumes if each.volume_claim_name)
+def _unmade_claims(spec: _Spec, job: str) -> dict[str, VolumeTemplate]:
+    """The controller mounts these in every pod. It writes a claim's name into the Job once it has made the claim."""
+    return {
+        name: VolumeTemplate(name, claim_spec(volume.volume_claim, {}, f"spec.volumes[{position}].volumeClaim"))
+        for position, volume in enumerate(spec.volumes)
+        for name in [f"{job}-pvc-{position}"]
+        if volume.volume_claim and not volume.volume_claim_name
+    }
 
 
 def _add_task(builder: GangBuilder, spec: _Spec, task: _Task, minimum: int, path: str) -> None:
@@ -192,8 +195,9 @@ def _add_task(builder: GangBuilder, spec: _Spec, task: _Task, minimum: int, path
         "volcano.sh/queue-name": spec.queue or "default",
     }
     name = literal(f"{metadata.name}-{task.name}") + "-{index}"
+    at, claims = f"{path}.template", _unmade_claims(spec, metadata.name)
     pod_set = builder.add(
-        task.name, template, task.replicas, f"{path}.template", labels=labels, minimum=minimum, pod_name=name
+        task.name, template, task.replicas, at, labels=labels, minimum=minimum, pod_name=name, claims=claims
     )
     if task.partition_policy:
         builder.pod_sets[-1] = _partitioned(pod_set, task.partition_policy, builder, f"{path}.partitionPolicy")

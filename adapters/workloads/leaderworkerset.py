@@ -15,8 +15,9 @@ from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.membership import Controller, Membership, index_of, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, Present, text_at, untyped
+from ..kubernetes.metadata import Fields, Metadata, Object, text_at, untyped
 from ..kubernetes.podspec import PodTemplate
+from ..kubernetes.volume_spec import ClaimTemplate, per_pod
 from ..kueue import marks as kueue
 from ..volcano import marks as volcano
 from . import exclusive
@@ -47,7 +48,7 @@ class _Group(Fields):
     leader_template: PodTemplate | None = None
     worker_template: PodTemplate = field(default_factory=PodTemplate)
     sub_group_policy: _SubGroupPolicy | None = None
-    volume_claim_templates: tuple[Present, ...] = ()
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
 
 class _Spec(Fields):
@@ -90,8 +91,6 @@ def convert(document: Document, context: Context) -> list[Row]:
         builder = GangBuilder(document, NAME, metadata, context)
         # Exclusive workers are made only once their leader has a node, whose domain they are told.
         builder.staged = lws.spec.startup_policy == "LeaderReady" or _EXCLUSIVE in metadata.annotations
-        if group.volume_claim_templates:
-            builder.without_placeholders(f"{_AT}.volumeClaimTemplates: each pod has claims of its own")
         gangs.append(_replica(builder, group, parts, index, finished=not replicas))
     return builder.rows(*gangs)
 
@@ -169,6 +168,7 @@ def _replica(builder: GangBuilder, group: _Group, parts: list[_Part], index: int
             pod_name=name if part.name == "leader" else name + "-{index}",
             first_index=part.first,
             locality=locality,
+            claims=per_pod(group.volume_claim_templates, f"{_AT}.volumeClaimTemplates"),
         )
     fields: dict[str, Any] = {"locality": Locality(level, tree="label")} if level else {}
     if builder.queue is None and (queue := volcano.named_queue(metadata.annotations)):

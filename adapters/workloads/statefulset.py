@@ -10,8 +10,9 @@ from ..files.lenient import decode
 from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.membership import Controller, Membership, index_of, ordinal
-from ..kubernetes.metadata import Fields, Metadata, Object, Present
+from ..kubernetes.metadata import Fields, Metadata, Object
 from ..kubernetes.podspec import PodTemplate
+from ..kubernetes.volume_spec import ClaimTemplate, per_pod
 from . import leaderworkerset
 
 NAME = "StatefulSet.apps"
@@ -26,7 +27,7 @@ class _Spec(Fields):
     pod_management_policy: str = "OrderedReady"
     ordinals: _Ordinals = field(default_factory=_Ordinals)
     template: PodTemplate = field(default_factory=PodTemplate)
-    volume_claim_templates: tuple[Present, ...] = ()
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
 
 class _StatefulSet(Object):
@@ -45,8 +46,6 @@ def convert(document: Document, context: Context) -> list[Row]:
         builder.metadata.annotations = {}
         return [builder.gang(owner=replica, placeholders=False)]
     builder.staged = spec.pod_management_policy != "Parallel"
-    if spec.volume_claim_templates:
-        builder.without_placeholders("spec.volumeClaimTemplates: each pod has claims of its own")
     builder.add(
         "main",
         spec.template,
@@ -54,6 +53,7 @@ def convert(document: Document, context: Context) -> list[Row]:
         "spec.template",
         pod_name=builder.metadata.name + "-{index}",
         first_index=checked_count(spec.ordinals.start, "spec.ordinals.start"),
+        claims=per_pod(spec.volume_claim_templates, "spec.volumeClaimTemplates"),
     )
     return builder.rows(builder.gang(independent=builder.queue is None, finished=not spec.replicas))
 

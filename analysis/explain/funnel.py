@@ -21,6 +21,8 @@ from ...engine.storage.arrays import Array
 from ...engine.storage.resources import LARGEST, with_pod
 from ...engine.storage.runs import indexes_in
 from ...engine.storage.store import name_in
+from ...engine.volumes.needs import needs_of
+from ...engine.volumes.volumes import questions
 from ...kernels import records
 from ..sandbox import Sandbox
 from .edits import Remedy, of_shapes
@@ -103,9 +105,8 @@ class Funnel:
         if shape.any_of is not None:
             remedy = Remedy("rule", "drop its node affinity", of_shapes(root, lambda each: replace(each, any_of=None)))
             yield Step("node affinity", self._allowed(choice=shape.any_of), remedy)
-        for claim in shape.volumes:
-            for choice in cache.references.mounts.ask((root[0], claim), set()).choices:
-                yield Step(f"volume {name_in(claim)}", self._allowed(choice=choice))
+        for choice in needs_of(shape).choices:
+            yield Step(self._volume_behind(choice), self._allowed(choice=choice))
         yield from self._taint_steps()
         yield Step(
             "no place in its flavor's topology", self._box.arrays.masks[self.fit["base_mask"], : self._size] != 0
@@ -113,6 +114,15 @@ class Funnel:
         if suspects := self._box.engine.config.suspect_nodes:
             yield Step("suspect_nodes", self.usable | ~np.isin(self._box.arrays.node_names[: self._size], suspects))
         yield Step("in no domain of a required level", self.usable)
+
+    def _volume_behind(self, choice: tuple[Selector, ...]) -> str:
+        assert self.part.pod_set
+        pod = next((member.pod for member in self.part.members if member.pod and not member.pod.node), None)
+        given, mounts = pod or self.part.pod_set.template, self._box.cache.references.volumes.mounts
+        for question in questions(self._info.id[0], given.shape, pod.name if pod else "") if given else ():
+            if question.reference and not question.template and choice in mounts.ask(question, set()).choices:
+                return f"volume {name_in(question.reference)}"
+        return "its volumes"
 
     def _taint_steps(self) -> Iterator[Step]:
         """Taints that differ only in their value count as one rule."""

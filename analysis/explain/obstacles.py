@@ -17,6 +17,7 @@ from ...engine.model.rows import (
     Queue,
     Route,
     Shape,
+    StorageClass,
     Toleration,
     Topology,
     Volume,
@@ -32,7 +33,7 @@ from .edits import Remedy, edited
 from .quota import more_quota
 
 _MOST_OBSTACLES = 32
-_REFERRED_TO = (Queue, Route, Flavor, Topology, PriorityClass, Volume)
+_REFERRED_TO = (Queue, Route, Flavor, Topology, PriorityClass, StorageClass, Volume)
 
 
 class Failure(NamedTuple):
@@ -104,7 +105,9 @@ def _gates(box: Sandbox, root: Id, status: Status) -> Iterator[Remedy]:
         root, gang=lambda row: replace(row, priority_class=None), pod=lambda row: replace(row, priority_class=None)
     )
     yield Remedy("spec", "drop its priority class", unranked)
-    yield Remedy("spec", "drop its volumes", edits.of_shapes(root, lambda shape: replace(shape, volumes=())))
+    yield Remedy(
+        "spec", "drop its volumes", edits.of_shapes(root, lambda shape: replace(shape, volumes=(), volume_templates=()))
+    )
     yield Remedy("spec", "tolerate the taints of its flavors", edits.of_shapes(root, _tolerant))
     yield edits.without_levels(root)
     yield edits.without_gang_rules(root)
@@ -159,7 +162,7 @@ def _remedies(box: Sandbox, root: Id, failure: Failure) -> Iterator[Remedy]:
             yield edits.without_queue(root)
         case records.SELECTORS:
             anywhere = edits.of_shapes(
-                root, lambda each: replace(_tolerant(each), selector=(), any_of=None, volumes=())
+                root, lambda each: replace(_tolerant(each), selector=(), any_of=None, volumes=(), volume_templates=())
             )
             yield Remedy("rule", "", anywhere)
             yield edits.without_queue(root)

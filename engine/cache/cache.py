@@ -80,6 +80,7 @@ class Cache(Mutable):
                 self.cluster.nodes.put(node)
             else:
                 self.cluster.nodes.remove(node.name)
+        self.references.volumes.notice(rows, present)
         self._changed += rows.others
         for row in rows.others:
             if type(row) is Budget:
@@ -90,8 +91,9 @@ class Cache(Mutable):
     def sync(self) -> None:
         """Bring every record up to date with what has been noticed."""
         nodes, epoch, changed, self._changed = self.cluster.nodes, self.nodes_epoch, self._changed, []
-        if nodes.changed or changed:
-            self._follow(changed)
+        dropped = self.references.volumes.sync()
+        if nodes.changed or changed or dropped:
+            self._follow(changed, dropped)
         self.loader.load()
         if nodes.changed:  # pods are bound to nodes that are not known yet
             self.cluster.sync(self.kernel)
@@ -106,11 +108,11 @@ class Cache(Mutable):
         if reshaped:
             nodes.release_slots()
 
-    def _follow(self, changed: list[Row]) -> None:
+    def _follow(self, changed: list[Row], dropped: Dependencies) -> None:
         """Take on the changes to nodes and other rows, and unload the gangs that depend on what they changed."""
         nodes, references = self.cluster.nodes, self.references
         lost = list(nodes.absent.intersection(nodes.changed))
-        dropped = references.nodes.refresh([nodes.rows[slot].name for slot in nodes.changed])
+        dropped |= references.nodes.refresh([nodes.rows[slot].name for slot in nodes.changed])
         dropped |= self._follow_topology({type(row) for row in changed})
         if changed:
             queues = references.admissions.update_tree(changed)

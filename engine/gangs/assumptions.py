@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..model.rows import Shape
 from ..storage.forking import Mutable
 from ..storage.store import Id
+from ..volumes.needs import needs_of
 
 #: For each pod set, a flavor's reference per resource group.
 Flavors = dict[str, tuple[str, ...]]
@@ -75,6 +76,7 @@ def covers(held: Shape, wanted: Shape) -> bool:
     room = dict(held.requests)
     return (
         held.cards == wanted.cards
+        and needs_of(held).covers(needs_of(wanted))
         and all(amount <= room.get(name, 0) for name, amount in wanted.requests)
         and all(
             set(getattr(wanted, rule)) <= set(getattr(held, rule))

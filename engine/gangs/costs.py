@@ -6,6 +6,7 @@ from ..queues.accounting import Accounting
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
 from ..storage.resources import Resources, with_pod
+from ..volumes.needs import MountedShape
 from .references import References
 
 
@@ -22,9 +23,10 @@ class Costs(Mutable):
         return thousandths(shape, self._resources.names[0], smallest)
 
     def request(self, shape: Shape, asked: Dependencies) -> int:
+        amounts = shape.requests + shape.needs.total() if type(shape) is MountedShape else shape.requests
         if shape.cards is None or not (share := self._thousandths(shape, asked)):
-            return self._resources.pod_request(shape.requests)
-        return self._resources.request(with_pod(shape.requests), self._cards.ask(shape.cards), share)
+            return self._resources.pod_request(amounts)
+        return self._resources.request(with_pod(amounts), self._cards.ask(shape.cards), share)
 
     def quota(self, shape: Shape, asked: Dependencies) -> Amounts:
         """In the units of quota nodes, which count thousandths of a GPU."""

@@ -23,7 +23,7 @@ _RULES_PER_POD, _CHARACTERS_PER_POD = 4, 128
 def _weight_of_set(pod_set: PodSet) -> int:
     shape, slices = pod_set.shape, pod_set.locality.slices if pod_set.locality else ()
     terms = (shape.affinity, shape.anti_affinity, shape.spread, shape.pod_preferences)
-    rules = len(shape.ports) + len(shape.volumes) + sum(map(len, terms))
+    rules = len(shape.ports) + len(shape.volumes) + len(shape.volume_templates) + sum(map(len, terms))
     weight = pod_set.count * (1 + rules // _RULES_PER_POD + len(pod_set.pod_name or "") // _CHARACTERS_PER_POD)
     if not are_countable(slices):
         weight += _PODS_PER_SLICE * (pod_set.count // min(each.size for each in slices))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...kernels import records
 from ..model.rows import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
-from ..model.status import Status
+from ..model.status import Status, status_of
 from .assumptions import AssumedPod, Assumptions, GangState
 from .objects import Subgroup
 
@@ -113,10 +113,8 @@ class Roster:
         assumptions: Assumptions,
         previous: GangState | None,
         schedulers: tuple[str, ...],
-        obstacle: Callable[[Pod], Status | None],
         labels_of: Callable[[str], Labels | None],
     ) -> None:
-        self._obstacle = obstacle
         self._labels_of = labels_of
         self._assumed = assumptions.pods
         self._placeholders = dict(previous.placeholders) if previous else {}
@@ -223,7 +221,7 @@ class Roster:
             if not self._is_ours(pod.scheduler):
                 continue
             member, assumed = Member((rank,), planned[pod.shape], pod.labels, pod), self._assumed_of(pod)
-            if status := self._obstacle(pod):
+            if status := status_of(pod.problem):
                 if assumed is None or assumed.state != records.ASSUMED or assumed.unannounced:
                     pod_set.unusable.append(status)
                     continue

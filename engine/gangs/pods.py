@@ -17,6 +17,7 @@ from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
 from ..storage.store import id_of
+from ..volumes.needs import needs_of
 from .assumptions import HeldCards
 from .costs import Costs
 from .flavors import charge_for
@@ -138,7 +139,7 @@ class PodWriter(Mutable):
             priority=priority.value,
             own_priority=own.value,
             flags=flags_of(pod, row.preemptable and group.pod_set.preemptable and not has_no_priority)
-            | records.TIED * _is_tied(spec, member.shape),
+            | records.TIED * _is_tied(member.shape),
             tags=tagging.carried,
             budgets=self._arrays.list_of(budgets) if budgets else -1,
             account=self._history.account("/".join(filter(None, queue)), row.namespace) if queue else -1,
@@ -174,10 +175,9 @@ def pod_key(sources: Sources, member: Member) -> tuple[Hashable, ...]:
     return selected, member.shape, member.state, pod.priority, pod.priority_class, pod.controlled, pod.preemptable, name
 
 
-def _is_tied(spec: GangSpec, shape: Shape) -> bool:
+def _is_tied(shape: Shape) -> bool:
     """Whether its selectors or its volumes allow it one node only."""
-    choices = (*spec.mounts(shape, False)[0], shape.any_of) if shape.volumes else (shape.any_of,)
-    return any(names_one_node(each) for each in ((shape.selector,), *choices) if each)
+    return needs_of(shape).is_tied or any(names_one_node(each) for each in ((shape.selector,), shape.any_of) if each)
 
 
 def flags_of(pod: Pod | None, preemptable: bool) -> int:

@@ -1,13 +1,13 @@
 """What gangs look up in other rows: queues, priorities, volumes, namespaces, nodes and levels."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 from ..admission.lookups import AdmissionLookups
 from ..config import Config
-from ..model.rows import NODE_NAME, Labels, Namespace, PriorityClass, Row, Selector, Volume, short_kind
+from ..model.rows import NODE_NAME, Labels, Namespace, PriorityClass, Row, short_kind
 from ..model.status import Status, status_of
 from ..nodes.cluster import Cluster
 from ..nodes.columns import Nodes
@@ -16,8 +16,7 @@ from ..queues.admission import Admissions, namespace_labels
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies, Dependents, Memo
 from ..storage.store import Id, Store, id_of, kind_in, name_in
-
-_LONGEST_CHAIN = 8
+from ..volumes.volumes import Volumes
 
 
 class Priority(NamedTuple):
@@ -33,15 +32,6 @@ class Priority(NamedTuple):
         return self.status is not None or self.missing is not None
 
 
-class Mount(NamedTuple):
-    choices: tuple[tuple[Selector, ...], ...] = ()
-    exclusive: tuple[Hashable, ...] = ()
-    status: Status | None = None
-    missing: str | None = None
-    #: The references that were followed.
-    via: tuple[str, ...] = ()
-
-
 class References(Mutable):
     """Owns the memos of what references mean, and which gangs depend on each answer."""
 
@@ -49,18 +39,17 @@ class References(Mutable):
         self.admissions = Admissions(store, partial)
         self.finder = LevelFinder(cluster, store, config.levels)
         self.dependents: Dependents[int, Id] = Dependents()
-        self._resolver = resolver = _Resolver(store, cluster, self.admissions)
+        resolver = _Resolver(store, cluster, self.admissions)
         self.queues = Memo(self.admissions.resolve, self.dependents)
         self.levels = Memo(self.finder.resolve, self.dependents)
         self.priorities = Memo(resolver.priority, self.dependents)
         self.queue_default = Memo(resolver.queue_default, self.dependents)
-        self.mounts = Memo(resolver.mount, self.dependents)
+        self.volumes = Volumes(store, cluster.nodes, self.dependents, self.admissions.is_unexported)
         self.namespaces = Memo(resolver.namespace, self.dependents)
         self.nodes = NodeLabels(cluster.nodes, Memo(resolver.node_label, self.dependents))
         self.tiers = Memo(resolver.tier, self.dependents)
         self.smallest_card = Memo(cluster.cards.smallest_memory, self.dependents)
         self.creation = AdmissionLookups(store, self.dependents, config.extended_resource_toleration)
-        self._store = store
 
     def refresh(self, changed: list[Row], queues: set[Id]) -> Dependencies:
         """Follow rows that have come or gone, and queues that have changed. Returns the answers that are dropped."""
@@ -69,11 +58,6 @@ class References(Mutable):
         dropped |= self.namespaces.refresh([row.name for row in changed if type(row) is Namespace])
         if any(type(row) is PriorityClass for row in changed):
             dropped |= self.priorities.refresh() | self.queue_default.refresh()
-        if volumes := [row for row in changed if type(row) is Volume]:
-            # The first and the last row of a kind change what it means for any other to be missing.
-            if any(self._store.kinds[row.kind] <= len(volumes) for row in volumes):
-                return dropped | self.mounts.refresh()
-            dropped |= self.mounts.refresh(self._resolver.claims_via.of(id_of(row)[1] for row in volumes))
         return dropped
 
     def _memos(self) -> tuple[Memo[Any, Any], ...]:
@@ -81,7 +65,6 @@ class References(Mutable):
         return (
             self.queues,
             self.priorities,
-            self.mounts,
             self.namespaces,
             self.creation.policies,
             self.creation.runtimes,
@@ -89,16 +72,14 @@ class References(Mutable):
         )
 
     def footprint(self) -> int:
-        return sum(map(len, self._memos())) + len(self._resolver.claims_via)
+        return sum(map(len, self._memos())) + self.volumes.footprint()
 
     def prune(self) -> None:
         """Drop the answers that no gang depends on."""
         for memo in self._memos():
             memo.prune()
         self.nodes.forget_unread_keys()
-        self._resolver.claims_via = Dependents()
-        for claim, mount in self.mounts.items():
-            self._resolver.claims_via.add(claim, mount.via)
+        self.volumes.prune()
 
 
 class NodeLabels(Mutable):
@@ -143,13 +124,12 @@ class _TrackedLabels(Labels):
 
 
 class _Resolver(Mutable):
-    """Looks up the answers for the memos. It owns, for each reference, the claims whose mounts have followed it."""
+    """Looks up the answers for the memos. It owns nothing."""
 
     def __init__(self, store: Store, cluster: Cluster, admissions: Admissions) -> None:
         self._store = store
         self._cluster = cluster
         self._admissions = admissions
-        self.claims_via: Dependents[str, Id] = Dependents()
 
     def priority(self, reference: str | None) -> Priority:
         if reference is None:
@@ -165,30 +145,6 @@ class _Resolver(Mutable):
     def queue_default(self, _: None) -> str | None:
         """A reference to the class that gangs in `lending` queues take if they name none."""
         return next((id_of(row)[1] for row in self._store.all(PriorityClass) if row.queue_default), None)
-
-    def mount(self, claim: Id) -> Mount:
-        mount = self._follow(claim)
-        self.claims_via.add(claim, mount.via)
-        return mount
-
-    def _follow(self, claim: Id) -> Mount:
-        namespace, reference = claim
-        mount = Mount()
-        for _ in range(_LONGEST_CHAIN):
-            row, via = self._store.find(Volume, namespace, reference), (*mount.via, reference)
-            if row is None and self._admissions.is_unexported(reference):
-                return mount._replace(missing=kind_in(reference), via=via)
-            if row is None or row.problem:
-                return Mount(status=status_of(row.problem) if row else _absent("Held", reference), via=via)
-            mount = Mount(
-                mount.choices + (() if row.any_of is None else (row.any_of,)),
-                mount.exclusive + ((id_of(row),) if row.exclusive else ()),
-                via=via,
-            )
-            if row.uses is None:
-                return mount
-            reference = row.uses
-        return Mount(status=Status("Invalid", f"the volumes behind {claim[1]} form a cycle"), via=mount.via)
 
     def namespace(self, namespace: str) -> Labels:
         return namespace_labels(self._store, namespace)

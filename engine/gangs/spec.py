@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from ...kernels import records
 from ..admission.hard_limits import HardLimits
 from ..config import Config
-from ..model.rows import Gang, Labels, Pod, Selector, Shape
+from ..model.rows import Gang, Labels, Shape
 from ..model.status import Status, first_status, status_of
 from ..queues.admission import NO_QUEUE, Admission
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
+from ..volumes.catalog import has_volumes
+from ..volumes.needs import needs_of
 from .assumptions import Assumptions, GangState, HeldCards
 from .budgets import Budgets
 from .costs import Costs
@@ -22,6 +24,7 @@ from .creation import PodCreation
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
 from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods, updated
+from .mounts import Mounter, needs_all
 from .objects import GangObjects, Subgroup
 from .outline import Outline, PartSpec
 from .priorities import Priorities
@@ -94,9 +97,7 @@ class GangSpec:
         times = [row.created] if row.created is not None else [pod.created for pod in pods]
         self.created = min((each for each in times if each is not None), default=math.inf)
         self.statuses += [self.objects.status, self.priority.status]
-        roster = Roster(
-            assumptions, self.previous, self.sources.config.scheduler_names, self._obstacle, self._labels_of
-        )
+        roster = Roster(assumptions, self.previous, self.sources.config.scheduler_names, self._labels_of)
         for subgroup in subgroups:
             prefix = "" if subgroup is self.objects.root else f"{subgroup.row.name}/"
             refusal = self.creation.admit_all(subgroup)
@@ -104,8 +105,20 @@ class GangSpec:
             if refusal and any(member.pod is None for each in pod_sets for member in each.members):
                 self.statuses.append(status_of(refusal))
             self.pod_sets += pod_sets
+        if any(has_volumes(member.shape) for each in self.pod_sets for member in (*each.members, *each.leaving)):
+            self._mount()
         if self.previous and self.previous.is_revoked and row.admitted:
             self._revoke()
+
+    def _mount(self) -> None:
+        mounter, usages = Mounter(self.sources.references.volumes, self.row.namespace, self.asked), self.creation.usages
+        for pod_set in self.pod_sets:
+            mounter.mount(pod_set, self.row.name)
+        if not self.objects.root.children and needs_all(self.row, self.pod_sets):
+            mounter.count_shared_once(self.pod_sets)
+        self.statuses += mounter.statuses
+        self.missing |= mounter.missing
+        usages.update({made: usages[given] for made, given in mounter.origins.items() if given in usages})
 
     def _revoke(self) -> None:
         """Its quota has gone to its preemptor. The admission counts again only once the gang runs again."""
@@ -116,13 +129,6 @@ class GangSpec:
 
     def _labels_of(self, node: str) -> Labels | None:
         return self.sources.references.nodes.ask(node, self.asked)
-
-    def _obstacle(self, pod: Pod) -> Status | None:
-        """What keeps one waiting pod from being planned, though the rest of its gang might be."""
-        if not pod.shape.volumes:
-            return status_of(pod.problem)
-        mounts = [self.sources.references.mounts.ask((pod.namespace, each), self.asked) for each in pod.shape.volumes]
-        return first_status([status_of(pod.problem), *(mount.status for mount in mounts)])
 
     def build(self) -> None:
         """Arrange the members in parts. Call it again if members have given up their room."""
@@ -169,21 +175,12 @@ class GangSpec:
                 )
         return Status("Incomplete", "too few of its groups have all the pods that they need")
 
-    def mounts(self, shape: Shape, waits: bool) -> tuple[tuple[tuple[Selector, ...], ...], tuple[Hashable, ...]]:
-        mounts = [self.sources.references.mounts.ask((self.row.namespace, each), self.asked) for each in shape.volumes]
-        if waits:
-            self.statuses += [mount.status for mount in mounts]
-            self.missing.update(mount.missing for mount in mounts if mount.missing)
-        choices = tuple(each for mount in mounts for each in mount.choices)
-        return choices, tuple(each for mount in mounts for each in mount.exclusive)
-
     def tagging(self, member: Member) -> Tagging:
         row, sources, staying = self.row, self.sources, member.state != records.LEAVING
         key = (member.shape, sources.labels.selected(member.labels), staying)
         if (tagging := self._taggings.get(key)) is None:
-            claims = self.mounts(member.shape, False)[1] if member.shape.volumes else ()
             scope = Scope(row.namespace, partial(sources.references.namespaces.ask, row.namespace, self.asked))
-            tagging = sources.tags.tagging(member.shape, member.labels, row, claims, scope, staying)
+            tagging = sources.tags.tagging(member.shape, member.labels, row, scope, staying)
             if row.spreading and (
                 row.independent or not any(x.pod and x.pod.node for y in self.pod_sets for x in y.members)
             ):
@@ -225,8 +222,7 @@ class GangSpec:
                 pod_sets.append((part.pod_set, levelled[-1] or bool(own and own.needs_topology)))
             shape = updated(self.row, part.pod_set, part.shape) if self.row.updates else part.shape
             shapes[place].append(shape)
-            choices = self.mounts(part.shape, True)[0] if part.shape.volumes else ()
-            choices += sites_of(self.row, part.pod_set)
+            choices = needs_of(part.shape).choices + sites_of(self.row, part.pod_set)
             balanced = bool((own and own.balanced) or (self.row.locality and self.row.locality.balanced))
             tree = own.tree if own else "topology"
             specs.append(

@@ -13,6 +13,7 @@ from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
 from ..storage.forking import Mutable
 from ..storage.runs import Interned, Sweep
+from ..volumes.needs import needs_of
 
 _WILDCARD = "0.0.0.0"
 #: With more marks than this for each pod, matchers that no rule needs are given up although pods match them.
@@ -127,7 +128,7 @@ def has_terms(shape: Shape) -> bool:
 
 
 class Tags(Mutable):
-    """Owns the tag records: one for each matcher, port and exclusive claim that a loaded pod has named."""
+    """Owns the tag records: one for each matcher, port and shared claim that a loaded pod has named."""
 
     def __init__(self, arrays: Arrays) -> None:
         self.matchers: dict[Matcher, int] = {}
@@ -167,18 +168,18 @@ class Tags(Mutable):
             del self.matchers[matcher]
             self._index_of(matcher).remove(matcher.terms[0].selector, matcher)
 
-    def tagging(
-        self, shape: Shape, labels: Labels, gang: Gang, claims: tuple[Hashable, ...], scope: "Scope", staying: bool
-    ) -> Tagging:
-        if not (self.matchers or shape.ports or claims):
+    def tagging(self, shape: Shape, labels: Labels, gang: Gang, scope: "Scope", staying: bool) -> Tagging:
+        of_volumes = needs_of(shape).rules
+        if not (self.matchers or shape.ports or of_volumes):
             return UNTAGGED
         carried: set[int] = set()
         links = set(self._own_links(shape, gang, carried))
         for port in shape.ports:
             links.update(self._port_links(port, carried))
-        for claim in claims:
-            carried.add(self._tag(claim))
-            links.add(Link(records.AVOID, self._tag(claim), ""))
+        for rule in of_volumes:
+            tag, exempt = self._tag(rule.tag), -1 if rule.exempt is None else self._tag(rule.exempt)
+            carried.update({tag, exempt} - {-1})
+            links.add(Link(rule.kind, tag, rule.level, exempt=exempt))
         for index, seen in ((self._of_pods, labels), (self._of_gangs, gang.labels)):
             for matcher in index.candidates(seen):
                 if (matcher.staying and not staying) or not is_matched(matcher, seen, scope):

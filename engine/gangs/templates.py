@@ -18,6 +18,7 @@ from .assumptions import HeldCards
 from .info import GangInfo
 from .limits import weight_of
 from .members import Member, PodSetMembers
+from .mounts import Mounter, has_claims_per_rank
 from .names import placeholder_names
 from .objects import GangObjects, Subgroup
 from .pods import Members, PodRun, PodTemplate, PodWriter, pod_key, run_of, run_time_of
@@ -70,8 +71,12 @@ class Templates(Mutable):
                 yield GangInfo(identity, (), (pod,), frozenset(), ()), False
                 continue
             member = Member(_FIRST_RANK, pod.shape, pod.labels, pod, pod.node, state)
+            of_volumes: Dependencies | None = None
+            if pod.shape.volumes or pod.shape.volume_templates:
+                member.shape = Mounter(sources.references.volumes, pod.namespace, of_volumes := set()).bound(pod, None)
             key = (pod.namespace, alike := pod_key(sources, member))
             template, asked = known.get(key) or self._compile_bound_pod(key, identity, pod, member)
+            asked = asked | of_volumes if of_volumes else asked
             index, marks = take_pod(), len(template.tags)
             mark = take_marks(marks) if marks else 0
             run = run_of(template, member, _NO_GANG, cards, index, mark, None)
@@ -94,14 +99,14 @@ class Templates(Mutable):
         """The row without what a copy may differ in."""
         selected = self._sources.labels.selected
         if isinstance(row, Pod):
-            name = row.name if identity in self._sources.budgets.disrupted else ""
+            name = row.name if identity in self._sources.budgets.disrupted or row.shape.volume_templates else ""
             return replace(
                 row, name=name, uid=None, labels=selected(row.labels), created=None, started=None, run_time=None,
                 owners=(),
             )  # fmt: skip
         pod_sets = tuple([replace(each, labels=selected(each.labels), pod_name=None) for each in row.pod_sets])
         # Subgroups are formed by labels that no selector of a term or budget need name.
-        name = row.name if row.subgroups else ""
+        name = row.name if row.subgroups or any(has_claims_per_rank(each.shape) for each in pod_sets) else ""
         return replace(
             row, name=name, uid=None, labels=selected(row.labels), created=None, run_time=None, source=None,
             pod_sets=pod_sets,

@@ -14,12 +14,15 @@ from msgspec.structs import replace
 
 from ...kernels import pod_ops, records
 from ...kernels.core import Kernel
-from ..model.rows import Pod
+from ..model.rows import Pod, PodSet, Shape
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
+from ..storage.memo import Dependencies
 from ..storage.store import Id, id_of, name_in
+from ..volumes.catalog import has_volumes
 from .info import GangInfo, GangStatus
 from .members import Member, conforms, rank_of, too_few_pods
+from .mounts import Mounter
 from .pods import cards_of, flags_of, started_at, time_left
 from .priorities import states_priority
 from .spec import Sources
@@ -119,6 +122,8 @@ class Updater(Mutable):
         counts, row = pod_ops.count_members(self._kernel, info.index), gang_status.row
         if not _runs_whole(info, gang_status, counts):
             return False
+        if has_volumes(pod.shape) and self._mounter(pod, set()).shares_amounts(pod, None):
+            return False
         return not counts["waiting"] or (
             len(gang_status.parts) == 1
             and not (row.sites or gang_status.parts[0][0].slices)
@@ -173,7 +178,7 @@ class Updater(Mutable):
         """The record of the pod's rank or, if it has no index, of its pod set's first placeholder."""
         sets, sources = gang_status.row.pod_sets, self._sources
         template = sets[0] if len(sets) == 1 else next((x for x in sets if x.name == (pod.pod_set or "main")), None)
-        if template is None or not conforms(pod.shape, template.shape):
+        if template is None or (shape := self._planned_shape(info, pod, template)) is None:
             return _NO_RECORD
         if sources.config.scheduler_names and pod.scheduler not in sources.config.scheduler_names:
             return _NO_RECORD
@@ -181,11 +186,22 @@ class Updater(Mutable):
         if rank is None or sources.labels.selected(pod.labels) != sources.labels.selected(template.labels):
             return _NO_RECORD
         for place, (part, _) in enumerate(gang_status.parts):
-            if part.pod_set and part.pod_set.name == template.name and part.shape == template.shape:
+            if part.pod_set and part.pod_set.name == template.name and part.shape == shape:
                 index = pod_ops.find_placeholder(self._kernel, self._arrays.texts.rank, info.first_part + place, rank)
                 if index != _NO_RECORD:
                     return index
         return _NO_RECORD
+
+    def _mounter(self, pod: Pod, asked: Dependencies) -> Mounter:
+        return Mounter(self._sources.references.volumes, pod.namespace, asked)
+
+    def _planned_shape(self, info: GangInfo, pod: Pod, template: PodSet) -> Shape | None:
+        """That of a placeholder that the pod could replace. Null if it mounts a claim that is new to the gang."""
+        if not has_volumes(pod.shape):
+            return template.shape if conforms(pod.shape, template.shape) else None
+        asked: Dependencies = set()
+        shape, status = self._mounter(pod, asked).waiting(pod, template)
+        return shape if status is None and asked.issubset(info.asked) else None
 
     def _add_to_incomplete(
         self, info: GangInfo, gang_status: GangStatus, changes: Changes, identity: Id, pod: Pod
@@ -193,6 +209,8 @@ class Updater(Mutable):
         row, least = gang_status.row, gang_status.minimum
         size = info.unbound + changes.added
         if gang_status.blocked_by != too_few_pods(size, least) or size + 1 >= least or row.minimum != least:
+            return None
+        if pod.shape.volume_templates:
             return None
         if row.pod_sets or row.set_minimums or pod_ops.count_members(self._kernel, info.index)["have"]:
             return None

@@ -56,6 +56,10 @@ class Batch:
     limit_ranges = _Table()
     resource_quotas = _Table()
     runtime_classes = _Table()
+    storage_classes = _Table()
+    volume_drivers = _Table()
+    storage_capacities = _Table()
+    attach_limits = _Table()
 
     def __init__(self, **tables: object) -> None:
         self._given: Mapping[str, pa.Table] = {}

@@ -26,6 +26,8 @@ class Options(Struct, frozen=True, kw_only=True):
     hold_timeout: float = 60.0
     #: How long a node, victim or Job that the server refused is left alone.
     refusal_timeout: float = 30.0
+    #: How long a gang waits for its volumes before it is planned again.
+    volume_timeout: float = 600.0
     shutdown_timeout: float = 20.0
     page_size: int = 2000
     #: Bindings and evictions in flight. The server gains nothing from more.

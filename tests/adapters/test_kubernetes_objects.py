@@ -241,7 +241,7 @@ def test_budget():
 
 @pytest.mark.parametrize(
     ("spec", "phase", "reason"),
-    [({"volumeName": "v"}, "Bound", None), ({"volumeName": "v"}, "Lost", "Held"), ({}, "Pending", "Unsupported")],
+    [({"volumeName": "v"}, "Bound", None), ({"volumeName": "v"}, "Lost", "Held"), ({}, "Pending", None)],
 )
 def test_claim(spec, phase, reason):
     body = {"spec": spec | {"accessModes": ["ReadWriteOncePod"]}, "status": {"phase": phase}}

@@ -183,7 +183,7 @@ def test_running_estimate(text, seconds):
 def test_a_jobs_volumes_and_numa_policy_are_not_dropped():
     (pod_set,) = only(job({}, volumes=[{"volumeClaimName": "data"}])).pod_sets
     assert pod_set.shape.volumes == ("PersistentVolumeClaim/data",)
-    assert "volumeClaim" in problem(job({}, volumes=[{"volumeClaim": {}}]), "Unsupported")
+    assert only(job({}, volumes=[{"volumeClaim": {}}])).pod_sets[0].shape.volume_templates
     assert "NUMA" in problem(job({"topologyPolicy": "single-numa-node"}), "Unsupported")
 
 

@@ -362,10 +362,12 @@ def test_which_controllers_make_pods_in_stages():
     assert [rows(each)[0].staged for each in (*staged, *at_once)] == [True] * len(staged) + [False] * len(at_once)
 
 
-def test_claim_templates_wait_for_real_pods():
-    gang, notice = rows(apps("StatefulSet", volumeClaimTemplates=[{}]))
-    assert not gang.placeholders
-    assert "volumeClaimTemplates" in notice.message
+def test_claim_templates_name_a_claim_for_each_pod():
+    gang = row(apps("StatefulSet", volumeClaimTemplates=[{"metadata": {"name": "data"}}]))
+    assert [each.claim for each in gang.pod_sets[0].shape.volume_templates] == ["data-{pod}"]
+    assert (
+        "volumeClaimTemplates[0].metadata.name" in row(apps("StatefulSet", volumeClaimTemplates=[{}])).problem.message
+    )
 
 
 def test_coscheduling():

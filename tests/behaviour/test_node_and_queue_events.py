@@ -114,7 +114,7 @@ def test_a_changed_volume_is_followed_without_listing_the_claims(monkeypatch, pr
 
     pods = [b.pod(name, b.spec(volumes=b.mount(name))) for name in "xyz"]
     scheduler = loaded(b.racks([8]), [each for name in "xyz" for each in volume(name, "none")], pods)
-    mounts = scheduler._engine.cache.references.mounts
+    mounts = scheduler._engine.cache.references.volumes.mounts
     if pruned:
         scheduler._engine.cache.references.prune()
     monkeypatch.setattr(mounts, "items", lambda: pytest.fail("listed every claim"))

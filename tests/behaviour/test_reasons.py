@@ -7,7 +7,7 @@ from ..reference.outcome import gangs, schedule, scheduled, statuses
 
 WHOLE = b.spec(8)
 GATED = b.spec(8, schedulingGates=[{"name": "example.com/approval"}])
-PROVISIONED = b.spec(8, volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}])
+INLINE_DISK = b.spec(volumes=[{"name": "data", "gcePersistentDisk": {"pdName": "data"}}])
 IN_RACK = {b.REQUIRED: b.RACK}
 HALF_FULL = [b.pod(f"on-{node}", b.spec(4), on=node) for node in ("a1", "a2", "b1", "b2")]
 
@@ -25,8 +25,8 @@ CASES = {
     "no containers": ("Invalid", "containers", job(2, {"containers": []})),
     "missing level": ("Invalid", "example.com/row", job(2, place={b.REQUIRED: "example.com/row"})),
     "invalid before held": ("Invalid", "typo", job(2, GATED, queue="typo")),
-    "volume to provision": ("Unsupported", "ephemeral", job(2, PROVISIONED)),
-    "unsupported before held": ("Unsupported", "ephemeral", job(2, GATED | PROVISIONED)),
+    "inline disk": ("Unsupported", "inline disk", job(2, INLINE_DISK)),
+    "unsupported before held": ("Unsupported", "inline disk", job(2, GATED | INLINE_DISK)),
     "gate": ("Held", "example.com/approval", job(2, GATED)),
     "suspended outside a queue": ("Held", "suspend", suspended(job(2, queue=None))),
     "held before incomplete": ("Held", "example.com/approval", b.pod_group("gang", 2, GATED, minimum=3)),

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 CLUSTER_KINDS = {
     *("Node", "Namespace", "PriorityClass", "PersistentVolume", "StorageClass", "CustomResourceDefinition"),
     *("ClusterRole", "ClusterRoleBinding", "ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "Queue"),
-    *("HyperNode", "RuntimeClass", "WorkloadPriorityClass", "ResourceSlice", "DeviceClass"),
+    *("HyperNode", "RuntimeClass", "WorkloadPriorityClass", "ResourceSlice", "DeviceClass", "CSIDriver", "CSINode"),
 }
 PODS = "/api/v1/namespaces/default/pods"
 CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"

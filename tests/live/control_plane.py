@@ -14,6 +14,7 @@ from .api import Api, Refused, until
 HOST = "127.0.0.1"
 #: Without the node lifecycle controller, which would taint nodes that send no heartbeat.
 CONTROLLERS = ("disruption", "garbage-collector", "job", "replicaset", "resourceclaim", "statefulset")
+CONTROLLERS += ("ephemeral-volume", "persistentvolume-binder")
 
 
 def program(name):

@@ -39,6 +39,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To select a node for a claim, or give it a free volume.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [patch]
   # To allocate claims, and to make those that stand for a request for the GPU resource.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]

@@ -19,6 +19,7 @@ from ..metrics import Metrics
 from ..options import Options
 from .claims import Unusable
 from .devices import Devices
+from .volumes import Volumes
 
 #: A refused pod backs off, so that the watch can bring the cause before it is planned again. Each refusal doubles the
 #: time, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
@@ -51,8 +52,9 @@ class Binder:
     ) -> None:
         self._client, self._scheduler, self._cache, self._devices = client, scheduler, cache, devices
         self._options, self._metrics, self._on_bound, self._notify = options, metrics, on_bound, notify
+        self._volumes = Volumes(client, cache, options)
         self._queue: asyncio.Queue[tuple[_Gang, Placement]] = asyncio.Queue()
-        #: Gangs with claims, which join the queue once all are allocated.
+        #: Gangs with claims, which join the queue once all are allocated or bound.
         self._unallocated: asyncio.Queue[_Gang] = asyncio.Queue()
         #: Each unfinished pod's newest placement. An older one is neither sent nor forgotten.
         self.pending: dict[Key, Placement] = {}
@@ -66,7 +68,7 @@ class Binder:
             self.pending[placement.key] = placement
         for members in gangs.values():
             gang = _Gang(members, len(members), since)
-            if any(map(self._devices.needs_claims, members)):
+            if any(map(self._devices.needs_claims, members)) or any(map(self._volumes.has_claims, members)):
                 self._unallocated.put_nowait(gang)
             else:
                 self._enqueue(gang)
@@ -109,11 +111,21 @@ class Binder:
             async with asyncio.TaskGroup() as tasks:
                 for member in members:
                     tasks.create_task(attempt(step, member))
-        if given_up:
+        if given_up or not await self._volumes_are_ready(gang.members):
             self._unreserve(gang.members)
         else:
             self._enqueue(gang)
         self._unallocated.task_done()
+
+    async def _volumes_are_ready(self, members: list[Placement]) -> bool:
+        def stale() -> bool:
+            return self._closing or any(map(self._stale, members))
+
+        failures = await self._volumes.prepare(members, stale)
+        for failure in failures:
+            self._metrics.bindings.labels("refused").inc()
+            self._back_off(failure.placement, Unusable(failure.cause), failure.blames_node)
+        return not (failures or stale())
 
     async def _work(self) -> None:
         while True:
@@ -191,7 +203,7 @@ class Binder:
                 await error.back_off(attempts)
                 attempts += 1
 
-    def _back_off(self, placement: Placement, error: ApiError | Unusable) -> None:
+    def _back_off(self, placement: Placement, error: ApiError | Unusable, blames_node: bool = False) -> None:
         key, node, cause = placement.key, placement.node, str(error)
         logs.warning("binding refused", namespace=key.namespace, pod=key.name, node=node, error=cause)
         if not self._cache.has(key, placement.uid):
@@ -210,5 +222,5 @@ class Binder:
         entry = self._cache.entries[key]
         self._cache.override(key, "backoff", backing_off, _INITIAL_BACKOFF * 2**entry.refusals)
         entry.refusals += 1
-        if isinstance(error, ApiError) and error.status not in (404, 409):
+        if blames_node or (isinstance(error, ApiError) and error.status not in (404, 409)):
             self._cache.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)

@@ -26,6 +26,7 @@ from ....engine.model.rows import (
     short_kind,
     source_key,
 )
+from ....engine.volumes.catalog import ROWS, VolumeCatalog
 from .. import logs
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import Details, Identity
@@ -78,6 +79,7 @@ class InformerCache:
         self.unreadable: dict[Key, str | None] = {}
         #: Slices, device classes and claims.
         self.catalog = Catalog()
+        self.volumes = VolumeCatalog()
         self._orphans = Orphans(self.entries, registry_of(config).kinds)
         self._sizes: Counter[str] = Counter()
         self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
@@ -212,6 +214,8 @@ class InformerCache:
                 self.claimants.update(pod for pod in _consumers(row) if pod in self.waiting)
             elif type(row) is Node and (old is None or old.rows != entry.rows):
                 self.node_changes.add(row.name)
+            elif type(row) in ROWS:
+                self.volumes.put(row, True)
         if entry.resource.group == DEVICE_GROUP:
             self._index_devices(key, entry.rows, old.rows if old else ())
         elif key.kind == "Deployment.apps":
@@ -262,6 +266,8 @@ class InformerCache:
             elif type(row) is Pod and row.scheduler in self._policy.names:
                 self.ownership.remove(row)
                 self._count_made(row, entry, -1)
+            elif type(row) in ROWS:
+                self.volumes.put(row, False)
         if node := self.unreadable.pop(key, None):
             self.restore(Key("Node", "", node), "/".join(key))
 

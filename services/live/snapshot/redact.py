@@ -29,6 +29,7 @@ _ANNOTATION_DOMAINS = (
     "volume.beta.kubernetes.io",
     "pv.kubernetes.io",
     "storageclass.kubernetes.io",
+    "storageclass.beta.kubernetes.io",
     "alibabacloud.com",
 )
 
@@ -62,7 +63,7 @@ def _element(key: str, item: Any) -> Any:
     if key in _CONTAINER_LISTS:
         return {name: item[name] for name in _CONTAINER_FIELDS if name in item}
     if key == "volumes":  # Only a claim's details matter. Of other sources, the type is enough.
-        claims = ("persistentVolumeClaim", "volumeClaim")
+        claims = ("persistentVolumeClaim", "volumeClaim", "ephemeral")
         return _fields({name: {} if isinstance(v, dict) and name not in claims else v for name, v in item.items()})
     return _fields(item)
 

@@ -3,9 +3,11 @@
 import random
 
 from ...reference import build
+from ...volumes import build as v
 
 ZONE = "topology.kubernetes.io/zone"
 RULES = ("resources", "taints", "selectors", "ports", "affinity", "anti_affinity", "symmetry", "spread", "volumes")
+RULES += ("unbound_claims",)
 
 
 class Pair:
@@ -40,7 +42,9 @@ class Pair:
         keys = [key for key in ("t1", "t2") if self._chance(0.6, "taints") or self._chance(0.15, "spread")]
         effects = ("NoSchedule", "NoExecute", "PreferNoSchedule")
         taints = [build.taint(key, rng.choice(effects), rng.choice("uv")) for key in keys]
-        small = "resources" in self.rules
+        small, cordoned = "resources" in self.rules, self._chance(0.3, "taints") or self._chance(0.3, "spread")
+        if cordoned and "spread" in self.rules:  # It looks only at the taint, which a controller adds.
+            taints.append({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
         return build.node(
             name,
             rng.choice((0, 2, 4)) if small else 8,
@@ -49,7 +53,7 @@ class Pair:
             pods=rng.choice((1, 2, 110)) if small else 110,
             labels=labels,
             taints=taints,
-            unschedulable=self._chance(0.3, "taints") or self._chance(0.3, "spread"),
+            unschedulable=cordoned,
         )
 
     def _labels(self):
@@ -170,6 +174,25 @@ class Pair:
         for other in self.running[:1] if self._chance(0.7) else ():
             other["spec"]["volumes"] = build.mount("data")
 
+    def _unbound_claims(self):
+        """The names of some claims that wait for their first consumer."""
+        rng, name, driver = self.rng, self.name, f"{self.name}.example.com"
+        hosts = [each["metadata"]["name"] for each in self.nodes]
+        names = ["first", "second"][: rng.randint(1, 2)]
+        self.storage += [v.claim(each, rng.choice((5, 10, 20)), name, namespace=name) for each in names]
+        if self._chance(0.5):
+            self.storage.append(v.storage_class(name, driver=None))
+            for index in range(rng.randint(0, 5)):
+                self.storage.append(v.volume(f"{name}-{index}", rng.choice((5, 10, 20)), name, host=rng.choice(hosts)))
+            return names
+        self.storage.append(v.storage_class(name, rng.choice((None, "a", "ab", "c")), driver=driver))
+        if self._chance(0.5):
+            self.storage += [v.attach_limit(host, rng.choice((1, 1, 2)), driver) for host in hosts]
+        if self._chance(0.4):
+            self.storage.append(v.driver(driver, storageCapacity=True))
+            self.storage += [v.capacity(zone, rng.choice((5, 10, 20)), name) for zone in "ab"]
+        return names
+
     def _pod(self):
         rng = self.rng
         spec = self._spec(3) | {"nodeSelector": {"pair": self.name}, "affinity": {}}
@@ -192,6 +215,8 @@ class Pair:
         if "volumes" in self.rules:
             self._claim()
             spec["volumes"] = build.mount("data")
+        if "unbound_claims" in self.rules:
+            spec["volumes"] = spec.get("volumes", []) + build.mount(*self._unbound_claims())
         if self._chance(0.02):
             spec["schedulingGates"] = [{"name": rng.choice(("example.com/gate", "kueue.x-k8s.io/admission"))}]
         return build.pod("probe", spec, namespace=self.name, labels=self._labels())

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 
+from ...volumes.build import SELECTED
 from ..api import condition, path_of, until
 from ..control_plane import ControlPlane
 from ..process import Gangpack
@@ -16,7 +17,9 @@ REFUSALS = (
     *("match pod affinity rules", "match pod anti-affinity rules", "existing pods anti-affinity rules"),
     *("topology spread constraints,", "missing required label", "PersistentVolume's node affinity", "volume zone"),
     *("not found", "unbound immediate", "ReadWriteOncePod"),
+    *("available persistent volumes", "max volume count", "enough free storage"),
 )
+PHASES = {"volumeName": "Bound", "local": "Available"}
 
 
 def populate(api, pairs):
@@ -28,8 +31,16 @@ def populate(api, pairs):
             api.call("DELETE", path_of(pod))
         elif fate == "succeeds":
             api.patch(f"{path_of(pod)}/status", {"status": {"phase": "Succeeded"}})
-    for claim in (each for pair in pairs for each in pair.storage if "volumeName" in each["spec"]):
-        api.patch(f"{path_of(claim)}/status", {"status": {"phase": "Bound"}})
+    for each in (each for pair in pairs for each in pair.storage):
+        if phase := next((phase for field, phase in PHASES.items() if field in each.get("spec", {})), None):
+            api.patch(f"{path_of(each)}/status", {"status": {"phase": phase}})
+
+
+def with_volumes_on_their_way(api):
+    """The namespaces whose pod kube-scheduler has given a node. It now waits for a controller that does not run."""
+    claims, volumes = (api.items(f"/api/v1/{plural}") for plural in ("persistentvolumeclaims", "persistentvolumes"))
+    selected = {x["metadata"]["namespace"] for x in claims if SELECTED in x["metadata"].get("annotations", {})}
+    return selected | {x["spec"]["claimRef"]["namespace"] for x in volumes if "claimRef" in x["spec"]}
 
 
 def test_both_place_the_same_pods(programs, tmp_path):
@@ -46,6 +57,7 @@ def test_both_place_the_same_pods(programs, tmp_path):
         def decided():
             pods = plane.api.items("/api/v1/pods?fieldSelector=metadata.name=probe")
             found = {pod["metadata"]["namespace"]: condition(pod) for pod in pods}
+            found |= {name: {"status": "True", "message": ""} for name in with_volumes_on_their_way(plane.api)}
             return all(each["status"] for each in found.values()) and found
 
         theirs = until(decided, 600, 2)
