@@ -2,6 +2,7 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+from gangpack.engine.plan.devices import device_table
 from gangpack.engine.plan.exports import admitted, existing
 from gangpack.engine.plan.gang_rows import gang_table
 from gangpack.engine.plan.snapshot import Snapshot
@@ -9,7 +10,7 @@ from gangpack.engine.plan.warnings import Warnings
 
 
 class Plan:
-    """What one cycle decided: `bindings`, `nominations`, `evictions`, `gangs` and `warnings`, as Arrow tables.
+    """What one cycle decided: `bindings`, `devices`, `nominations`, `evictions`, `gangs` and `warnings`, in Arrow.
 
     A plan never changes.
     """
@@ -22,6 +23,11 @@ class Plan:
     def bindings(self) -> pa.Table:
         """Pods whose room is free now."""
         return self._snapshot.bindings.table
+
+    @property
+    def devices(self) -> pa.Table:
+        """The devices to allocate to the claims of the pods in `bindings`."""
+        return self._devices
 
     @property
     def nominations(self) -> pa.Table:
@@ -40,6 +46,10 @@ class Plan:
     @property
     def warnings(self) -> pa.Table:
         return self._warnings.table
+
+    @cached_property
+    def _devices(self) -> pa.Table:
+        return device_table(self._snapshot.devices, self.bindings)
 
     @cached_property
     def _gangs(self) -> pa.Table:

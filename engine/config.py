@@ -130,6 +130,12 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     levels: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
     #: The resource that counts as a GPU.
     gpu_resource: str = "nvidia.com/gpu"
+    #: Further resources that placement and preemption treat as GPUs. Each keeps its own name in quotas. One is an
+    #: ordinary resource while some node has it beside another of these, or while a DeviceClass answers it.
+    accelerators: tuple[str, ...] = (
+        *("amd.com/gpu", "aws.amazon.com/neuron", "google.com/tpu", "habana.ai/gaudi"),
+        *("huawei.com/Ascend310P", "huawei.com/Ascend910", "nvidia.com/gpu"),
+    )
     #: Plan only pods with one of these `schedulerName` values, or all if it is empty. Bound pods hold capacity whatever
     #: their scheduler. `--scheduler-name` replaces this list.
     scheduler_names: tuple[str, ...] = ()

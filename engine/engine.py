@@ -37,7 +37,7 @@ class Engine(Mutable):
 
     def __init__(self, config: Config, partial: bool = False) -> None:
         self.config = config
-        self.devices = DeviceResolver(config.gpu_resource)
+        self.devices = DeviceResolver(config.gpu_resource, config.accelerators)
         self.store = Store()
         self.history = History(config.history_half_life)
         self.cache = Cache(self.store, config, self.history, partial)

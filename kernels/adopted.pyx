@@ -4,6 +4,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
 from .cards cimport cards_still_suit
+from .devices cimport has_its_devices
 from .ledger cimport invalidate_all, set_pod
 from .promises cimport avoids_others, can_be_bound_in_order
 from .records cimport ASSUMED, BOUND, NOMINATED, PLACEHOLDER, UNANNOUNCED, WAITING, Pod, Request
@@ -39,7 +40,9 @@ cdef bint adopted_pods_have_room(State* s) noexcept nogil:
     for index in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
         pod = &s.pods[index]
         if pod.state == ASSUMED and pod.flags & UNANNOUNCED:
-            if not (fits_its_node(s, pod) and cards_still_suit(s, pod) and avoids_others(s, index)):
+            if not (cards_still_suit(s, pod) and has_its_devices(s, pod)):
+                return False
+            if not (fits_its_node(s, pod) and avoids_others(s, index)):
                 return False
         elif BOUND <= pod.state <= ASSUMED and not pod.flags & PLACEHOLDER:
             any_bound = True

@@ -1,6 +1,7 @@
 """Single GPUs: how many pods a node's cards hold, which cards a pod gets, and who uses each."""
 
-from .records cimport GPU, LINK_KEYS, Ask, Card, NodeCards, Request
+from .bits cimport count_bits, lowest_bit
+from .records cimport GPU, LINK_KEYS, Ask, Card, NodeCards
 from .state cimport NONE_FITS
 
 cdef enum:
@@ -34,6 +35,13 @@ cdef inline uint64_t group_of(State* s, int32_t key, int32_t node, int32_t card)
     return s.card_groups[(key * s.stride + node) * s.width + card]
 
 
+cdef inline bint needs_link(State* s, Ask* ask, int32_t node) noexcept nogil:
+    cdef uint64_t healthy = s.node_cards[node].healthy
+    if ask == NULL or ask.linked_by < 0:
+        return False
+    return not ask.link_is_optional or (healthy and group_of(s, ask.linked_by, node, lowest_bit(healthy)))
+
+
 cdef inline int32_t shares_left(Ask* ask, Card card) noexcept nogil:
     cdef int64_t memory = memory_on(ask, &card), count = NONE_FITS
     if (ask.memory and not card.size) or card.milli >= WHOLE or card.memory > card.size:
@@ -55,7 +63,8 @@ cdef inline uint64_t open_cards(State* s, Request* request, int32_t node) noexce
     """The cards that a pod may use now. A fraction opens untouched ones only while the node has GPUs to spare."""
     cdef NodeCards* state = &s.node_cards[node]
     cdef Ask* ask = &s.asks[request.ask] if request.ask >= 0 else NULL
-    cdef uint64_t among = usable(s, ask, node) & ~state.owned, untouched = among & ~state.shared, left = untouched
+    cdef uint64_t among = usable(s, ask, node) & ~(state.owned | state.withheld)
+    cdef uint64_t untouched = among & ~state.shared, left = untouched
     cdef int64_t spare = s.free[GPU * s.stride + node]
     if request.gpus:
         return untouched
@@ -103,7 +112,9 @@ cdef int32_t pods_on_cards(State* s, int32_t index, int32_t node, bint emptied, 
     cdef Ask* ask = &s.asks[request.ask]
     cdef uint64_t left = usable(s, ask, node) if emptied else open_cards(s, request, node), group
     cdef int32_t pods = 0
-    if ask.linked_by < 0:
+    if ask.link_is_optional and ask.filter < 0 and not needs_link(s, ask, node):
+        return limit  # its GPUs may be too many to tell apart
+    if not needs_link(s, ask, node):
         return min(limit, pods_among(s, request, node, left, emptied))
     while left:
         group = group_of(s, ask.linked_by, node, lowest_bit(left)) & left
@@ -132,7 +143,7 @@ cdef uint64_t cards_that_hold(State* s, int32_t index, int32_t node) noexcept no
         card, left = lowest_bit(left), left & (left - 1)
         if not (request.gpus or shares_left(ask, card_at(s, node, card)[0])):
             found &= ~(1ULL << card)
-        elif ask.linked_by >= 0 and not group_of(s, ask.linked_by, node, card):
+        elif needs_link(s, ask, node) and not group_of(s, ask.linked_by, node, card):
             found &= ~(1ULL << card)
     return found
 
@@ -144,7 +155,9 @@ cdef bint cards_still_suit(State* s, Pod* pod) noexcept nogil:
     cdef Ask* ask = &s.asks[s.requests[pod.request].ask]
     if pod.cards & ~usable(s, ask, pod.node):
         return False
-    return ask.linked_by < 0 or not pod.cards & ~group_of(s, ask.linked_by, pod.node, lowest_bit(pod.cards))
+    if not needs_link(s, ask, pod.node):
+        return True
+    return not pod.cards & ~group_of(s, ask.linked_by, pod.node, lowest_bit(pod.cards))
 
 
 cdef uint64_t tightest_group(State* s, int32_t key, int32_t node, uint64_t among, int32_t wanted) noexcept nogil:
@@ -207,7 +220,7 @@ cdef uint64_t choose_cards(State* s, int32_t index, int32_t node) noexcept nogil
     cdef Ask* ask = &s.asks[request.ask] if request.ask >= 0 else NULL
     cdef uint64_t among = open_cards(s, request, node), left = among, group, best = 0
     cdef int32_t pods, fewest = NONE_FITS
-    while ask != NULL and ask.linked_by >= 0 and left:
+    while left and needs_link(s, ask, node):
         group = group_of(s, ask.linked_by, node, lowest_bit(left)) & left
         pods = pods_among(s, request, node, group, False)
         if 0 < pods < fewest:
@@ -228,7 +241,7 @@ cdef void recount_owned(State* s, Pod* leaving) noexcept nogil:
     cdef int32_t pod = s.first_pod[leaving.node]
     state.owned = state.contested = 0
     while pod >= 0:
-        if &s.pods[pod] != leaving and s.requests[s.pods[pod].request].gpus:
+        if &s.pods[pod] != leaving and not is_fraction(&s.requests[s.pods[pod].request]):
             state.contested |= state.owned & s.pods[pod].cards
             state.owned |= s.pods[pod].cards
         pod = s.pods[pod].next
@@ -241,17 +254,18 @@ cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil:
     cdef uint64_t left = pod.cards, shared = state.shared
     cdef int32_t card
     cdef Card* record
-    if request.gpus and sign > 0:
+    cdef bint owns = not is_fraction(request)
+    if owns and sign > 0:
         state.contested |= state.owned & pod.cards
         state.owned |= pod.cards
-    elif request.gpus and state.contested:
+    elif owns and state.contested:
         recount_owned(s, pod)
-    elif request.gpus:
+    elif owns:
         state.owned &= ~pod.cards
-    while left and (s.scoring.function != NULL or not request.gpus):
+    while left and (s.scoring.function != NULL or not owns):
         card, left = lowest_bit(left), left & (left - 1)
         record = card_at(s, pod.node, card)
-        if not request.gpus:
+        if not owns:
             record.sharers += sign
             record.milli += sign * s.asks[request.ask].milli
             record.memory_milli += sign * s.asks[request.ask].memory_milli
@@ -266,7 +280,7 @@ cdef int64_t use_cards(State* s, Pod* pod, int32_t sign) noexcept nogil:
 
 cdef inline int32_t thousandths_left(NodeCards* state, Card* record, int32_t card) noexcept nogil:
     cdef int64_t used = max(record.milli, record.memory * WHOLE // max(1, record.size))
-    return 0 if state.owned >> card & 1 else max(0, WHOLE - used)
+    return 0 if (state.owned | state.withheld) >> card & 1 else max(0, WHOLE - used)
 
 
 cdef bint has_cards_to_itself(State* s, Pod* pod) noexcept nogil:
@@ -276,15 +290,15 @@ cdef bint has_cards_to_itself(State* s, Pod* pod) noexcept nogil:
     cdef Card* record
     if pod.cards & ~state.healthy:
         return False
-    if s.requests[pod.request].gpus:
-        return not pod.cards & (state.contested | state.shared)
+    if not is_fraction(&s.requests[pod.request]):
+        return not pod.cards & (state.contested | state.shared | state.withheld)
     while left:
         record, left = card_at(s, pod.node, lowest_bit(left)), left & (left - 1)
         if record.milli > WHOLE or record.memory > record.size or 0 < record.slots < record.sharers:
             return False
         if not record.size and record.memory_milli > WHOLE:
             return False
-    return not pod.cards & state.owned
+    return not pod.cards & (state.owned | state.withheld)
 
 
 cdef FreeShares free_shares(State* s, int32_t mask) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t
 
 import numpy as np
 
-from .cards cimport count_bits
+from .bits cimport count_bits
 from .cycle cimport Report, run_cycle
 from .deadline cimport set_deadline
 from .diagnose cimport quota_left, tightest_ceiling
@@ -42,6 +42,8 @@ cdef class Kernel(Workspace):
             binding[i] = Binding(pod.cards, pod.node, pod.gang, pod.flags)
             if count_bits(pod.cards) < s.requests[pod.request].gpus:
                 binding[i].cards = 0
+            if s.devices.holdings != NULL:
+                binding[i].cards |= s.devices.holdings[indexes[i]].shared.words[0]
         return found[:len(pods)]
 
     def quota_left(self):

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
-from .cards cimport pods_on_cards
+from .devices cimport pods_on_hardware
 from .prefetch cimport prefetch
 from .records cimport ONE_GPU, PODS, Need
 from .tree cimport leaf_of, node_of
@@ -38,7 +38,7 @@ cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t n
             return 0
         if free < <double>need[i].amount * limit:
             limit = free // need[i].amount
-    return limit if s.requests[request].ask < 0 else pods_on_cards(s, request, node, amounts != s.free, limit)
+    return limit if s.requests[request].ask < 0 else pods_on_hardware(s, request, node, amounts != s.free, limit)
 
 
 cdef inline int32_t count_node(State* s, ViewKey* key, int32_t node) noexcept nogil:
@@ -75,7 +75,7 @@ cdef void recount(State* s, View* view) noexcept nogil:
     if request.ask >= 0:
         for i in range(s.nodes):
             if counts[i]:
-                counts[i] = pods_on_cards(s, key.request, i, amounts != s.free, counts[i])
+                counts[i] = pods_on_hardware(s, key.request, i, amounts != s.free, counts[i])
     if key.source == SAFE:
         for i in range(s.nodes):
             if counts[i]:

@@ -23,6 +23,7 @@ cdef struct Seat:
     int32_t leaf
     int32_t state
     uint64_t cards
+    int32_t place  # before sorting
 
 
 cdef Scope enter(State* s, int32_t part, Scope scope) noexcept nogil:
@@ -228,7 +229,9 @@ cdef void order_ranks(State* s, int32_t leaf) noexcept nogil:
     cdef bint ordered = True
     for pod in range(part.first_pod, part.end_pod):
         if is_fresh(s, &s.pods[pod]):
-            seats[size] = Seat(leaf_of(s.turn.tree, s.pods[pod].node), s.pods[pod].state, s.pods[pod].cards)
+            seats[size] = Seat(leaf_of(s.turn.tree, s.pods[pod].node), s.pods[pod].state, s.pods[pod].cards, size)
+            if s.devices.holdings != NULL:
+                s.devices.seats[size] = s.devices.holdings[pod]
             ordered &= size == 0 or seats[size - 1].leaf <= seats[size].leaf
             s.scratch.pod_list[size] = pod
             size += 1
@@ -239,4 +242,6 @@ cdef void order_ranks(State* s, int32_t leaf) noexcept nogil:
         set_pod(s, s.scratch.pod_list[at], -1, WAITING)
     for at in range(size):
         s.pods[s.scratch.pod_list[at]].cards = seats[at].cards
+        if s.devices.holdings != NULL:
+            s.devices.holdings[s.scratch.pod_list[at]] = s.devices.seats[seats[at].place]
         set_pod(s, s.scratch.pod_list[at], node_of(s.turn.tree, seats[at].leaf), seats[at].state)

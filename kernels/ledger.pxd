@@ -6,6 +6,7 @@ from .state cimport State
 cdef extern from *:
     int lowest_event "__builtin_ctz"(uint32_t events) nogil
 
+cdef void follow_inventory(State* s, int32_t node) noexcept nogil
 cdef void set_pod(State* s, int32_t pod, int32_t node, int32_t state) noexcept nogil
 cdef void move(State* s, int32_t pod, int32_t node, int32_t state) noexcept nogil
 cdef void undo(State* s, int32_t mark) noexcept nogil

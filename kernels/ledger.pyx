@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from .cards cimport choose_cards, use_cards
+from .cards cimport choose_cards, has_claims, use_cards
+from .devices cimport choose_devices, clear_devices, recount_held, use_devices
 from .hard_limits cimport plan_creation
 from .held_quota cimport follow_pod, holds_quota
 from .preemption_state cimport add_to
@@ -41,10 +42,13 @@ cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
     cdef Need* need = &s.needs[request.first]
     cdef int64_t untouched
     cdef int32_t i
-    if request.thousandths:
-        if sign < 0 and not pod.cards:
+    cdef bint claims = has_claims(s, request)
+    if claims and sign < 0:
+        choose_devices(s, pod)
+    if request.thousandths or claims:
+        if sign < 0 and request.thousandths and not pod.cards:
             pod.cards = s.scoring.wanted_cards if s.scoring.wanted_cards else choose_cards(s, pod.request, pod.node)
-        untouched = use_cards(s, pod, -sign)
+        untouched = use_cards(s, pod, -sign) + (use_devices(s, pod, -sign) if claims else 0)
         if untouched:
             add_free(s, GPU, pod.node, untouched)
     for i in range(request.count):
@@ -55,6 +59,12 @@ cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
         use_quota(s, pod.charge, -sign)
         s.header.pending_events |= events_of(s, pod.charge) & (QUOTA_FREED if sign > 0 else QUOTA_TAKEN)
     note_node(s, pod.node)
+
+
+cdef void follow_inventory(State* s, int32_t node) noexcept nogil:
+    """The node's devices have changed, and with them the cards that are withheld."""
+    add_free(s, GPU, node, recount_held(s, node, NULL, NULL))
+    note_node(s, node)
 
 
 cdef inline void link(State* s, int32_t index) noexcept nogil:
@@ -129,6 +139,8 @@ cdef void set_pod(State* s, int32_t index, int32_t node, int32_t state) noexcept
     count_member(s, index, pod.state, state)
     if node < 0:
         pod.cards = 0
+        if s.devices.holdings != NULL:
+            clear_devices(s, pod)
     if is_retallied:
         tally_pod(s, pod, -1)
     pod.node, pod.state = node, state
@@ -147,6 +159,8 @@ cdef void move(State* s, int32_t index, int32_t node, int32_t state) noexcept no
     """Like set_pod, but `undo` can take it back."""
     cdef Pod* pod = &s.pods[index]
     s.turn.undo_log[s.turn.undo_size] = Move(pod.cards, index, pod.node, pod.charge, pod.state, pod.placed_in)
+    if s.devices.holdings != NULL:
+        s.devices.undo_log[s.turn.undo_size] = s.devices.holdings[index]
     s.turn.undo_size += 1
     set_pod(s, index, node, state)
 
@@ -159,6 +173,8 @@ cdef void undo(State* s, int32_t mark) noexcept nogil:
         last = &s.turn.undo_log[s.turn.undo_size]
         if s.pods[last.pod].state == WAITING:
             s.pods[last.pod].cards = last.cards
+            if s.devices.holdings != NULL:
+                s.devices.holdings[last.pod] = s.devices.undo_log[s.turn.undo_size]
         set_pod(s, last.pod, last.node, last.state)
         s.pods[last.pod].charge = last.charge
         s.pods[last.pod].placed_in = last.placed_in

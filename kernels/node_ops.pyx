@@ -2,9 +2,11 @@
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
-from .cards cimport cards_wanted, count_bits
+from .bits cimport count_bits
+from .cards cimport cards_come_from_claims, cards_wanted
+from .devices cimport holds_devices
 from .diagnose cimport can_never_fit
-from .ledger cimport invalidate_all, note_change, note_node, remove_pod, restore_pod
+from .ledger cimport follow_inventory, invalidate_all, note_change, note_node, remove_pod, restore_pod
 from .parts cimport aim_at_minimum
 from .pod_ops cimport guess_cards
 from .records cimport (
@@ -36,16 +38,19 @@ def vacate(Workspace kernel, const int32_t[::1] nodes):
     return pods
 
 
-def reseat(Workspace kernel, pods):
-    """Put removed pods back. Those that had their cards keep them, and go first."""
+def reseat(Workspace kernel, const int32_t[::1] nodes, pods):
+    """Put the pods of vacated nodes back. Those that had their cards keep them, and go first."""
     cdef State* s = kernel.state()
     cdef Pod* pod
     cdef int32_t index
+    for node in nodes if s.devices.holdings != NULL else ():
+        follow_inventory(s, node)
     for index in pods:
         pod = &s.pods[index]
-        if count_bits(pod.cards) < cards_wanted(s, pod.request) and not pod.flags & PINNED:
+        is_guess = not (pod.flags & PINNED or cards_come_from_claims(s, &s.requests[pod.request]))
+        if is_guess and count_bits(pod.cards) < cards_wanted(s, pod.request):
             pod.cards = 0
-        elif pod.cards:
+        elif holds_devices(s, pod):
             restore_pod(s, index)
     for index in pods:
         if s.pods[index].state == REMOVED:

@@ -4,14 +4,14 @@ The index is built when it is first needed. From then on the ledger notes each p
 files those again. So a cluster where nobody can preempt pays nothing, and neither does a move that is undone.
 """
 
-from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from .devices cimport most_cards_freed
 from .eligibility cimport lower_priority, queue_of
 from .preemption_state cimport (
     BUCKET_SLOTS, FIXED_BUCKETS, NO_BUCKET, RESERVED_BUCKET, Bucket, IndexEntry, PodIndex, add_to, pop_from,
 )
-from .records cimport LEAVING, RESERVED, Pod, Request
+from .records cimport LEAVING, RESERVED, Pod
 from .state cimport mix
 
 cdef enum:
@@ -46,9 +46,7 @@ cdef inline int32_t bucket_of(State* s, int32_t pod) noexcept nogil:
 
 
 cdef inline int32_t cards_touched(State* s, Pod* pod) noexcept nogil:
-    cdef Request* request = &s.requests[pod.request]
-    cdef int64_t gpus = s.asks[request.ask].cards if request.ask >= 0 and not request.gpus else request.gpus
-    return min(gpus, MOST_GPUS)
+    return min(s.requests[pod.request].gpus + most_cards_freed(s, pod), MOST_GPUS)
 
 
 cdef inline void insert(State* s, int32_t pod, int32_t bucket) noexcept nogil:

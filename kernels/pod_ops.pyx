@@ -6,7 +6,10 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from .adopted cimport adopted_pods_have_room
-from .cards cimport cards_wanted, count_bits, has_cards_to_itself
+from .bits cimport count_bits
+from .cards cimport cards_come_from_claims, cards_wanted, has_cards_to_itself, has_claims
+from .device_state cimport Holding
+from .devices cimport holding_of, holds_devices
 from .eligibility cimport lower_priority
 from .ledger cimport note_change, remove_pod, restore_pod, set_pod
 from .records cimport BOUND, LEAVING, NOMINATED, PINNED, PLACEHOLDER, UNANNOUNCED, UNUSED, WAITING, Gang, Part, Pod
@@ -44,6 +47,10 @@ cdef inline bint upsets_guesses(State* s, Pod* pod) noexcept:
     return s.node_cards[pod.node].shared or s.node_cards[pod.node].linked or not has_cards_to_itself(s, pod)
 
 
+cdef inline bint may_be_guessed(State* s, Pod* pod) noexcept:
+    return not (pod.flags & PINNED or cards_come_from_claims(s, &s.requests[pod.request]))
+
+
 cdef guess_cards(State* s, int32_t node):
     """Guess afresh the cards of running pods that name none, largest first, so that their order does not show."""
     cdef int32_t index = s.first_pod[node]
@@ -53,7 +60,7 @@ cdef guess_cards(State* s, int32_t node):
         pod = &s.pods[index]
         if pod.state >= NOMINATED:
             return  # the promise rests on the present guesses
-        if pod.state == BOUND and s.requests[pod.request].thousandths and not pod.flags & PINNED:
+        if pod.state == BOUND and s.requests[pod.request].thousandths and may_be_guessed(s, pod):
             guessed.append((s.requests[pod.request].gpus, s.requests[pod.request].thousandths, pod.priority, index))
         index = pod.next
     guessed.sort(reverse=True)
@@ -73,14 +80,30 @@ cdef void put_on_nodes(State* s, Placement* placements, Py_ssize_t size) noexcep
     cdef Pod* pod
     for i in range(size):
         pod = &s.pods[placements[i].pod]
-        if pod.cards and not pod.flags & PINNED and count_bits(pod.cards) != cards_wanted(s, pod.request):
+        if pod.cards and may_be_guessed(s, pod) and count_bits(pod.cards) != cards_wanted(s, pod.request):
             pod.cards = 0
     for known in range(1, -1, -1):
         for i in range(size):
             pod = &s.pods[placements[i].pod]
-            if pod.state == WAITING and (pod.cards != 0) == known:
+            if pod.state == WAITING and holds_devices(s, pod) == known:
                 set_pod(s, placements[i].pod, placements[i].node, placements[i].state)
                 s.header.lowest_priority = min(s.header.lowest_priority, lower_priority(pod))
+
+
+cdef int write_devices(State* s, int32_t pod, held) except -1:
+    """`held` has a bit for each device, and starts with the pod's cards."""
+    if s.devices.holdings == NULL:
+        s.pods[pod].cards = held
+        return 0
+    words = held.to_bytes(sizeof(Holding), "little")
+    memcpy(&s.devices.holdings[pod], <char*>words, sizeof(Holding))
+    s.pods[pod].cards, s.devices.holdings[pod].own.words[0] = s.devices.holdings[pod].own.words[0], 0
+    return 0
+
+
+def give_devices(Workspace kernel, int32_t pod, held):
+    """For a pod that `vacate` has taken off its node."""
+    write_devices(kernel.state(), pod, held)
 
 
 cdef int write_records(State* s, run, int32_t size) except -1:
@@ -95,14 +118,16 @@ cdef int write_records(State* s, run, int32_t size) except -1:
     record.priority, record.own_priority = template.priority, template.own_priority
     record.state, record.flags, record.marks = WAITING, <int32_t>template.flags | <int32_t>run.flags, len(tags)
     record.gang, record.part, record.charge, record.preemptor = run.gang, run.part, run.charge, run.preemptor
-    record.started, record.run_time, record.cards = run.started, run.run_time, run.cards
+    record.started, record.run_time = run.started, run.run_time
+    if s.devices.holdings != NULL:
+        memset(&s.devices.holdings[first], 0, size * sizeof(Holding))
     for pod in range(first, first + size):
         record.first_mark = mark
         s.pods[pod] = record
         for tag in tags:
             s.marks[mark].tag, s.marks[mark].pod = tag, pod
             mark += 1
-    return 0
+    return write_devices(s, first, run.cards) if run.cards else 0
 
 
 cdef inline void fill(PyObject** column, int32_t first, int32_t size, value) noexcept:
@@ -195,8 +220,14 @@ def copy_gang(
 
 
 def read(Workspace kernel, int32_t index):
-    """A pod's record, as a dict."""
-    return kernel.state().pods[index]
+    """A pod's record, as a dict. Its `cards` has a bit for each other device that it holds, too."""
+    cdef State* s = kernel.state()
+    cdef Holding holding
+    cdef dict record = s.pods[index]
+    if has_claims(s, &s.requests[s.pods[index].request]):
+        holding = holding_of(s, &s.pods[index])
+        record["cards"] = int.from_bytes((<char*>&holding)[:sizeof(Holding)], "little")
+    return record
 
 
 def count_members(Workspace kernel, int32_t index):

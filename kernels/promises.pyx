@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .cards cimport cards_still_suit, has_cards_to_itself
+from .devices cimport has_devices_to_itself, has_its_devices
 from .leavers cimport EVERY_LEAVER, charge_leavers, remove_leavers, remove_leavers_on, restore_leavers
 from .ledger cimport remove_pod, restore_pod
 from .parts cimport home_of, is_satisfied
@@ -43,6 +44,8 @@ cdef bint has_room(State* s, int32_t index) noexcept nogil:
         if s.free[s.needs[i].index * s.stride + pod.node] < 0:
             return False
     if not (has_cards_to_itself(s, pod) and cards_still_suit(s, pod)):
+        return False
+    if not (has_devices_to_itself(s, pod) and has_its_devices(s, pod)):
         return False
     return avoids_others(s, index) and overdrawn(s, pod.charge) < 0
 

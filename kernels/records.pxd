@@ -126,6 +126,8 @@ cdef struct Ask:
     int32_t memory_milli
     int32_t filter
     int32_t linked_by
+    int32_t link_is_optional  # it holds only on nodes whose first healthy card has a value
+    int32_t demand  # what its claims ask of all devices, in their words
 
 cdef struct Card:
     int32_t size  # of its memory
@@ -141,6 +143,7 @@ cdef struct NodeCards:
     uint64_t owned
     uint64_t shared
     uint64_t contested  # owned twice
+    uint64_t withheld  # held by a claim that pods share, or split into other devices
     int32_t linked
 
 cdef struct Charge:

@@ -3,9 +3,12 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp
 
-from .cards cimport cards_that_hold, cards_wanted, lowest_bit
+from .bits cimport lowest_bit
+from .cards cimport cards_that_hold, cards_wanted, has_claims
 from .counting cimport pods_on_node
 from .deadline cimport should_stop
+from .device_state cimport Holding
+from .devices cimport clear_devices
 from .ledger cimport remove_pod, restore_pod, take, undo
 from .records cimport GPU, REMOVED, Card, Pod, Request
 from .state cimport fit_of
@@ -134,11 +137,47 @@ cdef bint repack(State* s, Packing* packing) noexcept nogil:
     return False
 
 
+cdef bint allocate_in_order(State* s, Packing* packing, int32_t first) noexcept nogil:
+    """The pods choose anew, from one of them on and round to it. After a failure all are removed."""
+    cdef int32_t i, pod, done = 0
+    while done < packing.size:
+        pod = packing.pods[(first + done) % packing.size]
+        if not pods_on_node(s, s.free, s.pods[pod].request, packing.node, 1):
+            break
+        clear_devices(s, &s.pods[pod])
+        restore_pod(s, pod)
+        done += 1
+    packing.steps -= done + 1
+    for i in range(done if done < packing.size else 0):
+        remove_pod(s, packing.pods[(first + i) % packing.size])
+    return done == packing.size
+
+
+cdef bint reallocate(State* s, Packing* packing) noexcept nogil:
+    """Like `repack`, for pods with claims. It tries only some orders, so a failure proves nothing."""
+    cdef Holding before[MOST_PODS]
+    cdef int32_t i
+    for i in range(packing.size):
+        before[i], packing.cards_before[i] = s.devices.holdings[packing.pods[i]], s.pods[packing.pods[i]].cards
+        remove_pod(s, packing.pods[i])
+    for i in range(packing.size):
+        if i == 0 or s.pods[packing.pods[i]].request != s.pods[packing.pods[i - 1]].request:
+            if allocate_in_order(s, packing, i):
+                return True
+    s.turn.gave_up = True
+    for i in range(packing.size):
+        s.devices.holdings[packing.pods[i]], s.pods[packing.pods[i]].cards = before[i], packing.cards_before[i]
+        restore_pod(s, packing.pods[i])
+    return False
+
+
 cdef bint lacks_only_cards(State* s, Request* request, int32_t node) noexcept nogil:
     cdef int32_t i
     for i in range(request.first, request.first + request.count):
         if s.needs[i].index != GPU and s.free[s.needs[i].index * s.stride + node] < s.needs[i].amount:
             return False
+    if has_claims(s, request):
+        return s.free[GPU * s.stride + node] >= request.gpus
     return request.thousandths > 0
 
 
@@ -148,7 +187,7 @@ cdef bint take_by_repacking(State* s, int32_t leaf, int32_t node, int32_t mark, 
     Sets `s.turn.gave_up` if a failure proves nothing.
     """
     cdef int32_t request = fit_of(s, leaf).request, size = s.turn.undo_size, at = size, pod
-    cdef bint differ = False, packed
+    cdef bint differ = False, claims = has_claims(s, &s.requests[request]), packed
     cdef Packing packing
     if not lacks_only_cards(s, &s.requests[request], node):
         return False
@@ -156,7 +195,8 @@ cdef bint take_by_repacking(State* s, int32_t leaf, int32_t node, int32_t mark, 
     while at > mark and s.pods[s.turn.undo_log[at - 1].pod].node == node:
         at -= 1
         pod = s.turn.undo_log[at].pod
-        if s.requests[s.pods[pod].request].thousandths:
+        if s.requests[s.pods[pod].request].thousandths or s.requests[s.pods[pod].request].ask >= 0:
+            claims |= has_claims(s, &s.requests[s.pods[pod].request])
             differ |= s.pods[pod].request != request
             if packing.size < MOST_PODS:
                 add_pod(s, &packing, pod)
@@ -167,7 +207,7 @@ cdef bint take_by_repacking(State* s, int32_t leaf, int32_t node, int32_t mark, 
         return False
     take(s, leaf, node, 1)
     add_pod(s, &packing, s.turn.undo_log[size].pod)
-    packed = repack(s, &packing)
+    packed = reallocate(s, &packing) if claims else repack(s, &packing)
     steps[0] -= packing.size + STEPS_PER_NODE - packing.steps
     should_stop(s, (STEPS_PER_NODE - packing.steps) * s.width)
     if not packed:

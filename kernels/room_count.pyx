@@ -6,6 +6,7 @@ Backtracking asks this tens of thousands of times. On a node that only one group
 from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 
+from .devices cimport most_cards_freed
 from .preemption_state cimport COUNTED_PODS, COUNTED_RESOURCES, Share, SharedNode, VictimGroup
 from .records cimport Fit, Need, Request
 from .state cimport ascending, fit_of, is_leaf, lacking, required_level
@@ -60,7 +61,7 @@ cdef int32_t list_shares(State* s, Range leaves, int32_t size) noexcept nogil:
             if not leaves.first <= leaf_of(s.turn.tree, node) < leaves.end:
                 continue
             request = &s.requests[s.pods[pod].request]
-            if count == COUNTED_PODS or (request.thousandths and not request.gpus):
+            if count == COUNTED_PODS or most_cards_freed(s, &s.pods[pod]):
                 return -1
             share = &s.preemption.room.shares[count]
             share.node = node

@@ -4,6 +4,7 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
 from .bounds_state cimport Bounds
+from .device_state cimport Devices
 from .order_state cimport Order
 from .preemption_state cimport Preemption
 from .records cimport (
@@ -77,6 +78,7 @@ cdef struct State:
     uint64_t* card_filters
     uint64_t* card_groups  # per key, node and card
 
+    Devices devices
     Scoring scoring
     Views views
     Bounds bounds

@@ -6,6 +6,7 @@ The next preemptor of the same queue and priority takes the survey over, and cou
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from .devices cimport most_cards_freed
 from .eligibility cimport is_candidate, is_eligible, lower_priority, might_evict_from, victim_priority
 from .ledger cimport note_node
 from .pod_index cimport first_bucket, first_leaver, frees_gpus, next_in_bucket
@@ -24,8 +25,8 @@ cdef inline void add_candidate(State* s, Pod* pod) noexcept nogil:
     cdef int32_t i
     for i in range(request.count):
         s.preemption.potential[need[i].index * s.stride + pod.node] += need[i].amount
-    if request.ask >= 0 and not request.gpus:
-        s.preemption.potential[GPU * s.stride + pod.node] += s.asks[request.ask].cards
+    if request.ask >= 0:
+        s.preemption.potential[GPU * s.stride + pod.node] += most_cards_freed(s, pod)
     if pod.state == LEAVING:
         return
     survey.lowest_on_node[pod.node] = min(survey.lowest_on_node[pod.node], victim_priority(s, pod), NONE_FITS - 1)

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from .cards cimport count_bits, lowest_bit
+from .bits cimport count_bits, lowest_bit
 from .prefetch cimport prefetch
 from .workspace cimport address
 

@@ -178,5 +178,5 @@ cdef void note_freed(State* s, int32_t node) noexcept nogil:
 cdef void note_pod_gone(State* s, int32_t pod) noexcept nogil:
     """Like `note_freed`, for a pod that is still on its node. One without GPUs wakes no gang that lacks them."""
     wake_masks_of(s, s.pods[pod].node)
-    if s.requests[s.pods[pod].request].thousandths:
+    if s.requests[s.pods[pod].request].thousandths or s.requests[s.pods[pod].request].ask >= 0:
         s.header.gpus_freed_at = s.header.clock

@@ -6,6 +6,7 @@ needless victim. Backtracking then looks for cheaper sets while steps remain.
 
 from libc.stdint cimport int32_t, int64_t
 
+from .cards cimport has_claims
 from .deadline cimport should_stop
 from .entitlement cimport all_keep_minimum, spares_minimums
 from .preemption_state cimport FEW_GROUPS, VictimGroup
@@ -52,7 +53,7 @@ cdef inline bint are_interchangeable(State* s, VictimGroup* a, VictimGroup* b) n
     return (
         not (a.extent or b.extent) and left.node == right.node and left.request == right.request
         and left.part == right.part and a.priority == b.priority and left.budgets == right.budgets
-        and left.marks + right.marks == 0 and a.restart == b.restart
+        and left.marks + right.marks == 0 and a.restart == b.restart and not has_claims(s, &s.requests[left.request])
         and (left.cards == right.cards or (s.requests[left.request].gpus and not asks_for_cards(s)))
     )
 

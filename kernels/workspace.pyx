@@ -10,6 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from .bounds_state cimport BOX_LEVELS, FANOUT, Box
+from .device_state cimport ANSWERS, Answer, Holding, NodeDevices
 from .order_state cimport QueueCursor
 from .preemption_state cimport (
     COUNTED_PODS, FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, Share, SharedNode, VictimGroup, VictimQueue,
@@ -62,6 +63,19 @@ cdef int bind_index(Workspace owner, Py_ssize_t pods, Py_ssize_t queues) except 
     index.changed.contains = <uint8_t*>owner.scratch("is_changed", pods, 1)
     index.bucket_capacity = FIXED_BUCKETS + 2 * pods
     index.buckets = <Bucket*>owner.scratch("buckets", index.bucket_capacity, sizeof(Bucket))
+    return 0
+
+
+cdef int bind_devices(Workspace owner, arrays) except -1:
+    cdef Py_ssize_t pods = len(arrays.pods.holdings)
+    owner.s.devices.words = <uint64_t*>address(arrays.device_words.rows)
+    owner.s.devices.nodes = <NodeDevices*>address(arrays.node_devices)
+    owner.s.devices.holdings = NULL
+    if pods:
+        owner.s.devices.holdings = <Holding*>address(arrays.pods.holdings)
+        owner.s.devices.undo_log = <Holding*>owner.scratch("device_undo_log", 4 * pods, sizeof(Holding))
+        owner.s.devices.seats = <Holding*>owner.scratch("device_seats", pods, sizeof(Holding))
+        owner.s.devices.answers = <Answer*>owner.scratch("answers", ANSWERS, sizeof(Answer))
     return 0
 
 
@@ -201,6 +215,7 @@ cdef class Workspace:
     cdef int bind(self, arrays) except -1:
         resources, stride = arrays.free.shape
         self.bind_tables(arrays)
+        bind_devices(self, arrays)
         if (resources, stride) != (self.s.resources, self.s.stride):
             self.s.resources, self.s.stride = resources, stride
             self.bind_node_scratch()

@@ -42,7 +42,9 @@ FOR_SERVICES = (
     "engine.devices.kinds.",
     "engine.devices.marks",
     "engine.devices.mechanisms",
-    "engine.devices.supply.extended_class",
+    "engine.devices.demand.entry_name",
+    "engine.devices.extended.",
+    "engine.devices.joins.",
     # Likewise of volumes, which it gives to claims.
     "engine.volumes.catalog.",
     "engine.volumes.pools.",

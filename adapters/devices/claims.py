@@ -11,7 +11,7 @@ from ...engine.model.rows import MAX_DEVICES, Claim, DeviceId, DeviceMatch, Devi
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
-from ..kubernetes.metadata import Fields, Metadata, Object, Present, describe, identified, located, readable_metadata
+from ..kubernetes.metadata import Fields, Metadata, Object, describe, identified, located, readable_metadata
 from ..kubernetes.selectors import TolerationFields, tolerations
 from .slices import SelectorFields, expressions
 
@@ -26,17 +26,21 @@ class _Exactly(Fields):
     capacity: dict[str, Any] | None = None
 
 
-class _Request(_Exactly):
-    """In v1beta1, the fields of `exactly` are its own."""
-
+class _Subrequest(_Exactly):
     name: str = ""
+
+
+class _Request(_Subrequest):
+    """v1beta1 has the fields of `exactly` in the request itself."""
+
     exactly: _Exactly | None = None
-    first_available: tuple[Present, ...] = ()
+    first_available: tuple[_Subrequest, ...] = ()
 
 
 class _Constraint(Fields):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
+    distinct_attribute: str = ""
 
 
 class _Devices(Fields):
@@ -136,8 +140,13 @@ def _row(
     metadata = identified(document, metadata)
     fields: dict[str, Any] = {}
     try:
-        requests = [_request(each, f"{path}.requests[{place}]") for place, each in enumerate(devices.requests)]
-        fields = {"requests": tuple(requests), "matches": _matches(devices, path)}
+        is_flat = document.api_version.endswith("/v1beta1")
+        requests = tuple(
+            alternative
+            for place, each in enumerate(devices.requests)
+            for alternative in _alternatives(each, f"{path}.requests[{place}]", is_flat)
+        )
+        fields = {"requests": requests, "matches": _matches(devices, requests, path)}
         if metadata.deletion_timestamp:
             message = f"{describe(document, metadata)}: metadata.deletionTimestamp: it is being deleted"
             fields["problem"] = Problem("Held", message)
@@ -146,39 +155,54 @@ def _row(
     return Claim(kind=kind, namespace=metadata.namespace, name=metadata.name, **fields, **held)
 
 
-def _request(request: _Request, path: str) -> DeviceRequest:
-    exactly = request.exactly or request
-    if request.first_available:
-        raise _Unsupported(f"{path}.firstAvailable: gangpack does not choose between requests")
-    if not request.name or not exactly.device_class_name:
-        raise InputError(f"{path}: needs a name and exactly.deviceClassName")
-    path += ".exactly" * (exactly is not request)
-    if exactly.allocation_mode not in ("", "ExactCount"):
-        raise _Unsupported(f"{path}.allocationMode: gangpack allocates only exact counts")
+def _alternatives(request: _Request, path: str, is_flat: bool) -> list[DeviceRequest]:
+    exactly = (request if request.device_class_name else None) if is_flat else request.exactly
+    if not request.name or "/" in request.name or bool(exactly) == bool(request.first_available):
+        field = "deviceClassName" if is_flat else "exactly"
+        raise InputError(f"{path}: needs a name without a slash, and either {field} or firstAvailable")
+    if exactly:
+        return [_request(request.name, exactly, path if is_flat else f"{path}.exactly")]
+    if not all(each.name for each in request.first_available):
+        raise InputError(f"{path}.firstAvailable: each needs a name")
+    return [
+        _request(f"{request.name}/{each.name}", each, f"{path}.firstAvailable[{place}]")
+        for place, each in enumerate(request.first_available)
+    ]
+
+
+def _request(name: str, exactly: _Exactly, path: str) -> DeviceRequest:
+    if not exactly.device_class_name:
+        raise InputError(f"{path}.deviceClassName: is missing")
+    if exactly.allocation_mode not in ("", "ExactCount", "All"):
+        raise _Unsupported(f"{path}.allocationMode: gangpack knows only ExactCount and All")
     if exactly.admin_access:
         raise _Unsupported(f"{path}.adminAccess: gangpack does not allocate devices that others may hold")
     if exactly.capacity:
-        raise _Unsupported(f"{path}.capacity: gangpack does not allocate parts of a device through claims")
+        raise _Unsupported(f"{path}.capacity: gangpack does not allocate parts of a device's capacity")
     if not 0 <= exactly.count <= MAX_DEVICES:
         raise InputError(f"{path}.count: {exactly.count} is not from 1 to the limit of {MAX_DEVICES}")
     return DeviceRequest(
-        request.name,
+        name,
         exactly.device_class_name,
         exactly.count or 1,
         expressions(exactly.selectors, f"{path}.selectors"),
         tolerations([each for each in exactly.tolerations if each.effect != "None"], f"{path}.tolerations"),
+        all=exactly.allocation_mode == "All",
     )
 
 
-def _matches(devices: _Devices, path: str) -> tuple[DeviceMatch, ...]:
-    names = {request.name for request in devices.requests}
-    if len(names) < len(devices.requests):
+def _matches(devices: _Devices, requests: tuple[DeviceRequest, ...], path: str) -> tuple[DeviceMatch, ...]:
+    parents, names = {each.name for each in devices.requests}, {each.name for each in requests}
+    if len(parents) < len(devices.requests) or len(names) < len(requests):
         raise InputError(f"{path}.requests: two have the same name")
+    matches = []
     for place, each in enumerate(devices.constraints):
-        if not each.match_attribute:
-            raise _Unsupported(f"{path}.constraints[{place}]: gangpack evaluates only matchAttribute")
-        if "/" not in each.match_attribute:
-            raise InputError(f"{path}.constraints[{place}].matchAttribute: needs a domain, as in example.com/name")
-        if unknown := set(each.requests) - names:
-            raise InputError(f"{path}.constraints[{place}].requests: there is no request {min(unknown)!r}")
-    return tuple(DeviceMatch(each.match_attribute, each.requests) for each in devices.constraints)
+        at, attribute = f"{path}.constraints[{place}]", each.match_attribute or each.distinct_attribute
+        if bool(each.match_attribute) == bool(each.distinct_attribute):
+            raise _Unsupported(f"{at}: gangpack evaluates one of matchAttribute and distinctAttribute")
+        if "/" not in attribute:
+            raise InputError(f"{at}: its attribute needs a domain, as in example.com/name")
+        if unknown := set(each.requests) - parents - names:
+            raise InputError(f"{at}.requests: there is no request {min(unknown)!r}")
+        matches.append(DeviceMatch(attribute, each.requests, distinct=bool(each.distinct_attribute)))
+    return tuple(matches)

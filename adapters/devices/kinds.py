@@ -2,11 +2,12 @@
 
 from ...engine.devices.kinds import GROUP
 from ..kind import Kind
-from . import claims, slices
+from . import claims, compute_domain, numa, slices
 
 _VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 KINDS = (
+    numa.KIND,
     Kind(GROUP, "ResourceSlice", "resourceslices", _VERSIONS, False, slices.convert_slice, slices.salvage_slice),
     Kind(GROUP, "DeviceClass", "deviceclasses", _VERSIONS, False, slices.convert_class, slices.salvage_class),
     Kind(
@@ -27,5 +28,14 @@ KINDS = (
         True,
         claims.convert_template,
         claims.salvage,
+    ),
+    Kind(
+        "resource.nvidia.com",
+        "ComputeDomain",
+        "computedomains",
+        ("v1beta1",),
+        True,
+        compute_domain.convert,
+        compute_domain.salvage,
     ),
 )

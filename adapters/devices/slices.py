@@ -1,6 +1,7 @@
 """ResourceSlice, DeviceClass and DeviceTaintRule."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -9,7 +10,19 @@ from msgspec import field
 from ...engine.devices.kinds import GROUP
 from ...engine.errors import InputError
 from ...engine.model.quantity import millis
-from ...engine.model.rows import Attribute, DeviceClass, DeviceSlice, DeviceTaint, Notice, Offer, Problem, Row, Taint
+from ...engine.model.rows import (
+    MAX_AMOUNT,
+    Attribute,
+    Counter,
+    DeviceClass,
+    DeviceSlice,
+    DeviceTaint,
+    Notice,
+    Offer,
+    Problem,
+    Row,
+    Taint,
+)
 from ..cache import TemplateCache
 from ..context import Context
 from ..document import Document
@@ -17,7 +30,8 @@ from ..files.lenient import decode
 from ..kubernetes.metadata import Fields, Object, Present, identified, readable_metadata
 from ..kubernetes.selectors import TaintFields
 
-_TYPES: tuple[Literal["string", "int", "bool", "version"], ...] = ("string", "int", "bool", "version")
+#: How the `type` of a GPU driver's other devices starts.
+_NOT_WHOLE = ("mig", "vfio")
 
 
 class _Value(Fields):
@@ -25,23 +39,38 @@ class _Value(Fields):
     truth: bool | None = field(default=None, name="bool")
     string: str | None = None
     version: str | None = None
+    ints: tuple[Any, ...] = ()
+    bools: tuple[Any, ...] = ()
+    strings: tuple[Any, ...] = ()
+    versions: tuple[Any, ...] = ()
 
 
 class _Capacity(Fields):
     value: Any = None
 
 
-class _Device(Fields):
+class _Counters(Fields):
+    """A set of counters, or what a device consumes of one."""
+
     name: str = ""
+    counter_set: str = ""
+    counters: dict[str, _Capacity] = field(default_factory=dict)
+
+
+class _Basic(Fields):
     attributes: dict[str, _Value] = field(default_factory=dict)
     capacity: dict[str, _Capacity] = field(default_factory=dict)
     taints: tuple[TaintFields, ...] = ()
     allow_multiple_allocations: bool = False
-    consumes_counters: tuple[Present, ...] = ()
+    consumes_counters: tuple[_Counters, ...] = ()
     binding_conditions: tuple[str, ...] = ()
     node_allocatable_resource_mappings: dict[str, Present] | None = None
-    #: In v1beta1, it has all but the name.
-    basic: "_Device | None" = None
+
+
+class _Device(_Basic):
+    name: str = ""
+    #: v1beta1 has the other fields in here.
+    basic: _Basic | None = None
 
 
 class _Pool(Fields):
@@ -55,6 +84,7 @@ class _SliceSpec(Fields):
     pool: _Pool = field(default_factory=_Pool)
     node_name: str = ""
     devices: tuple[_Device, ...] = ()
+    shared_counters: tuple[_Counters, ...] = ()
 
 
 class _Slice(Object):
@@ -108,6 +138,12 @@ def convert_slice(document: Document, context: Context) -> list[Row]:
         raise InputError("spec: needs a driver and a pool.name")
     if not (0 <= spec.pool.generation < 2**63 and 0 < spec.pool.resource_slice_count < 2**31):
         raise InputError("spec.pool: generation must not be negative, and resourceSliceCount must be above 0")
+    offers = []
+    for place, each in enumerate(spec.devices):
+        try:
+            offers.append(_offer(each.name, each.basic or each, spec.driver, context.cache))
+        except InputError as error:
+            raise InputError(f"spec.devices[{place}].{error}") from None
     row = DeviceSlice(
         name=name,
         driver=spec.driver,
@@ -115,50 +151,86 @@ def convert_slice(document: Document, context: Context) -> list[Row]:
         generation=spec.pool.generation,
         slices=spec.pool.resource_slice_count,
         node=spec.node_name or None,
-        devices=tuple(
-            [_offer(each, spec, f"spec.devices[{place}]", context.cache) for place, each in enumerate(spec.devices)]
-        ),
+        devices=tuple(offers),
+        counters=context.cache.converted(_counters, spec.shared_counters, "spec.sharedCounters"),
     )
     return [row]
 
 
-def _offer(device: _Device, spec: _SliceSpec, path: str, cache: TemplateCache) -> Offer:
-    if not device.name:
-        raise InputError(f"{path}.name: is missing")
-    if device.basic:
-        device, path = msgspec.structs.replace(device.basic, name=device.name), f"{path}.basic"
-    attributes, capacity = [], []
-    for name, given in sorted(device.attributes.items()):
-        for kind, value in zip(_TYPES, (given.string, given.whole, given.truth, given.version), strict=True):
-            if value is not None:
-                text = str(value).lower() if kind == "bool" else str(value)
-                attributes.append(cache.shared(Attribute(_qualified(name, spec.driver), kind, text)))
-    for name, amount in sorted(device.capacity.items()):
-        try:
-            millis(amount.value)
-        except InputError as error:
-            raise InputError(f"{path}.capacity[{name}].value: {error}") from None
-        capacity.append(cache.shared(Attribute(_qualified(name, spec.driver), "quantity", str(amount.value or 0))))
+def _offer(name: str, device: _Basic, driver: str, cache: TemplateCache) -> Offer:
+    """An error names the field within the device."""
+    if not name:
+        raise InputError("name: is missing")
+    attributes, has_lists = [], False
+    for key, each in sorted(device.attributes.items()):
+        if attribute := _attribute(driver, key, each.string, each.whole, each.truth, each.version):
+            attributes.append(attribute)
+        else:
+            has_lists |= bool(each.ints or each.bools or each.strings or each.versions)
     return Offer(
-        device.name,
+        name,
         tuple(attributes),
-        tuple(capacity),
-        _taints(device.taints),
+        cache.converted(_capacity, driver, device.capacity) if device.capacity else (),
+        _taints(device.taints) if device.taints else (),
         device.allow_multiple_allocations,
-        _uncovered(device, spec),
+        "have lists as attributes" if has_lists else _uncovered(device),
+        _type(device, driver),
+        cache.converted(_counters, device.consumes_counters, "consumesCounters") if device.consumes_counters else (),
     )
+
+
+@lru_cache(maxsize=4096)
+def _attribute(
+    driver: str, name: str, string: str | None, whole: int | None, truth: bool | None, version: str | None
+) -> Attribute | None:
+    name = _qualified(name, driver)
+    if string is not None:
+        return Attribute(name, "string", string)
+    if whole is not None:
+        return Attribute(name, "int", str(whole))
+    if truth is not None:
+        return Attribute(name, "bool", str(truth).lower())
+    return None if version is None else Attribute(name, "version", version)
+
+
+def _capacity(driver: str, capacity: dict[str, _Capacity]) -> tuple[Attribute, ...]:
+    for name, amount in capacity.items():
+        _thousandths(amount, f"capacity[{name}]")
+    return tuple(
+        Attribute(_qualified(name, driver), "quantity", str(each.value or 0)) for name, each in sorted(capacity.items())
+    )
+
+
+def _counters(sets: tuple[_Counters, ...], path: str) -> tuple[Counter, ...]:
+    found = []
+    for place, each in enumerate(sets):
+        for name, amount in sorted(each.counters.items()):
+            at = f"{path}[{place}].counters[{name}]"
+            if not 0 <= (thousandths := _thousandths(amount, at)) <= MAX_AMOUNT:
+                raise InputError(f"{at}.value: is negative or too large")
+            found.append(Counter(each.counter_set or each.name, name, thousandths))
+    return tuple(found)
+
+
+def _thousandths(amount: _Capacity, path: str) -> int:
+    try:
+        return millis(amount.value)
+    except InputError as error:
+        raise InputError(f"{path}.value: {error}") from None
 
 
 def _qualified(name: str, driver: str) -> str:
     return name if "/" in name else f"{driver}/{name}"
 
 
-def _uncovered(device: _Device, spec: _SliceSpec) -> str | None:
-    kind = device.attributes.get("type") or device.attributes.get(f"{spec.driver}/type")
-    if "gpu" not in spec.driver or (kind and (kind.string or "").lower() in ("mig", "vfio")):
-        return "are not whole GPUs"
-    if device.consumes_counters:
-        return "consume shared counters"
+def _type(device: _Basic, driver: str) -> Literal["gpu", "gpu-part", "other"]:
+    if "gpu" not in driver:
+        return "other"
+    stated = device.attributes.get("type") or device.attributes.get(f"{driver}/type")
+    return "gpu-part" if stated and (stated.string or "").lower().startswith(_NOT_WHOLE) else "gpu"
+
+
+def _uncovered(device: _Basic) -> str | None:
     if device.binding_conditions:
         return "have binding conditions"
     return "take other resources of their node" if device.node_allocatable_resource_mappings else None

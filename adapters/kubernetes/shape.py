@@ -127,7 +127,7 @@ def _device_claims(spec: PodSpec) -> tuple[ClaimUse, ...]:
         if bool(each.resource_claim_name) == bool(each.resource_claim_template_name):
             raise InputError(f"spec.resourceClaims[{position}]: needs resourceClaimName or resourceClaimTemplateName")
     return tuple(
-        ClaimUse(each.resource_claim_name or None, each.resource_claim_template_name or None)
+        ClaimUse(each.resource_claim_name or None, each.resource_claim_template_name or None, name=each.name or None)
         for each in spec.resource_claims
     )
 
@@ -136,7 +136,7 @@ def with_made_claims(shape: Shape, spec: PodSpec, status: PodStatus) -> Shape:
     """Names the claims that were made for a pod. A status without a name says that none was needed."""
     made = {each.name: each.resource_claim_name for each in status.resource_claim_statuses}
     claims = [
-        ClaimUse(made.get(entry.name, use.claim), use.template)
+        ClaimUse(made.get(entry.name, use.claim), use.template, name=use.name)
         for entry, use in zip(spec.resource_claims, shape.claims, strict=False)
         if made.get(entry.name) != ""
     ]

@@ -12,7 +12,7 @@ from ...engine.gangs.info import GangInfo
 from ...engine.gangs.members import sites_of
 from ...engine.gangs.structure import Part
 from ...engine.model.quantity import quantity
-from ...engine.model.rows import CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
+from ...engine.model.rows import ACCELERATOR, CORDON, SERVED_BY, Requirement, Selector, Shape, Taint, Toleration
 from ...engine.model.selectors import passes
 from ...engine.nodes.cluster import NodeRule
 from ...engine.plan.exclusions import requirement_text
@@ -101,7 +101,7 @@ class Funnel:
         for each in shape.selector:
             text = f"selector {requirement_text(each)}"
             remedy = Remedy("rule", f"drop the {text}", of_shapes(root, partial(_unselected, each)))
-            yield Step(text, self._allowed((each,)), None if each.key == SERVED_BY else remedy)
+            yield Step(text, self._allowed((each,)), None if each.key in (SERVED_BY, ACCELERATOR) else remedy)
         if shape.any_of is not None:
             remedy = Remedy("rule", "drop its node affinity", of_shapes(root, lambda each: replace(each, any_of=None)))
             yield Step("node affinity", self._allowed(choice=shape.any_of), remedy)

@@ -10,7 +10,8 @@ from ...engine.cache.cache import Cache
 from ...engine.errors import InputError
 from ...engine.gangs.costs import Costs
 from ...engine.model.quantity import quantity
-from ...engine.model.rows import CORDON, Cards, Shape, Toleration
+from ...engine.model.rows import ACCELERATOR, CORDON, Cards, Shape, Toleration
+from ...engine.nodes.cards import as_asked
 from ...engine.nodes.cluster import NodeRule
 from ...engine.plan import schemas
 from ...engine.plan.columns import numbers, strings, table_of
@@ -38,14 +39,17 @@ def _card_texts(cards: Cards) -> list[str]:
         "count": cards.count > 1 and cards.count,
         "group": cards.linked_by,
     }
-    return [f"card-{name}={value}" for name, value in asked.items() if value]
+    claimed = [f"class/{name}={count}" for name, count in cards.demand.classes] if cards.demand else []
+    return [f"card-{name}={value}" for name, value in asked.items() if value] + claimed
 
 
-def _title(shape: Shape, notes: list[str]) -> str:
-    requests = [f"{name}={quantity(name, amount)}" for name, amount in shape.requests]
+def _title(shape: Shape, gpu: str, notes: list[str]) -> str:
+    requests = [f"{name}={quantity(name, amount)}" for name, amount in as_asked(shape, gpu)]
     requests += _card_texts(shape.cards) if shape.cards else []
     selector = [
-        f"{each.key}={each.values[0]}" for each in shape.selector if each.operator == "In" and len(each.values) == 1
+        f"{each.key}={each.values[0]}"
+        for each in shape.selector
+        if each.operator == "In" and len(each.values) == 1 and each.key != ACCELERATOR
     ]
     return ",".join(requests or ["pods=1"]) + (f" on {','.join(selector + notes)}" if selector or notes else "")
 
@@ -55,7 +59,7 @@ def _given(cache: Cache, shapes: list[tuple[Shape, bool]]) -> Iterator[_Probe]:
     all_but_cordon = tuple(map(Toleration, sorted(keys - {CORDON})))
     for shape, is_bare in shapes:
         rule = NodeRule.of(shape)._replace(tolerations=all_but_cordon if is_bare else shape.tolerations)
-        yield _Probe(_title(shape, []), shape, cache.cluster.mask(rule))
+        yield _Probe(_title(shape, cache.resources.names[0], []), shape, cache.cluster.mask(rule))
 
 
 def _waiting(cache: Cache) -> Iterator[_Probe]:
@@ -71,7 +75,7 @@ def _waiting(cache: Cache) -> Iterator[_Probe]:
                 if part.shape and arrays.parts.rows["waiting"][root + place]:
                     mask = int(arrays.fits.rows["base_mask"][first + place])
                     if (key := (part.shape.requests, part.shape.cards, mask)) not in seen:
-                        title = _title(part.shape, [f"flavor {name}" for name in offers])
+                        title = _title(part.shape, cache.resources.names[0], [f"flavor {name}" for name in offers])
                         seen[key] = _Probe(title, part.shape, mask)
     return iter(sorted(seen.values(), key=lambda probe: probe.title))
 

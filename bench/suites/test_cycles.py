@@ -7,7 +7,7 @@ from time import perf_counter, process_time
 
 import gangpack
 import pytest
-from gangpack.bench import objects, scenarios
+from gangpack.bench import nvlink, objects, scenarios
 from gangpack.bench.runner import cycle, load
 from gangpack.bench.scenarios import DEFAULT_NODES, SCENARIOS
 
@@ -88,6 +88,17 @@ def test_rules(benchmark, notes, scenario_file):
     port = {demand.name: demand.number % len(scenarios.PORTS) for demand in demands}
     taken = {(row["node"], port[row["gang"]]) for row in plan.bindings.to_pylist()}
     assert len(taken) == plan.bindings.num_rows
+
+
+def test_nvlink(benchmark, notes):
+    _, plan = first_cycle(benchmark, notes, scenarios.as_json(nvlink.nvlink(DEFAULT_NODES, SEED)))
+    started = perf_counter()
+    devices = plan.devices
+    notes["devices_table_ms"] = 1000 * (perf_counter() - started)
+    assert plan.bindings.num_rows > 0.98 * DEFAULT_NODES
+    assert len(set(zip(column(devices, "pool"), column(devices, "device"), strict=True))) == 5 * plan.bindings.num_rows
+    racks = {(row["gang"], int(row["node"].removeprefix("node-")) // nvlink.RACK) for row in plan.bindings.to_pylist()}
+    assert len(racks) == len(dict(racks))
 
 
 def test_queues(benchmark, notes, scenario_file):

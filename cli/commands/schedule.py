@@ -16,7 +16,7 @@ from ..output import report, write_manifests
 from ..plan_table import write_plan
 from ..tables import report_warnings, write_tables
 
-TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings")
+TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings", "devices")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

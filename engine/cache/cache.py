@@ -39,7 +39,7 @@ class Cache(Mutable):
         self.kernel = Kernel(arrays)
         self.resources = Resources(arrays, config.gpu_resource)
         self.cluster = Cluster(arrays, self.resources)
-        self.quota_nodes = QuotaNodes(arrays, self.resources, config)
+        self.quota_nodes = QuotaNodes(arrays, self.resources, self.cluster.nodes, config)
         self.references = References(store, self.cluster, config, partial)
         self.quota_nodes.mark_dirty(set(self.queues.branches))
         #: Replaced whenever nodes change.
@@ -138,6 +138,9 @@ class Cache(Mutable):
         if len(newcomers := nodes.newcomers()) >= _WORTH_GROUPING:
             nodes.group_newcomers(references.finder.likely_levels(newcomers[0].labels))
         reshaped = cluster.sync(self.kernel)
+        if moved := cluster.cards.moved:
+            cluster.cards.moved = {}
+            self.loader.assumptions.renumber(moved)
         if Domain in tables:
             cluster.set_domains(self.kernel, list(self._store.all(Domain)))
         if reshaped or Domain in tables:

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from ...kernels import records
-from ..gangs.assumptions import Assumptions
+from ..gangs.assumptions import AssumedPod, Assumptions
 from ..gangs.info import GangInfo
 from ..storage.store import Id, id_of
 from .cache import Cache
@@ -48,18 +49,23 @@ def forget(cache: Cache, pods: Iterable[PodName]) -> None:
     for victim in _victims_of(cache, preemptors) if preemptors else ():
         loader.unload(loader.root_of_pod(victim) or victim)
     nominees = {id_of(pod) for root in withdrawn for pod in infos[root].pods}
+
+    def kept(assumed: AssumedPod, is_named: bool, is_nominee: bool, is_bound: bool) -> AssumedPod | None:
+        if assumed.state == records.LEAVING and (is_named or assumed.preemptor in preemptors):
+            # The binding that an earlier plan gave it still stands.
+            return None if is_bound else structs.replace(assumed, state=records.ASSUMED, preemptor=-1)
+        return None if is_named or (assumed.state == records.NOMINATED and is_nominee) else assumed
+
     kept_pods = {
-        pod: assumed
+        pod: found
         for pod, assumed in known.pods.items()
-        if pod not in real
-        and not (assumed.state == records.NOMINATED and pod in nominees)
-        and not (assumed.state == records.LEAVING and assumed.preemptor in preemptors)
+        if (found := kept(assumed, pod in real, pod in nominees, loader.is_bound_or_ending(pod)))
     }
     kept_gangs = {
         root: replace(gang, placeholders={
-            key: assumed
+            key: found
             for key, assumed in gang.placeholders.items()
-            if (root, key) not in placeholders and not (assumed.state == records.NOMINATED and root in withdrawn)
+            if (found := kept(assumed, (root, key) in placeholders, root in withdrawn, False))
         })
         for root, gang in known.gangs.items()
     }  # fmt: skip

@@ -1,1 +1,1 @@
-"""Joins claims, slices and classes with nodes and pods, so that the rest of the engine sees only cards."""
+"""Does the joins that devices need, so that the store gets only nodes with devices and shapes with demands."""

@@ -1,6 +1,7 @@
 """Evaluates CEL device selectors with cel-python. Imported only when a selector is met."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from celpy.celparser import CELParseError, CELParser
@@ -115,22 +116,22 @@ class Program:
             raise InputError(f"cannot be parsed at line {error.line}, column {error.column}") from None
         _check_names(self._tree)
         #: The names read so far, and the results by their values. Replaced together, since threads share programs.
-        self._known: tuple[frozenset[str], dict[object, bool]] = frozenset(), {}
+        self._known: tuple[frozenset[str], dict[object, bool | None]] = frozenset(), {}
         try:
             self._evaluate("", Offer("probe"), set())
         except (_TooLong, RecursionError):
             raise InputError("is too long or too deeply nested to evaluate") from None
 
-    def matches(self, driver: str, device: Offer) -> bool:
-        """A device on which the expression fails does not match."""
+    def matches(self, driver: str, device: Offer) -> bool | None:
+        """Null if the expression fails on the device."""
         names, results = self._known
-        if (result := results.get(_key(names, driver, device))) is not None:
-            return result
+        with suppress(KeyError):
+            return results[_key(names, driver, device)]
         read = set(names)
         try:
             result = self._evaluate(driver, device, read)
         except (_TooLong, RecursionError):
-            result = False
+            result = None
         if len(read) > len(names):
             self._known = names, results = frozenset(read), {}
         if len(results) >= _MAX_RESULTS:
@@ -138,7 +139,7 @@ class Program:
         results[_key(names, driver, device)] = result
         return result
 
-    def _evaluate(self, driver: str, offer: Offer, read: set[str]) -> bool:
+    def _evaluate(self, driver: str, offer: Offer, read: set[str]) -> bool | None:
         fields = {
             "driver": StringType(driver),
             "attributes": _by_domain(offer.attributes, read),
@@ -152,8 +153,8 @@ class Program:
         except (_TooLong, RecursionError):
             raise
         except Exception:  # The library lets Python's own errors out of ill-typed expressions.
-            return False
-        return isinstance(result, BoolType) and bool(result)
+            return None
+        return bool(result) if isinstance(result, BoolType) else None
 
 
 def _key(names: frozenset[str], driver: str, device: Offer) -> object:

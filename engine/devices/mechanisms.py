@@ -17,14 +17,16 @@ DRA = "dra"
 #: A device class answers requests for the GPU resource too.
 DRA_EXTENDED = "dra-extended"
 DRA_AND_PLUGIN = "dra-and-plugin"
+#: They are another vendor's accelerators.
+OTHER = "other"
 
-WITHOUT_RESOURCE = (ALIBABA, DRA, VGPU)
+WITHOUT_RESOURCE = (ALIBABA, DRA, OTHER, VGPU)
 #: Claims and requests for the GPU resource draw on the same cards.
 MIXED = (DRA_AND_PLUGIN, DRA_EXTENDED)
 
 FOR_RESOURCE = Requirement(LABEL, "NotIn", WITHOUT_RESOURCE)
 FOR_KAI = Requirement(LABEL, "NotIn", (*WITHOUT_RESOURCE, *MIXED))
-FOR_ALIBABA_ANNOTATIONS = Requirement(LABEL, "NotIn", (DRA, *MIXED, VGPU))
+FOR_ALIBABA_ANNOTATIONS = Requirement(LABEL, "NotIn", (DRA, *MIXED, OTHER, VGPU))
 FOR_ALIBABA_RESOURCES = Requirement(LABEL, "In", (ALIBABA, ALIBABA_AND_PLUGIN))
 FOR_VGPU = Requirement(LABEL, "In", (VGPU,))
 FOR_HAMI = Requirement(LABEL, "In", (HAMI,))

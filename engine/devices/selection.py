@@ -1,14 +1,10 @@
-"""Which devices a request may take. The engine sees that as one attribute, which only those devices have."""
+"""Which devices a request may take."""
 
-import hashlib
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from ..errors import InputError
-from ..model.rows import Device, Offer, Taint, Toleration, Value
-from ..model.selectors import passes
+from ..model.rows import Device, Offer, Toleration, Value
 from .marks import MODEL
 
 if TYPE_CHECKING:
@@ -21,28 +17,25 @@ TYPE_FILTER = "type contains "
 
 
 class Selection(Value, frozen=True):
-    device_class: str
     expressions: tuple[str, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
-    #: Attributes that must be equal on all devices of a pod.
-    same: tuple[str, ...] = ()
+    #: It takes every device that the expressions select on a node, or none.
+    all: bool = False
+    #: It answers requests for this extended resource, on the nodes that do not list that themselves.
+    resource: str | None = None
 
-    def selects(self, driver: str, offer: Offer) -> bool:
-        return all(program(expression).matches(driver, offer) for expression in self.expressions)
-
-    def value(self, driver: str, offer: Offer, taints: tuple[Taint, ...], links: dict[str, str]) -> str | None:
-        """Null if the device will not do. Devices with equal values may go to one pod."""
-        if (taints and not passes(self.tolerations, taints)) or not self.selects(driver, offer):
-            return None
-        if not self.same:
-            return ""
-        values = {each.name: f"{each.type} {each.value!r}" for each in offer.attributes} | links
-        return ", ".join(values[name] for name in self.same) if values.keys() >= set(self.same) else None
+    def selects(self, driver: str, offer: Offer) -> bool | None:
+        """Null if an expression fails."""
+        for expression in self.expressions:
+            if not (result := program(expression).matches(driver, offer)):
+                return result
+        return True
 
 
-@lru_cache(maxsize=1024)
-def attribute_of(selection: Selection) -> str:
-    return f"class {selection.device_class} {hashlib.sha256(msgspec.json.encode(selection)).hexdigest()[:16]}"
+class Compared(Value, frozen=True):
+    """An attribute that some constraint compares between devices."""
+
+    attribute: str
 
 
 @lru_cache(maxsize=1024)

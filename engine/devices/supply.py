@@ -1,6 +1,5 @@
-"""Rewrites nodes, so that the GPUs of their slices become devices with an attribute per filter that they pass."""
+"""Rewrites nodes: the devices of their slices become an inventory, and the GPUs among those also become cards."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
@@ -8,20 +7,36 @@ from msgspec.structs import replace
 
 from ..errors import InputError
 from ..model.quantity import millis
-from ..model.rows import MAX_DEVICES, Claim, Device, DeviceClass, DeviceTaint, Node, Notice, Offer, Pod, Row, Taint
+from ..model.rows import (
+    ACCELERATOR,
+    LINKS,
+    MAX_DEVICES,
+    Attribute,
+    Claim,
+    Device,
+    DeviceClass,
+    DeviceTaint,
+    Inventory,
+    Node,
+    Notice,
+    Offer,
+    Row,
+    Taint,
+)
 from ..model.selectors import passes
-from . import marks, mechanisms
-from .catalog import EXTENDED_CLASSES, TAINTS, Catalog, Listed, class_key
-from .mechanisms import served, with_attributes
-from .selection import Selection, attribute_of, fault_in, has_type
-
-#: A claim's selection, or the attribute key that asks for a type of vGPU card.
-CardFilter = Selection | str
+from . import encoding, marks, mechanisms
+from .accelerators import node_with_gpus
+from .catalog import TAINTS, class_key
+from .counters import numbered, rival_gpus
+from .extended import answering, is_usable
+from .filters import Filters
+from .joins import Joins, Listed, Listing, is_only_for_pods
+from .mechanisms import served, with_amount, with_attributes
+from .selection import Compared, Selection, fault_in, has_type
+from .zones import node_in_zones, zones_of
 
 #: On a card that does not answer requests for the GPU resource.
 CLAIMS_ONLY = "claims only"
-#: On a card that is allocated to the claim of a pod that still waits.
-RESERVED = "allocated to"
 
 #: Attribute names, without their domain and in lower case, that drivers use for what the model knows.
 _MEANINGS = {
@@ -33,128 +48,228 @@ _MEANINGS = {
 }
 
 
-def reservation(claim: Claim) -> str:
-    return f"{claim.namespace}/{claim.name}"
+class _State:
+    """Owns what is found out about one node's devices. Each set of them is an int, with a bit for each index."""
 
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.warnings = list(listing.warnings)
+        #: Never to be allocated.
+        self.unusable = sum(1 << index for index, each in listing.devices.items() if not each.usable)
+        #: Allocated to a claim, and those of them that no pod on the node accounts for.
+        self.allocated = self.taken = 0
+        self.taints: dict[int, tuple[Taint, ...]] = {}
+        self.counters = encoding.Counters()
 
-def extended_class(catalog: Catalog, gpu: str) -> DeviceClass | None:
-    """The class that answers requests for the GPU resource: the newest, and of those the first by name."""
-    classes = [each for each in catalog.all(DeviceClass, EXTENDED_CLASSES) if each.resource == gpu]
-    newest = max(classes, key=lambda each: each.created or 0.0, default=None)
-    return None if newest is None or newest.problem or fault_in(newest.selectors) else newest
+    def not_tolerated(self, selection: Selection) -> int:
+        return sum(1 << index for index, each in self.taints.items() if not passes(selection.tolerations, each))
 
 
 class NodeRewriter:
     """Gives nodes the devices of their slices, for one state of the catalog and one set of filters."""
 
-    def __init__(self, catalog: Catalog, gpu: str, filters: Iterable[CardFilter]) -> None:
-        self._catalog, self._gpu = catalog, gpu
-        filters = list(filters)
-        self._types = [each for each in filters if isinstance(each, str)]
-        self._selections = {attribute_of(each): each for each in filters if isinstance(each, Selection)}
+    def __init__(self, joins: Joins, gpu: str, filters: Filters, accelerators: frozenset[str], has_zones: bool) -> None:
+        self._joins, self._gpu, self._accelerators, self._has_zones = joins, gpu, accelerators, has_zones
+        self._types = [each for each in filters.all() if isinstance(each, str)]
+        self._compared = {each.attribute: encoding.key_of(each) for each in filters.all() if isinstance(each, Compared)}
+        self._selections = {each: filters.matches(each) for each in filters.all() if isinstance(each, Selection)}
 
     def rows(self, node: Node) -> list[Row]:
-        if node.labels.get(mechanisms.LABEL) in (mechanisms.VGPU, mechanisms.HAMI):
-            typed = (
-                with_attributes(each, {key: "" for key in self._types if has_type(each, key)}) for each in node.devices
-            )
-            return [replace(node, devices=tuple(typed))]
-        gpus = self._catalog.gpus(node.name)
-        if not gpus:
+        listing = self._joins.listing(node.name)
+        if self._accelerators:
+            node = node_with_gpus(node, self._gpu, self._accelerators)
+        if self._has_zones and not listing.gpus and (zones := zones_of(self._joins.catalog, node.name)):
+            node = node_in_zones(node, zones, node.labels.get(ACCELERATOR, self._gpu))
+        is_vgpu = node.labels.get(mechanisms.LABEL) in (mechanisms.VGPU, mechanisms.HAMI)
+        if is_vgpu:
+            typed = (with_attributes(x, {key: "" for key in self._types if has_type(x, key)}) for x in node.devices)
+            node = replace(node, devices=tuple(typed))
+        if not listing.slices:
             return [node]
-        node, warnings = self._with_slices(node, gpus)
-        return [node, Notice(kind=node.kind, name=node.name, message="; ".join(warnings))] if warnings else [node]
+        state = _State(listing)
+        self._find_holders(state, node.name)
+        self._find_taints(state)
+        _find_counters(state)
+        if is_vgpu:
+            state.unusable |= (1 << len(listing.gpus)) - 1
+        elif listing.gpus:
+            node = self._with_cards(node, state)
+        node, message = self._with_inventory(node, state), "; ".join(state.warnings)
+        return [node, Notice(kind=node.kind, name=node.name, message=message)] if message else [node]
 
-    def _with_slices(self, node: Node, gpus: list[Listed]) -> tuple[Node, list[str]]:
-        listed, gpus = len(gpus), gpus[:MAX_DEVICES]
-        devices, warnings = marks.marked(tuple([_described(each.offer) for each in gpus]), node.labels)
-        if listed > MAX_DEVICES:
-            warnings.append(f"its slices have {listed} GPUs, of which gangpack uses the first {MAX_DEVICES}")
-        if incomplete := [each.identity.pool for each in gpus if not each.complete]:
-            warnings.append(f"pool {incomplete[0]} lacks a slice or lists a device twice, so its GPUs are not used")
-        plain = None
-        if self._gpu in dict(node.allocatable):
-            mechanism = mechanisms.DRA_AND_PLUGIN
-            warnings.append("a device plugin and slices both offer its GPUs, so the kubelet may give out a claimed one")
-            devices = tuple(map(_with_plugin_state, devices, (*node.devices, *devices[len(node.devices) :])))
-        elif source := extended_class(self._catalog, self._gpu):
-            mechanism, plain = mechanisms.DRA_EXTENDED, Selection(source.name, source.selectors)
-        else:
-            mechanism = mechanisms.DRA
-        holders, rules = self._catalog.holders(gpus), list(self._taint_rules())
-        filtered = []
-        for index, (gpu, device) in enumerate(zip(gpus, devices, strict=True)):
-            device = self._filtered(gpu, device, _taints(gpu, rules), holders.get(gpu.identity, []), plain, node.name)
-            if mechanism == mechanisms.DRA_AND_PLUGIN and index >= (
-                len(node.devices) or dict(node.allocatable)[self._gpu]
+    def _find_holders(self, state: _State, node: str) -> None:
+        for index, claims in self._joins.holders(state.listing).items():
+            is_here, is_awaited = self._users(claims[0], node) if len(claims) == 1 else (False, False)
+            state.allocated |= 1 << index
+            state.taken |= (is_awaited or not is_here) << index
+            state.unusable |= (not is_awaited and not is_here) << index
+
+    def _users(self, claim: Claim, node: str) -> tuple[bool, bool]:
+        """Whether a pod on the node holds a claim's devices, and whether they are kept for another user."""
+        if self._joins.left_behind(claim):
+            return True, False
+        users = self._joins.users(claim)
+        nodes = {each.node for each in users.pods}
+        if node in nodes:
+            return True, None in nodes or not is_only_for_pods(claim)
+        return False, None in nodes or (not nodes and bool(users.workloads))
+
+    def _find_taints(self, state: _State) -> None:
+        rules = self._joins.once(TAINTS, self._rules)
+        state.warnings += [warning for _, _, warning in rules if warning]
+        for index, (identity, offer, _) in state.listing.devices.items():
+            taints = offer.taints
+            for rule, selection, _ in rules:
+                pairs = (rule.driver, identity.driver), (rule.pool, identity.pool), (rule.device, identity.device)
+                if all(wanted in (None, own) for wanted, own in pairs) and selection.selects(identity.driver, offer):
+                    taints += rule.taints
+            if taints:
+                state.taints[index] = taints
+
+    def _rules(self) -> list[tuple[DeviceTaint, Selection, str | None]]:
+        """A rule whose class is missing taints nothing. One that cannot be evaluated may have meant any device."""
+        found: list[tuple[DeviceTaint, Selection, str | None]] = []
+        for rule in self._joins.catalog.all(DeviceTaint, TAINTS):
+            source = DeviceClass(name="")
+            if rule.device_class:
+                if (named := self._joins.catalog.get(DeviceClass, class_key(rule.device_class))) is None:
+                    continue
+                source = named
+            expressions = source.selectors + rule.selectors
+            if fault := source.problem.message if source.problem else fault_in(expressions):
+                found.append((rule, Selection(), f"DeviceTaintRule {rule.name} is read without selectors: {fault}"))
+            else:
+                found.append((rule, Selection(expressions), None))
+        return found
+
+    def _with_cards(self, node: Node, state: _State) -> Node:
+        gpus = state.listing.gpus
+        cards, warnings = marks.marked(tuple([_described(each.offer) for each in gpus]), node.labels)
+        state.warnings += warnings
+        mechanism, plain, served_plainly = mechanisms.DRA, Selection(), len(gpus)
+        if count := dict(node.allocatable).get(self._gpu):
+            mechanism, served_plainly = mechanisms.DRA_AND_PLUGIN, len(node.devices) or count
+            state.warnings.append(
+                "a device plugin and slices both offer its GPUs, so the kubelet may give out a claimed one"
+            )
+            cards = tuple(map(_with_plugin_state, cards, (*node.devices, *cards[len(node.devices) :])))
+        elif source := self._joins.once("GPU class", self._gpu_class):
+            mechanism, plain = mechanisms.DRA_EXTENDED, Selection(source.selectors)
+        rivals, result = rival_gpus(state.counters), []
+        for index, (gpu, card) in enumerate(zip(gpus, cards, strict=True)):
+            taints = state.taints.get(index)
+            is_idle = taints and not state.allocated >> index & 1 and not self._is_tolerated(taints)
+            if not card.healthy or state.unusable >> index & 1 or is_idle:
+                state.unusable |= 1 << index
+                card = replace(card, healthy=False)
+            elif (
+                taints
+                or state.taken >> index & 1
+                or index >= served_plainly
+                or index in rivals
+                or not plain.selects(gpu.identity.driver, gpu.offer)
             ):
-                device = with_attributes(device, {CLAIMS_ONLY: ""})
-            filtered.append(device)
-        return served(node, mechanism, _shared(tuple(filtered)), self._gpu), warnings
+                card = with_attributes(card, {CLAIMS_ONLY: ""})
+            result.append(card)
+        return served(node, mechanism, _shared(tuple(result)), self._gpu)
 
-    def _taint_rules(self) -> Iterator[DeviceTaint]:
-        """With the selectors of their classes. One that cannot be evaluated may have meant any device."""
-        for rule in self._catalog.all(DeviceTaint, TAINTS):
-            source = self._catalog.get(DeviceClass, class_key(rule.device_class)) if rule.device_class else None
-            selectors = rule.selectors + (source.selectors if source else ())
-            if source or not rule.device_class:
-                yield replace(rule, selectors=() if selectors and fault_in(selectors) else selectors)
+    def _gpu_class(self) -> DeviceClass | None:
+        source = answering(self._joins.catalog).get(self._gpu)
+        return source if source and is_usable(source) else None
 
-    def _filtered(
-        self,
-        gpu: Listed,
-        device: Device,
-        taints: tuple[Taint, ...],
-        holders: list[Claim],
-        plain: Selection | None,
-        node: str,
-    ) -> Device:
-        driver, offer = gpu.identity.driver, gpu.offer
-        if not gpu.complete or len(holders) > 1:
-            return replace(device, healthy=False)
-        if holders:
-            user = self._catalog.sole_user(holders[0])
-            if user is None and self._catalog.left_behind(holders[0]) is None:
-                return replace(device, healthy=False)
-            if type(user) is Pod and user.node not in (None, node):
-                return replace(device, healthy=False)
-            if user is not None and (type(user) is not Pod or user.node is None):
-                return with_attributes(device, {RESERVED: reservation(holders[0]), CLAIMS_ONLY: ""})
-        elif taints and not any(passes(each.tolerations, taints) for each in self._selections.values()):
-            return replace(device, healthy=False)
-        links = dict(device.attributes)
-        values = {key: each.value(driver, offer, taints, links) for key, each in self._selections.items()}
-        if taints or (plain and not plain.selects(driver, offer)):
-            values[CLAIMS_ONLY] = ""
-        return with_attributes(device, {key: value for key, value in values.items() if value is not None})
+    def _is_tolerated(self, taints: tuple[Taint, ...]) -> bool:
+        return any(passes(each.tolerations, taints) for each in self._selections)
+
+    def _with_inventory(self, node: Node, state: _State) -> Node:
+        listing, allocatable = state.listing, node.allocatable
+        entries = [*self._values(listing), *(_links(node.devices) if listing.gpus else ())]
+        by_name: dict[tuple[str, str], dict[str, int]] = {}
+        for each, index in listing.indexes.items():
+            by_name.setdefault((each.driver, each.pool), {})[each.device] = 1 << index
+        for selection, matches in self._selections.items():
+            selected, fails = 0, False
+            for source in listing.slices:
+                if match := matches.get(source.name):
+                    bits = by_name.get((source.driver, source.pool), {})
+                    for name in match.names:
+                        selected |= bits.get(name, 0)
+                    fails |= match.reach.fails
+            allowed = selected and selected & ~state.unusable & ~state.not_tolerated(selection)
+            if not allowed or (selection.all and (allowed != selected or fails or listing.warnings)):
+                continue
+            if selection.resource:
+                if selection.resource in dict(node.allocatable):
+                    continue
+                allocatable = with_amount(allocatable, selection.resource, allowed.bit_count())
+            entries.append((encoding.key_of(selection), allowed))
+        inventory = Inventory(
+            encoding.inventory(tuple(entries), state.taken, state.counters),
+            tuple([each.identity for each in listing.gpus]),
+            tuple([each.identity for index, each in listing.devices.items() if index >= MAX_DEVICES]),
+        )
+        return replace(node, allocatable=allocatable, inventory=inventory)
+
+    def _values(self, listing: Listing) -> list[tuple[int, int]]:
+        """The devices that have each value of each compared attribute. The values themselves do not matter."""
+        groups: dict[Attribute, int] = {}
+        for index, device in listing.devices.items() if self._compared else ():
+            for each in device.offer.attributes:
+                if each.name in self._compared:
+                    groups[each] = groups.get(each, 0) | 1 << index
+        return [(self._compared[each.name], devices) for each, devices in groups.items()]
+
+
+def _find_counters(state: _State) -> None:
+    listing = state.listing
+    if not listing.counters:
+        return
+    pools = {(each.driver, each.pool): place for place, each in enumerate(listing.counters)}
+
+    def pool_of(device: Listed) -> int:
+        return pools.get((device.identity.driver, device.identity.pool), -1)
+
+    consumers = [(index, pool_of(x), x.offer.consumes) for index, x in listing.devices.items() if x.offer.consumes]
+    if counters := numbered(tuple([each.counters for each in listing.counters]), tuple(consumers)):
+        state.counters = counters
+    else:
+        state.unusable |= sum(1 << index for index, _, _ in consumers)
+        state.warnings.append(
+            f"its devices consume more than {encoding.MOST_COUNTERS} counters, or too large ones, so they are not used"
+        )
+
+
+@lru_cache(maxsize=1024)
+def _links(cards: tuple[Device, ...]) -> tuple[tuple[int, int], ...]:
+    groups: dict[tuple[str, str], int] = {}
+    for index, card in enumerate(cards):
+        for pair in card.attributes:
+            if pair[0] in LINKS:
+                groups[pair] = groups.get(pair, 0) | 1 << index
+    return tuple((encoding.key_of(link), devices) for (link, _), devices in groups.items())
+
+
+@lru_cache(maxsize=1024)
+def _meaning(name: str) -> str | None:
+    return _MEANINGS.get(name.partition("/")[2].lower())
 
 
 def _described(offer: Offer) -> Device:
-    attributes = {}
-    for each in offer.attributes:
-        if meaning := _MEANINGS.get(each.name.partition("/")[2].lower()):
-            attributes[meaning] = each.value
+    known = tuple([(meaning, each.value) for each in offer.attributes if (meaning := _meaning(each.name))])
+    return _card(offer.name, known, offer.capacity)
+
+
+@lru_cache(maxsize=1024)
+def _card(name: str, attributes: tuple[tuple[str, str], ...], capacity: tuple[Attribute, ...]) -> Device:
     memory = 0
-    for each in offer.capacity:
+    for each in capacity:
         if each.name.endswith("/memory"):
             with suppress(InputError):
                 memory = min(millis(each.value) // (1000 << 20), 2**31 - 1)
-    return Device(offer.name, memory, attributes=tuple(sorted(attributes.items())))
+    return Device(name, memory, attributes=tuple(sorted(dict(attributes).items())))
 
 
 def _with_plugin_state(device: Device, known: Device) -> Device:
     return replace(with_attributes(device, dict(known.attributes)), healthy=device.healthy and known.healthy)
-
-
-def _taints(gpu: Listed, rules: list[DeviceTaint]) -> tuple[Taint, ...]:
-    taints, own = gpu.offer.taints, gpu.identity
-    for rule in rules:
-        is_named = (
-            rule.driver in (None, own.driver) and rule.pool in (None, own.pool) and rule.device in (None, own.device)
-        )
-        if is_named and Selection("", rule.selectors).selects(own.driver, gpu.offer):
-            taints += rule.taints
-    return taints
 
 
 @lru_cache(maxsize=1024)

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.rows import Shape
+from ..nodes.holdings import Renumbering, renumbered
 from ..storage.forking import Mutable
 from ..storage.store import Id
 from ..volumes.needs import needs_of
@@ -69,6 +71,19 @@ class Assumptions(Mutable):
     pods: dict[Id, AssumedPod] = field(default_factory=dict)
     gangs: dict[Id, GangState] = field(default_factory=dict)
     cards: HeldCards = field(default_factory=dict)
+
+    def renumber(self, moved: dict[str, Renumbering]) -> None:
+        """The devices of these nodes have other indexes now."""
+
+        def renumber(table: dict[Any, AssumedPod]) -> None:
+            for key, each in [pair for pair in table.items() if pair[1].node in moved]:
+                table[key] = replace(each, cards=renumbered(each.cards, moved[each.node]))
+
+        renumber(self.pods)
+        for gang in self.gangs.values():
+            renumber(gang.placeholders)
+        for pod, held in [pair for pair in self.cards.items() if pair[1].node in moved]:
+            self.cards[pod] = held._replace(cards=renumbered(held.cards, moved[held.node]))
 
 
 def covers(held: Shape, wanted: Shape) -> bool:

@@ -1,7 +1,7 @@
 """What a pod of some shape takes of its node and of its queue."""
 
 from ..model.rows import Amounts, Shape
-from ..nodes.cards import WHOLE, CardTable, is_fraction, thousandths
+from ..nodes.cards import WHOLE, CardTable, accelerator_of, demand_of, is_fraction, thousandths
 from ..queues.accounting import Accounting
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
@@ -24,7 +24,7 @@ class Costs(Mutable):
 
     def request(self, shape: Shape, asked: Dependencies) -> int:
         amounts = shape.requests + shape.needs.total() if type(shape) is MountedShape else shape.requests
-        if shape.cards is None or not (share := self._thousandths(shape, asked)):
+        if shape.cards is None or not ((share := self._thousandths(shape, asked)) or shape.cards.demand):
             return self._resources.pod_request(amounts)
         return self._resources.request(with_pod(amounts), self._cards.ask(shape.cards), share)
 
@@ -32,7 +32,8 @@ class Costs(Mutable):
         """In the units of quota nodes, which count thousandths of a GPU."""
         gpu = self._resources.names[0]
         others = (pair for pair in with_pod(shape.requests) if pair[0] != gpu)
-        return ((gpu, share), *others) if (share := self._thousandths(shape, asked)) else tuple(others)
+        share = self._thousandths(shape, asked) + (WHOLE * demand.more_gpus if (demand := demand_of(shape)) else 0)
+        return ((gpu, share), *others) if share and not accelerator_of(shape) else tuple(others)
 
     def charged(self, shape: Shape, accounting: Accounting, asked: Dependencies) -> Amounts:
         return accounting.charged(self.quota(shape, asked), shape, self._resources.names[0], WHOLE)

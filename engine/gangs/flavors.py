@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..model.rows import Amounts, Gang, Labels, Shape
 from ..model.selectors import matches, passes
 from ..model.status import Status
-from ..nodes.cards import is_fraction
+from ..nodes.cards import as_asked, demand_of, is_fraction
 from ..queues.admission import Admission, Group, Offer
 from ..queues.quota import Column, QuotaNodes
 from ..storage.store import name_in
@@ -30,7 +30,8 @@ class Wants(NamedTuple):
 
 def resources_of(shape: Shape, admission: Admission, gpu: str) -> list[str]:
     """Those that the queue may charge."""
-    requested = [*(name for name, _ in shape.requests), *([gpu] if is_fraction(shape.cards) else []), "pods"]
+    has_others = is_fraction(shape.cards) or ((demand := demand_of(shape)) and demand.more_gpus and not demand.gpus)
+    requested = [*(name for name, _ in as_asked(shape, gpu)), *([gpu] if has_others else []), "pods"]
     return list(admission.accounting.resources(requested, shape, gpu))
 
 

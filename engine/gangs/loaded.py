@@ -71,6 +71,10 @@ class LoadedGangs(Mutable):
     def root_of_pod(self, identity: Id) -> Id | None:
         return self._root_of_pod.get(identity)
 
+    def is_bound_or_ending(self, identity: Id) -> bool:
+        pod = self._store.pods.get(identity)
+        return pod is None or pod.node is not None or pod.state != "active"
+
     def roots_named(self, namespace: str, name: str) -> list[Id]:
         return [root for kind in self._kinds if (root := (namespace, f"{kind}/{name}")) in self.loaded]
 

@@ -10,15 +10,17 @@ from msgspec import Struct
 from ...kernels import pod_ops, queue_ops, records
 from ...kernels.core import Kernel
 from ..model.pins import names_one_node
-from ..model.rows import Gang, Pod, PodSet, Shape
+from ..model.rows import CARDS, Gang, Pod, PodSet, Shape
+from ..nodes.cards import demand_of
 from ..nodes.columns import Nodes
+from ..nodes.holdings import carried_over
 from ..queues.history import History
 from ..queues.quota import QuotaNodes
 from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
 from ..storage.store import id_of
 from ..volumes.needs import needs_of
-from .assumptions import HeldCards
+from .assumptions import AssumedPod, HeldCards
 from .costs import Costs
 from .flavors import charge_for
 from .held_quota import held_by
@@ -109,6 +111,8 @@ class PodWriter(Mutable):
                     template = templates[key] = self.template(spec, group, member)
                 run = run_of(template, member, row, spec.cards, first, mark, pod_set.template)
                 run.gang, run.part = info.index, group.part
+                if member.assumed and member.assumed.shape.cards is not member.shape.cards:
+                    run.cards = self._carried_over(member.assumed, member.shape)
                 if group.leaf and group.leaf.shape and spec.creation.counts(member):
                     run.flags |= records.UNCREATED
                 if member.node and spec.admission.queue and not (is_covered and member.assumed is None):
@@ -147,6 +151,13 @@ class PodWriter(Mutable):
             pod_set=group.leaf.name if group.leaf else group.pod_set.name,
         )
 
+    def _carried_over(self, assumed: AssumedPod, shape: Shape) -> int:
+        old, new, nodes = demand_of(assumed.shape), demand_of(shape), self._nodes
+        if old and new and old != new and nodes.exists(assumed.node):
+            inventory = nodes.rows[nodes.slots[assumed.node]].inventory
+            return carried_over(assumed.cards, old, new, inventory) if inventory else assumed.cards
+        return assumed.cards
+
     def _charge(self, spec: GangSpec, pod_set: PodSetMembers, member: Member, node: str) -> int:
         amounts = self._costs.charged(member.shape, spec.admission.accounting, spec.asked)
         return charge_for(self._quota_nodes, spec.admission, spec.flavors_on_node(pod_set, node), amounts)
@@ -162,7 +173,7 @@ class PodWriter(Mutable):
             queue_ops.hold(self._kernel, self.holders.pop(), 1)
         if self.runs:
             runs, self.runs = self.runs, []
-            self._arrays.make_room_for_cards(max([run.cards for run in runs]).bit_length())
+            self._arrays.make_room_for_cards(max([run.cards & CARDS for run in runs]).bit_length())
             pod_ops.expand(self._kernel, runs, self._nodes.slots, self._arrays.texts)
 
 
@@ -202,10 +213,13 @@ def run_of(
     run.name, run.uid = pod.name, pod.uid
     if pod.node:
         run.started = started_at(pod, row.started)
-        if pod.devices:
-            run.cards, run.flags = cards_of(pod), run.flags | records.PINNED
+        if (named := cards_of(pod) if pod.devices else 0) & CARDS:
+            run.cards, run.flags = named, run.flags | records.PINNED
         elif cards and (held := cards.get(id_of(pod))) and (held.uid, held.node) == (pod.uid, pod.node):
-            run.cards, run.flags = held.cards, run.flags | records.PINNED * held.is_known
+            run.cards = with_named(held.cards, named)
+            run.flags |= records.PINNED * held.is_known
+        elif named:
+            run.cards = named
     if row.run_time is not None or pod.run_time is not None:
         run.run_time = time_left(row, run.started, pod.run_time)
     return run
@@ -213,6 +227,11 @@ def run_of(
 
 def cards_of(pod: Pod) -> int:
     return sum(1 << index for index in set(pod.devices))
+
+
+def with_named(held: int, named: int) -> int:
+    """What a pod holds, once its row names some devices. It keeps its cards, unless those are among them."""
+    return named if named & CARDS else held & CARDS | named if named else held
 
 
 def run_time_of(row: Gang | Pod) -> float:

@@ -6,7 +6,7 @@ from ..storage.store import id_of
 from .assumptions import AssumedPod, Assumptions, GangState, PodCards
 from .info import GangInfo
 
-_FIELDS = ("state", "node", "started", "preemptor", "flags", "cards")
+_FIELDS = ("state", "node", "started", "preemptor", "flags")
 
 
 def remember(arrays: Arrays, info: GangInfo, assumptions: Assumptions) -> None:
@@ -14,7 +14,8 @@ def remember(arrays: Arrays, info: GangInfo, assumptions: Assumptions) -> None:
     previous = GangState()
     rows = arrays.pods.rows[info.first_pod : info.first_pod + info.pod_count]
     holds_room = bool((rows["state"] >= records.LEAVING).any())
-    found = zip(*(rows[name].tolist() for name in _FIELDS), strict=True) if holds_room else iter(())
+    held = arrays.pods.devices_of(slice(info.first_pod, info.first_pod + info.pod_count)) if holds_room else []
+    found = zip(*(rows[name].tolist() for name in _FIELDS), held, strict=True) if holds_room else iter(())
     for pod_set, member in info.members if holds_room else ():
         pod = member.pod
         for rank, (state, slot, started, preemptor, flags, cards) in zip(member.ranks, found, strict=False):

@@ -301,7 +301,7 @@ class Builder:
         gpus, *others = (-amount for amount in largest)
         asks = [shape.cards for shape in shapes if shape.cards]
         cards = (
-            (bool(each.linked_by), max(each.milli, each.memory_milli), each.memory, bool(each.selector))
+            (bool(each.linked_by), max(each.milli, each.memory_milli), each.memory, bool(each.selector or each.demand))
             for each in asks
         )
         on_cards = (-amount for amount in max(cards, default=(0, 0, 0, 0)))

@@ -13,7 +13,7 @@ from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
 from ..storage.forking import Mutable
 from ..storage.runs import Interned, Sweep
-from ..volumes.needs import needs_of
+from ..volumes.needs import ClaimRule, needs_of
 
 _WILDCARD = "0.0.0.0"
 #: With more marks than this for each pod, matchers that no rule needs are given up although pods match them.
@@ -169,14 +169,16 @@ class Tags(Mutable):
             self._index_of(matcher).remove(matcher.terms[0].selector, matcher)
 
     def tagging(self, shape: Shape, labels: Labels, gang: Gang, scope: "Scope", staying: bool) -> Tagging:
-        of_volumes = needs_of(shape).rules
-        if not (self.matchers or shape.ports or of_volumes):
+        shared = needs_of(shape).rules
+        if shape.cards and shape.cards.demand and shape.cards.demand.group:
+            shared += (ClaimRule(records.NEED, ("devices", shape.cards.demand.group), None),)
+        if not (self.matchers or shape.ports or shared):
             return UNTAGGED
         carried: set[int] = set()
         links = set(self._own_links(shape, gang, carried))
         for port in shape.ports:
             links.update(self._port_links(port, carried))
-        for rule in of_volumes:
+        for rule in shared:
             tag, exempt = self._tag(rule.tag), -1 if rule.exempt is None else self._tag(rule.exempt)
             carried.update({tag, exempt} - {-1})
             links.add(Link(rule.kind, tag, rule.level, exempt=exempt))

@@ -23,7 +23,7 @@ from ..volumes.catalog import has_volumes
 from .info import GangInfo, GangStatus
 from .members import Member, conforms, rank_of, too_few_pods
 from .mounts import Mounter
-from .pods import cards_of, flags_of, started_at, time_left
+from .pods import cards_of, flags_of, started_at, time_left, with_named
 from .priorities import states_priority
 from .spec import Sources
 from .structure import Part
@@ -98,7 +98,9 @@ class Updater(Mutable):
             record, is_binding = pod_ops.read(self._kernel, index), not old.node
             if record["state"] != (records.ASSUMED if is_binding else records.BOUND):
                 return False
-            if new.devices != old.devices and (not new.devices or cards_of(new) != record["cards"]):
+            if new.devices != old.devices and (
+                not new.devices or with_named(record["cards"], cards_of(new)) != record["cards"]
+            ):
                 return False
             if is_binding and (
                 arrays.node_names[record["node"]] != new.node

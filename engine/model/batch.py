@@ -48,6 +48,7 @@ class Batch:
     volumes = _Table()
     device_slices = _Table()
     device_classes = _Table()
+    node_zones = _Table()
     device_taints = _Table()
     claims = _Table()
     budgets = _Table()

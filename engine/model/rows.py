@@ -15,6 +15,10 @@ from msgspec import Struct
 from ..config import Strategy
 
 HOSTNAME = "kubernetes.io/hostname"
+#: A label that no real node can have. It names the resource that a node's GPUs stand for, if that is not the usual one.
+ACCELERATOR = "accelerator resource"
+#: The attribute of cards that a kubelet gives to one pod only together.
+ZONE = "NUMA zone"
 #: Every node of a GKE cluster has this label.
 NODE_POOL = "cloud.google.com/gke-nodepool"
 #: The key of the taint that stands for a cordon.
@@ -31,7 +35,10 @@ DEFAULT_QUEUE = "Queue.scheduling.volcano.sh/default"
 WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass.kueue.x-k8s.io"
 MAX_AMOUNT = 2**63 - 1
 MAX_PODS_PER_GANG = 1_000_000
-MAX_DEVICES = 64
+#: The most GPUs of a node that are told apart, and the most devices of any kind.
+MAX_DEVICES, MAX_INDEXES = 64, 320
+#: Of the bits for the devices that a pod holds, those that stand for its own cards.
+CARDS = (1 << MAX_DEVICES) - 1
 #: Device attributes that name a group of linked GPUs, closest first.
 LINKS = ("nvlink", "pcie-root", "numa")
 
@@ -140,6 +147,26 @@ class Device(Value, frozen=True):
     attributes: tuple[tuple[str, str], ...] = ()
 
 
+class Demand(Value, frozen=True):
+    """All that a pod's claims ask of a node's devices. A Scheduler makes it, and no table has it."""
+
+    #: As the kernels read it.
+    words: bytes
+    #: The pod's name for the claim, and the name of the request, for each request in `words`.
+    requests: tuple[tuple[str | None, str], ...] = ()
+    #: The GPUs that it gets at least, and those that it may get beyond them.
+    gpus: int = 0
+    more_gpus: int = 0
+    #: The most devices of each class.
+    classes: Amounts = ()
+    #: Pods that have the same share claims, and so a node.
+    group: str = ""
+    #: So many of the requests, from the first on, are of claims that pods share.
+    shared_requests: int = 0
+    #: A bit for each device that its other claims have already. Those of shared claims begin at MAX_INDEXES.
+    allocated: int = 0
+
+
 class Cards(Value, frozen=True):
     """Which of a node's GPUs a pod takes, and how much of each.
 
@@ -156,6 +183,7 @@ class Cards(Value, frozen=True):
     selector: Selector = ()
     #: An attribute that must have one value on all of them.
     linked_by: str | None = None
+    demand: Demand | None = None
 
 
 class ClaimUse(Value, frozen=True):
@@ -164,8 +192,10 @@ class ClaimUse(Value, frozen=True):
     claim: str | None = None
     #: Stands in while the claim does not exist.
     template: str | None = None
-    #: The claim was made to answer the pod's request for the GPU resource.
+    #: The claim was made to answer the pod's requests for extended resources.
     extended: bool = False
+    #: What the pod calls it. Plans otherwise give its place in the pod's list.
+    name: str | None = None
 
 
 class VolumeSpec(Value, frozen=True):
@@ -214,8 +244,6 @@ class Shape(Value, frozen=True):
     cards: Cards | None = None
     #: A Scheduler turns these into requests and `cards`.
     claims: tuple[ClaimUse, ...] = ()
-    #: The class of the claims that its GPUs have come from.
-    device_class: str | None = None
     volume_templates: tuple[VolumeTemplate, ...] = ()
 
 
@@ -499,6 +527,22 @@ class Pod(Row, frozen=True, gc=False, kw_only=True):
     creation: Creation | None = None
 
 
+class DeviceId(Value, frozen=True):
+    driver: str
+    pool: str
+    device: str
+
+
+class Inventory(Value, frozen=True):
+    """The devices in a node's slices. A Scheduler makes it, and no table has it."""
+
+    #: As the kernels read it.
+    words: bytes
+    #: These have the indexes from 0 on, and the others those from MAX_DEVICES on.
+    gpus: tuple[DeviceId, ...] = ()
+    others: tuple[DeviceId, ...] = ()
+
+
 class Node(Row, frozen=True, gc=False, kw_only=True):
     """A machine. A cordon is the taint `node.kubernetes.io/unschedulable`."""
 
@@ -510,6 +554,7 @@ class Node(Row, frozen=True, gc=False, kw_only=True):
     ready: bool = True
     #: Empty means as many equal GPUs as it has allocatable. Otherwise its healthy devices are its GPUs.
     devices: tuple[Device, ...] = ()
+    inventory: Inventory | None = None
 
 
 class Namespace(Row, frozen=True, gc=False, kw_only=True):
@@ -734,6 +779,14 @@ class Attribute(Value, frozen=True):
     value: str = ""
 
 
+class Counter(Value, frozen=True):
+    """An amount that the partitions of a device draw on, or what one of them draws."""
+
+    counter_set: str
+    name: str
+    thousandths: int
+
+
 class Offer(Value, frozen=True):
     """A device as its driver lists it."""
 
@@ -743,8 +796,11 @@ class Offer(Value, frozen=True):
     taints: tuple[Taint, ...] = ()
     #: Several claims may hold it at once.
     shareable: bool = False
-    #: Why it is not planned as a GPU, as the end of "devices that".
+    #: Why it is not allocated, as the end of "devices that".
     uncovered: str | None = None
+    #: Only a whole GPU counts as the GPU resource.
+    type: Literal["gpu", "gpu-part", "other"] = "gpu"
+    consumes: tuple[Counter, ...] = ()
 
 
 class DeviceSlice(Row, frozen=True, gc=False, kw_only=True):
@@ -758,6 +814,7 @@ class DeviceSlice(Row, frozen=True, gc=False, kw_only=True):
     #: Null for devices that several nodes reach.
     node: str | None = None
     devices: tuple[Offer, ...] = ()
+    counters: tuple[Counter, ...] = ()
 
 
 class DeviceClass(Row, frozen=True, gc=False, kw_only=True):
@@ -783,13 +840,30 @@ class DeviceTaint(Row, frozen=True, gc=False, kw_only=True):
     selectors: tuple[str, ...] = ()
 
 
+class Zone(Value, frozen=True):
+    capacity: Amounts = ()
+    available: Amounts = ()
+
+
+class NodeZones(Row, frozen=True, gc=False, kw_only=True):
+    """The kubelet of the node of this name admits a pod only if one of these zones has all its GPUs."""
+
+    kind: str = "NodeResourceTopology.topology.node.k8s.io"
+    #: Empty under a policy that admits any pod.
+    zones: tuple[Zone, ...] = ()
+
+
 class DeviceRequest(Value, frozen=True):
+    """Requests named `a/x`, `a/y` and so on are alternatives, of which the first that fits is served."""
+
     name: str
     device_class: str
     count: int = 1
     #: CEL expressions that must hold as well as those of the class.
     selectors: tuple[str, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    #: It takes every device of the node that it selects, whatever `count` says.
+    all: bool = False
 
 
 class DeviceMatch(Value, frozen=True):
@@ -797,20 +871,16 @@ class DeviceMatch(Value, frozen=True):
 
     attribute: str
     requests: tuple[str, ...] = ()
-
-
-class DeviceId(Value, frozen=True):
-    driver: str
-    pool: str
-    device: str
+    #: It must differ on all of them instead.
+    distinct: bool = False
 
 
 class Claim(Row, frozen=True, gc=False, kw_only=True):
     """A claim for devices, or a template from which each pod gets one."""
 
-    kind: Literal["ResourceClaim.resource.k8s.io", "ResourceClaimTemplate.resource.k8s.io"] = (
-        "ResourceClaim.resource.k8s.io"
-    )
+    kind: Literal[
+        "ResourceClaim.resource.k8s.io", "ResourceClaimTemplate.resource.k8s.io", "ComputeDomain.resource.nvidia.com"
+    ] = "ResourceClaim.resource.k8s.io"
     namespace: str = "default"
     requests: tuple[DeviceRequest, ...] = ()
     matches: tuple[DeviceMatch, ...] = ()
@@ -819,6 +889,8 @@ class Claim(Row, frozen=True, gc=False, kw_only=True):
     #: Its consumers, as `pods/NAME`.
     reserved_for: tuple[str, ...] = ()
     problem: Problem | None = None
+    #: It stands in for the template of this name, which its controller will make.
+    makes: str | None = None
 
 
 class Budget(Row, frozen=True, gc=False, kw_only=True):
@@ -957,6 +1029,7 @@ TABLES: dict[str, type[Row]] = {
     "attach_limits": AttachLimits,
     "device_slices": DeviceSlice,
     "device_classes": DeviceClass,
+    "node_zones": NodeZones,
     "device_taints": DeviceTaint,
     "claims": Claim,
     "budgets": Budget,

@@ -2,20 +2,37 @@
 
 import numpy as np
 
-from ...kernels import node_ops, records
+from ...kernels import node_ops, pod_ops, records
 from ...kernels.core import Kernel
-from ..model.rows import LINKS, MAX_DEVICES, Cards, Device, Selector, Shape
+from ..model.rows import ACCELERATOR, LINKS, MAX_DEVICES, ZONE, Amounts, Cards, Demand, Device, Selector, Shape
 from ..model.selectors import matches
-from ..storage.arrays import Array, Arrays
+from ..storage.arrays import DEVICE_WORDS, Array, Arrays
 from ..storage.forking import Mutable
 from ..storage.runs import Interned, Runs, Sweep
 from .columns import Nodes
+from .holdings import Renumbering, renumbered, renumbering
 
 WHOLE = 1000
+#: The inventory of a node without slices: an id, two empty sets, and neither entries nor counters.
+_NO_DEVICES = (1).to_bytes(8 * (3 + 2 * DEVICE_WORDS), "little")
 
 
 def is_fraction(cards: Cards | None) -> bool:
     return cards is not None and bool(cards.milli or cards.memory or cards.memory_milli)
+
+
+def accelerator_of(shape: Shape) -> str | None:
+    """The resource that its request for GPUs only stands for."""
+    return next((each.values[0] for each in shape.selector if each.key == ACCELERATOR), None)
+
+
+def as_asked(shape: Shape, gpu: str) -> Amounts:
+    """Its requests, without one that stands for another."""
+    return tuple(pair for pair in shape.requests if pair[0] != gpu) if accelerator_of(shape) else shape.requests
+
+
+def demand_of(shape: Shape) -> Demand | None:
+    return shape.cards.demand if shape.cards else None
 
 
 def thousandths(shape: Shape, gpu: str, smallest_card: int) -> int:
@@ -41,11 +58,27 @@ class CardTable(Mutable):
         #: The slots whose nodes list their devices.
         self._listed: dict[int, tuple[Device, ...]] = {}
         self._smallest: int | None = None
+        #: By name, the nodes whose devices the last `sync` gave other indexes.
+        self.moved: dict[str, Renumbering] = {}
         self._filters: Interned[Selector] = Interned(Runs())
         self._keys: Interned[str] = Interned(Runs())
         self._asks: Interned[Cards] = Interned(arrays.asks)
+        self._words: Interned[bytes] = Interned(arrays.device_words)
         for key in LINKS:
             self._keys.add(key)
+        self._place(_NO_DEVICES)
+
+    def _place(self, words: bytes) -> int:
+        """Where the kernels find an inventory or a demand."""
+        if (first := self._words.first.get(words)) is None:
+            first = self._words.add(words, len(words) // 8)
+            self._arrays.device_words.rows[first : first + len(words) // 8] = np.frombuffer(words, np.uint64)
+            if words is not _NO_DEVICES:
+                self._arrays.pods.make_room_for_devices()
+        return first
+
+    def demand_of(self, ask: int) -> Demand | None:
+        return self._asks.key_at(ask).demand if ask >= 0 else None
 
     def ask(self, cards: Cards) -> int:
         if (index := self._asks.first.get(cards)) is None:
@@ -57,16 +90,24 @@ class CardTable(Mutable):
                 memory_milli=cards.memory_milli,
                 filter=self._filter(cards.selector) if cards.selector else -1,
                 linked_by=self._key(cards.linked_by) if cards.linked_by else -1,
+                link_is_optional=cards.linked_by == ZONE,
+                demand=self._place(cards.demand.words) if cards.demand else -1,
             )
         return index
 
     def footprint(self) -> int:
-        return len(self._asks) + 8 * (len(self._filters) + len(self._keys)) * (1 + len(self._nodes) // 256)
+        return (
+            len(self._asks)
+            + len(self._words)
+            + 8 * (len(self._filters) + len(self._keys)) * (1 + len(self._nodes) // 256)
+        )
 
     def sweep(self, sweep: Sweep, asks: Array) -> None:
         """Free all but these asks, and the filters and groups that only the others used."""
         self._asks.sweep(sweep, asks)
         kept = self._arrays.asks.rows[self._asks.firsts()]
+        inventories = self._arrays.node_devices[:, 0].astype(np.intp)
+        self._words.sweep(sweep, kept["demand"], inventories, np.zeros(1, np.intp))
         self._filters.sweep(sweep, kept["filter"])
         for _, index in self._keys.sweep(sweep, kept["linked_by"], np.arange(len(LINKS))):
             self._arrays.card_groups[index] = 0
@@ -125,11 +166,24 @@ class CardTable(Mutable):
         if listed or detailed:
             plain[:] = [not rows[slot].devices for slot in slots.tolist()]
         differs = plain & (arrays.node_cards["healthy"][slots] != healthy)
+        inventories = [rows[slot].inventory for slot in slots.tolist()]
+        if any(inventories) or len(arrays.pods.holdings):
+            places = np.array([self._place(each.words) if each else 0 for each in inventories], np.uint64)
+            differs |= places != arrays.node_devices[slots, 0]
+            pairs = zip(slots.tolist(), map(renumbering, arrays.inventories[slots], inventories), strict=True)
+            self.moved = {rows[slot].name: indexes for slot, indexes in pairs if indexes is not None}
+            differs |= np.isin(slots, [self._nodes.slots[name] for name in self.moved])
+            arrays.inventories[slots], arrays.node_devices[slots, 0] = inventories, places
         if not detailed and not differs.any():
             return False
         changed = slots[differs | np.isin(slots, detailed)].astype(np.int32)
         arrays.make_room_for_cards(max([int(counts.max()), *(len(rows[slot].devices) for slot in detailed)]))
         removed = node_ops.vacate(kernel, changed[arrays.first_pod[changed] >= 0])
+        for pod, held in zip(removed, arrays.pods.devices_of(removed), strict=True) if self.moved else ():
+            record = arrays.pods.rows[pod]
+            is_named = record["flags"] & records.PINNED and record["state_before"] == records.BOUND
+            if not is_named and (indexes := self.moved.get(rows[record["node"]].name)) is not None:
+                pod_ops.give_devices(kernel, pod, renumbered(held, indexes))
         for slot in detailed:
             listed[slot], self._smallest = rows[slot].devices, None
             if not listed[slot]:
@@ -139,7 +193,7 @@ class CardTable(Mutable):
         arrays.node_cards["healthy"][slots[plain]] = healthy[plain]
         for selector in self._filters.first:
             self._write_filter(selector, (), slots[plain])
-        node_ops.reseat(kernel, removed)
+        node_ops.reseat(kernel, changed, removed)
         return True
 
     def _write_devices(self, devices: tuple[Device, ...], slots: list[int]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...kernels import records
 from ..gangs.info import GangStatus
+from ..nodes.cards import as_asked
 from .admitted import Admitted, AdmittedSet
 from .gang_rows import flavors_of
 from .snapshot import Snapshot
@@ -56,11 +57,12 @@ def _sets(
         nodes = [node for own_set, _, node in pods if own_set == name]
         wanted = next((offer.levels for offer in picked[pod_set] if offer and offer.levels), ())
         levels = [known[key] for key in wanted if key in known]
+        requests = as_asked(shape, snapshot.resources[0])
         yield AdmittedSet(
             name=name,
             count=len(nodes),
-            requests=shape.requests,
-            usage=gang_status.admission.accounting.charged(shape.requests, shape, snapshot.resources[0], 1),
+            requests=requests,
+            usage=gang_status.admission.accounting.charged(requests, shape, snapshot.resources[0], 1),
             flavors=flavors[pod_set],
             levels=tuple(level.name for level in levels),
             paths=tuple(tuple(level.values[level.codes[node]] for level in levels) for node in nodes) if levels else (),

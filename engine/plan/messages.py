@@ -9,6 +9,7 @@ from ..gangs.structure import Part
 from ..model.quantity import quantity
 from ..model.rows import short_kind
 from ..model.status import Status
+from ..nodes.cards import accelerator_of, demand_of
 from ..storage.store import kind_in, name_in
 from .exclusions import exclusion
 from .snapshot import Snapshot
@@ -100,9 +101,14 @@ def _hard_limit(outcome: Outcome, snapshot: Snapshot) -> str:
     return f"creating its pods takes {need} {limit}, and ResourceQuota {quota} has {left} left"
 
 
+def _resource(index: int, part: Part, snapshot: Snapshot) -> str:
+    names = (accelerator_of(leaf.shape) for leaf, _ in part.walk() if leaf.shape and index == records.GPU)
+    return next(filter(None, names), snapshot.resources[index])
+
+
 def _pieces(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> tuple[str, str, str]:
     """Of the scarce resource: what the pods ask, what all nodes have, and the most that one has."""
-    resource = snapshot.resources[outcome.scarce]
+    resource = _resource(outcome.scarce, part, snapshot)
     each, total, largest = (quantity(resource, amount) for amount in (outcome.each, outcome.total, outcome.largest))
     least = "at least " * (part.shape is None)
     asked = f"{_pods(outcome.need, part, gang_status)} with {least}{each} {resource}" + " each" * (outcome.need != 1)
@@ -115,6 +121,8 @@ def _fragmentation(outcome: Outcome, part: Part, gang_status: GangStatus, snapsh
     room = f"room for {outcome.have:.0f}"
     if outcome.scarce < 0:
         pods = _pods(outcome.need, part, gang_status)
+        if part.shape and demand_of(part.shape):
+            return f"it needs {pods}, and the free resources and the devices that its claims select leave {room}"
         return f"it needs {pods}; enough of each resource is free, but on different nodes or cards, which leaves {room}"
     asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
     place = "card" if outcome.each < 1 else "node"
@@ -127,7 +135,8 @@ def _too_large(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: 
         pods = _pods(outcome.need, part, gang_status)
         if outcome.have:
             return f"it needs {pods}, and the ready nodes hold {outcome.have:.0f} when empty"
-        return f"it needs {pods}, and no ready node has all the resources and cards that one asks for"
+        devices = "devices" if part.shape and demand_of(part.shape) else "cards"
+        return f"it needs {pods}, and no ready node has all the resources and {devices} that one asks for"
     asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
     if outcome.largest < outcome.each:
         return f"it needs {asked}, and no ready node has " + (f"more than {largest}" if outcome.largest else "any")
@@ -168,7 +177,7 @@ def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snaps
         case records.CAPACITY if outcome.subject < 0:
             return "Capacity", _too_large(outcome, part, gang_status, snapshot)
         case records.CAPACITY:
-            resource = snapshot.resources[outcome.subject]
+            resource = _resource(outcome.subject, part, snapshot)
             need, free = quantity(resource, outcome.need), quantity(resource, outcome.have)
             return "Capacity", f"it needs {need} {resource}, and the nodes that it may use have {free} free"
         case records.FRAGMENTATION:

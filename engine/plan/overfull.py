@@ -1,8 +1,9 @@
 """Warnings for nodes whose running pods hold more than the node has."""
 
-from ...kernels import node_ops
+from ...kernels import node_ops, records
 from ..cache.cache import Cache
 from ..model.quantity import quantity
+from ..model.rows import ACCELERATOR
 from ..storage.forking import Mutable
 
 Line = tuple[str, str, str, str]
@@ -26,6 +27,7 @@ class Overfull(Mutable):
                 for slot, excesses in self._excesses.items()
                 if slot not in nodes.absent
                 for resource, held, has in excesses
+                if resource != records.GPU or ACCELERATOR not in nodes.rows[slot].labels
             )
         return self._lines
 

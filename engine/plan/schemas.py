@@ -10,6 +10,7 @@ def _schema(texts: str, **others: pa.DataType) -> pa.Schema:
 
 
 BINDINGS = _schema("namespace pod uid gang pod_set rank node gpus", rank=_COUNT, gpus=pa.list_(_COUNT))
+DEVICES = _schema("namespace pod gang node claim request driver pool device")
 EVICTIONS = _schema("namespace pod uid gang node preemptor reason")
 GANGS = _schema(
     "namespace name kind queue flavors state placed running minimum desired domain spans reason message expected_start",

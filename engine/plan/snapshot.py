@@ -16,6 +16,7 @@ from ..storage.arrays import Array, Arrays
 from ..storage.store import Id
 from . import schemas
 from .columns import gathered, index_lists, numbers
+from .devices import Held, held_by
 from .outcomes import Page, look_up, whole_page
 
 _EVICTION_REASONS = np.array(["Preempted", "Reclaimed", "Released"], object)
@@ -51,6 +52,7 @@ class Snapshot:
     quota_left: Array
     ceilings: Array
     clock: int
+    devices: Held | None
 
     @cached_property
     def _found(self) -> tuple[Array, Array]:
@@ -134,4 +136,5 @@ def take_snapshot(
         cache.cluster.nodes.frozen(),
         *cache.kernel.quota_left(),
         int(arrays.header["clock"][0]),
+        held_by(cache, bindings),
     )

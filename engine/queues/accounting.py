@@ -7,6 +7,11 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ..model.rows import Amounts, Settings, Shape, Transformation
+from ..nodes.cards import demand_of
+
+
+def _claims_gpus(shape: Shape) -> bool:
+    return (demand := demand_of(shape)) is not None and demand.gpus + demand.more_gpus > 0
 
 
 class Accounting(NamedTuple):
@@ -30,16 +35,19 @@ class Accounting(NamedTuple):
     def _transformation(self, resource: str) -> Transformation | None:
         return next((each for each in self.transformations if each.input == resource != "pods"), None)
 
-    def _mapped(self, shape: Shape) -> str | None:
-        """The resource that is charged for its GPUs, if they come from claims."""
-        return next((resource for name, resource in self.device_class_mappings if name == shape.device_class), None)
+    def _mapped(self, shape: Shape) -> Counter[str]:
+        """What is charged for the devices of its claims, in place of the GPUs among them."""
+        demand, resources, found = demand_of(shape), dict(self.device_class_mappings), Counter[str]()
+        for name, count in demand.classes if demand else ():
+            if name in resources:
+                found[resources[name]] += count
+        return found
 
     def resources(self, requested: Iterable[str], shape: Shape, gpu: str) -> Iterator[str]:
         """Those that may be charged for what a shape requests."""
+        yield from (mapped := self._mapped(shape))
         for resource in requested:
-            if resource == gpu and (mapped := self._mapped(shape)):
-                yield mapped
-            elif self._counts(resource):
+            if self._counts(resource) and not (resource == gpu and mapped and _claims_gpus(shape)):
                 rule = self._transformation(resource)
                 if rule is None or rule.retain:
                     yield resource
@@ -52,8 +60,9 @@ class Accounting(NamedTuple):
         units = {"cpu": 1000, gpu: per_gpu}
         asked = {name: Fraction(amount, units.get(name, 1)) for name, amount in amounts}
         kept, made = dict[str, Fraction](), dict[str, Fraction]()
-        if gpu in asked and (mapped := self._mapped(shape)):
-            kept[mapped] = asked.pop(gpu)
+        if mapped := self._mapped(shape):
+            kept.update({name: Fraction(count) for name, count in mapped.items()})
+            asked = {name: amount for name, amount in asked.items() if name != gpu or not _claims_gpus(shape)}
         asked = {name: amount for name, amount in asked.items() if self._counts(name)}
         for resource, amount in asked.items():
             rule = self._transformation(resource)

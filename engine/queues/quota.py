@@ -7,7 +7,8 @@ import numpy as np
 from ...kernels import queue_ops, records
 from ...kernels.core import Kernel
 from ..config import Config
-from ..model.rows import Amounts, Quota
+from ..model.rows import ACCELERATOR, Amounts, Quota
+from ..nodes.columns import Nodes
 from ..storage.arrays import Array, Arrays, grown
 from ..storage.forking import Mutable
 from ..storage.resources import LARGEST, Resources
@@ -33,12 +34,13 @@ _STATED = np.dtype([("nominal", np.int64), ("lending_limit", np.int64), ("is_lis
 class QuotaNodes(Mutable):
     """Owns the queue, quota node and charge records. It rewrites only the queues that changed."""
 
-    def __init__(self, arrays: Arrays, resources: Resources, config: Config) -> None:
+    def __init__(self, arrays: Arrays, resources: Resources, nodes: Nodes, config: Config) -> None:
         #: By quota node. Plans share this list, so it is replaced before an index is reused.
         self.names: list[tuple[Id, Column]] = []
         self.of_queue: dict[Id, dict[Column, int]] = {}
         self._arrays = arrays
         self._resources = resources
+        self._nodes = nodes
         self._config = config
         self._queues: Interned[Id] = Interned(arrays.queues)
         self._quota_nodes: Interned[tuple[Id, Column]] = Interned(arrays.quota_nodes)
@@ -178,6 +180,8 @@ class QuotaNodes(Mutable):
     def _totals(self, names: list[str]) -> Array:
         arrays = self._arrays
         amounts = arrays.allocatable[[self._resources.index(name) for name in names]] * arrays.masks[records.EVERY_NODE]
+        if ACCELERATOR in self._nodes.label_keys and (gpu := self._resources.names[0]) in names:
+            amounts[names.index(gpu), np.flatnonzero(self._nodes.label(ACCELERATOR).codes >= 0)] = 0
         return np.where(amounts.sum(axis=1, dtype=np.float64) < UNLIMITED, amounts.sum(axis=1), UNLIMITED)
 
     def _write_shares(self, quota_nodes: Array, limit: Array, deserved: Array, guarantee: Array) -> bool:

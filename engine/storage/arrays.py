@@ -11,6 +11,8 @@ from .runs import Interned, Runs
 
 Array = NDArray[Any]
 _FIRST_SIZE = 16
+#: The 64-bit words of a set of devices, as in `device_state.pxd`.
+DEVICE_WORDS = 5
 #: Larger tables grow by a quarter, since the kernels reserve scratch space for every spare record too.
 _DOUBLES_UP_TO = 1 << 19
 
@@ -89,15 +91,32 @@ class PodTexts(Mutable):
 
 
 class PodTable(Table):
-    """Owns the pod records and their texts."""
+    """Owns the pod records, their texts and the devices that they hold."""
 
     def __init__(self, moves: Moves) -> None:
         super().__init__(moves, records.POD_DTYPE)
         self.texts = PodTexts()
+        #: Has no rows until some pod has claims.
+        self.holdings: Array = np.zeros((0, 2 * DEVICE_WORDS), np.uint64)
+
+    def devices_of(self, pods: slice | list[int]) -> list[int]:
+        """For each, a bit for each device that it holds. Its own cards come first."""
+        cards: list[int] = self.rows["cards"][pods].tolist()
+        if not len(self.holdings):
+            return cards
+        others = (int.from_bytes(each.tobytes(), "little") for each in self.holdings[pods])
+        return [own | other for own, other in zip(cards, others, strict=True)]
+
+    def make_room_for_devices(self) -> None:
+        if len(self.holdings) != len(self.rows):
+            self.holdings = grown(self.holdings, len(self.rows), 2 * DEVICE_WORDS)
+            self._moves.any = True
 
     def _grow(self, size: int) -> None:
         super()._grow(size)
         self.texts.grow(size)
+        if len(self.holdings):
+            self.make_room_for_devices()
 
 
 class GangTable(Table):
@@ -133,6 +152,10 @@ class Arrays(Mutable):
         self.cards = np.zeros((_FIRST_SIZE, 1), records.CARD_DTYPE)
         self.card_filters = np.zeros((1, _FIRST_SIZE), np.uint64)
         self.card_groups = np.zeros((records.LINK_KEYS, _FIRST_SIZE, 1), np.uint64)
+        #: Each node's Inventory, and its NodeDevices record.
+        self.inventories = np.full(_FIRST_SIZE, None)
+        self.node_devices = np.zeros((_FIRST_SIZE, 1 + DEVICE_WORDS), np.uint64)
+        self.device_words = Table(moves, np.uint64)
         self.asks = Table(moves, records.ASK_DTYPE)
         self.mask_freed_at = Table(moves, np.int64)
         self.key_is_node = Table(moves, np.int32)
@@ -180,6 +203,8 @@ class Arrays(Mutable):
             size = -(-max(count, len(self.first_pod) * 5 // 4) // 64) * 64
             self.first_pod = grown(self.first_pod, size, fill=-1)
             self.node_names = grown(self.node_names, size, fill=None)
+            self.inventories = grown(self.inventories, size, fill=None)
+            self.node_devices = grown(self.node_devices, size, 1 + DEVICE_WORDS)
             for name in ("free", "allocatable", "masks", "scores", "keys", "card_filters", "card_groups"):
                 array = getattr(self, name)
                 setattr(self, name, grown(array, len(array), size, *array.shape[2:]))
@@ -197,7 +222,8 @@ class Arrays(Mutable):
         """The thousandths that are free of each node's cards; -1 for a card that is missing or unhealthy."""
         cards, bits = self.cards, np.uint64(1) << np.arange(self.cards.shape[1], dtype=np.uint64)
         used = np.maximum(cards["milli"], cards["memory"] * np.int64(1000) // np.maximum(cards["size"], 1))
-        free = np.where(self.node_cards["owned"][:, None] & bits, 0, np.maximum(1000 - used, 0))
+        held = self.node_cards["owned"] | self.node_cards["withheld"]
+        free = np.where(held[:, None] & bits, 0, np.maximum(1000 - used, 0))
         return np.where(self.node_cards["healthy"][:, None] & bits, free, -1).astype(np.int32)
 
     def make_row(self, name: str, row: int, spare: int = 0) -> None:

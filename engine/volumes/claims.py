@@ -21,7 +21,7 @@ from ..model.status import Status, status_of
 from ..storage.forking import Mutable
 from ..storage.store import id_of, kind_in, name_in
 from .catalog import VolumeCatalog, is_unbound
-from .needs import Choices, VolumeRule
+from .needs import Choices, ClaimRule
 from .pools import PoolName, Profile, host_of, size_of, suits
 from .supply import attachments, free_volumes
 from .users import Users
@@ -43,7 +43,7 @@ class Question(NamedTuple):
 
 class Mount(NamedTuple):
     choices: Choices = ()
-    rules: tuple[VolumeRule, ...] = ()
+    rules: tuple[ClaimRule, ...] = ()
     #: What its volume takes of a node, however many pods mount it there.
     amounts: Amounts = ()
     status: Status | None = None
@@ -125,13 +125,13 @@ class Claims(Mutable):
             is_shared = self._users.is_shared(claim)
         rules = []
         if found.only:
-            rules.append(VolumeRule(records.AVOID, found.only, "", (found.only, claim) if is_shared else None))
+            rules.append(ClaimRule(records.AVOID, found.only, "", (found.only, claim) if is_shared else None))
         if not is_shared:
             return mount._replace(rules=tuple(rules))
         if is_exclusive:
-            rules.append(VolumeRule(records.AVOID, claim, ""))
+            rules.append(ClaimRule(records.AVOID, claim, ""))
         else:
-            rules += [VolumeRule(records.NEED, claim, each) for each in ((None,) if found.one_node else found.levels)]
+            rules += [ClaimRule(records.NEED, claim, each) for each in ((None,) if found.one_node else found.levels)]
         one_node = found.one_node and not is_exclusive
         held_on = self._users.nodes(claim) if one_node and mount.amounts else ()
         return mount._replace(rules=tuple(rules), is_shared=not is_exclusive, one_node=one_node, held_on=held_on)

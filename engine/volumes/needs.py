@@ -14,7 +14,7 @@ Choices = tuple[tuple[Selector, ...], ...]
 Shared = tuple[tuple[Hashable, Amounts], ...]
 
 
-class VolumeRule(NamedTuple):
+class ClaimRule(NamedTuple):
     """The pod carries a tag, and either avoids its other carriers or needs to be with them."""
 
     kind: int
@@ -29,7 +29,7 @@ class Needs(Value, frozen=True):
     """It names no claim that only one pod mounts, so that pods whose claims are alike have equal needs."""
 
     choices: Choices = ()
-    rules: tuple[VolumeRule, ...] = ()
+    rules: tuple[ClaimRule, ...] = ()
     #: What the pod takes of its node's attachments and free volumes.
     amounts: Amounts = ()
     #: Likewise for each claim that it shares with pods on the same node. One of them taking this would do for all.

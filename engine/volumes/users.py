@@ -110,6 +110,8 @@ class Users(Mutable):
         return tuple(sorted(self._bound.get(claim, ())))
 
     def first_on(self, question: tuple[Id, str]) -> Id | None:
-        """Of the pods that mount a claim on a node, the one that its attachment is counted with."""
+        """Of the pods that mount a claim on a node, the one that its attachment is counted with: the last to go."""
         claim, node = question
-        return min(self._bound.get(claim, {}).get(node, ()), default=None)
+        pods = self._store.pods
+        users = self._bound.get(claim, {}).get(node, ())
+        return min(users, key=lambda x: (pods[x].state != "active", -(pods[x].priority or 0), x), default=None)

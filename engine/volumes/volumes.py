@@ -25,7 +25,7 @@ from ..storage.memo import Dependencies, Dependents, Memo
 from ..storage.store import Id, RowsByTable, Store, id_of, name_in
 from .catalog import CLAIM, ROWS, VolumeCatalog
 from .claims import Claims, Mount, Question, Source, among
-from .needs import Needs, VolumeRule
+from .needs import ClaimRule, Needs
 from .pools import PoolName
 from .supply import Supply
 from .users import Users, claim_of
@@ -173,7 +173,7 @@ class Volumes(Mutable):
 
     def of_bound(self, claims: list[Question], pod: Pod, asked: Dependencies) -> Needs:
         """Where it may run no longer matters, but what it takes and carries does."""
-        rules, amounts, is_tied = list[VolumeRule](), Counter[str](), False
+        rules, amounts, is_tied = list[ClaimRule](), Counter[str](), False
         for question in claims:
             mount = self.mounts.ask(question, asked)
             rules += mount.rules

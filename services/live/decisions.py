@@ -7,7 +7,16 @@ import pyarrow as pa
 from gangpack import Scheduler
 from msgspec import Struct
 
-from ...engine.model.rows import Key
+from ...engine.model.rows import DeviceId, Key
+
+
+class Given(Struct, gc=False):
+    """A row of a plan's devices."""
+
+    #: The pod's name for the claim. Null for an extended resource, whose name the request then has.
+    claim: str | None
+    request: str
+    device: DeviceId
 
 
 class Placement(Struct, gc=False):
@@ -24,6 +33,7 @@ class Placement(Struct, gc=False):
     gpus: list[int]
     #: The clock of `NodeChanges` when the node was chosen.
     planned: int = 0
+    devices: tuple[Given, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -46,6 +56,14 @@ class Eviction(Struct, gc=False):
 
 def placements(table: pa.Table, clock: int = 0) -> list[Placement]:
     return [Placement(**row, planned=clock) for row in _rows(table, Placement)]
+
+
+def with_devices(bindings: list[Placement], devices: pa.Table) -> list[Placement]:
+    by_name = {(each.namespace, each.pod, each.gang): each for each in bindings} if devices.num_rows else {}
+    for row in devices.to_pylist():
+        given = Given(row["claim"], row["request"], DeviceId(row["driver"], row["pool"], row["device"]))
+        by_name[row["namespace"], row["pod"], row["gang"]].devices += (given,)
+    return bindings
 
 
 def evictions(table: pa.Table) -> list[Eviction]:

@@ -17,7 +17,7 @@ from .apiserver.client import Client
 from .cache.cache import InformerCache
 from .cache.informers import Informers
 from .cache.policy import Policy
-from .decisions import evictions, placements
+from .decisions import evictions, placements, with_devices
 from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
@@ -130,7 +130,8 @@ class SchedulingLoop:
                 self._report(plan)
 
     def _carry_out(self, plan: Plan) -> None:
-        bindings, victims = placements(plan.bindings, self._cache.node_changes.clock), evictions(plan.evictions)
+        bindings = with_devices(placements(plan.bindings, self._cache.node_changes.clock), plan.devices)
+        victims = evictions(plan.evictions)
         if self._options.dry_run:
             for binding in bindings:
                 logs.info("would bind", namespace=binding.namespace, pod=binding.pod, node=binding.node)

@@ -232,3 +232,12 @@ def test_the_group_of_one_that_volcano_gives_any_job_does_not_break_up_a_gang():
     train = b.job("train", 2, b.spec(8, schedulerName="volcano"))
     group = b.owned(b.volcano_group("podgroup-uid", 1)[0], train)
     assert statuses(loaded(b.node("n1"), train, group).schedule()) == {"train": "Capacity"}
+
+
+def test_forgetting_an_eviction_leaves_the_victims_earlier_binding():
+    scheduler = loaded(b.node("n1"), b.pod("low", WHOLE))
+    scheduler.schedule()
+    scheduler.apply(b.pod("high", WHOLE | {"priority": 9}))
+    scheduler.forget(plan := scheduler.schedule())
+    again = scheduler.schedule()
+    assert (again.bindings, again.evictions) == (plan.bindings, plan.evictions)

@@ -29,7 +29,7 @@ def test_nothing_to_plan(cli, demo):
 
 def test_json_has_every_table(cli, demo):
     plan = cli("schedule", demo, "-o", "json").json
-    assert list(plan) == ["version", "bindings", "nominations", "evictions", "gangs", "warnings"]
+    assert list(plan) == ["version", "bindings", "nominations", "evictions", "gangs", "warnings", "devices"]
     assert plan["version"] == 1
     assert len(plan["bindings"]) == 12
     assert plan["bindings"][0].keys() >= {"namespace", "pod", "uid", "gang", "pod_set", "rank", "node", "gpus"}

@@ -125,17 +125,10 @@ def test_the_selectors_of_class_and_request_both_hold():
     assert cards(schedule(dra_node("n", devices), hopper, large)) == {"p": [2]}
 
 
-TWO = (request(), request(name="second"))
 UNSUPPORTED = {
-    "firstAvailable": claimant("p", {"name": "any", "firstAvailable": [{"name": "a", "deviceClassName": "gpu"}]}),
-    "allocationMode": claimant("p", request(allocationMode="All")),
     "adminAccess": claimant("p", request(adminAccess=True)),
     "capacity": claimant("p", request(capacity={"requests": {"memory": "1Gi"}})),
-    "only matchAttribute": claimant("p", constraints=[{"distinctAttribute": ROOT}]),
-    "only some": claimant("p", *TWO, constraints=[{"matchAttribute": ROOT, "requests": ["second"]}]),
-    "one class": claimant("p", request(), request(1, "true", name="second")),
     "other requests for GPUs": [b.pod("p", using("c", gpus=1)), claim("c")],
-    "is shared": [b.pod("p", using("c")), b.pod("q", using("c")), claim("c")],
     "cannot be parsed": claimant("p", request(1, "device.driver ==")),
     "calls url": claimant("p", request(1, "url('a').getHost() == ''")),
     "not defined": claimant("p", request(1, "node.name == 'n'")),
@@ -153,10 +146,7 @@ def test_claims_that_are_not_covered(words, objects):
 @pytest.mark.parametrize(
     "offered",
     [
-        resource_slice("n", 1, driver="nic.example.com"),
-        resource_slice("n", [device(0, attributes={"type": {"string": "mig"}})]),
         resource_slice("n", [device(0, allowMultipleAllocations=True)]),
-        resource_slice("n", [device(0, consumesCounters=[{"counterSet": "memory"}])]),
         resource_slice("n", [device(0, bindingConditions=["attached"])]),
     ],
 )

@@ -43,6 +43,7 @@ ROWS = [
     m.AttachLimits(name="n1", limits=(m.AttachLimit("disk.example.com", 0),)),
     m.DeviceSlice(name="s", driver="gpu.example.com", pool="p", devices=(m.Offer("d", (m.Attribute("a/b"),)),)),
     m.DeviceClass(name="c", selectors=("true",)),
+    m.NodeZones(name="n1", zones=(m.Zone((("nvidia.com/gpu", 4),), (("nvidia.com/gpu", 2),)),)),
     m.DeviceTaint(name="t", pool="p", taints=(m.Taint("broken"),)),
     m.Claim(name="c", requests=(m.DeviceRequest("r", "c"),), allocation=(m.DeviceId("gpu.example.com", "p", "d"),)),
     m.Budget(name="b", allowed=1),

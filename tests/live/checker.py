@@ -24,9 +24,11 @@ def overfull(nodes, pods):
     used = Counter()
     for pod in filter(holds_room, pods):
         used[pod["spec"]["nodeName"], "pods"] += 1
+        mappings = pod.get("status", {}).get("extendedResourceClaimStatus", {}).get("requestMappings", ())
+        claimed = {each["resourceName"] for each in mappings}
         for container in pod["spec"]["containers"]:
             for resource, text in container.get("resources", {}).get("requests", {}).items():
-                if resource != GPU or "extendedResourceClaimStatus" not in pod.get("status", {}):
+                if resource not in claimed:
                     used[pod["spec"]["nodeName"], resource] += amount(text)
     room = {node["metadata"]["name"]: node["status"]["allocatable"] for node in nodes}
     return [key for key, total in used.items() if key[0] in room and total > amount(room[key[0]].get(key[1], "0"))]

@@ -148,3 +148,9 @@ def test_pods_that_share_a_claim_do_not_compile_their_gang_again(compiled):  # n
 def test_a_resource_quota_still_limits_pods_with_volumes():
     quota = b.manifest("v1", "ResourceQuota", "q", {"spec": {"hard": {"pods": "1"}}}, "default")
     assert statuses(schedule(v.zoned(a=2), v.storage_class(), quota, b.job("j", 2, v.scratch()))) == {"j": "Quota"}
+
+
+def test_nobody_is_evicted_for_an_attachment_that_a_higher_priority_keeps():
+    users = [b.pod(name, v.mounting("x", priority=priority), on="a1") for name, priority in (("a", 1), ("b", 20))]
+    objects = [v.attach_limit("a1", 1), v.disk("x"), v.disk("y"), b.pod("p", v.mounting("y", priority=9))]
+    assert not evicted(schedule(v.zoned(a=1), users, objects))

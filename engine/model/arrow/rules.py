@@ -175,6 +175,7 @@ _BY_CLASS: dict[tuple[type, str], Rule | None] = {
     (model.Toleration, "key"): None,
     **dict.fromkeys(((model.VolumeSpec, "storage"), (model.StorageCapacity, "storage")), _AMOUNT),
     (model.VolumeTemplate, "claim"): filled,
+    (model.Counter, "thousandths"): _AMOUNT,
     (model.AttachLimit, "volumes"): _INDEX,
     (model.Container, "name"): None,
     (model.Creation, "runtime_class"): _reference,

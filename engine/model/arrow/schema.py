@@ -5,11 +5,13 @@ from functools import cache
 import pyarrow as pa
 from msgspec import inspect
 
-from ..rows import Row
+from ..rows import Cards, Node, Row
 
 VERSION_KEY = b"gangpack.version"
 VERSION = b"1"
 PAIR_FIELDS = ("first", "second")
+#: Fields that only a Scheduler fills.
+_DERIVED = ((Node, "inventory"), (Cards, "demand"))
 
 _SCALARS = {
     inspect.StrType: pa.string(),
@@ -24,7 +26,17 @@ _SCALARS = {
 def describe(row_type: type[Row]) -> inspect.StructType:
     described = inspect.type_info(row_type)
     assert isinstance(described, inspect.StructType)
+    _drop_derived(described)
     return described
+
+
+def _drop_derived(target: inspect.Type) -> None:
+    if isinstance(target := without_null(target), inspect.VarTupleType):
+        _drop_derived(target.item_type)
+    elif isinstance(target, inspect.StructType):
+        target.fields = tuple(each for each in target.fields if (target.cls, each.name) not in _DERIVED)
+        for each in target.fields:
+            _drop_derived(each.type)
 
 
 @cache

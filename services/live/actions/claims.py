@@ -1,7 +1,10 @@
 """The API calls that allocate a pod's ResourceClaims and take them back. Each is safe to repeat."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
@@ -29,6 +32,8 @@ class Allocation(Struct, frozen=True):
 
     name: str
     devices: tuple[DeviceId, ...]
+    #: The request that each serves.
+    requests: tuple[str, ...] = ()
 
 
 class _Object(Struct):
@@ -38,14 +43,20 @@ class _Object(Struct):
 
 
 class Claims:
-    """Keeps no state: each call starts from the server's newest copy."""
+    """Owns only a lock for each claim that is being written. Each call starts from the server's newest copy."""
 
     def __init__(self, client: Client, cache: InformerCache) -> None:
         self._client, self._cache = client, cache
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     @property
     def _resource(self) -> Resource:
         return self._cache.served[CLAIM]
+
+    @property
+    def _is_flat(self) -> bool:
+        """Whether a request has the fields of `exactly` itself."""
+        return self._resource.api_version.endswith("/v1beta1")
 
     async def allocate(self, pod: Placement, wanted: Allocation) -> None:
         """The finalizer comes first, or deleting the claim would free devices that are in use."""
@@ -63,8 +74,6 @@ class Claims:
             elif _devices(claim) != set(wanted.devices):
                 raise Unusable(f"ResourceClaim {wanted.name} has been allocated other devices")
             if all(each["uid"] != pod.uid for each in consumers):
-                if any(each["name"] != pod.pod for each in consumers):
-                    raise Unusable(f"ResourceClaim {wanted.name} has been reserved for another pod")
                 status["reservedFor"] = [*consumers, {"resource": "pods", "name": pod.pod, "uid": pod.uid}]
             return {"status": status} if status else None
 
@@ -80,11 +89,14 @@ class Claims:
             await self._update(pod.namespace, wanted.name, protected, allocated)
 
     async def deallocate(self, namespace: str, name: str, pod_uid: str | None) -> None:
-        """Only a claim that is reserved for this pod alone. Kubernetes' claim controller removes the finalizer."""
+        """A claim keeps its devices while it has another consumer. Kubernetes' controller removes the finalizer."""
 
         def cleared(claim: _Object) -> Json | None:
-            if [each["uid"] for each in claim.status.get("reservedFor", [])] != [pod_uid]:
+            consumers = claim.status.get("reservedFor", [])
+            if (others := [each for each in consumers if each["uid"] != pod_uid]) == consumers:
                 return None
+            if others:
+                return {"status": {"reservedFor": others}}
             return {"status": {"allocation": None, "reservedFor": None, "devices": None}}
 
         try:
@@ -102,15 +114,23 @@ class Claims:
             return False
         return found.metadata["uid"] == uid and bool(found.spec.get("nodeName"))
 
-    async def make_extended(self, pod: Placement, name: str, resource: str, device_class: str) -> None:
-        """Makes the claim that stands for a pod's request for the GPU resource, and tells the kubelet of it."""
+    async def make_extended(self, pod: Placement, name: str, classes: dict[str, str]) -> tuple[str, ...]:
+        """Makes the claim that stands for a pod's extended resources, each with its class, and tells the kubelet of it.
+
+        Returns the request for each device.
+        """
         found = decode(await self._client.send_retrying("GET", PODS.path(pod.namespace, pod.pod)), _Object)
-        counts, containers = container_requests(found.spec, resource)
         owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.pod, "uid": pod.uid, "controller": True}
-        requests = [
-            {"name": request, "exactly": {"deviceClassName": device_class, "count": count}}
-            for request, count in counts.items()
-        ]
+        requests, mappings, served = list[Json](), list[Json](), Counter[str]()
+        for resource, device_class in classes.items():
+            counts, containers = container_requests(found.spec, resource, len(requests))
+            for request, count in counts.items():
+                fields, served[request] = {"deviceClassName": device_class, "count": count}, count
+                requests.append({"name": request} | (fields if self._is_flat else {"exactly": fields}))
+            mappings += [
+                {"containerName": container, "resourceName": resource, "requestName": request}
+                for container, request in containers.items()
+            ]
         body = {
             "apiVersion": self._resource.api_version,
             "kind": self._resource.kind,
@@ -122,12 +142,9 @@ class Claims:
         except ApiError as error:
             if error.status != 409:
                 raise
-        mappings = [
-            {"containerName": container, "resourceName": resource, "requestName": request}
-            for container, request in containers.items()
-        ]
         if not await self.name_extended(pod, {"resourceClaimName": name, "requestMappings": mappings}):
-            raise Unusable("the API server drops extendedResourceClaimStatus, so no kubelet would find its GPUs")
+            raise Unusable("the API server drops extendedResourceClaimStatus, so no kubelet would find its devices")
+        return tuple(served.elements())
 
     async def name_extended(self, pod: Placement, status: Json | None) -> bool:
         """Whether the pod now names such a claim."""
@@ -138,6 +155,11 @@ class Claims:
         return "extendedResourceClaimStatus" in decode(reply, _Object).status
 
     async def _update(self, namespace: str, name: str, *steps: Callable[[_Object], Json | None]) -> None:
+        """The pods that share a claim take turns, as they would otherwise keep each other in conflict."""
+        async with self._locks.setdefault((namespace, name), asyncio.Lock()):
+            await self._patch(namespace, name, *steps)
+
+    async def _patch(self, namespace: str, name: str, *steps: Callable[[_Object], Json | None]) -> None:
         """Each step gives a patch for the newest copy. After a conflict or a lost reply, all look again."""
         for attempt in range(1, ATTEMPTS + 1):
             claim = decode(await self._client.send_retrying("GET", self._resource.path(namespace, name)), _Object)
@@ -156,21 +178,34 @@ class Claims:
 
     def _allocation(self, claim: _Object, wanted: Allocation, node: str) -> Json:
         asked = claim.spec.get("devices", {})
-        requests = asked.get("requests", [])
-        slots = [each for each in requests for _ in range(each.get("exactly", {}).get("count", 1))]
-        if len(slots) != len(wanted.devices) or not all("exactly" in each for each in requests):
+        counts, requests = Counter(wanted.requests), _alternatives(asked.get("requests", []))
+        are_served = {each.partition("/")[0] for each in counts} == {each.partition("/")[0] for each in requests}
+        if (
+            len(wanted.requests) != len(wanted.devices)
+            or not are_served
+            or any(
+                name not in requests
+                or (requests[name].get("allocationMode") != "All" and requests[name].get("count", 1) != count)
+                for name, count in counts.items()
+            )
+        ):
             raise Unusable(f"ResourceClaim {wanted.name} no longer asks for the {len(wanted.devices)} planned devices")
         results = [
-            {"request": request["name"], "driver": device.driver, "pool": device.pool, "device": device.device}
-            | ({"tolerations": tolerations} if (tolerations := request["exactly"].get("tolerations")) else {})
-            for request, device in zip(slots, wanted.devices, strict=True)
+            {"request": name, "driver": device.driver, "pool": device.pool, "device": device.device}
+            | ({"tolerations": tolerations} if (tolerations := requests[name].get("tolerations")) else {})
+            for name, device in zip(wanted.requests, wanted.devices, strict=True)
         ]
         config = [
-            {**entry, "source": "FromClass", "requests": [request["name"]]}
-            for request in requests
-            for entry in self._class_config(request["exactly"]["deviceClassName"])
+            {**entry, "source": "FromClass", "requests": [name]}
+            for name in counts
+            for entry in self._class_config(requests[name]["deviceClassName"])
         ]
-        config += [{**entry, "source": "FromClaim"} for entry in asked.get("config", [])]
+        chosen = {*counts, *(each.partition("/")[0] for each in counts)}
+        config += [
+            {**entry, "source": "FromClaim"}
+            for entry in asked.get("config", [])
+            if not entry.get("requests") or not chosen.isdisjoint(entry["requests"])
+        ]
         here = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
         return {"devices": {"results": results, "config": config}, **({"nodeSelector": here} if results else {})}
 
@@ -181,12 +216,21 @@ class Claims:
         return entry.details.spec.config or ()
 
 
+def _alternatives(requests: list[Json]) -> dict[str, Json]:
+    """By the names that results give them."""
+    found = {}
+    for each in requests:
+        listed = {f"{each['name']}/{inner['name']}": inner for inner in each.get("firstAvailable", ())}
+        found.update(listed or {each["name"]: each.get("exactly", each)})
+    return found
+
+
 def _devices(claim: _Object) -> set[DeviceId]:
     results = claim.status["allocation"].get("devices", {}).get("results", [])
     return {DeviceId(each["driver"], each["pool"], each["device"]) for each in results}
 
 
-def container_requests(spec: Json, resource: str) -> tuple[dict[str, int], dict[str, str]]:
+def container_requests(spec: Json, resource: str, first: int = 0) -> tuple[dict[str, int], dict[str, str]]:
     """The count of each request, and the request of each container. An init container borrows another's."""
     counts: dict[str, int] = {}
     containers: dict[str, str] = {}
@@ -199,10 +243,10 @@ def container_requests(spec: Json, resource: str) -> tuple[dict[str, int], dict[
             continue
         if container not in lasting and counts:
             if count not in borrowable:
-                raise Unusable(f"init container {container['name']} asks for a count of GPUs that no other one does")
+                raise Unusable(f"init container {container['name']} asks for a count of devices that no other one does")
             containers[container["name"]] = borrowable[count]
             continue
-        request = containers[container["name"]] = f"container-{len(counts)}"
+        request = containers[container["name"]] = f"container-{first + len(counts)}"
         counts[request] = count
         if container not in inits or container not in lasting:
             borrowable.setdefault(count, request)

@@ -4,15 +4,16 @@ import asyncio
 import time
 from collections.abc import Callable, Container, Sequence
 from functools import partial
-from itertools import islice
 
 from gangpack import Config
 from msgspec import Struct, structs
 
 from ....adapters.devices import vgpu
 from ....engine.devices import marks, mechanisms
+from ....engine.devices.demand import entry_name
+from ....engine.devices.extended import answering, is_usable
+from ....engine.devices.joins import Joins, Listed
 from ....engine.devices.kinds import CLAIM
-from ....engine.devices.supply import extended_class
 from ....engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
 from .. import logs
 from ..apiserver.client import ApiError, Client
@@ -55,7 +56,7 @@ class Devices:
         if not placement.gpus:
             return {}
         pod, node = self._cache.waiting[placement.key], self._node(placement.node)
-        if not (pod.shape.cards or node.devices or self._cache.catalog.gpus(node.name)):
+        if not (pod.shape.cards or node.devices or self._gpus(node.name)):
             return {}
         found = {marks.HELD: ",".join(map(str, placement.gpus))}
         if mechanisms.FOR_VGPU in pod.shape.selector:
@@ -66,7 +67,7 @@ class Devices:
         pod = self._cache.waiting.get(placement.key)
         if pod is None or not (pod.shape.claims or self._cache.catalog.objects):
             return False
-        return bool(pod.shape.claims) or self._extended_class(pod, placement.node) is not None
+        return bool(pod.shape.claims or self._extended(pod, placement))
 
     async def claims_made(self, placement: Placement, stale: Callable[[], bool]) -> None:
         """A pod is planned from its templates, and a controller makes the claims a moment later."""
@@ -85,16 +86,28 @@ class Devices:
             if key in self._grants and self._grants[key].uid == placement.uid:
                 raise Unusable("its claims are still allocated for an earlier plan")
             self._drop_grant(key)
-            device_class = self._extended_class(pod, placement.node)
-            allocations = self._allocations(pod, placement, device_class is not None)
+            allocations, extended = self._allocations(pod, placement), self._extended(pod, placement)
+            named = next((use.claim for use in pod.shape.claims if use.extended and use.claim), None)
+            made = self._cache.catalog.claim(pod.namespace, named) if named else None
+            devices = tuple(device for each in extended.values() for device in each)
+            if made and made.allocation and set(made.allocation).issuperset(devices):
+                devices, extended = made.allocation, {}
+            if devices:
+                name = named or f"{pod.name[:200].rstrip('.-')}-gpus-{str(pod.uid)[:8]}"
+                allocations.append(Allocation(name, devices))
             self._grants[key] = _Grant(placement.uid, allocations, placement)
             for wanted in allocations:
                 self._cache.override(
                     Key(CLAIM, key.namespace, wanted.name), OWN_ALLOCATION, self._as_it_is(key, wanted)
                 )
-            if device_class is not None:
-                await self._claims.make_extended(placement, allocations[-1].name, self._gpu, device_class)
-            elif any(use.extended for use in pod.shape.claims):
+            if extended:
+                sources = answering(self._cache.catalog)
+                if not sources.keys() >= extended.keys():
+                    raise Unusable("a DeviceClass that answers its resources is gone")
+                classes = {resource: sources[resource].name for resource in extended}
+                requests = await self._claims.make_extended(placement, allocations[-1].name, classes)
+                allocations[-1] = structs.replace(allocations[-1], requests=requests)
+            elif named and not devices:
                 await self._claims.name_extended(placement, None)
             for wanted in allocations:
                 await self._claims.allocate(placement, wanted)
@@ -117,7 +130,7 @@ class Devices:
                 continue
             pod = self._cache.waiting[key]
             claims = (self._cache.catalog.claim(key.namespace, use.claim) for use in pod.shape.claims if use.claim)
-            mine = [each for each in claims if each and each.reserved_for == (f"pods/{key.name}",)]
+            mine = [each for each in claims if each and f"pods/{key.name}" in each.reserved_for]
             if not mine:
                 self._cache.claimants.remove(key)
             elif now - (since := self._idle.get(key, now)) < self._options.refusal_timeout:
@@ -178,35 +191,32 @@ class Devices:
         names = dict.fromkeys(use.claim for use in pod.shape.claims if not use.extended)
         return [self._cache.catalog.claim(pod.namespace, name) if name else None for name in names]
 
-    def _allocations(self, pod: Pod, placement: Placement, extended: bool) -> list[Allocation]:
-        """All requests of a pod select the same devices, so they are dealt out in order."""
-        offered = self._cache.catalog.gpus(placement.node)
-        chosen: list[DeviceId] = [offered[index].identity for index in placement.gpus if index < len(offered)]
-        claims = [claim for claim in self._own_claims(pod) if claim]
-        allocations = [Allocation(claim.name, claim.allocation) for claim in claims if claim.allocation is not None]
-        taken = {device for wanted in allocations for device in wanted.devices}
-        if not taken.issubset(chosen):
-            raise Unusable("its claims have been allocated other devices")
-        free = (device for device in chosen if device not in taken)
-        for claim in claims:
-            if claim.allocation is None:
-                allocations.append(
-                    Allocation(claim.name, tuple(islice(free, sum(each.count for each in claim.requests))))
-                )
-        if extended:
-            named = (use.claim for use in pod.shape.claims if use.extended and use.claim)
-            allocations.append(
-                Allocation(next(named, f"{pod.name[:200].rstrip('.-')}-gpus-{str(pod.uid)[:8]}"), tuple(free))
-            )
-        return allocations
+    def _allocations(self, pod: Pod, placement: Placement) -> list[Allocation]:
+        """One for each claim that its spec names."""
+        found: dict[str, Allocation] = {}
+        for place, use in enumerate(pod.shape.claims):
+            claim = self._cache.catalog.claim(pod.namespace, use.claim) if use.claim and not use.extended else None
+            if claim is None or claim.name in found:
+                continue
+            given = [each for each in placement.devices if each.claim == entry_name(use, place)]
+            devices, requests = tuple(each.device for each in given), tuple(each.request for each in given)
+            found[claim.name] = Allocation(claim.name, devices or claim.allocation or (), requests)
+        return list(found.values())
 
-    def _extended_class(self, pod: Pod, name: str) -> str | None:
-        """The DeviceClass that answers the pod's request for the GPU resource on this node, if one does."""
-        catalog = self._cache.catalog
-        if self._gpu not in dict(pod.shape.requests) or self._gpu in dict(self._node(name).allocatable):
-            return None
-        found = extended_class(catalog, self._gpu) if catalog.gpus(name) else None
-        return found.name if found else None
+    def _extended(self, pod: Pod, placement: Placement) -> dict[str, list[DeviceId]]:
+        """The devices for each of the pod's resources that a DeviceClass answers on its node."""
+        found: dict[str, list[DeviceId]] = {}
+        if self._gpu in dict(pod.shape.requests) and self._gpu not in dict(self._node(placement.node).allocatable):
+            source, gpus = answering(self._cache.catalog).get(self._gpu), self._gpus(placement.node)
+            if source and is_usable(source) and gpus:
+                found[self._gpu] = [gpus[index].identity for index in placement.gpus if index < len(gpus)]
+        for each in placement.devices:
+            if each.claim is None:
+                found.setdefault(each.request, []).append(each.device)
+        return found
+
+    def _gpus(self, node: str) -> list[Listed]:
+        return Joins(self._cache.catalog).listing(node).gpus
 
     def _node(self, name: str) -> Node:
         entry = self._cache.entries.get(Key("Node", "", name))

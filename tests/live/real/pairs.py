@@ -2,12 +2,13 @@
 
 import random
 
+from ...devices import build as d
 from ...reference import build
 from ...volumes import build as v
 
 ZONE = "topology.kubernetes.io/zone"
 RULES = ("resources", "taints", "selectors", "ports", "affinity", "anti_affinity", "symmetry", "spread", "volumes")
-RULES += ("unbound_claims",)
+RULES += ("unbound_claims", "devices")
 
 
 class Pair:
@@ -193,6 +194,30 @@ class Pair:
             self.storage += [v.capacity(zone, rng.choice((5, 10, 20)), name) for zone in "ab"]
         return names
 
+    def _device_claim(self):
+        """Each pair has a driver and a class of its own."""
+        rng, driver = self.rng, f"gpu.{self.name}.example.com"
+
+        def fields():
+            selector = rng.choice(("true", "true", f"device.attributes['{driver}'].productName == 'H100'"))
+            amount = {"allocationMode": "All"} if self._chance(0.15) else {"count": rng.choice((1, 1, 2))}
+            return {"deviceClassName": self.name, "selectors": d.selectors(selector), **amount}
+
+        def request(name):
+            if self._chance(0.3):
+                return {"name": name, "firstAvailable": [{"name": each} | fields() for each in "ab"]}
+            return {"name": name, "exactly": fields()}
+
+        for node in (each["metadata"]["name"] for each in self.nodes):
+            devices = [
+                d.device(at, rng.choice(("A100", "H100")), root=rng.choice("ab")) for at in range(rng.randint(1, 4))
+            ]
+            self.storage.append(d.resource_slice(node, devices, driver=driver))
+        claim = d.claim("devices", *map(request, "xy"[: rng.randint(1, 2)]), match=self._chance(0.6) and d.ROOT)
+        claim["metadata"]["namespace"] = self.name
+        self.storage += [d.device_class(self.name, f"device.driver == '{driver}'"), claim]
+        return [{"name": "devices", "resourceClaimName": "devices"}]
+
     def _pod(self):
         rng = self.rng
         spec = self._spec(3) | {"nodeSelector": {"pair": self.name}, "affinity": {}}
@@ -217,6 +242,8 @@ class Pair:
             spec["volumes"] = build.mount("data")
         if "unbound_claims" in self.rules:
             spec["volumes"] = spec.get("volumes", []) + build.mount(*self._unbound_claims())
+        if "devices" in self.rules:
+            spec["resourceClaims"] = self._device_claim()
         if self._chance(0.02):
             spec["schedulingGates"] = [{"name": rng.choice(("example.com/gate", "kueue.x-k8s.io/admission"))}]
         return build.pod("probe", spec, namespace=self.name, labels=self._labels())

@@ -1,6 +1,9 @@
 """Dynamic resource allocation from hand-written slices, with Kubernetes' own claim controller."""
 
+from ...devices import build as d
+from ...devices.test_allocation import CLASSES, NIC, channel, nics, of
 from ...reference import build
+from ...reference.outcome import flatten
 from ..api import CLAIMS, until
 from ..manifests import DRIVER, claim_template, claiming_gang, device_class, dra_node, pod, spec, suspended
 from .conftest import SHORT_LEASE
@@ -66,3 +69,39 @@ def test_a_class_answers_a_request_for_the_gpu_resource(api, launch):
     api.create(pod("two", 2), pod("one", 1))
     api.all_bound("one", 1)
     assert api.devices().keys() == api.bound().keys() == {"plain", "one"}
+
+
+def test_a_gang_gets_a_channel_and_an_aligned_nic_for_each_pod(api, launch):
+    hosts = [
+        [*d.dra_node(x, [d.device(at, root=f"pci{at}") for at in (0, 1)]), nics(x, "pci1"), channel(x)] for x in "mn"
+    ]
+    either = {"name": "gpu", "firstAvailable": [{"name": x, "deviceClassName": x} for x in ("mig", "gpu")]}
+    imex = d.request(name="channel", deviceClassName=CLASSES[-1]["metadata"]["name"])
+    templates = [d.claim_template("pair", either, of("nic"), match=d.ROOT), d.claim_template("imex", imex)]
+    claiming = d.using(templates=["pair", "imex"], schedulerName="gangpack")
+    api.create(*flatten(hosts), *CLASSES, *templates, build.job("train", 2, claiming))
+    launch()
+    bound = api.all_bound("train", 2)
+    assert {name: sorted(each) for name, each in api.devices().items()} == {
+        name: [(node, "channel-0"), (node, "gpu-1"), (node, "nic-0")] for name, node in bound.items()
+    }
+
+
+def test_a_shared_claim_is_reserved_for_all_its_pods(api, launch):
+    job = build.job("train", 6, d.using("shared", schedulerName="gangpack"))
+    api.create(*d.dra_node("m", 1), *d.dra_node("n", 1), *CLASSES, d.claim("shared"), job)
+    launch()
+    bound = api.all_bound("train", 6)
+    [status] = [each["status"] for each in api.items(CLAIMS)]
+    assert {each["name"] for each in status["reservedFor"]} == bound.keys()
+    assert {each["pool"] for each in status["allocation"]["devices"]["results"]} == set(bound.values())
+
+
+def test_a_class_answers_another_extended_resource(api, launch):
+    answering = d.device_class("nic", f"device.driver == '{NIC}'", extendedResourceName="example.com/nic")
+    asking = build.pod("plain", d.limited({"example.com/nic": 2}, schedulerName="gangpack"))
+    api.create(build.node("n"), nics("n", "a", "b", "c"), answering, asking)
+    launch()
+    api.all_bound("plain", 1)
+    [mapping] = api.get(asking)["status"]["extendedResourceClaimStatus"]["requestMappings"]
+    assert mapping["resourceName"] == "example.com/nic" and len(api.devices()["plain"]) == 2

@@ -17,7 +17,7 @@ REFUSALS = (
     *("match pod affinity rules", "match pod anti-affinity rules", "existing pods anti-affinity rules"),
     *("topology spread constraints,", "missing required label", "PersistentVolume's node affinity", "volume zone"),
     *("not found", "unbound immediate", "ReadWriteOncePod"),
-    *("available persistent volumes", "max volume count", "enough free storage"),
+    *("available persistent volumes", "max volume count", "enough free storage", "cannot allocate all claims"),
 )
 PHASES = {"volumeName": "Bound", "local": "Available"}
 

@@ -1,0 +1,89 @@
+"""Other vendors' accelerators, and NUMA zones."""
+
+import pytest
+
+from ..reference import build as b
+from ..reference.outcome import evicted, gangs, loaded, nodes, schedule, statuses
+from . import build as d
+
+AMD, TPU = "amd.com/gpu", "google.com/tpu"
+
+
+def host(name, resource=AMD, count=8, gpus=0, **options):
+    return d.node(name, gpus, offers={resource: count}, **options)
+
+
+def asking(name, count, resource=AMD, priority=None, **options):
+    return b.pod(name, d.limited({resource: count}, priority=priority), **options)
+
+
+def test_each_pod_gets_its_own_kind():
+    pods = [asking("a", 8), asking("t", 4, TPU), b.pod("n", b.spec(8)), b.pod("more", b.spec(1), created=9)]
+    pods[2]["metadata"]["creationTimestamp"] = b.stamp(0)
+    plan = schedule(host("amd"), host("idle"), host("tpu", TPU, 4), b.node("nvidia"), pods)
+    assert {name: node for name, (node, _) in d.seats(plan).items()} == {"a": "amd", "t": "tpu", "n": "nvidia"}
+
+
+@pytest.mark.parametrize(
+    ("resource", "config"), [(AMD, {}), ("example.com/npu", {"accelerators": ("example.com/npu",)})]
+)
+def test_a_pod_without_accelerators_keeps_off_their_nodes(resource, config):
+    plan = schedule(host("a", resource, cpu=32), b.node("z", 0, cpu=96), b.pod("p", b.spec(0, 16)), **config)
+    assert nodes(plan) == {"z": 1}
+
+
+def test_victims_are_weighed_by_their_accelerators():
+    running = [asking("large", 8, on="a", priority=1), asking("small", 2, on="z", priority=1)]
+    assert evicted(schedule(host("a"), host("z"), running, asking("p", 8, priority=9))) == {"small"}
+
+
+def test_quota_and_messages_have_the_resources_own_name():
+    flavors = [{"name": "gpu", "resources": [{"name": AMD, "nominalQuota": 20}]}]
+    groups = [{"coveredResources": [AMD], "flavors": flavors}]
+    queue = b.kueue("ClusterQueue", "main", {"namespaceSelector": {}, "resourceGroups": groups})
+    jobs = [b.job(name, 1, d.limited({AMD: 6}), queue="main", created=at) for at, name in enumerate("xy")]
+    found = gangs(schedule(host("a"), b.node("n"), b.flavor(topology=None), queue, b.local_queue("main"), jobs))
+    assert found["x"]["state"] == "Scheduled"
+    assert AMD in found["y"]["message"] and b.GPU not in found["y"]["message"]
+
+
+def test_a_node_with_two_kinds_serves_both_in_full():
+    scheduler = loaded(host("amd"), asking("old", 8, on="amd"))
+    scheduler.apply([host("both", gpus=2), asking("a", 8), b.pod("n", b.spec(2))])
+    assert nodes(scheduler.schedule()) == {"both": 2}
+    scheduler.apply(b.pod("more", b.spec(1)))
+    assert not nodes(scheduler.schedule())
+
+
+def zones(node, *available, policy="single-numa-node", resource=b.GPU):
+    listed = [{"type": "Node", "resources": [{"name": resource, "allocatable": 4, "available": x}]} for x in available]
+    body = {"attributes": [{"name": "topologyManagerPolicy", "value": policy}], "zones": listed}
+    return b.manifest("topology.node.k8s.io/v1alpha2", "NodeResourceTopology", node, body)
+
+
+@pytest.mark.parametrize(("available", "placed"), [((2, 2), 0), ((0, 4), 1), ((4, 0), 1)])
+def test_a_pod_needs_one_zone_with_all_its_gpus(available, placed):
+    running = [b.pod(name, b.spec(2), on="n") for name in "xy"]
+    assert len(schedule(b.node("n"), zones("n", *available), running, b.pod("p", b.spec(4))).bindings) == placed
+
+
+@pytest.mark.parametrize("resource", [b.GPU, AMD])
+def test_the_pods_of_one_plan_fill_zones(resource):
+    job = b.deployment("d", 3, d.limited({resource: 3}))
+    plan = schedule(host("n", resource), zones("n", 4, 4, resource=resource), job)
+    assert sorted(d.cards(plan).values()) == [[0, 1, 2], [4, 5, 6]]
+
+
+def test_zones_limit_only_their_node_and_only_under_their_policy():
+    scheduler = loaded(b.node("n"), b.node("sliced", 100), zones("n", 4, 4), b.deployment("d", 13, b.spec(8)))
+    assert nodes(scheduler.schedule()) == {"sliced": 12}
+    scheduler.apply(zones("n", 4, 4, policy="best-effort"))
+    assert nodes(scheduler.schedule())["n"] == 1
+
+
+def test_a_pod_starts_when_a_zone_is_reported_free():
+    running = [b.pod(name, b.spec(2), on="n") for name in "xy"]
+    scheduler = loaded(b.node("n"), zones("n", 2, 2), running, b.pod("p", b.spec(4)))
+    assert statuses(scheduler.schedule()) == {"p": "Fragmentation"}
+    scheduler.apply(zones("n", 0, 4))
+    assert d.cards(scheduler.schedule()) == {"p": [4, 5, 6, 7]}
