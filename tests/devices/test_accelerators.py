@@ -87,3 +87,37 @@ def test_a_pod_starts_when_a_zone_is_reported_free():
     assert statuses(scheduler.schedule()) == {"p": "Fragmentation"}
     scheduler.apply(zones("n", 0, 4))
     assert d.cards(scheduler.schedule()) == {"p": [4, 5, 6, 7]}
+
+
+@pytest.mark.seeds(30)
+def test_any_history_of_kinds_and_zones_overfills_no_node_and_leaves_out_no_pod(rng):
+    scheduler, sizes, pods, placed, zoned = loaded(preemption=False), {}, {}, {}, set()
+
+    def free(node, resource):
+        return sizes[node].get(resource, 0) - sum(
+            pods[x][1] for x in placed if (placed[x], pods[x][0]) == (node, resource)
+        )
+
+    for step in range(25):
+        node, resource = f"n{rng.randrange(4)}", rng.choice([b.GPU, AMD, TPU])
+        event = rng.choice(["node", "node", "pod", "pod", "pod", "end", "zones"])
+        if event == "node" and node not in placed.values():
+            sizes[node] = {resource: 8} | ({rng.choice([b.GPU, AMD]): 8} if rng.random() < 0.2 else {})
+            scheduler.apply(d.node(node, 0, offers=sizes[node]))
+        elif event == "pod":
+            pods[f"p{step}"] = resource, rng.choice([1, 2, 4, 8])
+            scheduler.apply(asking(f"p{step}", pods[f"p{step}"][1], resource, created=step))
+        elif event == "end" and placed:
+            del placed[name := rng.choice(sorted(placed))], pods[name]
+            scheduler.delete([b.pod(name)])
+        elif event == "zones":
+            zoned ^= {node}
+            scheduler.apply(zones(node, 4, 4, policy="single-numa-node" if node in zoned else "none"))
+        for name, (at, cards) in d.seats(scheduler.schedule()).items():
+            placed[name] = at
+            assert at not in zoned or pods[name][0] != b.GPU or len({each // 4 for each in cards}) == 1
+            if rng.random() < 0.5:
+                scheduler.apply(asking(name, pods[name][1], pods[name][0], on=at))
+        assert all(free(at, pods[name][0]) >= 0 for name, at in placed.items())
+        for resource, count in (pods[name] for name in pods.keys() - placed.keys()):
+            assert all(free(each, resource) < count for each in sizes if resource != b.GPU or each not in zoned)
