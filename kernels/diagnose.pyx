@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .attempt cimport would_fit
-from .cards cimport free_shares
+from .cards cimport free_shares, is_fraction
 from .hard_limits cimport is_past_hard_limit
 from .leaf cimport Scope, enter
 from .parts cimport is_needed, main_leaf, pods_needed
@@ -150,7 +150,7 @@ cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) no
     cdef int128_t* free = free_totals(s, mask)
     cdef double demand, thousandths
     cdef int32_t i
-    if request.thousandths and not request.gpus:
+    if is_fraction(request):
         demand = <double>request.thousandths * need_of(s, part)
         thousandths = free_shares(s, mask).total
         if thousandths < demand:

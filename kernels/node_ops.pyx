@@ -3,14 +3,14 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 
 from .bits cimport count_bits
-from .cards cimport cards_come_from_claims, cards_wanted
+from .cards cimport cards_wanted
 from .devices cimport holds_devices
 from .diagnose cimport can_never_fit
 from .ledger cimport follow_inventory, invalidate_all, note_change, note_node, remove_pod, restore_pod
 from .parts cimport aim_at_minimum
-from .pod_ops cimport guess_cards
+from .pod_ops cimport guess_cards, may_be_guessed
 from .records cimport (
-    ASSUMED, BOUND, GPU, HAS_RULES, ORDER_MATTERS, PINNED, PLACEHOLDER, QUOTA, REMOVED, Gang, Pod, Request,
+    ASSUMED, BOUND, GPU, HAS_RULES, ORDER_MATTERS, PLACEHOLDER, QUOTA, REMOVED, Gang, Pod, Request,
 )
 from .state cimport State, fit_of, select_option
 from .unschedulable cimport note_freed, was_unschedulable
@@ -47,8 +47,7 @@ def reseat(Workspace kernel, const int32_t[::1] nodes, pods):
         follow_inventory(s, node)
     for index in pods:
         pod = &s.pods[index]
-        is_guess = not (pod.flags & PINNED or cards_come_from_claims(s, &s.requests[pod.request]))
-        if is_guess and count_bits(pod.cards) < cards_wanted(s, pod.request):
+        if may_be_guessed(s, pod) and count_bits(pod.cards) < cards_wanted(s, pod.request):
             pod.cards = 0
         elif holds_devices(s, pod):
             restore_pod(s, index)

@@ -47,7 +47,7 @@ cdef inline bint upsets_guesses(State* s, Pod* pod) noexcept:
     return s.node_cards[pod.node].shared or s.node_cards[pod.node].linked or not has_cards_to_itself(s, pod)
 
 
-cdef inline bint may_be_guessed(State* s, Pod* pod) noexcept:
+cdef bint may_be_guessed(State* s, Pod* pod) noexcept:
     return not (pod.flags & PINNED or cards_come_from_claims(s, &s.requests[pod.request]))
 
 

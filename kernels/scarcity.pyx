@@ -1,6 +1,6 @@
 """The details behind a refusal for lack of room: which resource is scarce, and which node is ruled out."""
 
-from .cards cimport FreeShares, free_shares
+from .cards cimport FreeShares, free_shares, is_fraction
 from .records cimport EVERY_NODE, GPU, ONE_GPU, Need, Request
 from .tree cimport Tree, node_of
 from .vector cimport largest_amount, limit_counts, start_counts, sum_counts, total_free
@@ -63,7 +63,7 @@ cdef void record_scarce(State* s, Outcome* outcome, int64_t* amounts, int32_t ma
             outcome.scarce, outcome.each = need[i].index, need[i].amount
             outcome.total, outcome.largest = supply.total, supply.largest
             return
-    if request.thousandths and not request.gpus and amounts == s.free:
+    if is_fraction(request) and amounts == s.free:
         record_fraction(s, outcome, mask, request)
 
 

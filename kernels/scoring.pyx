@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from .cards cimport card_holds
+from .cards cimport card_holds, is_fraction
 from .deadline cimport should_stop
 from .ledger cimport take
 from .records cimport Request
@@ -26,7 +26,7 @@ cdef int32_t take_best(State* s, int32_t leaf, int32_t scope, int32_t level, int
     cdef Range span = below(s.turn.tree, scope, level), leaves
     cdef int64_t[5] pod = [request.gpus, request.cpu, request.memory, 0, index]
     cdef double lowest = 0
-    if request.thousandths and not request.gpus:
+    if is_fraction(request):
         pod[3] = request.thousandths // s.asks[request.ask].cards
     memset(fits, 0, s.nodes * sizeof(int32_t))
     memset(cards, -1, s.nodes * sizeof(int32_t))

@@ -50,22 +50,20 @@ def forget(cache: Cache, pods: Iterable[PodName]) -> None:
         loader.unload(loader.root_of_pod(victim) or victim)
     nominees = {id_of(pod) for root in withdrawn for pod in infos[root].pods}
 
-    def kept(assumed: AssumedPod, is_named: bool, is_nominee: bool, is_bound: bool) -> AssumedPod | None:
-        if assumed.state == records.LEAVING and (is_named or assumed.preemptor in preemptors):
+    def kept(pod: Id, assumed: AssumedPod) -> AssumedPod | None:
+        if assumed.state == records.LEAVING and (pod in real or assumed.preemptor in preemptors):
+            if loader.is_bound_or_ending(pod):
+                return None
             # The binding that an earlier plan gave it still stands.
-            return None if is_bound else structs.replace(assumed, state=records.ASSUMED, preemptor=-1)
-        return None if is_named or (assumed.state == records.NOMINATED and is_nominee) else assumed
+            return structs.replace(assumed, state=records.ASSUMED, preemptor=-1)
+        return None if pod in real or (assumed.state == records.NOMINATED and pod in nominees) else assumed
 
-    kept_pods = {
-        pod: found
-        for pod, assumed in known.pods.items()
-        if (found := kept(assumed, pod in real, pod in nominees, loader.is_bound_or_ending(pod)))
-    }
+    kept_pods = {pod: found for pod, assumed in known.pods.items() if (found := kept(pod, assumed))}
     kept_gangs = {
         root: replace(gang, placeholders={
-            key: found
+            key: assumed
             for key, assumed in gang.placeholders.items()
-            if (found := kept(assumed, (root, key) in placeholders, root in withdrawn, False))
+            if (root, key) not in placeholders and not (assumed.state == records.NOMINATED and root in withdrawn)
         })
         for root, gang in known.gangs.items()
     }  # fmt: skip

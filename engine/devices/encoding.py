@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from ..model.rows import MAX_INDEXES
+from ..nodes.holdings import holding
 
 #: The kernel's limits.
 MOST_REQUESTS, MOST_CONSTRAINTS, MOST_COUNTERS, MOST_PER_CLAIM = 128, 64, 1024, 32
@@ -53,10 +54,6 @@ def _set(devices: int) -> bytes:
     return devices.to_bytes(MAX_INDEXES // 8, "little")
 
 
-def _holding(devices: int) -> bytes:
-    return devices.to_bytes(2 * MAX_INDEXES // 8, "little")
-
-
 @lru_cache(maxsize=1024)
 def inventory(entries: tuple[tuple[int, int], ...], taken: int, counters: Counters) -> bytes:
     """`entries` are keys with their devices."""
@@ -83,4 +80,4 @@ def demand(
     head = _words((gpus, affects_cards, is_fixed, shared_requests, len(requests), len(constraints)))
     body = head + _words(chain(*requests, *constraints))
     # Pods that differ only in what they have already, or in whom they share with, get the same answers.
-    return _digest(body) + _words((key_of(group) if group else 0,)) + _holding(allocated) + body
+    return _digest(body) + _words((key_of(group) if group else 0,)) + holding(allocated) + body

@@ -60,9 +60,9 @@ class Mounter:
             shape = template.shape
         return self._shape(shape, found.needs), found.status
 
-    def shares_amounts(self, pod: Pod, template: PodSet | None) -> bool:
+    def shares_amounts(self, pod: Pod) -> bool:
         """Whether what it takes of its node depends on the other pods there."""
-        claims = questions(self._namespace, pod.shape, pod.name, _made_by(template))
+        claims = questions(self._namespace, pod.shape, pod.name)
         mounts = (self._volumes.mounts.ask(each, self._asked) for each in claims)
         return any(mount.is_shared and mount.amounts for mount in mounts)
 

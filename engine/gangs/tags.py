@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ...kernels import records
 from ..model.rows import Gang, Labels, NodeLimit, Port, Requirement, Shape, Spreading, Term
 from ..model.selectors import matches
+from ..nodes.cards import demand_of
 from ..storage.arrays import Array, Arrays
 from ..storage.by_selector import BySelector
 from ..storage.forking import Mutable
@@ -170,8 +171,8 @@ class Tags(Mutable):
 
     def tagging(self, shape: Shape, labels: Labels, gang: Gang, scope: "Scope", staying: bool) -> Tagging:
         shared = needs_of(shape).rules
-        if shape.cards and shape.cards.demand and shape.cards.demand.group:
-            shared += (ClaimRule(records.NEED, ("devices", shape.cards.demand.group), None),)
+        if (demand := demand_of(shape)) and demand.group:
+            shared += (ClaimRule(records.NEED, ("devices", demand.group), None),)
         if not (self.matchers or shape.ports or shared):
             return UNTAGGED
         carried: set[int] = set()

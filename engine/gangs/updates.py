@@ -124,7 +124,7 @@ class Updater(Mutable):
         counts, row = pod_ops.count_members(self._kernel, info.index), gang_status.row
         if not _runs_whole(info, gang_status, counts):
             return False
-        if has_volumes(pod.shape) and self._mounter(pod, set()).shares_amounts(pod, None):
+        if has_volumes(pod.shape) and self._mounter(pod, set()).shares_amounts(pod):
             return False
         return not counts["waiting"] or (
             len(gang_status.parts) == 1

@@ -9,10 +9,15 @@ from ..model.rows import CARDS, MAX_DEVICES, MAX_INDEXES, Demand, DeviceId, Inve
 Renumbering = dict[int, int]
 
 
+def holding(held: int) -> bytes:
+    """As the kernels read it."""
+    return held.to_bytes(2 * MAX_INDEXES // 8, "little")
+
+
 @lru_cache(maxsize=1024)
 def by_request(inventory: bytes, demand: bytes, held: int) -> list[list[int]] | None:
     """The indexes of the held devices that serve each request. Null if they do not serve the demand."""
-    return assignment(inventory, demand, held.to_bytes(2 * MAX_INDEXES // 8, "little"))
+    return assignment(inventory, demand, holding(held))
 
 
 def carried_over(held: int, old: Demand, new: Demand, inventory: Inventory) -> int:

@@ -14,7 +14,7 @@ from ....engine.devices.demand import entry_name
 from ....engine.devices.extended import answering, is_usable
 from ....engine.devices.joins import Joins, Listed
 from ....engine.devices.kinds import CLAIM
-from ....engine.model.rows import Claim, DeviceId, Key, Node, Pod, Row
+from ....engine.model.rows import Claim, DeviceId, Key, Pod, Row
 from .. import logs
 from ..apiserver.client import ApiError, Client
 from ..cache.cache import OWN_ALLOCATION, InformerCache
@@ -55,7 +55,7 @@ class Devices:
     def annotations(self, placement: Placement) -> dict[str, str]:
         if not placement.gpus:
             return {}
-        pod, node = self._cache.waiting[placement.key], self._node(placement.node)
+        pod, node = self._cache.waiting[placement.key], self._cache.node(placement.node)
         if not (pod.shape.cards or node.devices or self._gpus(node.name)):
             return {}
         found = {marks.HELD: ",".join(map(str, placement.gpus))}
@@ -206,7 +206,9 @@ class Devices:
     def _extended(self, pod: Pod, placement: Placement) -> dict[str, list[DeviceId]]:
         """The devices for each of the pod's resources that a DeviceClass answers on its node."""
         found: dict[str, list[DeviceId]] = {}
-        if self._gpu in dict(pod.shape.requests) and self._gpu not in dict(self._node(placement.node).allocatable):
+        if self._gpu in dict(pod.shape.requests) and self._gpu not in dict(
+            self._cache.node(placement.node).allocatable
+        ):
             source, gpus = answering(self._cache.catalog).get(self._gpu), self._gpus(placement.node)
             if source and is_usable(source) and gpus:
                 found[self._gpu] = [gpus[index].identity for index in placement.gpus if index < len(gpus)]
@@ -217,10 +219,6 @@ class Devices:
 
     def _gpus(self, node: str) -> list[Listed]:
         return Joins(self._cache.catalog).listing(node).gpus
-
-    def _node(self, name: str) -> Node:
-        entry = self._cache.entries.get(Key("Node", "", name))
-        return next((row for row in (entry.rows if entry else ()) if type(row) is Node), None) or Node(name=name)
 
 
 def _with(pod: Key, wanted: Allocation, row: Row) -> Row:

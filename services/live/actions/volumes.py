@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from ....adapters.kubernetes.volumes import SELECTED_NODE
-from ....engine.model.rows import Key, Labels, Node, Row, Volume, VolumeSpec, source_key
+from ....engine.model.rows import Key, Row, Volume, VolumeSpec, source_key
 from ....engine.volumes.catalog import CLAIM, claims_of, has_volumes
 from ....engine.volumes.pools import reaches, smallest, suits
 from .. import logs
@@ -124,7 +124,7 @@ class Volumes:
         if row.uses:
             if volume := catalog.find("", row.uses):
                 for member in claim.members:
-                    if not reaches(volume, self._labels(member.node)):
+                    if not reaches(volume, self._cache.node(member.node).labels):
                         return Failure(member, f"its volume {volume.name} is out of that node's reach")
                 claim.is_ready = True
             return None
@@ -144,7 +144,7 @@ class Volumes:
         return self._select(claim) if of_class.driver else claim.failure("no free volume suits it any more")
 
     def _free_volumes(self, spec: VolumeSpec, members: Iterable[Placement]) -> Iterator[Volume]:
-        first, *others = (self._labels(node) for node in {member.node for member in members})
+        first, *others = (self._cache.node(node).labels for node in {member.node for member in members})
         pool = self._cache.volumes.pools.get(self._cache.volumes.pool_name(spec))
         for volume in pool.within_reach(first) if pool else ():
             is_usable = suits(volume, spec) and all(reaches(volume, labels) for labels in others)
@@ -197,10 +197,6 @@ class Volumes:
     def _version(self, key: Key) -> str | None:
         entry = self._cache.entries.get(key)
         return entry.version if entry else None
-
-    def _labels(self, name: str) -> Labels:
-        entry = self._cache.entries.get(Key("Node", "", name))
-        return next((row.labels for row in (entry.rows if entry else ()) if type(row) is Node), {})
 
 
 def _unselected(row: Row) -> Row:

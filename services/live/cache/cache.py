@@ -183,6 +183,11 @@ class InformerCache:
         entry = self.entries.get(key)
         return next((row for row in entry.rows if type(row) is Pod), None) if entry else None
 
+    def node(self, name: str) -> Node:
+        """An empty one if there is none."""
+        entry = self.entries.get(Key("Node", "", name))
+        return next((row for row in (entry.rows if entry else ()) if type(row) is Node), None) or Node(name=name)
+
     def _adjusted(self, key: Key, entry: Entry) -> tuple[Row, ...]:
         """The object's rows as the scheduler is to see them."""
         rows = [self._policy.adjust(row, entry.details, self.ownership.has_begun) for row in entry.rows]
