@@ -17,7 +17,7 @@ cdef bint fits_its_node(State* s, Pod* pod) noexcept nogil:
     cdef Request* promised
     cdef int64_t free
     cdef int32_t i, j, other
-    for i in range(request.first, request.first + request.count):
+    for i in range(request.first, request.first + request.count + request.shared):
         free = s.free[s.needs[i].index * s.stride + pod.node]
         other = s.first_pod[pod.node]
         while free < 0 and other >= 0:

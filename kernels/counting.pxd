@@ -13,6 +13,11 @@ cdef void refine(State* s, View* view, int32_t* bounds) noexcept nogil
 cdef void replay_journal(State* s, View* view) noexcept nogil
 
 
+cdef inline bint is_plain(Request* request) noexcept nogil:
+    """Whether a node's free amounts alone say how many such pods it holds."""
+    return request.ask < 0 and not request.shared
+
+
 cdef inline bint holds_tag(State* s, int32_t node, int32_t tag) noexcept nogil:
     cdef int32_t pod = s.first_pod[node]
     while pod >= 0 and not carries(s, pod, tag):

@@ -6,6 +6,7 @@ from libc.string cimport memset
 from .devices cimport pods_on_hardware
 from .prefetch cimport prefetch
 from .records cimport ONE_GPU, PODS, Need
+from .shared_needs cimport unmet
 from .tree cimport leaf_of, node_of
 from .vector cimport gather, headroom, limit_counts, start_counts, sum_children
 from .view_state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, VIEW_TAGS, ViewKey
@@ -28,6 +29,22 @@ cdef inline int64_t* amounts_of(State* s, int32_t source) noexcept nogil:
     return s.preemption.potential if source == POTENTIAL else s.free
 
 
+cdef int32_t pods_beside_shared(
+    State* s, int64_t* amounts, Request* request, int32_t node, int32_t limit
+) noexcept nogil:
+    """How many pods fit once the node has met the request's shared needs."""
+    cdef Need* need = &s.needs[request.first]
+    cdef int32_t i, first_pod = -1 if amounts == s.allocatable else s.first_pod[node]
+    cdef int64_t free
+    for i in range(request.count + request.shared):
+        free = amounts[need[i].index * s.stride + node] - unmet(s, request, need[i].index, first_pod)
+        if free < 0:
+            return 0
+        if i < request.count:
+            limit = min(limit, free // need[i].amount)
+    return limit
+
+
 cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t node, int32_t limit) noexcept nogil:
     cdef Need* need = &s.needs[s.requests[request].first]
     cdef int64_t free
@@ -38,6 +55,8 @@ cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t n
             return 0
         if free < <double>need[i].amount * limit:
             limit = free // need[i].amount
+    if s.requests[request].shared:
+        limit = pods_beside_shared(s, amounts, &s.requests[request], node, limit)
     return limit if s.requests[request].ask < 0 else pods_on_hardware(s, request, node, amounts != s.free, limit)
 
 
@@ -72,10 +91,10 @@ cdef void recount(State* s, View* view) noexcept nogil:
         while mark >= 0:
             counts[s.marks[mark].node] = 0
             mark = s.marks[mark].next
-    if request.ask >= 0:
+    if not is_plain(request):
         for i in range(s.nodes):
             if counts[i]:
-                counts[i] = pods_on_hardware(s, key.request, i, amounts != s.free, counts[i])
+                counts[i] = pods_on_node(s, amounts, key.request, i, counts[i])
     if key.source == SAFE:
         for i in range(s.nodes):
             if counts[i]:
@@ -175,7 +194,7 @@ cdef void catch_up(State* s, View* view, int32_t* nodes, int32_t size) noexcept 
 cdef inline bint asks_only_gpus(State* s, ViewKey* key) noexcept nogil:
     cdef Request* request = &s.requests[key.request]
     cdef Need* last = &s.needs[request.first + max(0, request.count - 1)]
-    if key.source != FREE or key.tags[0] >= 0 or request.ask >= 0 or not 0 < request.gpus <= MOST_GPUS:
+    if key.source != FREE or key.tags[0] >= 0 or not is_plain(request) or not 0 < request.gpus <= MOST_GPUS:
         return False
     return request.count == 1 or (request.count == 2 and last.index == PODS and last.amount == 1)
 

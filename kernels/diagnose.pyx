@@ -14,6 +14,7 @@ from .records cimport (
 )
 from .rules cimport counts_under_rules, one_per_node
 from .scarcity cimport excluded_node, record_scarce
+from .shared_needs cimport is_mounted
 from .state cimport fit_of, is_leaf, lacking, level_of, required_level
 from .tree cimport Range, below
 from .turn_state cimport NO_LEVELS, NO_QUOTA, NO_RULES
@@ -144,6 +145,14 @@ cdef double joint_demand(State* s, int32_t resource, int32_t mask) noexcept nogi
     return demand
 
 
+cdef bint is_mounted_in(State* s, int32_t claim, int32_t mask) noexcept nogil:
+    cdef int32_t node
+    for node in range(s.nodes):
+        if s.masks[mask * s.stride + node] and is_mounted(s, claim, s.first_pod[node], -1):
+            return True
+    return False
+
+
 cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) noexcept nogil:
     cdef Request* request = &s.requests[fit_of(s, part).request]
     cdef Need* need = &s.needs[request.first]
@@ -161,6 +170,9 @@ cdef bint lacks_total(State* s, Outcome* outcome, int32_t part, int32_t mask) no
             demand = max(demand, joint_demand(s, need[i].index, mask))
         if <double>free[need[i].index] < demand:
             return record(s, outcome, CAPACITY, part, need[i].index, free[need[i].index], demand)
+    for i in range(request.count, request.count + request.shared):
+        if <double>free[need[i].index] < need[i].amount and not is_mounted_in(s, need[i].claim, mask):
+            return record(s, outcome, CAPACITY, part, need[i].index, free[need[i].index], need[i].amount)
     return False
 
 

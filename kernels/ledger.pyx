@@ -12,6 +12,7 @@ from .records cimport (
     BOUND, GPU, LEAVING, QUOTA_FREED, QUOTA_TAKEN, REMOVED, UNCREATED, VICTIMS_CHANGED, WAITING, Mark, Need, Part, Pod,
     Request, Tag,
 )
+from .shared_needs cimport is_mounted
 from .state cimport fit_of
 from .tallies cimport tally_pod
 from .turn_state cimport Move
@@ -53,6 +54,9 @@ cdef inline void add_room(State* s, Pod* pod, int64_t sign) noexcept nogil:
             add_free(s, GPU, pod.node, untouched)
     for i in range(request.count):
         add_free(s, need[i].index, pod.node, sign * need[i].amount)
+    for i in range(request.count, request.count + request.shared):
+        if not is_mounted(s, need[i].claim, s.first_pod[pod.node], pod - s.pods):
+            add_free(s, need[i].index, pod.node, sign * need[i].amount)
     if s.scoring.function:
         s.scoring.versions[pod.node] += 1
     if pod.charge >= 0:

@@ -12,6 +12,7 @@ from .pod_ops cimport guess_cards, may_be_guessed
 from .records cimport (
     ASSUMED, BOUND, GPU, HAS_RULES, ORDER_MATTERS, PLACEHOLDER, QUOTA, REMOVED, Gang, Pod, Request,
 )
+from .shared_needs cimport unmet
 from .state cimport State, fit_of, select_option
 from .unschedulable cimport note_freed, was_unschedulable
 from .view_state cimport FREE, SAFE, VIEWS, View, Views
@@ -90,6 +91,7 @@ cdef list excesses_on(State* s, int32_t node):
                 request = &s.requests[pod.request]
                 for i in range(request.first, request.first + request.count):
                     held += s.needs[i].amount if s.needs[i].index == resource else 0
+                held += unmet(s, request, resource, pod.next)
                 if resource == GPU and not request.gpus:
                     shared |= pod.cards
             index = pod.next

@@ -40,7 +40,7 @@ cdef bint has_room(State* s, int32_t index) noexcept nogil:
     cdef Pod* pod = &s.pods[index]
     cdef Request* request = &s.requests[pod.request]
     cdef int32_t i
-    for i in range(request.first, request.first + request.count):
+    for i in range(request.first, request.first + request.count + request.shared):
         if s.free[s.needs[i].index * s.stride + pod.node] < 0:
             return False
     if not (has_cards_to_itself(s, pod) and cards_still_suit(s, pod)):

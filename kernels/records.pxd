@@ -107,6 +107,7 @@ cpdef enum:
 cdef struct Need:
     int64_t amount
     int32_t index  # a resource in a Request, a quota node or hard limit in a Charge
+    int32_t claim  # of a Request's shared need: the volume's claim
 
 cdef struct Request:
     int64_t gpus
@@ -116,6 +117,7 @@ cdef struct Request:
     int32_t ask
     int32_t first  # in needs
     int32_t count
+    int32_t shared  # the needs after those. A node meets each once, for all its pods that have the same claim
     int32_t gpu_only_request  # the same request without CPU and memory
 
 # What a request asks of single cards. Without whole GPUs in the request, it shares `cards` of them.

@@ -6,6 +6,7 @@ Backtracking asks this tens of thousands of times. On a node that only one group
 from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 
+from .counting cimport is_plain
 from .devices cimport most_cards_freed
 from .preemption_state cimport COUNTED_PODS, COUNTED_RESOURCES, Share, SharedNode, VictimGroup
 from .records cimport Fit, Need, Request
@@ -29,7 +30,7 @@ cdef inline int32_t pods_in(RoomCount* room, int64_t* free) noexcept nogil:
 cdef bint is_a_sum_over_nodes(State* s) noexcept nogil:
     cdef Fit* fit = fit_of(s, s.turn.root)
     cdef Request* request = &s.requests[fit.request]
-    if not is_leaf(s, s.turn.root) or fit.rules or fit.slices or request.ask >= 0:
+    if not is_leaf(s, s.turn.root) or fit.rules or fit.slices or not is_plain(request):
         return False
     return request.count <= COUNTED_RESOURCES
 
@@ -43,7 +44,7 @@ cdef inline int64_t amount_of(State* s, Request* request, int32_t resource) noex
 
 
 cdef int32_t list_shares(State* s, Range leaves, int32_t size) noexcept nogil:
-    """List the groups' pods on nodes that the gang can use. -1 if they are too many, or hold fractions of cards."""
+    """List the groups' pods on nodes that the gang can use. -1 if they are too many, or share cards or volumes."""
     cdef Fit* fit = fit_of(s, s.turn.root)
     cdef Need* need = &s.needs[s.requests[fit.request].first]
     cdef int32_t at, pod, node, i, count = 0
@@ -61,7 +62,7 @@ cdef int32_t list_shares(State* s, Range leaves, int32_t size) noexcept nogil:
             if not leaves.first <= leaf_of(s.turn.tree, node) < leaves.end:
                 continue
             request = &s.requests[s.pods[pod].request]
-            if count == COUNTED_PODS or most_cards_freed(s, &s.pods[pod]):
+            if count == COUNTED_PODS or request.shared or most_cards_freed(s, &s.pods[pod]):
                 return -1
             share = &s.preemption.room.shares[count]
             share.node = node

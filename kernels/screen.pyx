@@ -81,7 +81,7 @@ cdef void refund(State* s, Tally* tally) noexcept nogil:
         if tally.refund_count > first and tally.refunds[tally.refund_count - 1].index == charge:
             tally.refunds[tally.refund_count - 1].amount += 1
         elif charge >= 0:
-            tally.refunds[tally.refund_count] = Need(amount=1, index=charge)
+            tally.refunds[tally.refund_count] = Need(amount=1, index=charge, claim=0)
             tally.refund_count += 1
     pause_holders(s, tally, tally.refunded_pods, tally.pod_count, 1)
     tally.refunded_pods = tally.pod_count

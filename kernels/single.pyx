@@ -9,7 +9,7 @@ from libc.string cimport memchr
 from .bounds cimport MIXED, box_at, common_value, contents, scarcer, update_bounds
 from .bounds_state cimport BOUNDED, FANOUT, FANOUT_BITS, WALK_COSTS, Box
 from .choice cimport is_tighter
-from .counting cimport pods_on_node, safe_pods
+from .counting cimport is_plain, pods_on_node, safe_pods
 from .records cimport AVOID, CPU, GPU, MEMORY, NEED, PREFER, SHARE, SPREAD, Fit, Need, Request, Rule
 from .rules cimport applies, is_stepwise, rule_count, view_key
 from .state cimport by_node, fit_of, lacking, mix, value_at
@@ -170,7 +170,7 @@ cdef bint try_few_nodes(State* s, Walk* walk) noexcept nogil:
 cdef void set_amounts(State* s, Walk* walk) noexcept nogil:
     cdef Need* need = &s.needs[walk.request.first]
     cdef int32_t i
-    walk.fully_bounded = walk.request.ask < 0 and walk.key.source == FREE
+    walk.fully_bounded = is_plain(walk.request) and walk.key.source == FREE
     for i in range(BOUNDED):
         walk.amounts[i] = 0
     for i in range(walk.request.count):

@@ -23,7 +23,7 @@ cdef inline void add_candidate(State* s, Pod* pod) noexcept nogil:
     cdef Need* need = &s.needs[request.first]
     cdef Part* root
     cdef int32_t i
-    for i in range(request.count):
+    for i in range(request.count + request.shared):
         s.preemption.potential[need[i].index * s.stride + pod.node] += need[i].amount
     if request.ask >= 0:
         s.preemption.potential[GPU * s.stride + pod.node] += most_cards_freed(s, pod)

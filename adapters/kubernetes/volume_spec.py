@@ -67,12 +67,12 @@ def claim_spec(spec: ClaimSpec, annotations: Mapping[str, str], at: str) -> Volu
     return volume_spec(spec, annotations, spec.resources.requests, at)
 
 
-def per_pod(templates: Iterable[ClaimTemplate], at: str) -> dict[str, VolumeTemplate]:
-    """A StatefulSet's, by the name of the volume that each becomes."""
+def made_for(owner: str, templates: Iterable[ClaimTemplate], at: str) -> dict[str, VolumeTemplate]:
+    """The claims that a controller names after a workload or `{pod}`, by the name of the volume that each becomes."""
     found = {}
     for position, each in enumerate(templates):
         if not (name := each.metadata.name):
             raise InputError(f"{at}[{position}].metadata.name: is missing")
         spec = claim_spec(each.spec, each.metadata.annotations, f"{at}[{position}].spec")
-        found[name] = VolumeTemplate(f"{name}-{{pod}}", spec)
+        found[name] = VolumeTemplate(f"{name}-{owner}", spec)
     return found

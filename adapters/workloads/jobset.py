@@ -1,5 +1,6 @@
 """JobSet: one pod set per replicated job, ranked by job and then by completion index."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -7,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Labels, Locality, Row
+from ...engine.model.rows import Labels, Locality, Row, VolumeTemplate
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
@@ -18,6 +19,7 @@ from ..kubernetes.membership import Controller, Membership, index_of
 from ..kubernetes.metadata import Condition, Fields, Metadata, Object, Present, any_condition
 from ..kubernetes.podspec import PodTemplate, TemplateMetadata
 from ..kubernetes.selectors import TolerationFields
+from ..kubernetes.volume_spec import ClaimTemplate, made_for
 from . import exclusive
 
 NAME = "JobSet.jobset.x-k8s.io"
@@ -54,13 +56,17 @@ class _StartupPolicy(Fields):
     startup_policy_order: str = "AnyOrder"
 
 
+class _ClaimPolicy(Fields):
+    templates: tuple[ClaimTemplate, ...] = ()
+
+
 class JobSetSpec(Fields):
     replicated_jobs: tuple[ReplicatedJob, ...] = ()
     startup_policy: _StartupPolicy = field(default_factory=_StartupPolicy)
     suspend: bool = False
     managed_by: str = ""
     scheduling: Present | None = None
-    volume_claim_policies: tuple[Present, ...] = ()
+    volume_claim_policies: tuple[_ClaimPolicy, ...] = ()
 
 
 class _Progress(Fields):
@@ -79,7 +85,25 @@ class _JobSet(Object):
     status: _Status = field(default_factory=_Status)
 
 
+class _Mounts(Fields):
+    """Any step on the way from a JobSet to its mounts, which the common structs leave out for speed."""
+
+    name: str = ""
+    spec: "_Mounts | None" = None
+    template: "_Mounts | None" = None
+    replicated_jobs: tuple["_Mounts", ...] = ()
+    init_containers: tuple["_Mounts", ...] = ()
+    containers: tuple["_Mounts", ...] = ()
+    volume_mounts: tuple["_Mounts", ...] = ()
+
+    def names(self) -> set[str]:
+        inner = filter(None, (self.spec, self.template, *self.init_containers, *self.containers))
+        return {each.name for each in self.volume_mounts}.union(*(each.names() for each in inner))
+
+
 _DECODER = msgspec.json.Decoder(_JobSet)
+_MOUNTS = msgspec.json.Decoder(_Mounts)
+_Claims = dict[str, VolumeTemplate]
 
 
 def convert(document: Document, context: Context) -> list[Row]:
@@ -87,7 +111,7 @@ def convert(document: Document, context: Context) -> list[Row]:
     spec, status = jobset.spec, jobset.status
     builder = GangBuilder(document, NAME, jobset.metadata, context)
     succeeded = {each.name: each.succeeded for each in status.replicated_jobs_status}
-    add_jobs(builder, spec, builder.metadata.annotations, succeeded, "spec")
+    add_jobs(builder, spec, builder.metadata.annotations, succeeded, "spec", _claims(document, jobset))
     # A TrainJob suspends its JobSet, and knows itself whether a queue would resume it.
     if spec.suspend and not (builder.metadata.owner() or "").startswith(TRAIN_JOB):
         builder.suspended("spec.suspend")
@@ -97,16 +121,29 @@ def convert(document: Document, context: Context) -> list[Row]:
     return builder.rows(builder.gang(finished=finished, counts_succeeded=True, **_run_time(spec)))
 
 
+def _claims(document: Document, jobset: _JobSet) -> list[_Claims]:
+    """For each replicated job, the claims that the controller makes and adds to its pods: those that it mounts."""
+    made: _Claims = {}
+    for position, policy in enumerate(jobset.spec.volume_claim_policies):
+        made |= made_for(jobset.metadata.name, policy.templates, f"spec.volumeClaimPolicies[{position}].templates")
+    spec = decode(document, _MOUNTS).spec if made else None
+    mounted = (each.names() for each in (spec.replicated_jobs if spec else ()))
+    return [{name: claim for name, claim in made.items() if name in names} for names in mounted]
+
+
 def add_jobs(
-    builder: GangBuilder, spec: JobSetSpec, annotations: Labels, succeeded: dict[str, int] | None, at: str
+    builder: GangBuilder,
+    spec: JobSetSpec,
+    annotations: Labels,
+    succeeded: dict[str, int] | None,
+    at: str,
+    claims: Sequence[_Claims] = (),
 ) -> None:
     """Adds the pod sets of the JobSet spec whose path is `at`. `succeeded` counts Jobs, and is null for a template."""
     if not spec.replicated_jobs:
         raise InputError(f"{at}.replicatedJobs: is missing or empty")
     if spec.scheduling:
         builder.report("Unsupported", f"{at}.scheduling: gangpack does not read this policy; use its annotations")
-    if spec.volume_claim_policies:
-        builder.without_placeholders(f"{at}.volumeClaimPolicies: its claims are made as it starts")
     ended = {part.name for part in spec.replicated_jobs if (succeeded or {}).get(part.name, 0) >= part.replicas}
     # A queue admits all stages at once. An owner may be in one.
     in_stages = succeeded is not None and builder.queue is None and not builder.metadata.owner_references
@@ -127,13 +164,14 @@ def add_jobs(
         if policy and (policy.scheduling_constraints or policy.resource_claims):
             builder.report("Unsupported", f"{path}.template.spec.scheduling: is not read in a JobSet; use slices")
         builder.staged |= bool(part.depends_on) or spec.startup_policy.startup_policy_order == "InOrder"
+        mounts = claims[position] if claims else None
         marks = annotations | part.template.metadata.annotations
         if level := exclusive.level_of(marks, job.JOBSET_EXCLUSIVE):
             # A webhook refuses a Job's other pods until its first has a node.
             builder.staged |= _BY_NODE_SELECTOR not in marks
-            _add_exclusive(builder, part, replicas, level, _BY_NODE_SELECTOR in marks, path)
+            _add_exclusive(builder, part, replicas, level, _BY_NODE_SELECTOR in marks, path, mounts)
         else:
-            _add_shared(builder, part, replicas, path)
+            _add_shared(builder, part, replicas, path, mounts)
 
 
 def _labels(namespace: str, name: str, part: ReplicatedJob, index: int | None) -> Labels:
@@ -144,7 +182,7 @@ def _labels(namespace: str, name: str, part: ReplicatedJob, index: int | None) -
     return labels
 
 
-def _add_shared(builder: GangBuilder, part: ReplicatedJob, replicas: int, path: str) -> None:
+def _add_shared(builder: GangBuilder, part: ReplicatedJob, replicas: int, path: str, claims: _Claims | None) -> None:
     name, spec = builder.metadata.name, part.template.spec
     size = spec.size(f"{path}.template.spec")
     builder.add(
@@ -155,11 +193,18 @@ def _add_shared(builder: GangBuilder, part: ReplicatedJob, replicas: int, path: 
         labels=_labels(builder.metadata.namespace, name, part, 0 if replicas == 1 else None),
         pod_name=f"{name}-{part.name}-{{replica}}-{{index}}",
         replica_size=max(size, 1),
+        claims=claims,
     )
 
 
 def _add_exclusive(
-    builder: GangBuilder, part: ReplicatedJob, replicas: int, level: str, by_selector: bool, path: str
+    builder: GangBuilder,
+    part: ReplicatedJob,
+    replicas: int,
+    level: str,
+    by_selector: bool,
+    path: str,
+    claims: _Claims | None,
 ) -> None:
     """One pod set per Job, since each must keep apart from the others."""
     if len(builder.pod_sets) + replicas > exclusive.MAX_POD_SETS:
@@ -182,7 +227,14 @@ def _add_exclusive(
                 locality = Locality(level, tree="label")
         labels = _labels(namespace, name, part, index)
         builder.add(
-            f"{part.name}-{index}", template, size, at, labels=labels, pod_name=child + "-{index}", locality=locality
+            f"{part.name}-{index}",
+            template,
+            size,
+            at,
+            labels=labels,
+            pod_name=child + "-{index}",
+            locality=locality,
+            claims=claims,
         )
 
 

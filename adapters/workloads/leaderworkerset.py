@@ -17,7 +17,7 @@ from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.membership import Controller, Membership, index_of, ordinal
 from ..kubernetes.metadata import Fields, Metadata, Object, text_at, untyped
 from ..kubernetes.podspec import PodTemplate
-from ..kubernetes.volume_spec import ClaimTemplate, per_pod
+from ..kubernetes.volume_spec import ClaimTemplate, made_for
 from ..kueue import marks as kueue
 from ..volcano import marks as volcano
 from . import exclusive
@@ -168,7 +168,7 @@ def _replica(builder: GangBuilder, group: _Group, parts: list[_Part], index: int
             pod_name=name if part.name == "leader" else name + "-{index}",
             first_index=part.first,
             locality=locality,
-            claims=per_pod(group.volume_claim_templates, f"{_AT}.volumeClaimTemplates"),
+            claims=made_for("{pod}", group.volume_claim_templates, f"{_AT}.volumeClaimTemplates"),
         )
     fields: dict[str, Any] = {"locality": Locality(level, tree="label")} if level else {}
     if builder.queue is None and (queue := volcano.named_queue(metadata.annotations)):

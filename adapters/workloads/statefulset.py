@@ -12,7 +12,7 @@ from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang
 from ..kubernetes.membership import Controller, Membership, index_of, ordinal
 from ..kubernetes.metadata import Fields, Metadata, Object
 from ..kubernetes.podspec import PodTemplate
-from ..kubernetes.volume_spec import ClaimTemplate, per_pod
+from ..kubernetes.volume_spec import ClaimTemplate, made_for
 from . import leaderworkerset
 
 NAME = "StatefulSet.apps"
@@ -53,7 +53,7 @@ def convert(document: Document, context: Context) -> list[Row]:
         "spec.template",
         pod_name=builder.metadata.name + "-{index}",
         first_index=checked_count(spec.ordinals.start, "spec.ordinals.start"),
-        claims=per_pod(spec.volume_claim_templates, "spec.volumeClaimTemplates"),
+        claims=made_for("{pod}", spec.volume_claim_templates, "spec.volumeClaimTemplates"),
     )
     return builder.rows(builder.gang(independent=builder.queue is None, finished=not spec.replicas))
 

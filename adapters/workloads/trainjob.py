@@ -183,7 +183,7 @@ def convert_runtime(document: Document, context: Context) -> list[Row]:
         if is_shared and terms.has_terms(part.template.spec.template.spec):
             builder.report("Unsupported", f"spec.template: rules about other pods {_UNTIL_JOBSET}")
     jobset.add_jobs(builder, replace(template.spec, replicated_jobs=tuple(parts)), {}, None, "spec.template.spec")
-    if not builder.placeholders:
+    if template.spec.volume_claim_policies:
         builder.report("Unsupported", f"spec.template.spec.volumeClaimPolicies: {_UNTIL_JOBSET}")
     gang = own.annotated(
         builder.gang(finished=True, **_pod_group(builder, runtime.spec)), template.metadata.annotations

@@ -67,3 +67,12 @@ def rival_gpus(counters: Counters) -> frozenset[int]:
     for _, each in gpus:
         total.update(dict(each))
     return frozenset(index for index, each in gpus if any(total[place] > counters.sizes[place] for place, _ in each))
+
+
+@lru_cache(maxsize=256)
+def least_contended_first(devices: tuple[tuple[Counter, ...], ...]) -> list[int]:
+    """The places of some devices, by counter set and then by how many devices consume the same counters."""
+    users = Tally((each.counter_set, each.name) for consumed in devices for each in consumed)
+    sets = {name: place for place, name in enumerate(dict.fromkeys(consumed[0].counter_set for consumed in devices))}
+    keys = [(sets[each[0].counter_set], sum(users[x.counter_set, x.name] for x in each)) for each in devices]
+    return sorted(range(len(devices)), key=keys.__getitem__)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..model.rows import MAX_DEVICES, MAX_INDEXES, Claim, DeviceId, DeviceSlice, Gang, Key, Offer, Pod, Row
 from .catalog import Catalog, IndexKey
-from .counters import PoolCounters, fault_in_counters
+from .counters import PoolCounters, fault_in_counters, least_contended_first
 from .kinds import TEMPLATE
 
 Result = TypeVar("Result")
@@ -143,7 +143,7 @@ class Joins:
                 listing.counters.append(PoolCounters(driver, pool, counters))
             listing.slices.extend(own)
             others.append([])
-            for offer in sorted([offer for each in own for offer in each.devices], key=_natural_order):
+            for offer in _in_order([offer for each in own for offer in each.devices]):
                 is_covered = uncovered(own[0], offer) is None
                 listed = Listed(DeviceId(driver, pool, offer.name), offer, is_covered and not fault)
                 (gpus if is_covered and offer.type == "gpu" else others[-1]).append(listed)
@@ -176,8 +176,14 @@ def _fault_in(slices: list[DeviceSlice], own: list[DeviceSlice]) -> str | None:
     return fault_in_counters(slices, own)
 
 
-def _natural_order(offer: Offer) -> tuple[object, ...]:
-    return _parts(offer.name)
+def _in_order(offers: list[Offer]) -> list[Offer]:
+    """By name. A GPU's partitions go by how few others they rule out, since a request gets the first that suits it."""
+    offers.sort(key=lambda offer: _parts(offer.name))
+    parts = [offer for offer in offers if offer.consumes and offer.type != "gpu"]
+    if not parts:
+        return offers
+    ordered = map(parts.__getitem__, least_contended_first(tuple([each.consumes for each in parts])))
+    return [next(ordered) if offer.consumes and offer.type != "gpu" else offer for offer in offers]
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ from ..queues.accounting import Accounting
 from ..storage.forking import Mutable
 from ..storage.memo import Dependencies
 from ..storage.resources import Resources, with_pod
-from ..volumes.needs import MountedShape
+from ..volumes.needs import needs_of
 from .references import References
 
 
@@ -23,10 +23,13 @@ class Costs(Mutable):
         return thousandths(shape, self._resources.names[0], smallest)
 
     def request(self, shape: Shape, asked: Dependencies) -> int:
-        amounts = shape.requests + shape.needs.total() if type(shape) is MountedShape else shape.requests
-        if shape.cards is None or not ((share := self._thousandths(shape, asked)) or shape.cards.demand):
-            return self._resources.pod_request(amounts)
-        return self._resources.request(with_pod(amounts), self._cards.ask(shape.cards), share)
+        needs = needs_of(shape)
+        amounts = shape.requests + needs.amounts
+        if shape.cards and ((share := self._thousandths(shape, asked)) or shape.cards.demand):
+            return self._resources.request(with_pod(amounts), self._cards.ask(shape.cards), share, needs.shared)
+        if needs.shared:
+            return self._resources.request(with_pod(amounts), shared=needs.shared)
+        return self._resources.pod_request(amounts)
 
     def quota(self, shape: Shape, asked: Dependencies) -> Amounts:
         """In the units of quota nodes, which count thousandths of a GPU."""

@@ -1,16 +1,16 @@
 """Replaces the claims in members' shapes by what they ask of nodes, so that pods with like claims lie in one leaf."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 
 from msgspec.structs import replace
 
 from ...kernels import records
-from ..model.rows import Gang, Pod, PodSet, Shape, VolumeTemplate
+from ..model.rows import Pod, PodSet, Shape, VolumeTemplate
 from ..model.status import Status
 from ..storage.memo import Dependencies
 from ..volumes.catalog import POD, has_volumes
-from ..volumes.needs import NO_NEEDS, MountedShape, Needs, Shared, needs_of, with_needs
+from ..volumes.needs import NO_NEEDS, MountedShape, Needs, with_needs
 from ..volumes.volumes import Volumes, questions
 from .members import Member, PodSetMembers, conforms, is_unsure
 from .names import placeholder_names
@@ -45,11 +45,11 @@ class Mounter:
         pod_set.members = [each for member in pod_set.members for each in self._mounted(member, pod_set, gang)]
         for member in pod_set.leaving:
             if member.pod and has_volumes(member.shape):
-                member.shape = self.bound(replace(member.pod, node=member.node), pod_set.template)
+                member.shape = self.bound(member.pod, pod_set.template)
 
     def bound(self, pod: Pod, template: PodSet | None) -> Shape:
         claims = questions(self._namespace, pod.shape, pod.name, _made_by(template))
-        return self._shape(pod.shape, self._volumes.of_bound(claims, pod, self._asked))
+        return self._shape(pod.shape, self._volumes.of_bound(claims, self._asked))
 
     def waiting(self, pod: Pod, template: PodSet | None) -> tuple[Shape, Status | None]:
         """A pod that is as its template said, but for its claims' names, gets the shape of a like placeholder."""
@@ -59,12 +59,6 @@ class Mounter:
         if template and conforms(self._shape(shape, NO_NEEDS), self._shape(template.shape, NO_NEEDS)):
             shape = template.shape
         return self._shape(shape, found.needs), found.status
-
-    def shares_amounts(self, pod: Pod) -> bool:
-        """Whether what it takes of its node depends on the other pods there."""
-        claims = questions(self._namespace, pod.shape, pod.name)
-        mounts = (self._volumes.mounts.ask(each, self._asked) for each in claims)
-        return any(mount.is_shared and mount.amounts for mount in mounts)
 
     def _shape(self, shape: Shape, needs: Needs) -> MountedShape:
         if (known := self._shapes.get((shape, needs))) is None:
@@ -111,29 +105,3 @@ class Mounter:
             else:
                 yield replace(run, ranks=run.ranks[start:end], shape=shape)
             start = end
-
-    def count_shared_once(self, pod_sets: list[PodSetMembers]) -> None:
-        """For a gang that needs all its members: of those that share a claim and so a node, one takes its amounts."""
-        counted: set[Hashable] = set()
-        rest: dict[int, Member] = {}
-        sharers = [member for pod_set in pod_sets for member in pod_set.members if needs_of(member.shape).shared]
-        for member in sorted(sharers, key=lambda each: each.node is None):
-            shape, shared = member.shape, needs_of(member.shape).shared
-            member.shape = self._sharing(shape, tuple(each for each in shared if each[0] not in counted))
-            counted.update(claim for claim, _ in shared)
-            if len(member.ranks) > 1:
-                rest[id(member)] = replace(member, ranks=member.ranks[1:], shape=self._sharing(shape, ()))
-                member.ranks = member.ranks[:1]
-        for pod_set in pod_sets if rest else ():
-            pod_set.members = [each for member in pod_set.members for each in (member, rest.get(id(member))) if each]
-
-    def _sharing(self, shape: Shape, shared: Shared) -> Shape:
-        return self._shape(self.origins.get(shape, shape), replace(needs_of(shape), shared=shared))
-
-
-def needs_all(row: Gang, pod_sets: list[PodSetMembers]) -> bool:
-    if row.independent or row.set_minimums or row.subgroups:
-        return False
-    if row.minimum is not None:
-        return row.minimum >= sum(len(member.ranks) for each in pod_sets for member in each.members)
-    return all(each.minimum is None for each in row.pod_sets)

@@ -24,7 +24,7 @@ from .creation import PodCreation
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
 from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods, updated
-from .mounts import Mounter, needs_all
+from .mounts import Mounter
 from .objects import GangObjects, Subgroup
 from .outline import Outline, PartSpec
 from .priorities import Priorities
@@ -114,8 +114,6 @@ class GangSpec:
         mounter, usages = Mounter(self.sources.references.volumes, self.row.namespace, self.asked), self.creation.usages
         for pod_set in self.pod_sets:
             mounter.mount(pod_set, self.row.name)
-        if not self.objects.root.children and needs_all(self.row, self.pod_sets):
-            mounter.count_shared_once(self.pod_sets)
         self.statuses += mounter.statuses
         self.missing |= mounter.missing
         usages.update({made: usages[given] for made, given in mounter.origins.items() if given in usages})

@@ -124,8 +124,6 @@ class Updater(Mutable):
         counts, row = pod_ops.count_members(self._kernel, info.index), gang_status.row
         if not _runs_whole(info, gang_status, counts):
             return False
-        if has_volumes(pod.shape) and self._mounter(pod, set()).shares_amounts(pod):
-            return False
         return not counts["waiting"] or (
             len(gang_status.parts) == 1
             and not (row.sites or gang_status.parts[0][0].slices)
@@ -194,15 +192,12 @@ class Updater(Mutable):
                     return index
         return _NO_RECORD
 
-    def _mounter(self, pod: Pod, asked: Dependencies) -> Mounter:
-        return Mounter(self._sources.references.volumes, pod.namespace, asked)
-
     def _planned_shape(self, info: GangInfo, pod: Pod, template: PodSet) -> Shape | None:
         """That of a placeholder that the pod could replace. Null if it mounts a claim that is new to the gang."""
         if not has_volumes(pod.shape):
             return template.shape if conforms(pod.shape, template.shape) else None
         asked: Dependencies = set()
-        shape, status = self._mounter(pod, asked).waiting(pod, template)
+        shape, status = Mounter(self._sources.references.volumes, pod.namespace, asked).waiting(pod, template)
         return shape if status is None and asked.issubset(info.asked) else None
 
     def _add_to_incomplete(

@@ -52,9 +52,6 @@ class Mount(NamedTuple):
     #: A kind that the input lacks altogether.
     missing: str | None = None
     is_shared: bool = False
-    #: All pods that mount it are on one node. With amounts, these are the nodes that have them taken already.
-    one_node: bool = False
-    held_on: tuple[str, ...] = ()
     #: The name and uid of the pod that owns it, if it exists.
     owner: tuple[str | None, str | None] | None = None
 
@@ -132,9 +129,7 @@ class Claims(Mutable):
             rules.append(ClaimRule(records.AVOID, claim, ""))
         else:
             rules += [ClaimRule(records.NEED, claim, each) for each in ((None,) if found.one_node else found.levels)]
-        one_node = found.one_node and not is_exclusive
-        held_on = self._users.nodes(claim) if one_node and mount.amounts else ()
-        return mount._replace(rules=tuple(rules), is_shared=not is_exclusive, one_node=one_node, held_on=held_on)
+        return mount._replace(rules=tuple(rules), is_shared=not is_exclusive)
 
     def _find(self, namespace: str, reference: str) -> Volume | None:
         self.read.update((("volume", namespace, reference), ("volume", "", reference)))

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from ..model.rows import Amounts, Selector, Shape, Value
+from ..storage.resources import Shared
 
 #: Of each, one selector must hold.
 Choices = tuple[tuple[Selector, ...], ...]
-#: Claims, each with amounts.
-Shared = tuple[tuple[Hashable, Amounts], ...]
 
 
 class ClaimRule(NamedTuple):
@@ -32,7 +31,7 @@ class Needs(Value, frozen=True):
     rules: tuple[ClaimRule, ...] = ()
     #: What the pod takes of its node's attachments and free volumes.
     amounts: Amounts = ()
-    #: Likewise for each claim that it shares with pods on the same node. One of them taking this would do for all.
+    #: Likewise for each claim that it shares with other pods. A node gives this once for all of them.
     shared: Shared = ()
     #: A volume of it is within reach of one node only.
     is_tied: bool = False
@@ -46,7 +45,7 @@ class Needs(Value, frozen=True):
     def covers(self, wanted: "Needs") -> bool:
         """Whether room that was found for these needs serves others, leaving aside the node's labels."""
         room = dict(self.total())
-        return set(wanted.rules) <= set(self.rules) and all(each <= room.get(name, 0) for name, each in wanted.amounts)
+        return set(wanted.rules) <= set(self.rules) and all(each <= room.get(name, 0) for name, each in wanted.total())
 
 
 NO_NEEDS = Needs()

@@ -45,12 +45,10 @@ class Users(Mutable):
     """
 
     def __init__(self, store: Store) -> None:
-        #: The claims whose users have changed, and the pods that have come to or left a node with one.
+        #: The claims whose users have changed.
         self.changed: set[Id] = set()
-        self.moved: set[tuple[Id, str]] = set()
         self._store = store
         self._pods: dict[Id, set[Id]] = {}
-        self._bound: dict[Id, dict[str, set[Id]]] = {}
         self._gangs: dict[Id, set[Id]] = {}
         self._uses: dict[Id, tuple[_Use, ...]] = {}
 
@@ -74,11 +72,6 @@ class Users(Mutable):
             claim = (pod.namespace, reference)
             link(self._pods, claim, identity, present)
             self.changed.add(claim)
-            if pod.node:
-                link(self._bound.setdefault(claim, {}), pod.node, identity, present)
-                self.moved.add((claim, pod.node))
-                if not self._bound[claim]:
-                    del self._bound[claim]
 
     def _link_gang(self, identity: Id, uses: tuple[_Use, ...], present: bool) -> None:
         for use in uses:
@@ -104,14 +97,3 @@ class Users(Mutable):
             if pod and not (gang[1] in pod.owners and pod.state == "active" and len(row.pod_sets) == 1):
                 return True
         return pod is not None and series_of(claim) in self._gangs and not claim[1].endswith(f"-{pod.name}")
-
-    def nodes(self, claim: Id) -> tuple[str, ...]:
-        """Where it is mounted."""
-        return tuple(sorted(self._bound.get(claim, ())))
-
-    def first_on(self, question: tuple[Id, str]) -> Id | None:
-        """Of the pods that mount a claim on a node, the one that its attachment is counted with: the last to go."""
-        claim, node = question
-        pods = self._store.pods
-        users = self._bound.get(claim, {}).get(node, ())
-        return min(users, key=lambda x: (pods[x].state != "active", -(pods[x].priority or 0), x), default=None)

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..model.pins import names_one_node
 from ..model.rows import (
-    NODE_NAME,
     AttachLimits,
     Pod,
     Row,
@@ -24,8 +25,8 @@ from ..storage.forking import Mutable
 from ..storage.memo import Dependencies, Dependents, Memo
 from ..storage.store import Id, RowsByTable, Store, id_of, name_in
 from .catalog import CLAIM, ROWS, VolumeCatalog
-from .claims import Claims, Mount, Question, Source, among
-from .needs import ClaimRule, Needs
+from .claims import Claims, Mount, Question, Source
+from .needs import Needs
 from .pools import PoolName
 from .supply import Supply
 from .users import Users, claim_of
@@ -85,7 +86,6 @@ class Volumes(Mutable):
         self._claims = Claims(self._catalog, self._users, is_unexported)
         self._answers = _Answers(self._claims)
         self.mounts = Memo(self._answers.resolve, dependents)
-        self._first_on = Memo(self._users.first_on, dependents)
         self._changed: list[Row] = []
         self._limited: frozenset[str] = frozenset()
         self._has_new_nodes = False
@@ -109,9 +109,9 @@ class Volumes(Mutable):
         changed, self._changed, self._has_new_nodes = self._changed, [], False
         sources = {*self._sources(changed), *self._pools(changed), *self._room(changed)}
         sources.update(("users", each) for each in users.changed)
-        moved, users.changed, users.moved = users.moved, set(), set()
+        users.changed = set()
         self._supply.sync(self._claims.profiles)
-        return self.mounts.refresh(self._answers.readers.of(sources)) | self._first_on.refresh(moved)
+        return self.mounts.refresh(self._answers.readers.of(sources))
 
     def _sources(self, changed: list[Row]) -> Iterator[Source]:
         # The first and the last row of a kind change what it means for any other to be missing.
@@ -156,13 +156,12 @@ class Volumes(Mutable):
             yield "room", storage_class, size
 
     def footprint(self) -> int:
-        return len(self.mounts) + len(self._first_on) + len(self._answers.readers)
+        return len(self.mounts) + len(self._answers.readers)
 
     def prune(self) -> None:
         """Drop the answers that no gang depends on."""
         claims, readers = self._claims, self._answers.readers
         self.mounts.prune()
-        self._first_on.prune()
         self._answers.keep(question for question, _ in self.mounts.items())
         claims.matches.clear()
         claims.room = {
@@ -171,41 +170,37 @@ class Volumes(Mutable):
             if (kept := {size: nodes for size, nodes in known.items() if ("room", name, size) in readers})
         }
 
-    def of_bound(self, claims: list[Question], pod: Pod, asked: Dependencies) -> Needs:
+    def of_bound(self, claims: list[Question], asked: Dependencies) -> Needs:
         """Where it may run no longer matters, but what it takes and carries does."""
-        rules, amounts, is_tied = list[ClaimRule](), Counter[str](), False
-        for question in claims:
-            mount = self.mounts.ask(question, asked)
-            rules += mount.rules
-            is_tied |= any(map(names_one_node, mount.choices))
-            place = ((pod.namespace, question.reference or ""), pod.node or "")
-            if mount.amounts and (not mount.is_shared or self._first_on.ask(place, asked) == id_of(pod)):
-                amounts.update(dict(mount.amounts))
-        return Needs(rules=tuple(rules), amounts=tuple(sorted(amounts.items())), is_tied=is_tied)
+        return _taken([(question, self.mounts.ask(question, asked)) for question in claims])
 
     def of_waiting(self, claims: list[Question], pod: Pod | None, asked: Dependencies) -> Mounted:
         """For a pod, or with null for a placeholder."""
         mounts = [(question, self.mounts.ask(question, asked)) for question in claims]
-        choices = [each for _, mount in mounts for each in mount.choices]
-        statuses = [mount.status for _, mount in mounts]
-        amounts, shared = Counter[str](), []
-        for question, mount in mounts:
-            if mount.held_on:
-                choices.append(among(NODE_NAME, mount.held_on))
-            elif mount.one_node and mount.amounts:
-                shared.append((question.reference, mount.amounts))
-            else:
-                amounts.update(dict(mount.amounts))
-            if pod:
-                statuses += (mount.status_of_pods, _foreign(question, mount, pod))
-        rules = [each for _, mount in mounts for each in mount.rules]
-        if len({(each.tag, each.level) for each in rules}) < len(rules):
+        choices = dict.fromkeys(each for _, mount in mounts for each in mount.choices)
+        needs, statuses = replace(_taken(mounts), choices=tuple(choices)), [mount.status for _, mount in mounts]
+        if pod:
+            statuses += [
+                x for asked_of, mount in mounts for x in (mount.status_of_pods, _foreign(asked_of, mount, pod))
+            ]
+        if len({(each.tag, each.level) for each in needs.rules}) < len(needs.rules):
             statuses.append(Status("Held", "the same free volume is the only one that suits two of its claims"))
-        is_tied = any(names_one_node(each) for _, mount in mounts for each in mount.choices)
-        needs = Needs(
-            tuple(dict.fromkeys(choices)), tuple(rules), tuple(sorted(amounts.items())), tuple(shared), is_tied
-        )
         return Mounted(needs, first_status(statuses), frozenset(mount.missing for _, mount in mounts if mount.missing))
+
+
+def _taken(mounts: list[tuple[Question, Mount]]) -> Needs:
+    amounts, shared = Counter[str](), []
+    for question, mount in mounts:
+        if not mount.is_shared:
+            amounts.update(dict(mount.amounts))
+        elif mount.amounts:
+            shared.append((question[:2], mount.amounts))
+    return Needs(
+        rules=tuple([each for _, mount in mounts for each in mount.rules]),
+        amounts=tuple(sorted(amounts.items())),
+        shared=tuple(shared),
+        is_tied=any(names_one_node(each) for _, mount in mounts for each in mount.choices),
+    )
 
 
 def _foreign(question: Question, mount: Mount, pod: Pod) -> Status | None:

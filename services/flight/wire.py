@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ...engine.plan.columns import numbers
 
-PlanTable = Literal["bindings", "nominations", "evictions", "gangs", "warnings"]
+PlanTable = Literal["bindings", "nominations", "evictions", "gangs", "warnings", "devices"]
 PLAN_TABLES: tuple[PlanTable, ...] = get_args(PlanTable)
 MANIFESTS = "manifests"
 

@@ -30,12 +30,12 @@ def channel(node):
     return d.resource_slice(node, [{"name": "channel-0"}], name=f"{node}-channels", driver=CHANNELS)
 
 
+def consuming(device, *parts):
+    return device | {"consumesCounters": [{"counterSet": "gpu", "counters": {x: {"value": "1"} for x in parts}}]}
+
+
 def partitionable(node):
     """One GPU, which is also two halves."""
-
-    def consuming(device, *parts):
-        return device | {"consumesCounters": [{"counterSet": "gpu", "counters": {x: {"value": "1"} for x in parts}}]}
-
     halves = [consuming(d.device(x, attributes={"type": {"string": "mig"}}), x) for x in "ab"]
     made = d.resource_slice(node, [consuming(d.device(0), "a", "b"), *halves])
     made["spec"]["sharedCounters"] = [{"name": "gpu", "counters": {x: {"value": "1"} for x in "ab"}}]
@@ -91,6 +91,21 @@ def test_a_whole_gpu_preempts_its_partitions():
     assert len(scheduler.schedule().bindings) == 2
     scheduler.apply(d.claimant("whole", of("gpu"), priority=9))
     assert evicted(scheduler.schedule()) == {"x", "y"}
+
+
+def test_a_request_takes_the_partition_that_rules_out_the_fewest_others():
+    sizes = {"a": "small", "b": "small", "c": "small", "ab": "large"}
+    parts = [
+        consuming(d.device(x, attributes={"type": {"string": "mig"}, "size": {"string": y}}), *x)
+        for x, y in sizes.items()
+    ]
+    made = d.resource_slice("n", parts)
+    made["spec"]["sharedCounters"] = [{"name": "gpu", "counters": {x: {"value": "1"} for x in "abc"}}]
+    pods = [
+        d.claimant(size, of("mig", selectors=[{"cel": {"expression": f"{TYPE[:-4]}size == '{size}'"}}]), created=at)
+        for at, size in enumerate(("small", "large"))
+    ]
+    assert given(schedule(d.node("n", 0), made, CLASSES, pods)) == {"small": ["gpu-c"], "large": ["gpu-ab"]}
 
 
 def test_pods_that_share_a_claim_share_its_node_and_devices():

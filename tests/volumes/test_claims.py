@@ -154,3 +154,57 @@ def test_nobody_is_evicted_for_an_attachment_that_a_higher_priority_keeps():
     users = [b.pod(name, v.mounting("x", priority=priority), on="a1") for name, priority in (("a", 1), ("b", 20))]
     objects = [v.attach_limit("a1", 1), v.disk("x"), v.disk("y"), b.pod("p", v.mounting("y", priority=9))]
     assert not evicted(schedule(v.zoned(a=1), users, objects))
+
+
+def limited(limit, *objects):
+    return [v.zoned(a=1), v.storage_class(), v.attach_limit("a1", limit), *objects]
+
+
+def test_a_preemptor_evicts_all_users_of_the_disk_that_is_in_its_way():
+    users = [b.pod(name, v.mounting("x"), on="a1") for name in "abc"]
+    plan = schedule(limited(1, v.disk("x"), v.disk("y"), users, b.pod("p", v.mounting("y", priority=9))))
+    assert evicted(plan) == set("abc")
+
+
+def test_a_preemptor_spares_the_user_of_a_disk_that_it_needs_too():
+    running = [b.pod("a", v.mounting("x"), on="a1"), b.pod("z", v.mounting("y", priority=5), on="a1")]
+    objects = [*map(v.disk, "xyw"), running, b.pod("p", v.mounting("x", "w", priority=9))]
+    assert evicted(schedule(limited(2, objects))) == {"z"}
+    plan = schedule(limited(1, objects[:3], running[0], objects[-1]))
+    assert not evicted(plan)
+    assert "never" in gangs(plan)["p"]["message"]
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        [v.disk("d")],
+        [v.disk("d", v.MANY)],
+        [v.storage_class("local", driver=None), v.volume("v", of="local", host="a1"), v.claim("d", of="local")],
+    ],
+)
+def test_later_users_of_a_volume_take_no_more_of_its_node(storage):
+    scheduler = loaded(limited(1, storage, [b.pod(name, v.mounting("d")) for name in "ab"]))
+    assert nodes(scheduler.schedule()) == {"a1": 2}
+    scheduler.apply(b.pod("c", v.mounting("d", priority=9)))
+    assert nodes(scheduler.schedule()) == {"a1": 1}
+
+
+def test_a_gang_that_cannot_attach_its_shared_disk_is_told_so():
+    objects = [v.disk("x"), v.disk("d", v.MANY), b.pod("old", v.mounting("x"), on="a1"), b.job("j", 2, v.mounting("d"))]
+    row = gangs(schedule(limited(1, objects)))["j"]
+    assert (row["reason"], f"1 attachments of {v.DRIVER}" in row["message"]) == ("Capacity", True)
+
+
+def test_a_job_set_plans_the_claims_of_its_policies_for_the_jobs_that_mount_them():
+    def part(name, **container):
+        spec = b.spec(8)
+        spec["containers"] = [spec["containers"][0] | container]
+        return {"name": name, "template": {"spec": {"parallelism": 2, "template": b.template(spec)}}}
+
+    spec = {"replicatedJobs": [part("x"), part("y", volumeMounts=[{"name": "data", "mountPath": "/d"}])]}
+    spec["volumeClaimPolicies"] = [{"templates": [{"metadata": {"name": "data"}, "spec": v.asked(mode=v.MANY)}]}]
+    jobs = b.manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "j", {"spec": spec}, "default")
+    for storage, zone in (([], "b"), (v.disk("data-j", v.MANY, zone="a"), "a")):
+        bindings = schedule(v.zoned(a=2, b=2), v.storage_class(zones="b"), storage, jobs).bindings.to_pylist()
+        assert [row["node"][0] for row in bindings if row["pod_set"] == "y"] == [zone, zone]

@@ -120,14 +120,13 @@ class World:
             self.apply(*v.joined(self.objects["PersistentVolumeClaim", name], given))
 
     def left_out(self):
-        """The lone pods that wait although they fit. One that shares a `ReadWriteMany` disk may."""
+        """The lone pods that wait although they fit."""
         sizes = Counter(gang for _, _, gang in self.pods.values())
         return [
             name
-            for name, (claims, _, gang) in self.pods.items()
+            for name, (_, _, gang) in self.pods.items()
             if name not in self.placed
             and sizes[gang] == 1
-            and all(self.claims[each][2] == v.ONCE for each in claims)
             and any(self.is_valid(self.placed | {name: node}) for node in self.nodes)
         ]
 
