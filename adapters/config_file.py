@@ -13,12 +13,12 @@ from .files import lenient, text
 from .files.manifests import Manifest
 
 
-def read_config(path: str | PathLike[str]) -> Config:
+def read_config(path: str | PathLike[str], **defaults: object) -> Config:
     """Raises an InputError that names the file and every bad key."""
     settings = read_mapping(Path(path))
     if problems := [f"{path}: {key}: {fault}" for key, value in settings.items() if (fault := _fault(key, value))]:
         raise InputError(problems)
-    return msgspec.convert(settings, Config)
+    return msgspec.convert(defaults | settings, Config)
 
 
 def read_mapping(path: Path) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class Kind:
     salvage: Salvager | None = None
     #: The decoder that `convert` starts with, for a kind that is numerous. Its type is a kind of `Object`.
     decoder: msgspec.json.Decoder[Any] | None = None
+    #: The dotted path of its switch for suspending, if it has one.
+    suspend: str = ""
 
     @cached_property
     def name(self) -> str:

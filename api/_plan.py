@@ -1,7 +1,9 @@
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+from gangpack.engine.plan.admitted import Admitted
 from gangpack.engine.plan.devices import device_table
 from gangpack.engine.plan.exports import admitted, existing
 from gangpack.engine.plan.gang_rows import gang_table
@@ -67,7 +69,10 @@ class Plan:
         """An admitted Workload for each gang that this plan starts in a Kueue queue."""
         from gangpack.adapters.kueue.admission import admissions
 
-        return admissions(admitted(self._snapshot))
+        return admissions(self._admitted())
+
+    def _admitted(self) -> Iterator[Admitted]:
+        return admitted(self._snapshot)
 
     def __repr__(self) -> str:
         sizes = (f"{getattr(self, name).num_rows} {name}" for name in ("bindings", "nominations", "evictions"))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import gangpack
 from msgspec import structs
@@ -40,9 +41,9 @@ def add_now(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--now", type=moment, metavar="TIME", help="the time, as RFC 3339 or Unix seconds")
 
 
-def load_config(args: argparse.Namespace) -> gangpack.Config:
+def load_config(args: argparse.Namespace, **defaults: Any) -> gangpack.Config:
     """The settings of `--config`, with any `--scheduler-name` in place of its `scheduler_names`."""
-    config = gangpack.Config() if args.config is None else read_config(args.config)
+    config = gangpack.Config(**defaults) if args.config is None else read_config(args.config, **defaults)
     names = getattr(args, "scheduler_name", None)
     return structs.replace(config, scheduler_names=tuple(names)) if names else config
 

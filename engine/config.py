@@ -172,7 +172,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: How long a gang waits before it reserves nodes, by `queue/NAME` or `priority-class/NAME`. Gangs that match no key
     #: never reserve.
     reserve_after: dict[str, Seconds] = {}
-    #: Release a gang that has run under its minimum for this long. Null never does.
+    #: Release a gang that has run under its minimum for this long. Null never does. `gangpack run` has the
+    #: default 30.
     repair_timeout: Seconds | None = 600.0
 
     #: Treat a gang's preferred level as required for this long after its creation, unless no domain of that level could

@@ -16,6 +16,7 @@ from .cache.garbage import Collector
 from .config import Config
 from .devices.resolver import DeviceResolver
 from .model.rows import Key, Row, plain_key
+from .plan.damage import damage_after
 from .plan.outcomes import Page, next_page
 from .plan.overfull import Overfull
 from .plan.snapshot import Snapshot, take_snapshot
@@ -141,7 +142,9 @@ class Engine(Mutable):
         """A cycle and its plan. `recover` takes that back unless `deliver` is called first."""
         self._undelivered, self._repair = [], Engine._take_back
         cache, lists = self.cache, self.cycle(now, budget)
-        self._page = next_page(cache.arrays, lists[0], cache.kernel.tried(), self._page)
+        tried = cache.kernel.tried()
+        self._page = next_page(cache.arrays, lists[0], tried, self._page)
+        self.warnings = self.warnings.with_damage(damage_after(cache, tried))
         return take_snapshot(cache, *lists, self.now, self._page), self.warnings
 
     def deliver(self) -> None:

@@ -1,16 +1,18 @@
 """The engine's operations on nodes that change."""
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
+from libc.string cimport memchr
 
 from .bits cimport count_bits
 from .cards cimport cards_wanted
 from .devices cimport holds_devices
 from .diagnose cimport can_never_fit
 from .ledger cimport follow_inventory, invalidate_all, note_change, note_node, remove_pod, restore_pod
-from .parts cimport aim_at_minimum
+from .parts cimport aim_at_minimum, is_short
 from .pod_ops cimport guess_cards, may_be_guessed
 from .records cimport (
-    ASSUMED, BOUND, GPU, HAS_RULES, ORDER_MATTERS, PLACEHOLDER, QUOTA, REMOVED, Gang, Pod, Request,
+    ASSUMED, BOUND, EVERY_NODE, GPU, HAS_RULES, INDEPENDENT, ORDER_MATTERS, PLACEHOLDER, QUOTA, REMOVED, Gang, Pod,
+    Request,
 )
 from .shared_needs cimport unmet
 from .state cimport State, fit_of, select_option
@@ -71,6 +73,29 @@ def gangs_promised(Workspace kernel, nodes):
                 gangs.add(s.pods[index].gang)
             index = s.pods[index].next
     return gangs
+
+
+def damaged_gangs(Workspace kernel, const int32_t[::1] gangs):
+    """Those of the gangs that run under their minimum, and each gang and node for the members on unready nodes."""
+    cdef State* s = kernel.state()
+    cdef const uint8_t* ready = &s.masks[EVERY_NODE * s.stride]
+    cdef const uint8_t* found = <uint8_t*>memchr(ready, 0, s.nodes)
+    cdef int32_t i, node, index
+    cdef Pod* pod
+    short, unready = [], []
+    for i in range(gangs.shape[0]):
+        if is_short(s, &s.gangs[gangs[i]]):
+            short.append(gangs[i])
+    while found != NULL:
+        node = found - ready
+        index = s.first_pod[node]
+        while index >= 0:
+            pod = &s.pods[index]
+            if pod.state == BOUND and pod.gang >= 0 and not s.gangs[pod.gang].traits & INDEPENDENT:
+                unready.append((pod.gang, node))
+            index = pod.next
+        found = <uint8_t*>memchr(found + 1, 0, s.nodes - node - 1)
+    return short, unready
 
 
 cdef list excesses_on(State* s, int32_t node):

@@ -169,7 +169,7 @@ cdef struct Rule:
     int32_t tag
     int32_t key  # which nodes count as together
     int32_t own  # the pod itself carries the tag
-    int32_t amount  # a skew, a weight, or a share in thousandths
+    int32_t amount  # a skew, a weight or a share in thousandths. With NEED, 1 keeps all carriers in one domain
     int32_t min_domains
     int32_t mask  # the nodes that a spread or a limit counts
     int32_t exempt  # a tag for some of the carriers, which do not count

@@ -44,6 +44,7 @@ cdef inline bint permits(Survey* found, int32_t value) noexcept nogil:
     As in kube-scheduler, a rule has to hold both with and without the pods that are only promised their nodes.
     """
     cdef Rule* rule = found.rule
+    cdef int32_t promised
     if rule.kind <= AVOID_OTHER_GANGS or rule.kind == PREFER_OTHER_GANGS:
         return value < 0 or pods_at(found, value) == 0
     if rule.kind == LIMIT:
@@ -52,7 +53,12 @@ cdef inline bint permits(Survey* found, int32_t value) noexcept nogil:
         return value < 0 or 1000.0 * found.pods.counts[value] <= <double>rule.amount * found.pods.total
     if value < 0 or not is_met(rule, &found.pods, value):
         return False
-    return found.with_promised.counts == NULL or is_met(rule, &found.with_promised, value)
+    if found.with_promised.counts == NULL:
+        return True
+    if rule.kind == NEED and rule.amount:  # the pods that are in its domain now may be making way for a nominee
+        promised = found.with_promised.total - found.pods.total
+        return promised == found.with_promised.counts[value] - found.pods.counts[value]
+    return is_met(rule, &found.with_promised, value)
 
 
 cdef inline bint is_unbound(Pod* pod) noexcept nogil:

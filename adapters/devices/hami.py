@@ -22,7 +22,7 @@ _ANNOTATIONS = {
     "nvidia.com/use-gpuuuid": f"{vgpu.PREFIX}use-gpuuuid",
     "nvidia.com/nouse-gpuuuid": f"{vgpu.PREFIX}nouse-gpuuuid",
 }
-POD_KEYS = tuple(_ANNOTATIONS)
+POD_KEYS = (*_ANNOTATIONS, "nvidia.com/use-gputype", "nvidia.com/nouse-gputype")
 
 
 class _Card(msgspec.Struct):

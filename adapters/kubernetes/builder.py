@@ -33,7 +33,7 @@ from ..kueue.spreading import SPREADING, spreading
 from ..mark_values import number
 from ..volcano import marks as volcano
 from . import terms
-from .annotations import POD_GROUP, POD_GROUP_SIZE, Wishes, annotated, resized, wishes, with_minimum
+from .annotations import POD_GROUP, POD_GROUP_SIZE, SUSPENDED, Wishes, annotated, resized, wishes, with_minimum
 from .groups import named_group
 from .metadata import Metadata, describe, dig, identified, readable_metadata, text_at, untyped, within
 from .podspec import PodTemplate
@@ -88,6 +88,7 @@ class GangBuilder:
         self.problem: Problem | None = None
         self.placeholders = True
         self.staged = False
+        self._suspended = False
         self._total = 0
 
     def report(self, reason: Literal["Invalid", "Unsupported", "Held"], message: str) -> None:
@@ -98,7 +99,8 @@ class GangBuilder:
 
     def suspended(self, field: str) -> None:
         """A queue suspends a workload until it is admitted, which is the plan's own decision."""
-        if self.queue is None:
+        self._suspended = True
+        if self.queue is None and SUSPENDED not in self.metadata.annotations:
             self.report("Held", f"{field}: it is suspended, and names no queue that would resume it")
 
     def managed_by(self, manager: str, usual: str, field: str) -> None:
@@ -163,8 +165,8 @@ class GangBuilder:
             # A slice may be larger than what is left of a set, or than a child's share of it.
             is_whole = not (done or locality or self.metadata.owner_references)
             asked, wanted = self.cache.converted(_marks, annotations, count if is_whole else None)
-            if not (locality or asked) and (topology := (spec.node_selector or {}).get(tpu.TOPOLOGY)):
-                asked = tpu.locality(topology, shape, count)
+            if not (locality or asked) and (shape.selector or shape.any_of):
+                asked = tpu.locality(tpu.hosts_of(shape), count)
             is_spared = volcano.is_critical(
                 self.metadata.namespace, spec.priority_class_name, spec.scheduler_name, annotations
             ) or not (volcano.preemptable(labels, annotations) and foreign.preemptable(labels, annotations))
@@ -224,6 +226,8 @@ class GangBuilder:
         labels, annotations = metadata.labels, metadata.annotations
         if len(sets) > 1 and len({each.name for each in sets}) < len(sets):
             raise InputError("spec: two of its parts have the same name")
+        if len(sets) > 1 and not self.metadata.owner_references and tpu.share_slices_unevenly(sets):
+            self.report("Unsupported", "spec: its pod sets fill several TPU slices only together; name their levels")
         row: dict[str, Any] = {}
         for field, template in reversed(self.templates):
             _read_template(template, field, row)
@@ -272,6 +276,8 @@ class GangBuilder:
             row["owner"] = prebuilt
         if self.staged:
             row["staged"] = True
+        if self._suspended:
+            row["suspended"] = True
         if not self.placeholders:
             row["placeholders"] = False
         row["name"] = metadata.name

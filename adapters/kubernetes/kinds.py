@@ -19,7 +19,7 @@ KINDS = (
     Kind("", "PersistentVolumeClaim", "persistentvolumeclaims", ("v1",), True, volumes.convert_claim, volumes.salvage),
     *storage.KINDS,
     Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", ("v1",), True, budget.convert, budget.salvage),
-    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, invalid_gang, job.DECODER),
+    Kind("batch", "Job", "jobs", ("v1",), True, job.convert, invalid_gang, job.DECODER, "spec.suspend"),
     Kind(_SCHEDULING, "PriorityClass", "priorityclasses", ("v1",), False, priority.convert, priority.salvage),
     Kind(_SCHEDULING, "PodGroup", "podgroups", _GROUP_VERSIONS, True, podgroup.convert_group, podgroup.salvage_group),
     Kind(

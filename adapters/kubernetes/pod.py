@@ -15,6 +15,7 @@ from ...engine.model.status import first_problem
 from ..cache import TemplateCache, fingerprint
 from ..context import Context
 from ..devices import pods as cards
+from ..devices import tpu
 from ..document import Document
 from ..files.lenient import decode
 from ..foreign import marks as foreign
@@ -82,6 +83,8 @@ class _Template(Struct, frozen=True, gc=False):
     priority: int | None
     priority_class: str | None
     run_time: float | None
+    #: Of its TPU slice.
+    hosts: int
 
 
 class _Terms(Struct, frozen=True, gc=False):
@@ -113,6 +116,9 @@ class PodReader:
                 first_problem(problem, asked.problem),
                 replace(base, devices=asked.devices),
             )
+        if template.hosts and base.locality is None:
+            size = base.implied.minimum if base.implied else None  # a group of one slice may have several roles
+            base = replace(base, locality=tpu.locality(template.hosts, 0 if size == template.hosts else None))
         if node is None:
             unread, notice = unread_marks(metadata.labels, annotations)
             problem = first_problem(problem, unread)
@@ -237,6 +243,7 @@ def _read_template(spec: PodSpec, status: PodStatus, base: Pod, is_pinned: bool,
         priority=value,
         priority_class=priority_class and cache.shared(priority_class),
         run_time=seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds"),
+        hosts=tpu.hosts_of(shape),
     )
 
 

@@ -15,7 +15,7 @@ from . import marks
 Json = dict[str, Any]
 
 # The limits of Kueue's CRD.
-_MAX_POD_SETS = 18
+MAX_POD_SETS = 18
 _MAX_DOMAINS_PER_SLICE = 100_000
 _MAX_NAME = 253
 _MAX_SET_NAME = 63
@@ -23,16 +23,16 @@ _HASH_LENGTH = 5
 
 
 def admissions(gangs: Iterable[Admitted]) -> list[Json]:
-    return [_workload(gang) for gang in gangs if gang.pod_sets]
+    return [workload_of(gang) for gang in gangs if gang.pod_sets]
 
 
-def _workload(gang: Admitted) -> Json:
-    if len(gang.pod_sets) > _MAX_POD_SETS:
+def workload_of(gang: Admitted) -> Json:
+    if len(gang.pod_sets) > MAX_POD_SETS:
         raise InputError(
-            f"{gang.namespace}/{gang.name}: has {len(gang.pod_sets)} pod sets, but a Workload holds {_MAX_POD_SETS}"
+            f"{gang.namespace}/{gang.name}: has {len(gang.pod_sets)} pod sets, but a Workload holds {MAX_POD_SETS}"
         )
     sets = list(zip(_set_names(gang.pod_sets), gang.pod_sets, strict=True))
-    metadata: Json = {"name": gang.workload or _workload_name(gang), "namespace": gang.namespace}
+    metadata: Json = {"name": gang.workload or workload_name(gang), "namespace": gang.namespace}
     spec: Json = {"podSets": [_pod_set(name, pod_set) for name, pod_set in sets]}
     admission: Json = {"podSetAssignments": [_assignment(name, pod_set) for name, pod_set in sets]}
     status: Json = {"admission": admission}
@@ -52,7 +52,7 @@ def _workload(gang: Admitted) -> Json:
     return {**header, "metadata": metadata, "spec": spec, "status": status}
 
 
-def _workload_name(gang: Admitted) -> str:
+def workload_name(gang: Admitted) -> str:
     if gang.kind in (marks.WORKLOAD, marks.POD_GROUP):
         return gang.name
     kind, _, group = gang.kind.partition(".")

@@ -34,7 +34,7 @@ _MAX_EXEC_TIME = f"{GROUP}/max-exec-time-seconds"
 _PREBUILT = f"{GROUP}/prebuilt-workload-name"
 _WORKLOAD = f"{GROUP}/workload"
 _GATED_BY = f"{GROUP}/admission-gated-by"
-_MIN_PARALLELISM = f"{GROUP}/job-min-parallelism"
+MIN_PARALLELISM = f"{GROUP}/job-min-parallelism"
 _REQUIRED = f"{GROUP}/podset-required-topology"
 _PREFERRED = f"{GROUP}/podset-preferred-topology"
 _UNCONSTRAINED = f"{GROUP}/podset-unconstrained-topology"
@@ -101,9 +101,9 @@ def hold(annotations: Marks) -> Problem | None:
 
 def min_parallelism(annotations: Marks, count: int) -> int | None:
     """The fewest pods that a Job of `count` accepts. Kueue lowers an admitted Job's count, perhaps to this."""
-    minimum = number(annotations, _MIN_PARALLELISM, 1)
+    minimum = number(annotations, MIN_PARALLELISM, 1)
     if minimum is not None and minimum > count:
-        raise InputError(f"{_MIN_PARALLELISM}: {minimum} is more than the parallelism of {count}")
+        raise InputError(f"{MIN_PARALLELISM}: {minimum} is more than the parallelism of {count}")
     return minimum
 
 

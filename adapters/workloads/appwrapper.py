@@ -165,4 +165,13 @@ def member(pod: Metadata, controller: Controller | None) -> Membership | None:
 
 def kind(rows_of: Converter) -> Kind:
     """AppWrapper, given what reads its components."""
-    return Kind(_GROUP, "AppWrapper", "appwrappers", ("v1beta2",), True, partial(_convert, rows_of), invalid_gang)
+    return Kind(
+        _GROUP,
+        "AppWrapper",
+        "appwrappers",
+        ("v1beta2",),
+        True,
+        partial(_convert, rows_of),
+        invalid_gang,
+        suspend="spec.suspend",
+    )

@@ -52,7 +52,9 @@ class Declared:
     def __init__(self, declaration: WorkloadKind) -> None:
         self.declaration = each = declaration
         self.name = qualified(each.group, each.kind)
-        self.kind = Kind(each.group, each.kind, each.plural, each.versions, True, self.convert, invalid_gang)
+        self.kind = Kind(
+            each.group, each.kind, each.plural, each.versions, True, self.convert, invalid_gang, suspend=each.suspend
+        )
         self._stated = [(name, path) for name in _FIELDS if (path := getattr(each, name))]
         self._fields = [(path, _FIELDS[name]) for name, path in self._stated]
         self._fields += [(path, str) for path in (*each.finished, *each.staged)]

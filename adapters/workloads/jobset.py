@@ -263,4 +263,4 @@ def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     )
 
 
-KIND = Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",), True, convert, invalid_gang)
+KIND = Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",), True, convert, invalid_gang, suspend="spec.suspend")

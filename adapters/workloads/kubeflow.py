@@ -108,4 +108,6 @@ def mpi_member(pod: Metadata, controller: Controller | None) -> Membership | Non
     return None
 
 
-MPI_KIND = Kind(_GROUP, "MPIJob", "mpijobs", ("v2beta1", "v1"), True, _convert_mpi, invalid_gang)
+MPI_KIND = Kind(
+    _GROUP, "MPIJob", "mpijobs", ("v2beta1", "v1"), True, _convert_mpi, invalid_gang, suspend="spec.runPolicy.suspend"
+)

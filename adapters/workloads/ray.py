@@ -229,7 +229,16 @@ def member(pod: Metadata, controller: Controller | None) -> Membership | None:
 
 
 KINDS = (
-    Kind("ray.io", "RayCluster", "rayclusters", ("v1", "v1alpha1"), True, convert_cluster, invalid_gang),
-    Kind("ray.io", "RayJob", "rayjobs", ("v1", "v1alpha1"), True, convert_job, invalid_gang),
+    Kind(
+        "ray.io",
+        "RayCluster",
+        "rayclusters",
+        ("v1", "v1alpha1"),
+        True,
+        convert_cluster,
+        invalid_gang,
+        suspend="spec.suspend",
+    ),
+    Kind("ray.io", "RayJob", "rayjobs", ("v1", "v1alpha1"), True, convert_job, invalid_gang, suspend="spec.suspend"),
     Kind("ray.io", "RayService", "rayservices", ("v1", "v1alpha1"), True, convert_service, invalid_gang),
 )

@@ -237,7 +237,7 @@ def salvage_runtime(document: Document, context: Context, problem: Problem) -> S
 
 
 KINDS = (
-    Kind(_GROUP, "TrainJob", "trainjobs", ("v1alpha1",), True, convert, invalid_gang),
+    Kind(_GROUP, "TrainJob", "trainjobs", ("v1alpha1",), True, convert, invalid_gang, suspend="spec.suspend"),
     Kind(_GROUP, _RUNTIMES[0], "clustertrainingruntimes", ("v1alpha1",), False, convert_runtime, salvage_runtime),
     Kind(_GROUP, _RUNTIMES[1], "trainingruntimes", ("v1alpha1",), True, convert_runtime, salvage_runtime),
 )

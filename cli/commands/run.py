@@ -16,6 +16,8 @@ from ..cluster import add_cluster, load_credentials
 from ..options import add_config, add_scheduler_name, load_config
 
 DEFAULTS = Options()
+#: Live, room is held for a replacement that is on its way, so a gang that stays short has none to wait for.
+REPAIR_TIMEOUT = 30.0
 NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,238}[a-z0-9])?")
 
 
@@ -32,10 +34,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--delete-bare-pods", action="store_true", help="also evict pods that no controller would recreate"
     )
     parser.add_argument(
+        "--no-taints", action="store_true", help="do not taint nominated nodes against other schedulers' pods"
+    )
+    parser.add_argument(
         "--admission",
         choices=("auto", "gangpack", "kueue"),
         default=DEFAULTS.admission,
-        help="who admits work in Kueue's queues (default: Kueue if its Deployment exists)",
+        help="who admits work in Kueue's queues (default: Kueue if its Deployment is in its namespace)",
     )
     parser.add_argument(
         "--lease-duration",
@@ -47,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args)
+    config = load_config(args, repair_timeout=REPAIR_TIMEOUT)
     config = structs.replace(config, scheduler_names=config.scheduler_names or ("gangpack",))
     if bad := [name for name in (*config.scheduler_names, args.namespace) if not NAME.fullmatch(name)]:
         raise InputError(f"{name!r} is not a Kubernetes name: use lower-case letters, digits, - and ." for name in bad)
@@ -56,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         listen=args.listen,
         dry_run=args.dry_run,
         delete_bare_pods=args.delete_bare_pods,
+        taints=not args.no_taints,
         admission=args.admission,
         lease_duration=args.lease_duration,
     )

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ..model.rows import MAX_DEVICES, ZONE, Cards, Device, Key, Node, NodeZones, Requirement, Shape
+from ..model.rows import LINKS, MAX_DEVICES, ZONE, Cards, Device, Key, Node, NodeZones, Requirement, Shape
 from .catalog import Catalog
 from .kinds import ZONES
 from .mechanisms import with_attributes
@@ -27,11 +27,17 @@ def node_in_zones(node: Node, zones: NodeZones, resource: str) -> Node:
         return node
     left = iter(marks)
     cards = node.devices or tuple(Device(str(index)) for index in range(count))
-    return replace(node, devices=tuple(with_attributes(x, next(left, {ZONE: ""})) if x.healthy else x for x in cards))
+    return replace(node, devices=tuple(_in_zone(x, next(left, {ZONE: ""})) if x.healthy else x for x in cards))
+
+
+def _in_zone(card: Device, marks: dict[str, str]) -> Device:
+    """Groups of linked cards end at the zone's edge, so that a pod that asks for a link stays in one zone too."""
+    links = {key: marks[ZONE] and f"{value}/{marks[ZONE]}" for key, value in card.attributes if key in LINKS}
+    return with_attributes(card, marks | links)
 
 
 def in_one_zone(shape: Shape) -> Shape:
-    """For a shape with whole GPUs from a device plugin. A link that it asks for itself is taken to lie in one zone."""
+    """For a shape with whole GPUs from a device plugin."""
     cards = shape.cards or Cards()
     return shape if cards.linked_by else replace(shape, cards=replace(cards, linked_by=ZONE))
 

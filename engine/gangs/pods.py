@@ -10,7 +10,7 @@ from msgspec import Struct
 from ...kernels import pod_ops, queue_ops, records
 from ...kernels.core import Kernel
 from ..model.pins import names_one_node
-from ..model.rows import CARDS, Gang, Pod, PodSet, Shape
+from ..model.rows import CARDS, ZONE, Gang, Pod, PodSet, Shape
 from ..nodes.cards import demand_of
 from ..nodes.columns import Nodes
 from ..nodes.holdings import carried_over
@@ -20,7 +20,7 @@ from ..storage.arrays import Arrays
 from ..storage.forking import Mutable
 from ..storage.store import id_of
 from ..volumes.needs import needs_of
-from .assumptions import AssumedPod, HeldCards
+from .assumptions import AssumedPod, HeldCards, PodCards
 from .costs import Costs
 from .flavors import charge_for
 from .held_quota import held_by
@@ -215,7 +215,7 @@ def run_of(
         run.started = started_at(pod, row.started)
         if (named := cards_of(pod) if pod.devices else 0) & CARDS:
             run.cards, run.flags = named, run.flags | records.PINNED
-        elif cards and (held := cards.get(id_of(pod))) and (held.uid, held.node) == (pod.uid, pod.node):
+        elif cards and (held := cards.get(id_of(pod))) and _still_holds(pod, held):
             run.cards = with_named(held.cards, named)
             run.flags |= records.PINNED * held.is_known
         elif named:
@@ -223,6 +223,12 @@ def run_of(
     if row.run_time is not None or pod.run_time is not None:
         run.run_time = time_left(row, run.started, pod.run_time)
     return run
+
+
+def _still_holds(pod: Pod, held: PodCards) -> bool:
+    """Where NUMA zones say which cards are in use, that counts for more than what a plan has chosen."""
+    in_zone = pod.shape.cards and pod.shape.cards.linked_by == ZONE and pod.shape.cards.selector
+    return (held.uid, held.node) == (pod.uid, pod.node) and not in_zone
 
 
 def cards_of(pod: Pod) -> int:

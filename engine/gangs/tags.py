@@ -182,7 +182,7 @@ class Tags(Mutable):
         for rule in shared:
             tag, exempt = self._tag(rule.tag), -1 if rule.exempt is None else self._tag(rule.exempt)
             carried.update({tag, exempt} - {-1})
-            links.add(Link(rule.kind, tag, rule.level, exempt=exempt))
+            links.add(Link(rule.kind, tag, rule.level, rule.kind == records.NEED, exempt=exempt))
         for index, seen in ((self._of_pods, labels), (self._of_gangs, gang.labels)):
             for matcher in index.candidates(seen):
                 if (matcher.staying and not staying) or not is_matched(matcher, seen, scope):

@@ -486,6 +486,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     #: Stands in for the row that `group` names.
     implied_group: ImpliedGroup | None = None
     progress: Progress | None = None
+    #: Its controller makes no pods until it is resumed.
+    suspended: bool = False
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):

@@ -22,12 +22,14 @@ def existing(snapshot: Snapshot) -> list[bool]:
 def admitted(snapshot: Snapshot) -> Iterator[Admitted]:
     """The gangs that a cycle started in a `lending` queue."""
     bindings = snapshot.bindings
+    outcomes, statuses = snapshot.outcomes, snapshot.gang_statuses
+    rows = np.flatnonzero((outcomes["placed"] > 0) & (outcomes["running"] == 0))
     owners, firsts = np.unique(bindings.gangs, return_index=True)
     starts = dict(zip(owners.tolist(), firsts.tolist(), strict=True))
     columns = (bindings.table[name].to_pylist() for name in ("pod_set", "rank"))
     pods = list(zip(*columns, bindings.nodes.tolist(), strict=True))
-    for index, outcome, status in zip(snapshot.gangs.tolist(), snapshot.outcomes, snapshot.gang_statuses, strict=True):
-        if outcome["placed"] and not outcome["running"] and status.admission.lending:
+    for index, outcome, status in zip(snapshot.gangs[rows].tolist(), outcomes[rows], statuses[rows], strict=True):
+        if status.admission.lending:
             mine = sorted(pods[starts[index] : starts[index] + outcome["placed"]])
             yield Admitted(
                 kind=status.row.kind,

@@ -11,6 +11,7 @@ from ..model.rows import short_kind
 from ..model.status import Status
 from ..nodes.cards import accelerator_of, demand_of
 from ..storage.store import kind_in, name_in
+from ..volumes.needs import needs_of
 from .exclusions import exclusion
 from .snapshot import Snapshot
 
@@ -187,10 +188,10 @@ def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snaps
         case records.POD_RULES if outcome.have < 0:
             return (
                 "Constraints",
-                f"host ports or rules between pods leave no way to place its {outcome.need:.0f} pods together",
+                f"{_rules(gang_status)} leave no way to place its {outcome.need:.0f} pods together",
             )
         case records.POD_RULES:
-            return "Constraints", f"it needs {pods}, and host ports or rules between pods leave room for {have}"
+            return "Constraints", f"it needs {pods}, and {_rules(gang_status)} leave room for {have}"
         case records.SEARCH_LIMIT if outcome.subject > 0:
             return "SearchLimit", f"it fits in none of the first {outcome.subject} combinations of flavors"
         case records.SEARCH_LIMIT:
@@ -203,6 +204,11 @@ def _room(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snaps
 
 def _is_about_empty_nodes(outcome: Outcome) -> bool:
     return outcome.reason == records.SELECTORS or (outcome.reason == records.CAPACITY and outcome.subject < 0)
+
+
+def _rules(gang_status: GangStatus) -> str:
+    shares = any(part.shape and needs_of(part.shape).rules for part, _ in gang_status.parts)
+    return f"{'volumes that pods share, ' * shares}host ports or rules between pods"
 
 
 def explanation(

@@ -7,6 +7,8 @@ from ..model.rows import ACCELERATOR
 from ..storage.forking import Mutable
 
 Line = tuple[str, str, str, str]
+#: How such a warning begins.
+OVERFULL = "its pods hold"
 
 
 class Overfull(Mutable):
@@ -33,4 +35,4 @@ class Overfull(Mutable):
 
 
 def _text(resource: str, held: int, has: int) -> str:
-    return f"its pods hold {quantity(resource, held)} {resource}, but it has {quantity(resource, has)} allocatable"
+    return f"{OVERFULL} {quantity(resource, held)} {resource}, but it has {quantity(resource, has)} allocatable"

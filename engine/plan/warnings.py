@@ -9,6 +9,7 @@ from ..model.rows import short_kind
 from ..storage.store import Store
 from . import schemas
 from .columns import table_of
+from .damage import Damage, damage_lines
 from .overfull import Line, Overfull
 
 _UNRESTRICTED = "its node group rules have no effect, because the scheduler's settings lack the nodegroup plugin"
@@ -48,8 +49,17 @@ def _missing_settings(place: str | None) -> list[Line]:
 class Warnings:
     """Never changes, so that plans can share it."""
 
-    def __init__(self, notices: frozenset[Line] = frozenset(), version: int = 0, others: tuple[Line, ...] = ()) -> None:
-        self._notices, self._version, self._others = notices, version, others
+    def __init__(
+        self,
+        notices: frozenset[Line] = frozenset(),
+        version: int = 0,
+        others: tuple[Line, ...] = (),
+        damaged: tuple[Damage, ...] = (),
+    ) -> None:
+        self._notices, self._version, self._others, self._damaged = notices, version, others, damaged
+
+    def with_damage(self, damaged: tuple[Damage, ...]) -> "Warnings":
+        return self if damaged == self._damaged else Warnings(self._notices, self._version, self._others, damaged)
 
     def updated(self, store: Store, cache: Cache, overfull: Overfull) -> "Warnings":
         others = (
@@ -61,9 +71,11 @@ class Warnings:
         )
         if (store.notices_version, others) == (self._version, self._others):
             return self
-        return Warnings(frozenset(store.notices), store.notices_version, others)
+        return Warnings(frozenset(store.notices), store.notices_version, others, self._damaged)
 
     @cached_property
     def table(self) -> pa.Table:
-        lines = sorted((short_kind(kind), *rest) for kind, *rest in (*self._notices, *self._others))
+        lines = sorted(
+            (short_kind(kind), *rest) for kind, *rest in (*self._notices, *self._others, *damage_lines(self._damaged))
+        )
         return table_of(schemas.WARNINGS, lines)

@@ -39,6 +39,11 @@ class Placement(Struct, gc=False):
     def key(self) -> Key:
         return Key("Pod", self.namespace, self.pod)
 
+    def inherit(self, hold: "Placement | None") -> None:
+        """Its node was chosen for the placeholder that it replaces."""
+        if hold is not None and hold.node == self.node:
+            self.planned = hold.planned
+
 
 class Eviction(Struct, gc=False):
     namespace: str

@@ -12,12 +12,14 @@ from .actions.binder import Binder
 from .actions.devices import Devices
 from .actions.evictor import Evictor
 from .actions.jobs import Jobs
-from .actions.stages import Stages
+from .actions.repairs import Repairs
+from .actions.stopping import Stopper
+from .actions.taints import Taints
 from .apiserver.client import Client
 from .cache.cache import InformerCache
 from .cache.informers import Informers
 from .cache.policy import Policy
-from .decisions import evictions, placements, with_devices
+from .decisions import Placement, evictions, placements, with_devices
 from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
@@ -42,19 +44,25 @@ class SchedulingLoop:
         self._scheduler = scheduler = Scheduler(config)
         self._changed = asyncio.Event()
         name, notify = config.scheduler_names[0], self._changed.set
-        policy = Policy(config.scheduler_names, options)
-        self._cache = cache = InformerCache(scheduler, config, policy, notify)
+        policy = Policy(config, options)
+        self._cache = cache = InformerCache(scheduler, config, policy, options, notify)
         self._informers = Informers(client, cache, config, options, notify)
         self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, cache, self._outbox, name)
-        self._reporter = Reporter(client, cache, policy, self._outbox, events, config, metrics)
+        self._reporter = Reporter(client, cache, policy, self._outbox, events, config, options, metrics)
         self._devices = Devices(client, cache, config, options)
-        self._binder = Binder(client, scheduler, cache, self._devices, options, metrics, self._reporter.bound, notify)
+        self._binder = Binder(client, scheduler, cache, policy, self._devices, options, metrics, self._bound, notify)
         self._jobs = Jobs(client, scheduler, cache, policy, self._binder, events, options)
-        self._stages = Stages(cache, self._jobs.starts)
-        self._evictor = Evictor(client, scheduler, cache, self._jobs, events, options, metrics)
-        self._next_report = 0.0
+        self._taints = Taints(client, cache, options)
+        stopper = Stopper(client, cache, policy, self._jobs, options)
+        self._evictor = Evictor(client, scheduler, cache, policy, stopper, self._taints, events, options, metrics)
+        self._repairs = Repairs(cache, self._reporter.statuses, options)
+        self._next_report = self._next_queue_report = 0.0
+
+    def _bound(self, members: list[Placement], since: float | None) -> None:
+        self._evictor.started((members[0].namespace, members[0].gang))
+        self._reporter.bound(members, since)
 
     def not_ready(self) -> str | None:
         if self._history.loaded and self._informers.current:
@@ -74,6 +82,7 @@ class SchedulingLoop:
                     self._devices.run(),
                     self._jobs.run(),
                     self._evictor.run(),
+                    self._taints.run(),
                     self._outbox.run(self._binder.drained),
                 )
             ]
@@ -91,6 +100,7 @@ class SchedulingLoop:
                 await self._devices.drained()
                 await self._evictor.drained()
                 if not self._options.dry_run:
+                    await self._taints.remove_all()
                     await self._history.save()
         except TimeoutError:
             logs.warning("stopping with work in hand", unbound_pods=len(self._binder.pending))
@@ -138,15 +148,26 @@ class SchedulingLoop:
             for victim in victims:
                 logs.info("would evict", **structs.asdict(victim))
         else:
-            self._jobs.route(self._stages.route(bindings, victims))
-            self._evictor.submit(victims, plan.nominations)
+            if bindings and self._reporter.workloads.is_on:
+                self._reporter.workloads.admit(plan._admitted())
+            self._jobs.route(bindings, victims)
+            self._repairs.note(bindings, victims)
+            if victims:
+                self._evictor.submit(victims, placements(plan.nominations))
 
     def _report(self, plan: Plan) -> None:
         began = time.monotonic()
-        nominations = placements(plan.nominations)
-        holds = [*self._jobs.holds(), *self._stages.holds()]
+        nominations, holds = placements(plan.nominations), list(self._jobs.holds())
         busy = self._binder.pending.keys() | {placement.key for placement in holds}
         self._reporter.report(plan, nominations, holds, busy)
         if not self._options.dry_run:
             self._devices.sweep(busy | {placement.key for placement in nominations})
-        self._next_report = began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)
+            self._taints.keep_only({each.node for each in (*nominations, *holds, *self._binder.pending.values())})
+            self._evictor.submit(self._repairs.evictions(plan.warnings))
+        self._next_report = self._after(began)
+        if (began := time.monotonic()) >= self._next_queue_report:
+            self._reporter.queues.report(self._scheduler.queues())
+            self._next_queue_report = self._after(began)
+
+    def _after(self, began: float) -> float:
+        return began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)

@@ -32,12 +32,22 @@ class Metrics:
         self.evictions = Counter("gangpack_evictions", "Pods evicted.", ["reason"], registry=registry)
         self.unreadable = Gauge("gangpack_unreadable_objects", "Objects set aside.", registry=registry)
         self.leader = Gauge("gangpack_leader", "Whether this process holds the lease.", registry=registry)
+        self.api_errors = Counter("gangpack_api_errors", "Failed API calls.", ["method", "code"], registry=registry)
+        self.queue_waiting = Gauge(
+            "gangpack_queue_waiting_gangs", "Gangs that wait in a queue.", ["queue", "reason"], registry=registry
+        )
+        amount = ["queue", "flavor", "resource"]
+        self.quota = Gauge("gangpack_queue_quota", "A queue's own quota.", amount, registry=registry)
+        self.usage = Gauge("gangpack_queue_usage", "What a queue uses.", amount, registry=registry)
+
+    def count_error(self, method: str, status: int) -> None:
+        self.api_errors.labels(method, status).inc()
 
     def stand_down(self) -> None:
         self.leader.set(0)
         self.unreadable.set(0)
-        self.waiting.clear()
-        self.idle.clear()
+        for gauge in (self.waiting, self.idle, self.queue_waiting, self.quota, self.usage):
+            gauge.clear()
 
 
 @asynccontextmanager

@@ -14,6 +14,8 @@ class Options(Struct, frozen=True, kw_only=True):
     listen: tuple[str, int] | None = None
     dry_run: bool = False
     delete_bare_pods: bool = False
+    #: Taint nominated nodes, so that other schedulers do not refill them.
+    taints: bool = True
     #: Who admits work in Kueue's queues. `auto` looks for Kueue's Deployment.
     admission: Literal["auto", "gangpack", "kueue"] = "auto"
     lease_duration: float = 15.0
@@ -24,8 +26,14 @@ class Options(Struct, frozen=True, kw_only=True):
     history_interval: float = 30.0
     #: How long nodes stay held for a resumed Job that makes no new pod.
     hold_timeout: float = 60.0
-    #: How long a node, victim or Job that the server refused is left alone.
+    #: How long a node, victim or Job that the server refused is left alone at first. Each failure doubles it.
     refusal_timeout: float = 30.0
+    #: How long room is held for the replacement of a lost member. The Job controller backs off for up to 6 minutes.
+    replacement_timeout: float = 420.0
+    #: How long the kubelet gets to reject a pod from an overfull node.
+    overfull_delay: float = 2.0
+    #: How long a gang is `Incomplete` or `Held` before an Event says so.
+    event_delay: float = 30.0
     #: How long a gang waits for its volumes before it is planned again.
     volume_timeout: float = 600.0
     shutdown_timeout: float = 20.0

@@ -36,13 +36,13 @@ class Service:
         async with AsyncExitStack() as stack:
             if options.listen is not None:
                 await stack.enter_async_context(serving(options.listen, self.metrics, self.not_ready))
-            client = await stack.enter_async_context(connect(credentials))
+            client = await stack.enter_async_context(connect(credentials, self.metrics.count_error))
             logs.info("started", server=client.server, scheduler_names=names, dry_run=options.dry_run)
             if options.dry_run:
                 await self._serve(client, stop)
             else:
                 # With connections of its own, a renewal never waits for a handshake behind a burst of bindings.
-                aside = await stack.enter_async_context(connect(credentials))
+                aside = await stack.enter_async_context(connect(credentials, self.metrics.count_error))
                 self._elector = LeaderElector(aside, options.namespace, names[0], options.lease_duration)
                 await self._compete(client, self._elector, stop)
         logs.info("stopped")

@@ -139,3 +139,26 @@ def test_a_gang_whose_finished_pods_are_cleared_away_is_not_released():
     scheduler = loaded(b.racks([8, 8]), group, done | {"status": {"phase": "Succeeded"}}, running)
     scheduler.delete(done)
     assert [evicted(scheduler.schedule(b.EPOCH + now)) for now in (0, 1000)] == [set(), set()]
+
+
+def warned(plan):
+    return {row["name"]: row["message"] for row in plan.warnings.to_pylist()}
+
+
+def test_a_plan_says_which_gangs_are_short_and_why():
+    hosts = [b.node("a1"), b.node("a2"), b.node("a3", ready=False), b.node("a4"), b.node("a5")]
+    lost = b.pod_group("lost", ["a1", "a1"], b.spec(1), minimum=3)
+    gangs = [
+        b.pod_group("sick", ["a2", "a3"], b.spec(2)),
+        b.pod_group("spare", ["a4", "a5", "a3"], b.spec(2), minimum=2),
+    ]
+    scheduler = loaded(hosts, lost, gangs, b.running_job("stuck", ["a2", None], b.spec(6), {b.REQUIRED: b.HOST}))
+    for _ in range(2):
+        assert warned(scheduler.schedule()) == {
+            "lost": "it runs 2 of the 3 pods that it needs: 2 of the 3 pods that it needs exist",
+            "sick": "it runs 1 of the 2 pods that it needs: node a3 is not ready",
+            "stuck": "it runs 1 of the 2 pods that it needs: the others have no room",
+        }
+    scheduler.apply(b.node("a3"))
+    scheduler.delete(lost, b.node("a4"), b.node("a5"))
+    assert set(warned(scheduler.schedule())) == {"spare", "stuck"}

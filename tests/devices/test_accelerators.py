@@ -121,3 +121,47 @@ def test_any_history_of_kinds_and_zones_overfills_no_node_and_leaves_out_no_pod(
         assert all(free(at, pods[name][0]) >= 0 for name, at in placed.items())
         for resource, count in (pods[name] for name in pods.keys() - placed.keys()):
             assert all(free(each, resource) < count for each in sizes if resource != b.GPU or each not in zoned)
+
+
+def test_the_kubelets_report_counts_for_more_than_an_earlier_plan():
+    scheduler = loaded(b.node("n"), zones("n", 4, 4), [b.pod(name, b.spec(2)) for name in "xy"])
+    scheduler.schedule()
+    scheduler.apply([b.pod(name, b.spec(2), on="n") for name in "xy"], zones("n", 2, 2), b.pod("p", b.spec(4)))
+    assert statuses(scheduler.schedule()) == {"p": "Fragmentation"}
+
+
+@pytest.mark.parametrize(("gpus", "placed"), [(4, 1), (5, 0)])
+def test_a_pod_that_asks_for_a_link_stays_in_one_zone_too(gpus, placed):
+    linked = b.node("n")
+    linked["metadata"]["annotations"] = {"gangpack.io/nvlink-groups": "0-7"}
+    pod = b.pod("p", b.spec(gpus), annotations={"gangpack.io/required-gpu-link": "nvlink"})
+    assert len(schedule(linked, zones("n", 4, 4), pod).bindings) == placed
+
+
+SLICE = "cloud.google.com/gke-tpu-topology"
+BY_AFFINITY = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": b.node_terms(SLICE, "In", "2x2x4")}}
+TPU_SPECS = [d.limited({TPU: 4}, nodeSelector={SLICE: "2x2x4"}), d.limited({TPU: 4}, affinity=BY_AFFINITY)]
+
+
+def pools(*sizes):
+    labels = (
+        {"cloud.google.com/gke-nodepool": f"pool{pool}", SLICE: "2x2x4"}
+        for pool, n in enumerate(sizes)
+        for _ in range(n)
+    )
+    return [host(f"n{at}", TPU, 4, labels=each) for at, each in enumerate(labels)]
+
+
+@pytest.mark.parametrize("spec", TPU_SPECS)
+@pytest.mark.parametrize("make", [b.job, b.pod_group, b.volcano_group])
+def test_a_replica_of_any_kind_lies_in_one_tpu_slice(make, spec):
+    assert not nodes(schedule(pools(2, 2), make("g", 4, spec)))
+    assert set(nodes(schedule(pools(2, 4), make("g", 4, spec)))) == {"n2", "n3", "n4", "n5"}
+
+
+@pytest.mark.parametrize(("workers", "state"), [(3, "Scheduled"), (7, "Unsupported")])
+def test_a_leader_shares_its_tpu_slice_or_says_that_it_cannot(workers, state):
+    roles = {"Master": 1, "Worker": workers}
+    specs = {role: {"replicas": count, "template": b.template(TPU_SPECS[0])} for role, count in roles.items()}
+    job = b.manifest("kubeflow.org/v1", "PyTorchJob", "j", {"spec": {"pytorchReplicaSpecs": specs}}, "default")
+    assert statuses(schedule(pools(4, 3, 1), job)) == {"j": state}

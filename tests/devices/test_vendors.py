@@ -82,3 +82,9 @@ def test_a_numa_policy_is_not_dropped(policy, state):
 def test_shares_in_two_containers_are_not_added_up():
     both = {"containers": [*share(1000)["containers"], share(1000)["containers"][0] | {"name": "d"}]}
     assert gangs(schedule(hami_node(REGISTERS[0]), b.pod("p", both)))["p"]["reason"] == "Unsupported"
+
+
+def test_a_whole_card_under_hami_is_of_the_type_that_the_pod_names():
+    node = hami_node("GPU-0,10,16000,100,NVIDIA-T4,0,true:")
+    pods = [b.pod(name.lower(), b.spec(1), annotations={"nvidia.com/use-gputype": name}) for name in ("A100", "T4")]
+    assert schedule(node, pods).bindings["pod"].to_pylist() == ["t4"]

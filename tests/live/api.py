@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,14 @@ CLUSTER_KINDS = {
     *("Node", "Namespace", "PriorityClass", "PersistentVolume", "StorageClass", "CustomResourceDefinition"),
     *("ClusterRole", "ClusterRoleBinding", "ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "Queue"),
     *("HyperNode", "RuntimeClass", "WorkloadPriorityClass", "ResourceSlice", "DeviceClass", "CSIDriver", "CSINode"),
+    *(f"{way}AdmissionPolicy{part}" for way in ("Mutating", "Validating") for part in ("", "Binding")),
+    *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "AdmissionCheck"),
+    *("MultiKueueConfig", "MultiKueueCluster", "ProvisioningRequestConfig"),
 }
 PODS = "/api/v1/namespaces/default/pods"
 CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
+#: Seconds that a test waits for something to happen. Lower it to see failures sooner.
+PATIENCE = float(os.environ.get("LIVE_TEST_PATIENCE", "90"))
 MERGE = "application/merge-patch+json"
 
 
@@ -38,7 +44,7 @@ def path_of(manifest):
     return f"{collection(manifest)}/{manifest['metadata']['name']}"
 
 
-def until(condition, seconds=90, interval=0.05):
+def until(condition, seconds=PATIENCE, interval=0.05):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -48,12 +48,17 @@ class Kubelet(threading.Thread):
     def __init__(self, api):
         super().__init__(daemon=True)
         self.api, self.overfull, self.lets_pods_end = api, set(), True
-        self._done = threading.Event()
+        self.starts_pods = self.collects_orphans = True
+        self._done, self._visiting = threading.Event(), threading.Lock()
 
     def run(self):
         while not self._done.wait(0.15):
-            with suppress(Refused):
+            with suppress(Refused), self._visiting:
                 self._visit()
+
+    def forgive(self):
+        with self._visiting:
+            self.overfull.clear()
 
     def finish(self):
         self._done.set()
@@ -70,10 +75,12 @@ class Kubelet(threading.Thread):
         pods, nodes = self._visit_nodes()
         for pod in filter(holds_room, pods):
             path, uid = f"{PODS}/{pod['metadata']['name']}", {"uid": pod["metadata"]["uid"]}
-            if pod["spec"]["nodeName"] not in nodes or pod["metadata"].get("deletionTimestamp"):
+            if (self.collects_orphans and pod["spec"]["nodeName"] not in nodes) or pod["metadata"].get(
+                "deletionTimestamp"
+            ):
                 if self.lets_pods_end:
                     self.api.call("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": uid})
-            elif pod["status"].get("phase") != "Running":
+            elif self.starts_pods and pod["status"].get("phase") != "Running":
                 conditions = [*pod["status"].get("conditions", ()), {"type": "Ready", "status": "True"}]
                 self.api.patch(
                     f"{path}/status", {"metadata": uid, "status": {"phase": "Running", "conditions": conditions}}

@@ -14,7 +14,7 @@ from .api import Api, Refused, until
 HOST = "127.0.0.1"
 #: Without the node lifecycle controller, which would taint nodes that send no heartbeat.
 CONTROLLERS = ("disruption", "garbage-collector", "job", "replicaset", "resourceclaim", "statefulset")
-CONTROLLERS += ("ephemeral-volume", "persistentvolume-binder")
+CONTROLLERS += ("ephemeral-volume", "persistentvolume-binder", "resourcequota")
 
 
 def program(name):
@@ -128,7 +128,8 @@ class ControlPlane:
                 "--endpoint-reconciler-type=none",  # It refuses a loopback address otherwise.
                 "--service-cluster-ip-range=10.0.0.0/24",
                 "--authorization-mode=RBAC",
-                "--feature-gates=DRAExtendedResource=true",
+                "--feature-gates=DRAExtendedResource=true,MutatingAdmissionPolicy=true",
+                "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
                 f"--token-auth-file={root}/tokens.csv",
                 "--service-account-issuer=control-plane",
                 f"--service-account-key-file={root}/tls.key",

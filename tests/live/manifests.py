@@ -5,7 +5,7 @@ from copy import deepcopy
 from ..reference import build
 from .api import CLUSTER_KINDS, plural
 
-KUEUE_KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Topology")
+KUEUE_KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Topology", "Workload", "AdmissionCheck")
 DRA, DRIVER = "resource.k8s.io/v1", "gpu.example.com"
 DEFINED = [
     *(("kueue.x-k8s.io/v1beta2", kind) for kind in KUEUE_KINDS),
@@ -102,6 +102,27 @@ def definition(api_version, kind):
         "names": {"kind": kind, "plural": plural(kind)},
         "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
     }
+    if kind in KUEUE_KINDS:
+        body["versions"][0]["subresources"] = {"status": {}}
     return build.manifest(
         "apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural(kind)}.{group}", {"spec": body}
     )
+
+
+def kueue_controller(namespace="kueue-system"):
+    labels = {"app": "kueue"}
+    template = build.template(build.spec(0, restartPolicy="Always"), labels=labels)
+    body = {"spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}}
+    return build.manifest("apps/v1", "Deployment", "kueue-controller-manager", body, namespace)
+
+
+def workload_of(job, admitted=True):
+    """As Kueue makes it."""
+    count, name = job["spec"]["parallelism"], job["metadata"]["name"]
+    spec = {"queueName": "main", "podSets": [{"name": "main", "count": count, "template": job["spec"]["template"]}]}
+    made = build.owned(
+        build.manifest("kueue.x-k8s.io/v1beta2", "Workload", f"job-{name}", {"spec": spec}, "default"), job
+    )
+    conditions = [{"type": kind, "status": "True"} for kind in ("QuotaReserved", "Admitted")]
+    admission = {"clusterQueue": "main", "podSetAssignments": [{"name": "main", "count": count}]}
+    return made | ({"status": {"admission": admission, "conditions": conditions}} if admitted else {})

@@ -208,3 +208,13 @@ def test_a_job_set_plans_the_claims_of_its_policies_for_the_jobs_that_mount_them
     for storage, zone in (([], "b"), (v.disk("data-j", v.MANY, zone="a"), "a")):
         bindings = schedule(v.zoned(a=2, b=2), v.storage_class(zones="b"), storage, jobs).bindings.to_pylist()
         assert [row["node"][0] for row in bindings if row["pod_set"] == "y"] == [zone, zone]
+
+
+def test_nobody_joins_the_victim_that_frees_a_disk_for_another_node():
+    def user(name, priority, node, **options):
+        return b.pod(name, v.mounting("d", priority=priority, nodeSelector={b.HOST: node}), **options)
+
+    pods = [user("old", 0, "a1", on="a1"), user("high", 9, "a2"), user("low", 1, "a1")]
+    plan = schedule(v.zoned(a=2), v.disk("d"), pods)
+    assert (evicted(plan), nodes(plan)) == ({"old"}, {})
+    assert "volumes" in gangs(plan)["low"]["message"]

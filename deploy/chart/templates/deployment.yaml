@@ -25,7 +25,7 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
-      priorityClassName: {{ .Values.priorityClassName | quote }}
+      priorityClassName: {{ .Values.priorityClassName | default (include "gangpack.clusterName" .) | quote }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
@@ -43,7 +43,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: gangpack
-          image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" .Values.image.repository (include "gangpack.tag" .) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
@@ -56,6 +56,9 @@ spec:
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
+            {{- end }}
+            {{- if not .Values.taints }}
+            - --no-taints
             {{- end }}
             {{- if .Values.deleteBarePods }}
             - --delete-bare-pods
@@ -82,3 +85,14 @@ spec:
           configMap: {name: {{ .Release.Name | quote }}}
         - name: tmp
           emptyDir: {}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "gangpack.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "gangpack.selector" . | nindent 6 }}

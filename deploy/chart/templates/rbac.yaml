@@ -17,7 +17,7 @@ rules:
   {{- range .Values.config.workload_kinds }}
   - apiGroups: [{{ .group | quote }}]
     resources: [{{ .plural | quote }}]
-    verbs: [list, watch]
+    verbs: [list, watch{{ if and .suspend (not $.Values.dryRun) }}, patch{{ end }}]
   {{- end }}
   - apiGroups: [""]
     resources: [configmaps]
@@ -26,10 +26,16 @@ rules:
       - {{ .Values.config.kueue_config_map | default "kueue-manager-config" | base | quote }}
     verbs: [list, watch]
   {{- if not .Values.dryRun }}
-  # To learn the outcome of a binding whose reply was lost.
+  # To learn the outcome of a binding whose reply was lost, add a flavor's tolerations, and keep an eviction from
+  # counting against a Job.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get]
+    verbs: [get, patch]
+  {{- if .Values.taints }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  {{- end }}
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
@@ -58,10 +64,22 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [patch]
+  {{- range $group, $resources := .Files.Get "suspended.yaml" | fromYaml }}
+  - apiGroups: [{{ $group | quote }}]
+    resources: {{ toJson $resources }}
+    verbs: [patch]
+  {{- end }}
+  # To evict through Kueue.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status]
+    verbs: [get, patch]
   {{- if ne .Values.admission "kueue" }}
-  # To suspend and resume queued Jobs.
-  - apiGroups: [batch]
-    resources: [jobs]
+  # To show what gangpack admits.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [create, patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues/status, localqueues/status]
     verbs: [patch]
   {{- end }}
   {{- end }}

@@ -1,22 +1,25 @@
 """Binds pods concurrently, gang after gang, and gives back to the scheduler whatever could not be bound."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
 from gangpack import Scheduler
 from msgspec import Struct, structs
 
-from ....engine.model.rows import NODE_NAME, Key, Pod, Requirement, Row
+from ....engine.model.rows import NODE_NAME, Gang, Key, Pod, PodSetUpdate, Requirement, Row, Toleration, source_key
 from .. import logs
-from ..apiserver.client import ATTEMPTS, ApiError, Client, decode
+from ..apiserver.client import ATTEMPTS, JSON_PATCH, ApiError, Client, decode
 from ..apiserver.discovery import PODS
 from ..apiserver.objects import Details
 from ..cache.cache import InformerCache
-from ..cache.policy import held
+from ..cache.policy import Policy, held
 from ..decisions import Placement, forget
 from ..metrics import Metrics
 from ..options import Options
+from . import tolerations
+from .backoff import LONGEST, Backoff
 from .claims import Unusable
 from .devices import Devices
 from .volumes import Volumes
@@ -44,6 +47,7 @@ class Binder:
         client: Client,
         scheduler: Scheduler,
         cache: InformerCache,
+        policy: Policy,
         devices: Devices,
         options: Options,
         metrics: Metrics,
@@ -52,12 +56,17 @@ class Binder:
     ) -> None:
         self._client, self._scheduler, self._cache, self._devices = client, scheduler, cache, devices
         self._options, self._metrics, self._on_bound, self._notify = options, metrics, on_bound, notify
+        self._policy = policy
         self._volumes = Volumes(client, cache, options)
         self._queue: asyncio.Queue[tuple[_Gang, Placement]] = asyncio.Queue()
-        #: Gangs with claims, which join the queue once all are allocated or bound.
+        #: Gangs that need more than bindings, such as claims. They join the queue once that is done for all.
         self._unallocated: asyncio.Queue[_Gang] = asyncio.Queue()
         #: Each unfinished pod's newest placement. An older one is neither sent nor forgotten.
         self.pending: dict[Key, Placement] = {}
+        #: Until when each node that has refused a binding gets a dry run first.
+        self._doubted: dict[str, float] = {}
+        self._avoidance = Backoff(options.refusal_timeout)
+        self._slots = asyncio.Semaphore(options.connections)
         self._closing = False
 
     def submit(self, placements: Iterable[Placement], since: float | None = None) -> None:
@@ -68,7 +77,8 @@ class Binder:
             self.pending[placement.key] = placement
         for members in gangs.values():
             gang = _Gang(members, len(members), since)
-            if any(map(self._devices.needs_claims, members)) or any(map(self._volumes.has_claims, members)):
+            needs = (self._devices.needs_claims, self._volumes.has_claims, self._needs_preparing)
+            if any(any(map(need, members)) for need in needs):
                 self._unallocated.put_nowait(gang)
             else:
                 self._enqueue(gang)
@@ -106,8 +116,12 @@ class Binder:
                 self._metrics.bindings.labels("refused").inc()
                 self._back_off(member, error)
 
-        members = list(filter(self._devices.needs_claims, gang.members))
-        for step in (self._devices.claims_made, self._devices.allocate):
+        claimants = list(filter(self._devices.needs_claims, gang.members))
+        for step, members in (
+            (self._prepare, list(filter(self._needs_preparing, gang.members))),
+            (self._devices.claims_made, claimants),
+            (self._devices.allocate, claimants),
+        ):
             async with asyncio.TaskGroup() as tasks:
                 for member in members:
                     tasks.create_task(attempt(step, member))
@@ -116,6 +130,30 @@ class Binder:
         else:
             self._enqueue(gang)
         self._unallocated.task_done()
+
+    def _lacking_tolerations(self, placement: Placement) -> list[Toleration]:
+        pod = self._cache.waiting.get(placement.key)
+        if (
+            pod is None
+            or not self._cache.queueing
+            or not (found := tolerations.lacking(self._cache, pod, placement.node))
+        ):
+            return []
+        return found if self._policy.is_queued(pod) else []
+
+    def _needs_preparing(self, placement: Placement) -> bool:
+        if self._doubted and self._doubted.get(placement.node, 0.0) > time.monotonic():
+            return True
+        return bool(self._lacking_tolerations(placement))
+
+    async def _prepare(self, placement: Placement, is_off: Callable[[], bool]) -> None:
+        async with self._slots:
+            if not is_off() and (found := self._lacking_tolerations(placement)):
+                patch = tolerations.adding(self._cache.waiting[placement.key], found)
+                await self._client.send_retrying("PATCH", PODS.path(*placement.key[1:]), patch, content_type=JSON_PATCH)
+            if not is_off() and placement.node in self._doubted:
+                await self._client.send_retrying("POST", *self._binding(placement), query={"dryRun": "All"})
+                self._doubted.pop(placement.node, None)
 
     async def _volumes_are_ready(self, members: list[Placement]) -> bool:
         def stale() -> bool:
@@ -163,19 +201,17 @@ class Binder:
             self._devices.unreserve(placement)
         self._notify()
 
+    def _binding(self, placement: Placement) -> tuple[str, object]:
+        metadata = {"name": placement.pod, "uid": placement.uid, "annotations": self._devices.annotations(placement)}
+        target = {"kind": "Node", "name": placement.node}
+        body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
+        return PODS.path(placement.namespace, placement.pod, "binding"), body
+
     async def _bind(self, placement: Placement) -> str:
-        path = PODS.path(placement.namespace, placement.pod, "binding")
         attempts = failures = 0
         while not self._stale(placement):
-            metadata = {
-                "name": placement.pod,
-                "uid": placement.uid,
-                "annotations": self._devices.annotations(placement),
-            }
-            target = {"kind": "Node", "name": placement.node}
-            body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
             try:
-                await self._client.send("POST", path, body)
+                await self._client.send("POST", *self._binding(placement))
                 return "bound"
             except ApiError as error:
                 attempts += 1
@@ -186,6 +222,7 @@ class Binder:
                     return "bound"
                 if not error.transient or failures == ATTEMPTS:
                     self._back_off(placement, error)
+                    self._doubted[placement.node] = time.monotonic() + LONGEST
                     return "refused"
         pod = self._cache.pod(placement.key)
         return "bound" if pod and pod.uid == placement.uid and pod.node == placement.node else "stale"
@@ -209,11 +246,14 @@ class Binder:
         if not self._cache.has(key, placement.uid):
             return
 
+        other_nodes = (Requirement(NODE_NAME, "NotIn", (node,)),)
+
         def elsewhere(row: Row) -> Row:
+            if type(row) is Gang:
+                return structs.replace(row, updates=(*row.updates, PodSetUpdate("", other_nodes)))
             if type(row) is not Pod or row.node is not None:
                 return row
-            selector = (*row.shape.selector, Requirement(NODE_NAME, "NotIn", (node,)))
-            return structs.replace(row, shape=structs.replace(row.shape, selector=selector))
+            return structs.replace(row, shape=structs.replace(row.shape, selector=row.shape.selector + other_nodes))
 
         def backing_off(row: Row) -> Row:
             waits = type(row) is Pod and row.node is None
@@ -223,4 +263,7 @@ class Binder:
         self._cache.override(key, "backoff", backing_off, _INITIAL_BACKOFF * 2**entry.refusals)
         entry.refusals += 1
         if blames_node or (isinstance(error, ApiError) and error.status not in (404, 409)):
-            self._cache.override(key, f"avoid {node}", elsewhere, self._options.refusal_timeout)
+            # Only for this gang, as the refusal may be the pod's own fault. Its workload outlives its pods.
+            name, seconds = (key.namespace, placement.gang), self._avoidance.next((key.namespace, placement.gang, node))
+            for each in (key, *map(source_key, self._cache.ownership.named(name))):
+                self._cache.override(each, f"avoid {node}", elsewhere, seconds)

@@ -1,26 +1,32 @@
-"""Admits suspended Jobs: holds their nodes, resumes them, and binds once all their pods exist."""
+"""Admits suspended workloads of any kind: holds their nodes, resumes them, and binds once all their pods exist."""
 
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
 
 from gangpack import Scheduler
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
-from ....engine.model.rows import Gang, Key, Row
+from ....engine.model.rows import Gang, Key
 from .. import logs
 from ..apiserver.client import MERGE, ApiError, Client
 from ..cache.cache import Entry, InformerCache
-from ..cache.policy import JOB, Policy, held
-from ..decisions import Placement, forget
+from ..cache.ownership import Name, key_of
+from ..cache.policy import Policy, held
+from ..cache.replacements import with_placeholders
+from ..decisions import Eviction, Placement, forget
 from ..options import Options
 from ..status.events import Events
+from .backoff import Backoff
 from .binder import Binder
+from .stages import Stages
+from .suspension import Patch, resuming, suspending
 
 
 class _Start(Struct):
     """An admitted Job: the placeholders that still hold nodes, and the pods that have taken their place."""
 
+    key: Key
     job: Entry
     held: dict[tuple[str, int], Placement] = {}
     arrived: dict[Key, Placement] = {}
@@ -44,111 +50,123 @@ class Jobs:
     ) -> None:
         self._client, self._scheduler, self._cache, self._policy = client, scheduler, cache, policy
         self._binder, self._events, self._options = binder, events, options
-        self._starts: dict[Key, _Start] = {}
-        self._changes: asyncio.Queue[tuple[Key, _Start, bool]] = asyncio.Queue()
+        self._stages = Stages(cache)
+        self._backoff = Backoff(options.refusal_timeout)
+        self._starts: dict[Name, _Start] = {}
+        #: Each with whether it is to be suspended.
+        self._changes: asyncio.Queue[tuple[_Start, bool]] = asyncio.Queue()
 
     def holds(self) -> Iterator[Placement]:
         for start in self._starts.values():
             yield from (*start.held.values(), *start.arrived.values())
+        yield from self._stages.holds()
 
-    def route(self, bindings: Iterable[Placement]) -> None:
-        """Passes a plan's bindings to the binder, except those of Jobs that still lack some pods."""
-        direct = []
+    def route(self, bindings: Iterable[Placement], victims: Iterable[Eviction]) -> None:
+        """Passes a plan's bindings to the binder, except placeholders and the pods of Jobs that still lack some."""
+        direct, cache = [], self._cache
+        self._stages.drop(victims)
         for placement in bindings:
-            key = Key(JOB, placement.namespace, placement.gang)
-            start = self._starts.get(key)
-            if start is not None and not self._cache.has(key, start.job.uid):
+            start = self._starts.get(name := (placement.namespace, placement.gang))
+            if start is not None and not cache.has(start.key, start.job.uid):
+                self._end(start, keep=False)
                 start = None
-            if placement.uid is None:
-                (start or self._begin(key)).held[placement.pod_set, placement.rank] = placement
-            elif start is not None and key in self._cache.ownership.ancestry(self._cache.waiting[placement.key]):
-                hold = start.held.pop((placement.pod_set, placement.rank), None)
-                if hold is not None and hold.node == placement.node:
-                    placement.planned = hold.planned
+            if placement.uid is None and (start := start or self._begin(name)):
+                start.held[placement.pod_set, placement.rank] = placement
+            elif placement.uid is None:
+                self._stages.hold(placement)
+            elif start is not None and start.key in cache.ownership.ancestry(cache.waiting[placement.key]):
+                placement.inherit(start.held.pop((placement.pod_set, placement.rank), None))
                 start.arrived[placement.key] = placement
                 start.progress = time.monotonic()
             else:
+                placement.inherit(self._stages.release(placement))
                 direct.append(placement)
         self._binder.submit(direct)
-        for key, start in list(self._starts.items()):
-            self._advance(key, start)
+        for start in list(self._starts.values()):
+            self._advance(start)
 
-    def starts(self, placement: Placement) -> bool:
-        """Whether a placeholder is that of a Job which this admits."""
-        key = Key(JOB, placement.namespace, placement.gang)
-        return key in self._starts or self.manages(key)
-
-    def manages(self, key: Key) -> bool:
-        gang = self._cache.ownership.gangs.get(key)
-        return key.kind == JOB and gang is not None and self._policy.manages(gang, self._cache.entries[key].details)
-
-    async def suspend(self, key: Key) -> None:
-        """Sends a Job back to its queue. The Job controller deletes its pods, and counts none as failed."""
-        if key in self._starts:
-            self._end(key, keep=False)
-        if key in self._cache.entries:
-            await self._set_suspend(key, self._cache.entries[key], True)
+    async def suspend(self, gang: Gang) -> None:
+        """Sends a workload back to wait. Its controller deletes its pods, and counts none as failed."""
+        if start := self._starts.get((gang.namespace, gang.name)):
+            self._end(start, keep=False)
+        if (entry := self._cache.entries.get(key := key_of(gang))) and entry.details:
+            switch = self._policy.switches[gang.kind]
+            await self._patch(key, entry, suspending(switch, gang, entry.details, self._policy.admits(gang)))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(8):
                 tasks.create_task(self._work())
 
-    def _begin(self, key: Key) -> _Start:
-        start = self._starts[key] = _Start(self._cache.entries[key])
-        # Only for now: a Job that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
-        self._cache.override(key, "start", _with_placeholders)
-        self._changes.put_nowait((key, start, False))
-        return start
+    def _begin(self, name: Name) -> _Start | None:
+        """Null unless the gang is a suspended workload that this resumes."""
+        for gang in self._cache.ownership.named(name):
+            if gang.suspended and self._policy.manages(gang, self._cache.details(gang)):
+                start = self._starts[name] = _Start(key := key_of(gang), self._cache.entries[key])
+                # Only for now: one that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
+                self._cache.override(key, "start", with_placeholders)
+                self._changes.put_nowait((start, False))
+                return start
+        return None
 
-    def _advance(self, key: Key, start: _Start) -> None:
-        gang = self._cache.ownership.gangs.get(key)
-        if gang is None or not self._cache.has(key, start.job.uid) or gang.finished:
-            self._end(key, keep=False)
+    def _advance(self, start: _Start) -> None:
+        gang = self._cache.ownership.gangs.get(start.key)
+        if gang is None or not self._cache.has(start.key, start.job.uid) or gang.finished:
+            self._end(start, keep=False)
             return
         start.arrived = {pod: found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid)}
-        if not start.held or len(start.arrived) >= sum(pod_set.count for pod_set in gang.pod_sets):
-            self._end(key, keep=True)
+        if start.arrived and self._policy.is_staged(gang):
+            while start.held:
+                self._stages.hold(start.held.popitem()[1])
+        size = 0 if gang.template else sum(pod_set.count for pod_set in gang.pod_sets)
+        if not start.held or 0 < size <= len(start.arrived):
+            self._end(start, keep=True)
+            self._backoff.reset(start.job.uid)
             self._binder.submit(start.arrived.values(), since=gang.created)
         elif not start.resuming and time.monotonic() - start.progress > self._options.hold_timeout:
-            self._give_up(key, f"{len(start.held)} of its pods did not appear in {self._options.hold_timeout:g} s")
-            self._changes.put_nowait((key, start, True))
+            self._give_up(start, f"{len(start.held)} of its pods did not appear in {self._options.hold_timeout:g} s")
+            self._changes.put_nowait((start, True))
 
-    def _end(self, key: Key, keep: bool) -> None:
-        start = self._starts.pop(key)
+    def _end(self, start: _Start, keep: bool) -> None:
+        del self._starts[start.key[1:]]
         arrived = () if keep else (found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid))
         forget(self._scheduler, (*start.held.values(), *arrived))
-        self._cache.restore(key, "start")
+        self._cache.restore(start.key, "start")
 
-    def _give_up(self, key: Key, cause: str) -> None:
-        self._end(key, keep=False)
-        message = f"its nodes were given back, because {cause}"
-        self._cache.override(key, "backoff", lambda row: held(row, message), self._options.refusal_timeout)
-        logs.warning("a Job did not start", namespace=key.namespace, job=key.name, cause=cause)
+    def _give_up(self, start: _Start, cause: str) -> None:
+        key, wait = start.key, self._backoff.next(start.job.uid)
+        self._end(start, keep=False)
+        message = f"its nodes were given back for {wait:g} s, because {cause}"
+        self._cache.override(key, "backoff", lambda row: held(row, message), wait)
+        logs.warning("a Job did not start", namespace=key.namespace, job=key.name, cause=cause, backoff=wait)
         self._events.emit(key, "FailedStart", message)
 
     async def _work(self) -> None:
         while True:
-            key, start, suspend = await self._changes.get()
-            if not suspend and self._starts.get(key) is not start:
+            start, suspend = await self._changes.get()
+            key, gang = start.key, self._cache.ownership.gangs.get(start.key)
+            if gang is None or not self._cache.has(key, start.job.uid):
                 continue
             try:
-                await self._set_suspend(key, start.job, suspend)
+                if suspend:
+                    await self.suspend(gang)
+                elif self._starts.get(key[1:]) is start:
+                    await self._resume(start, gang)
             except ApiError as error:
                 if suspend:
                     logs.warning("could not suspend a Job", namespace=key.namespace, job=key.name, error=error)
-                elif self._starts.get(key) is start:
-                    self._give_up(key, f"resuming it failed: {error}")
-                continue
-            if not suspend:
-                start.resuming, start.progress = False, time.monotonic()
-                logs.info("resumed a Job", namespace=key.namespace, job=key.name)
-                self._events.emit(key, "Admitted", "the whole gang has quota and nodes", "Normal")
+                elif self._starts.get(key[1:]) is start:
+                    self._give_up(start, f"resuming it failed: {error}")
 
-    async def _set_suspend(self, key: Key, job: Entry, suspend: bool) -> None:
-        body = {"metadata": {"uid": job.uid}, "spec": {"suspend": suspend}}
-        await self._client.send_retrying("PATCH", job.resource.path(key.namespace, key.name), body, content_type=MERGE)
+    async def _resume(self, start: _Start, gang: Gang) -> None:
+        key, switch = start.key, self._policy.switches[gang.kind]
+        assert start.job.details
+        await self._patch(key, start.job, resuming(switch, gang, start.job.details, len(start.held)))
+        start.resuming, start.progress = False, time.monotonic()
+        logs.info("resumed a Job", namespace=key.namespace, job=key.name)
+        self._events.emit(key, "Admitted", "the whole gang has quota and nodes", "Normal")
 
-
-def _with_placeholders(row: Row) -> Row:
-    return structs.replace(row, placeholders=True) if type(row) is Gang else row
+    async def _patch(self, key: Key, entry: Entry, patch: Patch) -> None:
+        await self._client.send_retrying(
+            "PATCH", entry.resource.path(key.namespace, key.name), patch, content_type=MERGE
+        )

@@ -17,6 +17,7 @@ from .credentials import Credentials
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
 APPLY = "application/apply-patch+yaml"
 #: With this, the body is given as bytes, and the reply comes in the same encoding.
 PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -29,6 +30,8 @@ _LONGEST_DELAY = 5.0
 _LONGEST_RETRY_AFTER = 120.0
 
 Query = Mapping[str, str | int]
+#: Told the method and status of each call that fails.
+OnError = Callable[[str, int], object]
 T = TypeVar("T")
 
 
@@ -67,9 +70,9 @@ class WriteForbidden(Exception):
 class Client:
     """Owns the right to write, and the decision to renew the credentials. The connections belong to `connect`."""
 
-    def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
+    def __init__(self, credentials: Credentials, session: aiohttp.ClientSession, on_error: OnError) -> None:
         self._credentials = credentials
-        self._session = session
+        self._session, self._on_error = session, on_error
         self._signing_in = asyncio.Lock()
         self._checked = time.monotonic()
         self._rejected = False
@@ -82,7 +85,7 @@ class Client:
 
     def guarded_by(self, may_write: Callable[[], bool]) -> "Client":
         """A client on the same connections, with its own right to write."""
-        client = Client(self._credentials, self._session)
+        client = Client(self._credentials, self._session, self._on_error)
         client.may_write = may_write
         return client
 
@@ -152,10 +155,12 @@ class Client:
             ) as response:
                 if response.status >= 300:
                     self._rejected |= response.status == 401
+                    self._on_error(method, response.status)
                     raise _refusal(response.status, await response.read(), response.headers.get("Retry-After", ""))
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             self._rejected |= isinstance(error, aiohttp.ClientSSLError)
+            self._on_error(method, NO_REPLY)
             raise ApiError(NO_REPLY, str(error) or type(error).__name__) from None
 
     def _sign_in_due(self) -> bool:
@@ -173,7 +178,7 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(credentials: Credentials) -> AsyncGenerator[Client, None]:
+async def connect(credentials: Credentials, on_error: OnError = lambda *_: None) -> AsyncGenerator[Client, None]:
     """A client that may not write."""
     # Compressing lists costs the server more time than it saves inside a cluster.
     headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "gangpack"}
@@ -182,7 +187,7 @@ async def connect(credentials: Credentials) -> AsyncGenerator[Client, None]:
     async with aiohttp.ClientSession(
         connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**22
     ) as session:
-        yield Client(credentials, session)
+        yield Client(credentials, session, on_error)
 
 
 def decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:

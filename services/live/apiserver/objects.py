@@ -5,6 +5,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from ....adapters.kubernetes.annotations import PARALLELISM, SUSPENDED
+from ....adapters.kueue.marks import GROUP as KUEUE
+from ....adapters.kueue.marks import MIN_PARALLELISM
+
 
 class Part(Struct, rename="camel", gc=False):
     pass
@@ -30,21 +34,24 @@ class Owner(Part):
     controller: bool | None = None
 
 
+class Annotations(Part):
+    suspended: str | None = field(default=None, name=SUSPENDED)
+    parallelism: str | None = field(default=None, name=PARALLELISM)
+    min_parallelism: str | None = field(default=None, name=MIN_PARALLELISM)
+    completions_follow: str | None = field(default=None, name=f"{KUEUE}/job-completions-equal-parallelism")
+
+
 class Metadata(Identity):
+    annotations: Annotations = field(default_factory=Annotations)
     labels: dict[str, str] | None = None
     owner_references: list[Owner] | None = None
-
-
-class RunPolicy(Part):
-    suspend: bool | None = None
 
 
 class Spec(Part):
     node_name: str | None = None
     scheduler_name: str = "default-scheduler"
     scheduling_gates: list[dict[str, Any]] | None = None
-    suspend: bool | None = None
-    run_policy: RunPolicy | None = None
+    parallelism: Any = None
     managed_by: str | None = None
     #: A DeviceClass's, which goes into allocations.
     config: Any = None
@@ -64,10 +71,6 @@ class Details(Part):
     spec: Spec = field(default_factory=Spec)
     status: State = field(default_factory=State)
 
-    @property
-    def suspended(self) -> bool:
-        return bool(self.spec.suspend or (self.spec.run_policy and self.spec.run_policy.suspend))
-
     def condition(self, kind: str) -> dict[str, Any]:
         return next((found for found in self.status.conditions or () if found.get("type") == kind), {})
 
@@ -75,3 +78,10 @@ class Details(Part):
 def timestamp(precision: str = "seconds") -> str:
     """Now, as the API writes it."""
     return datetime.now(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def stamped(details: Details | None, wanted: dict[str, Any]) -> dict[str, Any]:
+    """A condition with the time at which it took on its status."""
+    found = details.condition(wanted["type"]) if details else {}
+    since = found.get("lastTransitionTime") if found.get("status") == wanted["status"] else None
+    return wanted | {"lastTransitionTime": since or timestamp()}

@@ -4,11 +4,13 @@ import asyncio
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from gangpack import Batch, Config, InputError, Scheduler
 from msgspec import DecodeError, Raw, Struct, json, structs
 
 from ....adapters.document import Document
+from ....adapters.kueue.marks import WORKLOAD
 from ....adapters.reader import Reader
 from ....adapters.registry import registry_of
 from ....engine.devices.catalog import Catalog
@@ -17,11 +19,14 @@ from ....engine.model.rows import (
     Claim,
     DeviceClass,
     DeviceSlice,
+    Flavor,
     Gang,
     Key,
     Node,
     Pod,
     Problem,
+    Queue,
+    Route,
     Row,
     short_kind,
     source_key,
@@ -30,14 +35,23 @@ from ....engine.volumes.catalog import ROWS, VolumeCatalog
 from .. import logs
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import Details, Identity
+from ..options import Options
+from .members import Members
 from .node_changes import NodeChanges
-from .ownership import Orphans, Ownership
+from .ownership import Name, Orphans, key_of
 from .policy import Policy, held
+from .replacements import StandIns, is_lost, makers_of, with_placeholders
 
 Override = Callable[[Row], Row]
 
 #: The override on a claim that this process is writing.
 OWN_ALLOCATION = "allocation"
+#: The override on a workload that has lost a member.
+REPLACING = "replacing"
+#: The key of the taint that keeps other schedulers' pods off a nominated node. The Scheduler never sees it.
+NOMINATED = "gangpack.io/nominated"
+#: The labels of the Workloads that gangpack writes. They only show its decisions, so the Scheduler sees none.
+OWN_WORKLOAD = {"app.kubernetes.io/managed-by": "gangpack"}
 
 _DETAILS = json.Decoder(Details)
 
@@ -49,7 +63,7 @@ class Entry(Struct, gc=False):
     uid: str
     version: str
     rows: tuple[Row, ...]
-    #: Kept for workloads, groups, device classes and our own waiting pods.
+    #: Kept for workloads, groups, device classes and waiting pods.
     details: Details | None = None
     #: The rows that the scheduler has.
     applied: tuple[Row, ...] = ()
@@ -63,18 +77,28 @@ class InformerCache:
     Reflectors write it. `flush` is the only way by which objects reach the Scheduler.
     """
 
-    def __init__(self, scheduler: Scheduler, config: Config, policy: Policy, notify: Callable[[], object]) -> None:
-        self._scheduler, self._policy, self._notify = scheduler, policy, notify
+    def __init__(
+        self, scheduler: Scheduler, config: Config, policy: Policy, options: Options, notify: Callable[[], object]
+    ) -> None:
+        self._scheduler, self._policy, self._options, self._notify = scheduler, policy, options, notify
         self._reader = Reader(config)
         self.entries: dict[Key, Entry] = {}
         #: The version in which each kind was listed.
         self.served: dict[str, Resource] = {}
-        self.ownership = Ownership()
+        self.ownership = policy.ownership
+        self.stand_ins = StandIns(self.ownership, options.replacement_timeout)
+        self.members = Members()
         self.node_changes = NodeChanges()
         #: The active, unbound pods that name this scheduler.
         self.waiting: dict[Key, Pod] = {}
         #: Those of them that claims may be reserved for. Whoever finds that none is may take a pod out.
         self.claimants: set[Key] = set()
+        #: The waiting pods of other schedulers, each with the node that it is nominated to.
+        self.foreign: dict[Key, str | None] = {}
+        #: The nodes that have the taint `NOMINATED`.
+        self.tainted: set[str] = set()
+        #: Flavors, queues and the namespaces' names for them.
+        self.queueing: dict[Key, Row] = {}
         #: Objects that could not be read, each with the node that is out of use because of it.
         self.unreadable: dict[Key, str | None] = {}
         #: Slices, device classes and claims.
@@ -104,6 +128,7 @@ class InformerCache:
         except Exception as error:  # Even a fault in a dialect must cost only this object.
             failure = error
             rows, details = _stand_in(key, identity, body, error)
+        rows = self._as_kept(key, rows, details)
         entry = Entry(resource, identity.uid, identity.resource_version, rows, details)
         if old is None:
             self._sizes[key.kind] += 1
@@ -116,9 +141,60 @@ class InformerCache:
             entry.applied, entry.refusals = old.applied, old.refusals
         if failure:
             self._note_unreadable(key, rows, failure)
+        self._enter(key, entry, old)
+
+    def _enter(self, key: Key, entry: Entry, old: Entry | None) -> None:
         self.entries[key] = entry
         self._index(key, entry, old)
+        self._follow(key, old.rows if old else (), entry.rows)
         self._touch(key)
+
+    def _as_kept(self, key: Key, rows: tuple[Row, ...], details: Details | None) -> tuple[Row, ...]:
+        first = rows[0] if rows else None
+        if type(first) is Pod and first.node and first.scheduler in self._policy.names:
+            is_gone = "Node" in self.served and Key("Node", "", first.node) not in self.entries
+            return (self.members.put(first, is_gone), *rows[1:])
+        if type(first) is Node and (first.taints or key.name in self.tainted):
+            taints = tuple([each for each in first.taints if each.key != NOMINATED])
+            (self.tainted.discard if taints == first.taints else self.tainted.add)(key.name)
+            return rows if taints == first.taints else (structs.replace(first, taints=taints), *rows[1:])
+        if key.kind == WORKLOAD and details and (details.metadata.labels or {}).items() >= OWN_WORKLOAD.items():
+            return rows if self._policy.admitter.is_kueue else ()
+        return rows
+
+    def _follow(self, key: Key, before: Sequence[Row], now: Sequence[Row]) -> None:
+        """What the change of one object means for others."""
+        old, new = (next(iter(rows), None) for rows in (before, now))
+        if key.kind == "Pod":
+            old, new = (row if type(row) is Pod else None for row in (old, new))
+            if (pod := old or new) and pod.scheduler in self._policy.names and is_lost(old, new):
+                self._expect_replacement(pod)
+        elif key.kind == "Node":
+            self.members.follow_node(key.name, new.ready if type(new) is Node else None)
+            if old is None or new is None:
+                self._renew_members(key.name)
+        elif self._policy.admitter.is_kueue and _admissions(before) != _admissions(now):
+            for row in (row for row in (*before, *now) if type(row) is Gang):
+                for name in {each[1:] for each in self.ownership.ancestry(row)}:
+                    self._dirty.update(key_of(pod) for pod in self.ownership.pods_under(name) if not pod.node)
+
+    def _expect_replacement(self, pod: Pod) -> None:
+        makers = makers_of(self.ownership, pod)
+        if not makers:
+            self.stand_ins.add(pod)
+        for row in makers:
+            if not (row.finished or row.suspended or self._policy.is_staged(row)) and (
+                row.group or not row.independent
+            ):
+                self.override(source_key(row), REPLACING, partial(with_placeholders), self._options.replacement_timeout)
+
+    def _renew_members(self, node: str) -> None:
+        """The node has come or gone."""
+        for pod in self.members.on(node):
+            old = self.entries[key := key_of(pod)]
+            if (rows := self._as_kept(key, (pod, *old.rows[1:]), None)) != old.rows and key not in self.unreadable:
+                self._unindex(key, old)
+                self._enter(key, structs.replace(old, rows=rows), old)
 
     def remove(self, resource: Resource, identity: Identity) -> None:
         key = Key(resource.full_kind, identity.namespace, identity.name)
@@ -128,6 +204,8 @@ class InformerCache:
     def retain(self, resource: Resource, names: set[tuple[str, str]]) -> None:
         kind = resource.full_kind
         self.served[kind] = resource
+        for node in self.members.nodes() - {name for _, name in names} if kind == "Node" else ():
+            self._renew_members(node)
         if self._sizes[kind] > len(names):
             for key in [key for key in self.entries if key.kind == kind and key[1:] not in names]:
                 if resource.name in (None, key.name):
@@ -153,11 +231,14 @@ class InformerCache:
                 continue
             entry.applied = entry.rows if rows == entry.rows else rows
         self._dirty = set()
-        if self._gone:
-            self._scheduler.delete(Batch.from_rows(self._gone))
+        standing_in, replaced = self.stand_ins.changes()
+        if self._gone or replaced:
+            self._scheduler.delete(Batch.from_rows((*self._gone, *replaced)))
             self._gone = []
         if changed:
             self._apply(changed)
+        if standing_in:
+            self._scheduler.apply(Batch.from_rows(self._policy.adjust(pod, None) for pod in standing_in))
 
     def override(self, key: Key, name: str, change: Override, seconds: float | None = None) -> None:
         """Alters an object's rows for a while, or until it is deleted."""
@@ -167,6 +248,12 @@ class InformerCache:
             # The timer may outlive this process's lead, and must not keep the old copy of the cluster.
             restore = weakref.WeakMethod(self.restore)
             asyncio.get_running_loop().call_later(seconds, lambda: (alive := restore()) and alive(key, name, change))
+
+    def override_gang(self, name: Name, topic: str, change: Override, seconds: float) -> None:
+        """The same for a gang's own rows and its waiting pods."""
+        keys = [source_key(row) for row in self.ownership.named(name)]
+        for key in (*keys, *(key_of(pod) for pod in self.ownership.pods_under(name) if not pod.node)):
+            self.override(key, topic, change, seconds)
 
     def restore(self, key: Key, name: str, change: Override | None = None) -> None:
         overrides = self._overrides.get(key, {})
@@ -179,6 +266,10 @@ class InformerCache:
     def has(self, key: Key, uid: str | None) -> bool:
         return key in self.entries and self.entries[key].uid == uid
 
+    def details(self, row: Row) -> Details | None:
+        entry = self.entries.get(source_key(row))
+        return entry.details if entry else None
+
     def pod(self, key: Key) -> Pod | None:
         entry = self.entries.get(key)
         return next((row for row in entry.rows if type(row) is Pod), None) if entry else None
@@ -190,7 +281,7 @@ class InformerCache:
 
     def _adjusted(self, key: Key, entry: Entry) -> tuple[Row, ...]:
         """The object's rows as the scheduler is to see them."""
-        rows = [self._policy.adjust(row, entry.details, self.ownership.has_begun) for row in entry.rows]
+        rows = [self._policy.adjust(row, entry.details) for row in entry.rows]
         if entry.details and (controller := self._orphans.unseen_controller(key, entry.details)):
             message = f"its controller, {short_kind(controller.kind)} {controller.name}, has not been seen"
             rows = [held(row, message) for row in rows]
@@ -202,7 +293,7 @@ class InformerCache:
     def _needs_details(self, key: Key, rows: Sequence[Row]) -> bool:
         for row in rows:
             if type(row) is Pod:
-                return row.node is None and row.scheduler in self._policy.names
+                return row.node is None and (row.state == "active" or row.scheduler in self._policy.names)
         return key.kind == "Deployment.apps" or any(isinstance(row, Gang | DeviceClass) for row in rows)
 
     def _index(self, key: Key, entry: Entry, old: Entry | None) -> None:
@@ -211,6 +302,9 @@ class InformerCache:
                 ours = row.scheduler in self._policy.names
                 if ours:
                     self._index_our_pod(key, row, entry)
+                elif row.node is None and row.state == "active" and entry.details:
+                    self.foreign[key] = entry.details.status.nominated_node_name
+                    self.node_changes.note(self.foreign[key])
                 if old is None or (not ours and _was_unbound(old)):
                     self.node_changes.note(row.node)
             elif type(row) is Gang:
@@ -221,6 +315,8 @@ class InformerCache:
                 self.node_changes.add(row.name)
             elif type(row) in ROWS:
                 self.volumes.put(row, True)
+            elif type(row) in (Flavor, Queue, Route):
+                self.queueing[key] = row
         if entry.resource.group == DEVICE_GROUP:
             self._index_devices(key, entry.rows, old.rows if old else ())
         elif key.kind == "Deployment.apps":
@@ -236,7 +332,7 @@ class InformerCache:
                     self.claimants.add(key)
 
     def _observe_deployment(self, key: Key, details: Details | None) -> None:
-        if self._policy.observe_deployment(key, details):
+        if self._policy.admitter.observe(key, details):
             self._dirty.update(self.entries)
             self.ownership.changed.update(gang[1:] for gang in self.ownership.gangs)
 
@@ -263,6 +359,8 @@ class InformerCache:
 
     def _unindex(self, key: Key, entry: Entry) -> None:
         self.waiting.pop(key, None)
+        self.foreign.pop(key, None)
+        self.queueing.pop(key, None)
         self.claimants.discard(key)
         self._orphans.forget(key)
         for row in entry.rows:
@@ -283,8 +381,11 @@ class InformerCache:
         self._gone += entry.applied
         if key.kind == "Node":
             self.node_changes.remove(key.name)  # Its overrides belong to pods, and last as long as those.
+            self.tainted.discard(key.name)
         else:
             self._overrides.pop(key, None)
+            self.members.remove(key)
+        self._follow(key, entry.rows, ())
         if entry.resource.group == DEVICE_GROUP:
             self._index_devices(key, (), entry.rows)
         elif key.kind == "Deployment.apps":
@@ -337,6 +438,10 @@ def _stand_in(key: Key, identity: Identity, body: Raw, error: Exception) -> tupl
         # If it is a workload or group, this stops its pods from being planned one by one.
         return (Gang(kind=key.kind, namespace=key.namespace, name=key.name, problem=problem),), details
     return (), details
+
+
+def _admissions(rows: Sequence[Row]) -> list[tuple[object, ...]]:
+    return [(x.queue, x.owner, x.admitted, x.checks_passed, x.finished) for x in rows if type(x) is Gang]
 
 
 def _consumers(claim: Claim) -> Iterator[Key]:

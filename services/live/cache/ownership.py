@@ -26,7 +26,9 @@ class Ownership:
         #: Each row under its `_names`.
         self._pods_under: dict[Name, set[Key]] = {}
         self._gangs_under: dict[Name, set[Key]] = {}
-        #: For each owner, its pods that wait for this scheduler alone, run or have succeeded.
+        #: For each owner or group: its active pods, those of them that are bound, and those that `has_begun` counts.
+        self.active: Counter[Key] = Counter()
+        self.running: Counter[Key] = Counter()
         self._made: Counter[Key] = Counter()
         #: The `_names` of the rows that came, changed or went. The reporter empties it.
         self.changed: set[Name] = set()
@@ -68,6 +70,28 @@ class Ownership:
             known |= children
         return known
 
+    def knows(self, name: Name) -> bool:
+        return name in self._gangs_under or name in self._pods_under
+
+    def named(self, name: Name) -> list[Gang]:
+        """The rows that a plan's gang of this name may stand for."""
+        return [self.gangs[key] for key in self._gangs_under.get(name, ()) if key[1:] == name]
+
+    def children(self, parent: Key) -> Iterator[Gang]:
+        rows = map(self.gangs.__getitem__, self._gangs_under.get(parent[1:], ()))
+        return (row for row in rows if parent in _parents(row))
+
+    def owner(self, row: Gang) -> Gang | None:
+        return self.gangs.get(referred(row.owner, row.namespace)) if row.owner else None
+
+    def template(self, row: Gang) -> Gang:
+        """The row that has its pod sets."""
+        key = referred(row.template or "", row.namespace)
+        return self.gangs.get(key) or self.gangs.get(key._replace(namespace="")) or row
+
+    def members(self, gang: Key) -> list[Pod]:
+        return [pod for pod in self.pods_under(gang[1:]) if gang in self.ancestry(pod)]
+
     def pods_under(self, name: Name) -> list[Pod]:
         """The waiting pod of this name, and the pods of `gangs_under`."""
         names = {name, *(key[1:] for key in self.gangs_under(name))}
@@ -78,17 +102,18 @@ class Ownership:
         return gang in self._made
 
     def count(self, pod: Pod, details: Details | None, change: int) -> list[Key]:
-        """Counts a pod in or out for `has_begun`. Returns the owners whose first or last it is."""
-        if pod.state not in ("active", "succeeded") or (details and details.spec.scheduling_gates):
-            return []
+        """Counts a pod in or out. Returns the owners and groups whose first or last it is in some count."""
+        counts = [self.active, self.running][: 1 + bool(pod.node)] if pod.state == "active" else []
+        if pod.state in ("active", "succeeded") and not (details and details.spec.scheduling_gates):
+            counts.append(self._made)
         changed = []
-        for reference in pod.owners:
-            owner = _referred(reference, pod.namespace)
-            self._made[owner] += change
-            if self._made[owner] == max(change, 0):
-                changed.append(owner)
-            if not self._made[owner]:
-                del self._made[owner]
+        for parent in set(_parents(pod)):
+            for count in counts:
+                count[parent] += change
+                if count[parent] == max(change, 0):
+                    changed.append(parent)
+                if not count[parent]:
+                    del count[parent]
         return changed
 
 
@@ -128,7 +153,7 @@ class Orphans:
 
 def _parents(row: Pod | Gang) -> list[Key]:
     references = (row.group, *row.owners) if isinstance(row, Pod) else (row.group, row.owner)
-    parents = [_referred(reference, row.namespace) for reference in references if reference]
+    parents = [referred(reference, row.namespace) for reference in references if reference]
     if isinstance(row, Pod) and row.implied:
         parents.append(Key(row.implied.kind, row.namespace, row.implied.name))
     return parents
@@ -140,7 +165,7 @@ def _names(row: Pod | Gang) -> list[Name]:
     return names if isinstance(row, Pod) and row.node else [*names, (row.namespace, row.name)]
 
 
-def _referred(reference: str, namespace: str) -> Key:
+def referred(reference: str, namespace: str) -> Key:
     kind, _, name = reference.partition("/")
     return Key(kind, namespace, name)
 

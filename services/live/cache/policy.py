@@ -1,19 +1,20 @@
 """How rows differ when plans are carried out: who gets placeholders, who is held, and who may be evicted."""
 
-from collections.abc import Callable, Sequence
+import socket
 
+from gangpack import Config
 from msgspec import structs
 
 from ....adapters.kueue.marks import QUEUE_NAME, WORKLOAD
+from ....adapters.registry import registry_of
 from ....engine.devices.mechanisms import FOR_HAMI
-from ....engine.model.rows import Flavor, Gang, Key, Pod, Problem, Row, Settings, Toleration
-from .. import logs
+from ....engine.model.rows import Gang, Pod, Problem, Row, Settings
 from ..apiserver.objects import Details
 from ..options import Options
+from .admitter import Admitter, admitted_workloads, in_kueue
+from .ownership import Ownership, key_of
 
 JOB = "Job.batch"
-_JOB_CONTROLLER = "kubernetes.io/job-controller"
-_KUEUE_LABELS = {"app.kubernetes.io/name": "kueue", "control-plane": "controller-manager"}
 
 
 def held(row: Row, message: str) -> Row:
@@ -22,69 +23,64 @@ def held(row: Row, message: str) -> Row:
     return row
 
 
-def in_kueue(gang: Gang) -> bool:
-    return gang.queue is not None and gang.queue.partition("/")[0].endswith(".kueue.x-k8s.io")
-
-
 class Policy:
-    """Owns the record of Kueue's Deployments, which decides who admits queued work."""
+    """Owns the ownership index and the choice of who admits, which its answers depend on."""
 
-    def __init__(self, scheduler_names: Sequence[str], options: Options) -> None:
-        self.names = frozenset(scheduler_names)
+    def __init__(self, config: Config, options: Options) -> None:
+        self.names = frozenset(config.scheduler_names)
+        self.ownership = Ownership()
+        self.admitter = Admitter(options.admission, config.kueue_config_map.partition("/")[0])
+        #: By kind, the path of the switch for suspending.
+        self.switches = {kind.name: kind.suspend for kind in registry_of(config).kinds if kind.suspend}
         self._options = options
-        self._controllers: set[Key] = set()
+        #: In a cluster, the host's name is the pod's. A Deployment's pods differ in the last two parts.
+        self._replica = socket.gethostname().rsplit("-", 2)[0]
 
-    @property
-    def kueue_admits(self) -> bool:
-        return self._options.admission == "kueue" or (self._options.admission == "auto" and bool(self._controllers))
-
-    def observe_deployment(self, key: Key, details: Details | None) -> bool:
-        """Looks for Kueue's controller. True if that changes who admits."""
-        before = self.kueue_admits
-        labels = (details and details.metadata.labels) or {}
-        if details and (key.name == "kueue-controller-manager" or labels.items() >= _KUEUE_LABELS.items()):
-            self._controllers.add(key)
-        else:
-            self._controllers.discard(key)
-        if self.kueue_admits != before:
-            logs.info("admission changes hands", to="kueue" if self.kueue_admits else "gangpack")
-        return self.kueue_admits != before
+    def admits(self, gang: Gang) -> bool:
+        """Whether it is in a queue that gangpack admits from."""
+        return in_kueue(gang) and not self.admitter.is_kueue
 
     def manages(self, gang: Gang, details: Details | None) -> bool:
-        """Whether gangpack suspends and resumes it."""
-        return self._queued(gang) and details is not None and self._obstacle(gang, details) is None
+        """Whether gangpack resumes it when it is suspended."""
+        if details is None or not (self.admits(gang) or details.metadata.annotations.suspended):
+            return False
+        return self.may_suspend(gang, details)
+
+    def may_suspend(self, gang: Gang, details: Details) -> bool:
+        is_kueues = in_kueue(gang) and self.admitter.is_kueue
+        return gang.kind in self.switches and not is_kueues and self._obstacle(gang, details) is None
 
     def why_unmanaged(self, gang: Gang, details: Details | None) -> str | None:
         """Why a suspended workload waits in a queue that nobody will take it from."""
-        if details is None or not details.suspended or not self._queued(gang) or gang.finished:
+        if details is None or not gang.suspended or not self.admits(gang) or gang.finished:
             return None
         return self._obstacle(gang, details)
 
-    def adjust(self, row: Row, details: Details | None, begun: Callable[[Key], bool]) -> Row:
-        """`begun` tells whether a gang has made a pod that nothing but this scheduler holds back."""
+    def is_staged(self, gang: Gang) -> bool:
+        """Whether waiting for all its pods might never end."""
+        return self.ownership.template(gang).staged and not gang.independent
+
+    def schedulers(self, gang: Gang) -> set[str]:
+        return {pod_set.scheduler for pod_set in self.ownership.template(gang).pod_sets}
+
+    def adjust(self, row: Row, details: Details | None) -> Row:
         if type(row) is Pod:
             return self._pod(row, details)
         if type(row) is Gang:
-            return self._gang(row, details, begun(Key(row.kind, row.namespace, row.name)))
-        if type(row) is Flavor:
-            return _without_no_execute(row)
+            return self._gang(row, details)
         if type(row) is Settings and row.missing not in (None, f"{row.namespace}/{row.name}"):
             # An export may have left out the scheduler's own ConfigMap. A watch has not, so a copy stops nothing.
             return structs.replace(row, missing=None)
         return row
 
-    def _queued(self, gang: Gang) -> bool:
-        return in_kueue(gang) and not self.kueue_admits
-
     def _obstacle(self, gang: Gang, details: Details) -> str | None:
-        if gang.kind != JOB:
-            return "it is not a batch/v1 Job, the only kind that gangpack resumes"
-        if QUEUE_NAME not in gang.labels:
+        if in_kueue(gang) and QUEUE_NAME not in gang.labels:
             return "only its pods name a queue"
-        if others := {pod_set.scheduler for pod_set in gang.pod_sets} - self.names:
+        lacks_template = gang.template and self.ownership.template(gang) is gang  # which the plan reports
+        if not lacks_template and (others := self.schedulers(gang) - self.names):
             return f"its pods are for the scheduler {min(others)}, not for {' or '.join(sorted(self.names))}"
-        if details.spec.managed_by not in (None, _JOB_CONTROLLER):
-            return f"it is managed by {details.spec.managed_by}"
+        if not gang.placeholders:
+            return f"it is managed by {details.spec.managed_by or 'another controller'}"
         if gang.owner and gang.owner.startswith(f"{WORKLOAD}/"):
             return "it names a prebuilt Workload, which only Kueue admits"
         for owner in details.metadata.owner_references or ():
@@ -93,37 +89,54 @@ class Policy:
         return None
 
     def _pod(self, pod: Pod, details: Details | None) -> Row:
-        if pod.preemptable and not pod.controlled and not self._options.delete_bare_pods:
+        if pod.preemptable and (not (pod.controlled or self._options.delete_bare_pods) or self._is_replica(pod)):
             pod = structs.replace(pod, preemptable=False)
         if pod.implied is not None:
-            pod = structs.replace(pod, implied=self._gang(pod.implied, None, False))
-        if details is not None and details.spec.scheduling_gates:
+            pod = structs.replace(pod, implied=self._gang(pod.implied, None))
+        if pod.node or details is None:
+            return pod
+        if pod.scheduler not in self.names:
+            return _where_nominated(pod, details.status.nominated_node_name)
+        if details.spec.scheduling_gates:
             gates = ", ".join(str(gate.get("name")) for gate in details.spec.scheduling_gates)
             return held(pod, f"pod {pod.name} has scheduling gates: {gates}")
-        if FOR_HAMI in pod.shape.selector and not pod.node:
+        if self.admitter.is_kueue and self.is_queued(pod) and not self._is_admitted(pod):
+            return held(pod, f"Kueue has not admitted pod {pod.name}")
+        if FOR_HAMI in pod.shape.selector:
             return held(pod, f"pod {pod.name} asks for a share of a card, which only HAMi's scheduler can hand out")
         return pod
 
-    def _gang(self, gang: Gang, details: Details | None, begun: bool) -> Row:
-        if in_kueue(gang) and self.kueue_admits:
+    def _is_replica(self, pod: Pod) -> bool:
+        if pod.namespace != self._options.namespace:
+            return False
+        return pod.labels.get("app.kubernetes.io/name") == "gangpack" or pod.name.rsplit("-", 2)[0] == self._replica
+
+    def is_queued(self, pod: Pod) -> bool:
+        gangs = (pod.implied, *map(self.ownership.gangs.get, self.ownership.ancestry(pod)))
+        return any(gang and in_kueue(gang) for gang in gangs)
+
+    def _is_admitted(self, pod: Pod) -> bool:
+        return any(row.checks_passed for row in admitted_workloads(self.ownership, pod))
+
+    def _gang(self, gang: Gang, details: Details | None) -> Row:
+        if in_kueue(gang) and self.admitter.is_kueue:
+            # Its pods are held until that is true.
             gang = structs.replace(gang, admitted=True, may_preempt=False)
-        waits = structs.replace(gang, placeholders=False)
-        if details is None or not details.suspended:
-            # Waiting for all of a staged gang's pods would never end. A template has none, and decides for its users.
-            staged = (gang.staged and not gang.independent) or gang.template is not None
-            return gang if staged and (begun or gang.finished) else waits
-        if not self.manages(gang, details):
+        if gang.finished or self.ownership.owner(gang):  # It adds no placeholders, but may be a template.
+            return gang
+        key, waits = key_of(gang), structs.replace(gang, placeholders=False)
+        if not gang.suspended:
+            return gang if self.is_staged(gang) and self.ownership.has_begun(key) else waits
+        if details is None or not self.manages(gang, details):
             return held(waits, "it is suspended")
-        # Resuming before the Job controller has acted would undo an eviction.
-        return held(waits, "it is suspended, and its pods are being deleted") if details.status.active else gang
+        # Resuming before its controller has acted would undo an eviction.
+        if key in self.ownership.active or (gang.kind == JOB and details.status.active):
+            return held(waits, "it is suspended, and its pods are being deleted")
+        return gang
 
 
-def _without_no_execute(flavor: Flavor) -> Flavor:
-    """Only Kueue copies a flavor's tolerations into pods, and a NoExecute taint evicts a pod that lacks its own."""
-    kept = tuple(
-        Toleration(toleration.key, toleration.value, effect)
-        for toleration in flavor.tolerations
-        for effect in ("NoSchedule", "PreferNoSchedule")
-        if toleration.effect in ("", effect)
-    )
-    return structs.replace(flavor, tolerations=kept)
+def _where_nominated(pod: Pod, node: str | None) -> Pod:
+    """Another scheduler's pod holds the room that it is nominated to."""
+    if not node or pod.state != "active":
+        return pod
+    return structs.replace(pod, node=node, preemptable=False, group=None, owners=(), implied=None, problem=None)

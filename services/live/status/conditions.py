@@ -7,7 +7,7 @@ from typing import Any
 
 from ....engine.model.rows import Key
 from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
-from ..apiserver.objects import Details, timestamp
+from ..apiserver.objects import Details, stamped
 from ..cache.cache import Entry, InformerCache
 from .events import MESSAGE_LIMIT, REWORD_INTERVAL
 from .outbox import Outbox
@@ -33,7 +33,7 @@ class Conditions:
         wanted = _condition("PodScheduled", "False", "Unschedulable" if reason in _NEEDS_NODES else reason)
         wanted["message"] = f"{reason}: {message}"[:MESSAGE_LIMIT]
         if self._differs(key, entry.details, wanted) or (entry.details.status.nominated_node_name or None) != nominated:
-            status = {"conditions": [_stamped(entry.details, wanted)], "nominatedNodeName": nominated}
+            status = {"conditions": [stamped(entry.details, wanted)], "nominatedNodeName": nominated}
             self._outbox.add(key, "status", partial(self._patch_pod, key, entry, status))
 
     def group(self, key: Key, reason: str | None, message: str) -> None:
@@ -99,7 +99,7 @@ class Conditions:
         wanted["message"] = f"{reason or 'Scheduled'}: {message}"
         if self._differs(key, details, wanted):
             others = [found for found in details.status.conditions or () if found.get("type") not in replaced]
-            status["conditions"] = [*others, _stamped(details, wanted)]
+            status["conditions"] = [*others, stamped(details, wanted)]
         return status
 
     async def _patch(self, key: Key, entry: Entry, subresource: str, status: dict[str, Any], content_type: str) -> None:
@@ -113,9 +113,3 @@ class Conditions:
 
 def _condition(kind: str, status: str, reason: str) -> dict[str, Any]:
     return {"type": kind, "status": status, "reason": reason}
-
-
-def _stamped(details: Details, wanted: dict[str, Any]) -> dict[str, Any]:
-    found = details.condition(wanted["type"])
-    since = found.get("lastTransitionTime") if found.get("status") == wanted["status"] else None
-    return wanted | {"lastTransitionTime": since or timestamp()}

@@ -53,6 +53,12 @@ class Events:
         sent.time, sent.message = now, message
         self._outbox.add(key, f"Event {reason}", partial(self._write, key, entry, reason, kind, sent))
 
+    def emit_once(self, key: Key, reason: str, message: str) -> None:
+        """For what happens only once to an object, and so need not be remembered."""
+        if entry := self._cache.entries.get(key):
+            write = partial(self._write, key, entry, reason, "Normal", _Sent(time.monotonic(), message))
+            self._outbox.add(key, f"Event {reason}", write)
+
     async def _write(self, key: Key, entry: Entry, reason: str, kind: str, sent: _Sent) -> None:
         namespace = key.namespace or "default"
         digest = hashlib.sha256(f"{entry.uid}/{reason}".encode()).hexdigest()[:16]

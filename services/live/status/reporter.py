@@ -16,10 +16,16 @@ from ..cache.ownership import Name, key_of
 from ..cache.policy import Policy
 from ..decisions import Placement
 from ..metrics import Metrics
+from ..options import Options
 from .conditions import GROUP_KINDS, VOLCANO_GROUP, Conditions
 from .events import REWORD_INTERVAL, Events
 from .outbox import Outbox
+from .queues import Queues
 from .statuses import Status, Statuses
+from .workloads import Workloads
+
+#: Every gang is in these states for a moment, while its objects are made.
+_PASSING = ("Incomplete", "Held")
 
 
 class Reporter:
@@ -37,17 +43,23 @@ class Reporter:
         outbox: Outbox,
         events: Events,
         config: Config,
+        options: Options,
         metrics: Metrics,
     ) -> None:
         self._cache, self._ownership, self._policy = cache, cache.ownership, policy
         self._outbox, self._events, self._conditions = outbox, events, Conditions(client, cache, outbox)
         self._gpu, self._metrics = config.gpu_resource, metrics
-        self._statuses = Statuses()
+        self._event_delay = options.event_delay
+        self.statuses = Statuses()
+        self.workloads = Workloads(client, cache, policy, self.statuses, outbox)
+        self.queues = Queues(client, cache, self.workloads, outbox, metrics)
         #: The names that need a resync, oldest first, with the time of their last visit.
         self._visited: OrderedDict[Name, float] = OrderedDict()
-        #: Why this scheduler's gangs wait, by name and kind, and how many wait for each reason.
-        self._reasons: dict[Name, dict[str, str]] = {}
-        self._counts: Counter[str] = Counter()
+        #: Why this scheduler's gangs wait, by name and kind, and how many wait in each queue for each reason.
+        self._reasons: dict[Name, dict[str, tuple[str, str]]] = {}
+        self._counts: Counter[tuple[str, str]] = Counter()
+        #: The gangs whose state may be passing, oldest first, with the time at which it began.
+        self._passing: dict[Name, float] = {}
         #: The GPUs of gangs that run under their minimum.
         self._stranded: dict[Name, int] = {}
         #: The pods that are about to be bound, and those that wait for victims, with their nodes.
@@ -70,7 +82,12 @@ class Reporter:
             self._metrics.admission.observe(max(time.time() - min(created), 0.0))
         related = dict.fromkeys(key for pod in pods for key in self._ownership.ancestry(pod))
         named = (key for key in related if key.name == first.gang and key in self._cache.entries)
-        self._events.emit(next(named, first.key), "Scheduled", message, "Normal")
+        if (gang := next(named, first.key)).kind != "Pod":
+            self._events.emit(gang, "Scheduled", message, "Normal")
+        for each in members:
+            self._events.emit_once(
+                each.key, "Scheduled", f"Successfully assigned {each.namespace}/{each.pod} to {each.node}"
+            )
         for key in related:
             if key.kind in GROUP_KINDS:
                 self._conditions.group(key, None, message)
@@ -78,7 +95,9 @@ class Reporter:
     def report(self, plan: Plan, nominations: Sequence[Placement], holds: Sequence[Placement], busy: set[Key]) -> None:
         """`busy` are the pods that are about to be bound."""
         self._conditions.prune()
-        names = self._statuses.update(plan.gangs) | self._changed_pods(nominations, busy) | self._due()
+        names = self.statuses.update(plan.gangs) | self._changed_pods(nominations, busy) | self._due()
+        failed = set(self._outbox.failed)
+        self.queues.retry(failed)
         for pending in (self._ownership.changed, self._outbox.failed):
             names |= pending
             pending.clear()
@@ -89,6 +108,8 @@ class Reporter:
         names.update(status.gang[1:] for row in rows if (status := self._status_of(row)))
         for name in names:
             self._report_gangs(name)
+        self.workloads.report(names, failed)
+        self._report_endangered()
         self._report_input(plan.warnings)
         self._measure(nominations, holds)
 
@@ -107,14 +128,18 @@ class Reporter:
         names = set(takewhile(lambda name: self._visited[name] < limit, self._visited))
         for name in names:
             del self._visited[name]
-        return names
+        limit = time.monotonic() - self._event_delay
+        lasting = set(takewhile(lambda name: self._passing[name] < limit, self._passing))
+        for name in lasting:
+            del self._passing[name]
+        return names | lasting
 
     def _resync_later(self, name: Name) -> None:
         self._visited[name] = time.monotonic()
         self._visited.move_to_end(name)
 
     def _status_of(self, row: Pod | Gang) -> Status | None:
-        return self._statuses.nearest(self._ownership.ancestry(row))
+        return self.statuses.nearest(self._ownership.ancestry(row))
 
     def _report_workload(self, key: Key, row: Gang) -> None:
         """What needs saying of one that no plan lists."""
@@ -130,14 +155,20 @@ class Reporter:
         """Gangs of different kinds may share a name."""
         before, reasons = self._reasons.pop(name, {}), {}
         self._stranded.pop(name, None)
-        for status in self._statuses.named(name):
+        for status in self.statuses.named(name):
             self._resync_later(name)
             pods = [pod for pod in self._ownership.pods_under(name) if self._status_of(pod) is status]
             if 0 < status.running < status.minimum:
                 self._stranded[name] = self._stranded.get(name, 0) + sum(self._gpus(pod) for pod in pods if pod.node)
+            is_new = before.get(status.gang.kind, ("", ""))[1] != status.reason
+            if is_new:
+                self._passing.pop(name, None)
+                if status.reason in _PASSING:
+                    self._passing[name] = time.monotonic()
             if self._report_waiting(status, pods):
-                reasons[status.gang.kind] = status.reason
-                if before.get(status.gang.kind) != status.reason:
+                # Only queues that exist, since any user can name others.
+                reasons[status.gang.kind] = (status.reason != "Invalid" and status.queue) or "", status.reason
+                if is_new:
                     logs.info("waiting", **status.gang._asdict(), reason=status.reason, detail=status.message)
         if before or reasons:
             self._counts.subtract(before.values())
@@ -151,15 +182,29 @@ class Reporter:
         for key in sorted(waiting):
             self._conditions.pod_waits(key, status.reason, status.message, self._nominated.get(key))
         if waiting:
-            self._events.emit(min(waiting), status.reason, status.message)
+            self._tell(min(waiting), status)
         parents = {parent for key, pod in waiting.items() for parent in self._ownership.ancestry(pod) if parent != key}
         parents.update(self._workloads_of(status))
         for key in parents:
             if key.kind in GROUP_KINDS and status.running < status.minimum:
                 self._conditions.group(key, status.reason, status.message)
             if (short_kind(key.kind), key.name) == (status.gang.kind, status.gang.name):
-                self._events.emit(key, status.reason, status.message)
+                self._tell(key, status)
         return bool(waiting or parents)
+
+    def _tell(self, key: Key, status: Status) -> None:
+        if status.gang[1:] not in self._passing:
+            self._events.emit(
+                key, status.reason, status.message, "Normal" if status.reason == "Preempting" else "Warning"
+            )
+
+    def _report_endangered(self) -> None:
+        endangered, self._cache.members.endangered = self._cache.members.endangered, {}
+        for key, cause in endangered.items():
+            if pod := self._cache.pod(key):
+                known = [each for each in self._ownership.ancestry(pod) if each in self._cache.entries]
+                for each in {known[0], known[-1]}:
+                    self._events.emit(each, "NodeFailed", f"pod {pod.name} is on node {pod.node}, which {cause}")
 
     def _workloads_of(self, status: Status) -> Iterator[Key]:
         """Those that wait for this scheduler, though they may have no pods yet."""
@@ -178,7 +223,7 @@ class Reporter:
 
     def _is_ours(self, row: Gang) -> bool:
         gangs = map(self._ownership.gangs.get, self._ownership.ancestry(row)) if row.kind == VOLCANO_GROUP else [row]
-        return any(pod_set.scheduler in self._policy.names for gang in gangs if gang for pod_set in gang.pod_sets)
+        return any(self._policy.schedulers(gang) & self._policy.names for gang in gangs if gang)
 
     def _gpus(self, pod: Pod) -> int:
         return len(pod.devices) or dict(pod.shape.requests).get(self._gpu, 0)
@@ -196,7 +241,11 @@ class Reporter:
             self._events.emit(key, "Unreadable", f"gangpack cannot read this object, so {effect}; its log says why")
 
     def _measure(self, nominations: Sequence[Placement], holds: Sequence[Placement]) -> None:
-        for reason, count in self._counts.items():
+        totals: Counter[str] = Counter()
+        for (queue, reason), count in self._counts.items():
+            totals[reason] += count
+            self._metrics.queue_waiting.labels(queue, reason).set(count)
+        for reason, count in totals.items():
             self._metrics.waiting.labels(reason).set(count)
         idle = {
             "starting": sum(len(placement.gpus) for placement in holds),

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ....engine.model.rows import Key, short_kind
 from ..cache.ownership import Name
 
-_COLUMNS = ["namespace", "name", "kind", "state", "reason", "message", "running", "minimum"]
+_COLUMNS = ["namespace", "name", "kind", "queue", "state", "reason", "message", "running", "minimum"]
 #: `pa.scalar` would import pandas.
 _SLASH = pa.StringArray.from_buffers(1, pa.py_buffer(struct.pack("ii", 0, 1)), pa.py_buffer(b"/"))[0]
 
@@ -22,12 +22,15 @@ class Status(Struct, frozen=True, gc=False):
     message: str
     running: int
     minimum: int
+    queue: str | None
 
 
 class Statuses:
     """Owns the status of each gang that waits, and the last table's rows as text, to compare the next with."""
 
     def __init__(self) -> None:
+        #: The names of the gangs that run under their minimum.
+        self.short: set[Name] = set()
         self._by_name: dict[Name, dict[str, Status]] = {}
         self._names = self._lines = pa.chunked_array([pa.nulls(0, pa.string())])
 
@@ -49,11 +52,14 @@ class Statuses:
         self._names, self._lines = names, lines
         stale = pc.unique(pa.chunked_array(differing, pa.string()))
         before = {name: self._by_name.pop(name, {}) for name in map(_split, stale.to_pylist())}
+        self.short -= before.keys()
         for row in table.filter(pc.is_in(names, stale)).to_pylist():
             if reason := "Preempting" if row["state"] == "Preempting" else row["reason"]:
                 gang = Key(row["kind"], row["namespace"], row["name"])
-                status = Status(gang, reason, row["message"], row["running"], row["minimum"])
+                status = Status(gang, reason, row["message"], row["running"], row["minimum"], row["queue"])
                 self._by_name.setdefault(gang[1:], {})[gang.kind] = status
+                if 0 < status.running < status.minimum:
+                    self.short.add(gang[1:])
         return {name for name, old in before.items() if _gist(old.values()) != _gist(self.named(name))}
 
 
@@ -71,5 +77,5 @@ def _split(text: str) -> Name:
     return namespace, name
 
 
-def _gist(statuses: Iterable[Status]) -> set[tuple[Key, str, int, int]]:
-    return {(each.gang, each.reason, each.running, each.minimum) for each in statuses}
+def _gist(statuses: Iterable[Status]) -> set[tuple[object, ...]]:
+    return {(each.gang, each.reason, each.running, each.minimum, each.queue) for each in statuses}

@@ -76,12 +76,14 @@ class MockCluster(Server):
             read = self._watch if "watch" in request.query else self._list
             return await read(request, kind, place["namespace"])
         body = await request.json() if request.can_read_body else {}
+        if isinstance(body, list):
+            return self._append(kind, (place["namespace"], place["name"]), body)
         key = place["namespace"] or "", place["name"] or body["metadata"]["name"]
         old = self.objects[kind].get(key)
         if request.method == "POST" and not place["name"]:
             return status(409, "already exists") if old else self._store(kind, key, body)
         if old is None:
-            creates = request.method == "PUT" or "apply" in request.content_type
+            creates = request.method == "PUT" or ("apply" in request.content_type and not place["part"])
             return self._store(kind, key, body) if creates else status(404)
         if request.method == "GET":
             return web.json_response(old)
@@ -90,6 +92,13 @@ class MockCluster(Server):
             if wanted.get(field, old["metadata"][field]) != old["metadata"][field]:
                 return status(409, f"Precondition failed: {field.upper()}")
         return self._change(request, kind, key, place["part"], old, body)
+
+    def _append(self, kind, key, patch):
+        """The only JSON patch that gangpack sends adds tolerations."""
+        old = self.objects[kind][key]
+        added = [each["value"] for each in patch if each["path"] == "/spec/tolerations/-"]
+        change = {"spec": {"tolerations": [*old["spec"].get("tolerations", ()), *added]}}
+        return self._store(kind, key, merged(old, change), "MODIFIED")
 
     def _change(self, request, kind, key, part, old, body):
         if "dryRun" in request.query:

@@ -96,29 +96,75 @@ def test_a_job_that_cannot_be_managed_is_told_why(api, launch, job, cause):
     assert api.get(job)["spec"]["suspend"]
 
 
-def test_where_kueue_runs_it_admits_and_gangpack_only_binds(api, launch):
-    body = {"spec": {"replicas": 0, "template": build.template()}}
-    controller = build.manifest("apps/v1", "Deployment", "kueue-controller-manager", body, "kueue-system")
-    over_quota = build.job("admitted", 2, spec(), queue="main")
+def test_where_kueue_runs_pods_wait_until_it_has_admitted_them(api, launch):
+    controller, over_quota = manifests.kueue_controller(), api.create(build.job("admitted", 2, spec(), queue="main"))
     api.create(*nodes(3), *queue(8), controller, job := queued_job(count=1))
+    api.create(pending := manifests.workload_of(over_quota, admitted=False))
+    api.create(*(build.job_pod(over_quota, index) for index in range(2)))
     running = launch()
+    assert "Kueue has not admitted" in api.waits("admitted-0-abcde", "Held")["message"]
     running.settle()
-    assert api.get(job)["spec"]["suspend"]
-    api.create(over_quota, *(build.job_pod(over_quota, index) for index in range(2)))
+    assert api.get(job)["spec"]["suspend"] and not api.bound()
+    api.patch(path_of(pending), {"status": manifests.workload_of(over_quota)["status"]})
     for name in api.all_bound("admitted", 2):
         api.delete(f"{PODS}/{name}")
-    api.delete(over_quota)
-    api.delete(controller)
+    for each in (over_quota, pending, controller):
+        api.delete(each)
     resumed(api, job)
 
 
-def test_a_flavors_tolerations_do_not_cover_no_execute(api, launch):
-    tainted = [build.node(name, taints=[build.taint("gpu", name)]) for name in ("NoExecute", "NoSchedule")]
-    flavor = build.flavor(topology=None, tolerations=[{"key": "gpu", "operator": "Exists"}])
-    api.create(*tainted, flavor, *build.queue("main", 64), job := queued_job(count=1))
+def test_a_pod_gets_the_tolerations_of_its_flavor(api, launch):
+    tolerations = [{"key": key, "operator": "Exists", "effect": "NoExecute"} for key in ("gpu", "other")]
+    flavor = build.flavor(topology=None, tolerations=tolerations)
+    api.create(build.node("n", taints=[build.taint("gpu", "NoExecute")]), flavor, *build.queue("main", 64))
+    api.create(job := queued_job(count=1))
     launch()
-    api.create(build.job_pod(resumed(api, job), 0))
-    assert api.all_bound("train", 1) == {"train-0-abcde": "NoSchedule"}
+    api.create(member := build.job_pod(resumed(api, job), 0))
+    api.all_bound("train", 1)
+    assert api.get(member)["spec"]["tolerations"] == tolerations[:1]
+
+
+def pytorch_job(**policy):
+    specs = {"Worker": {"replicas": 2, "template": build.template(spec())}}
+    body = {"spec": {"pytorchReplicaSpecs": specs, "runPolicy": policy}}
+    return build.manifest("kubeflow.org/v1", "PyTorchJob", "train", body, "default", {build.QUEUE: "main"})
+
+
+def job_set(**fields):
+    parts = [{"name": "w", "template": {"spec": {"parallelism": 2, "template": build.template(spec())}}}]
+    body = {"spec": {"replicatedJobs": parts, **fields}}
+    return build.manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "train", body, "default", {build.QUEUE: "main"})
+
+
+def train_job():
+    part = job_set()["spec"]["replicatedJobs"][0] | {"name": "node"}
+    body = {"spec": {"mlPolicy": {"numNodes": 2}, "template": {"spec": {"replicatedJobs": [part]}}}}
+    runtime = build.manifest("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "torch", body, "default")
+    body = {"spec": {"suspend": True, "runtimeRef": {"name": "torch", "kind": "TrainingRuntime"}}}
+    return runtime, build.manifest(runtime["apiVersion"], "TrainJob", "train", body, "default", {build.QUEUE: "main"})
+
+
+@pytest.mark.parametrize("objects", [[pytorch_job(suspend=True)], [job_set(suspend=True)], train_job()])
+def test_any_kind_that_can_be_suspended_is_admitted(cluster, api, launch, objects):
+    def is_suspended():
+        found = api.get(objects[-1])["spec"]
+        return found.get("runPolicy", found)["suspend"]
+
+    for each in objects:
+        cluster.serve(each["apiVersion"], each["kind"])
+    api.create(*nodes(1), *queue(), *objects)
+    launch(hold_timeout=2)
+    assert until(lambda: api.events("train", "Capacity")) and is_suspended()
+    api.create(build.node("second"))
+    until(lambda: not is_suspended())
+    until(lambda: api.events("train", "FailedStart") and is_suspended())
+
+
+def test_each_failed_start_waits_longer(api, launch, said):
+    api.create(*nodes(2), *queue(), queued_job())
+    launch(hold_timeout=0.1, refusal_timeout=0.2)
+    until(lambda: len(said("a Job did not start")) >= 3)
+    assert [line["backoff"] for line in said("a Job did not start")[:3]] == [0.2, 0.4, 0.8]
 
 
 def victim(name, node, owner, **options):

@@ -96,3 +96,9 @@ def test_the_chart_may_watch_exactly_the_kinds_that_are_read():
     allowed = yaml.safe_load((ROOT / "deploy" / "chart" / "watched.yaml").read_text())
     read = {(kind.group, kind.plural) for kind in KINDS if kind.kind != "ConfigMap"}
     assert {(group, plural) for group, plurals in allowed.items() for plural in plurals} == read
+
+
+def test_the_chart_may_patch_exactly_the_kinds_that_can_be_suspended():
+    allowed = yaml.safe_load((ROOT / "deploy" / "chart" / "suspended.yaml").read_text())
+    suspended = {(kind.group, kind.plural) for kind in KINDS if kind.suspend}
+    assert {(group, plural) for group, plurals in allowed.items() for plural in plurals} == suspended

@@ -46,9 +46,8 @@ def test_lost_replies_and_a_silent_watch_give_no_device_twice(cluster, api, prox
 
     def lose(call):
         cluster.silent |= allocates(call)
-        return (
-            LOSE_REPLY if "/resourceclaims/" in call.path and call.method == "PATCH" and len(proxy.calls) % 2 else None
-        )
+        sent = [each for each in proxy.calls if (each.method, each.path) == ("PATCH", call.path)]
+        return LOSE_REPLY if "/resourceclaims/" in call.path and call.method == "PATCH" and len(sent) % 2 else None
 
     proxy.fault = lose
     running = launch()

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from .. import manifests
-from ..api import CLAIMS, PODS, condition, until
+from ..api import CLAIMS, PODS, condition, plural, until
 from ..checker import Kubelet
 from ..control_plane import ControlPlane, program, write_kubeconfig
 from ..process import Gangpack
@@ -34,7 +34,13 @@ def token_of(api, release):
 
 
 def define(api, api_version, kind):
-    made = api.create(manifests.definition(api_version, kind))
+    """KUEUE_CRDS may name a folder with Kueue's own definitions, which check what is written."""
+    manifest = manifests.definition(api_version, kind)
+    path = Path(os.environ.get("KUEUE_CRDS", ""), f"{api_version.partition('/')[0]}_{plural(kind)}.yaml")
+    if path.exists():
+        manifest = yaml.safe_load(path.read_text())
+        manifest["spec"]["versions"] = [each for each in manifest["spec"]["versions"] if each["storage"]]
+    made = api.create(manifest)
     until(lambda: condition(api.get(made), "Established")["status"] == "True")
 
 
@@ -48,7 +54,8 @@ def programs():
 def plane(programs, tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
-        plane.api.create(*rendered("gangpack"), *rendered("shadow", "dryRun=true"))
+        plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kueue-system"}})
+        plane.api.create(*rendered("gangpack", "defaults=true"), *rendered("shadow", "dryRun=true"))
         for api_version, kind in manifests.DEFINED:
             define(plane.api, api_version, kind)
         plane.start("kube-controller-manager")
@@ -65,6 +72,13 @@ def api(plane):
     plane.api.delete_all(PODS)
     until(lambda: not plane.api.items(CLAIMS))
     plane.api.delete_all("/api/v1/namespaces/default/events")
+
+
+@pytest.fixture
+def kube_scheduler(plane, api):
+    plane.start("kube-scheduler")
+    yield
+    plane.kill("kube-scheduler")
 
 
 @pytest.fixture

@@ -1,22 +1,45 @@
 """The chart, its roles, and signing in over TLS."""
 
 import asyncio
+import json
+import re
 import subprocess
 
 import pytest
 from gangpack.cli import main
 from gangpack.services.live.apiserver.client import connect
 from gangpack.services.live.apiserver.credentials import Credentials
+from gangpack.services.live.metrics import Metrics
 from kubernetes.config import incluster_config
 
 from ..api import PODS, Api, Refused
 from ..control_plane import HOST, program, write_kubeconfig
 from ..manifests import pod
-from .conftest import CHART, NAMESPACE, token_of
+from .conftest import CHART, NAMESPACE, rendered, token_of
 
 
 def test_the_chart_passes_lint(plane):
     subprocess.run([program("helm"), "lint", "--strict", CHART], check=True)
+
+
+def test_a_numeric_tag_is_written_as_it_was_given(programs, tmp_path):
+    (tmp_path / "values.yaml").write_text("image: {tag: 20261225}")
+    command = [program("helm"), "template", "x", CHART, f"--values={tmp_path}/values.yaml"]
+    assert '"gangpack:20261225"' in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_dashboard_and_alerts_name_metrics_that_exist(programs):
+    made = {each["kind"]: each for each in rendered("x", "monitoring.prometheus=true", "monitoring.dashboard=true")}
+    panels = json.loads(made["ConfigMap"]["data"]["gangpack.json"])["panels"]
+    queries = [each["expr"] for each in made["PrometheusRule"]["spec"]["groups"][0]["rules"]]
+    queries += [target["expr"] for panel in panels for target in panel["targets"]]
+    named = {re.sub("_(total|count|bucket)$", "", name) for name in re.findall(r"gangpack_\w+", " ".join(queries))}
+    assert named == {each.name for each in Metrics().registry.collect() if each.name.startswith("gangpack_")}
+
+
+def test_only_the_scheduler_may_use_its_priority_class(api):
+    with pytest.raises(Refused, match="only for the scheduler"):
+        api.create(pod("some", priorityClassName=f"{NAMESPACE}-gangpack"))
 
 
 @pytest.mark.parametrize(

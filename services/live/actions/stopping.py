@@ -1,0 +1,144 @@
+"""The ways to stop a victim, none of which counts as a failure of its Job."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ....adapters.kueue.marks import WORKLOAD
+from ....engine.model.rows import Gang, Key, Pod
+from .. import logs
+from ..apiserver.client import ATTEMPTS, MERGE, STRATEGIC, ApiError, Client, decode
+from ..apiserver.discovery import PODS
+from ..apiserver.objects import Details, stamped
+from ..cache.admitter import admitted_workloads
+from ..cache.cache import InformerCache
+from ..cache.ownership import Name, key_of
+from ..cache.policy import JOB, Policy
+from ..decisions import Eviction
+from ..options import Options
+from .jobs import Jobs
+
+#: The Job controller counts only the pods that have this. It takes it off too, before it deletes a pod itself.
+_TRACKING = "batch.kubernetes.io/job-tracking"
+
+
+def _is_of_job(pod: Pod | None) -> bool:
+    return pod is not None and any(owner.startswith(f"{JOB}/") for owner in pod.owners)
+
+
+class Stopper:
+    """Stops workloads as a whole where their owner can do that, and evicts other pods singly. It keeps no state."""
+
+    def __init__(self, client: Client, cache: InformerCache, policy: Policy, jobs: Jobs, options: Options) -> None:
+        self._client, self._cache, self._policy, self._jobs = client, cache, policy, jobs
+        self._slots = asyncio.Semaphore(options.connections)
+
+    def by_owner(self, victims: Iterable[Eviction]) -> dict[Key | None, list[Eviction]]:
+        """The victims under the Workload to evict or the job to suspend, and under null those to evict singly."""
+        gangs: defaultdict[Name, list[Eviction]] = defaultdict(list)
+        found: defaultdict[Key | None, list[Eviction]] = defaultdict(list)
+        for victim in victims:
+            gangs[victim.namespace, victim.gang].append(victim)
+        for name, members in gangs.items():
+            job = next((row for row in self._cache.ownership.named(name) if self._is_suspended_for(row, members)), None)
+            for victim in members:
+                owner, pod = job, self._cache.pod(victim.key)
+                if pod and self._policy.admitter.is_kueue:
+                    owner = next(admitted_workloads(self._cache.ownership, pod), job)
+                if owner or victim.uid:
+                    found[key_of(owner) if owner else None].append(victim)
+        return found
+
+    def _is_suspended_for(self, gang: Gang, victims: list[Eviction]) -> bool:
+        """A workload that loses every pod goes back to wait, instead of making new pods that would."""
+        details, doomed = self._cache.details(gang), {victim.key for victim in victims}
+        if details is None or not self._policy.may_suspend(gang, details):
+            return False
+        running = [pod for pod in self._cache.ownership.members(key_of(gang)) if pod.node]
+        if not doomed.issuperset(map(key_of, running)):
+            return False
+        is_rigid_job = not gang.independent and any(map(_is_of_job, running))
+        return is_rigid_job or self._policy.manages(gang, details)
+
+    async def stop(self, owner: Key, message: str) -> None:
+        if owner.kind == WORKLOAD:
+            await self._evict_workload(owner, message)
+        elif gang := self._cache.ownership.gangs.get(owner):
+            await self._jobs.suspend(gang)
+
+    async def _evict_workload(self, key: Key, message: str) -> None:
+        """Kueue then stops the job, frees its quota and requeues it, as after a preemption of its own."""
+        if (entry := self._cache.entries.get(key)) is None:
+            return
+        path = entry.resource.path(key.namespace, key.name, "status")
+        wanted = {"type": "Evicted", "status": "True", "reason": "Preempted", "message": f"By gangpack: {message}"}
+        for attempt in range(1, ATTEMPTS + 1):
+            found = decode(await self._client.send_retrying("GET", path), Details)
+            if found.metadata.uid != entry.uid or found.condition("Evicted").get("status") == "True":
+                return
+            conditions = [each for each in found.status.conditions or () if each.get("type") != "Evicted"]
+            patch = {
+                "metadata": {"resourceVersion": found.metadata.resource_version},
+                "status": {"conditions": [*conditions, stamped(found, wanted)]},
+            }
+            try:
+                await self._client.send_retrying("PATCH", path, patch, content_type=MERGE)
+                return
+            except ApiError as error:
+                if error.status != 409 or attempt == ATTEMPTS:
+                    raise
+
+    async def try_evicting(self, victim: Eviction) -> None:
+        """Raises if the server would refuse."""
+        async with self._slots:
+            await self._post(victim, dry_run=True)
+
+    def needs_trial(self, victim: Eviction) -> bool:
+        """Whether `evict` changes the pod first."""
+        return _is_of_job(self._cache.pod(victim.key))
+
+    async def evict(self, victim: Eviction) -> bool:
+        """False if it has gone already."""
+        async with self._slots:
+            is_untracked = self.needs_trial(victim) and await self._track(victim, "$deleteFromPrimitiveList/finalizers")
+            try:
+                return await self._post(victim, dry_run=False)
+            except ApiError:
+                if is_untracked:
+                    await self._track(victim, "finalizers")
+                raise
+
+    async def _track(self, victim: Eviction, change: str) -> bool:
+        patch = {"metadata": {"uid": victim.uid, change: [_TRACKING]}}
+        try:
+            await self._client.send_retrying(
+                "PATCH", PODS.path(victim.namespace, victim.pod), patch, content_type=STRATEGIC
+            )
+        except ApiError as error:
+            if error.status not in (404, 409):
+                logs.warning(
+                    "could not change a pod's finalizer", namespace=victim.namespace, pod=victim.pod, error=error
+                )
+            return False
+        return True
+
+    async def _post(self, victim: Eviction, dry_run: bool) -> bool:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": victim.pod},
+            "deleteOptions": {"preconditions": {"uid": victim.uid}},
+        }
+        path, attempt = PODS.path(victim.namespace, victim.pod, "eviction"), 0
+        while True:
+            try:
+                await self._client.send("POST", path, body, query={"dryRun": "All"} if dry_run else None)
+                return True
+            except ApiError as error:
+                if error.status == 404 or (error.status == 409 and "UID" in str(error)):
+                    return False
+                attempt += 1
+                retry = error.status == 409 or (error.transient and "budget" not in str(error).lower())
+                if not retry or attempt == ATTEMPTS:
+                    raise
+                await error.back_off(attempt)

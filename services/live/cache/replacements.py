@@ -1,0 +1,73 @@
+"""Keeps the room of a gang's lost member until its replacement comes."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ....engine.model.rows import Gang, Key, Pod, Row
+from .ownership import Ownership, referred
+
+
+def is_lost(before: Pod | None, now: Pod | None) -> bool:
+    """Whether a member has ended without success. One that is first seen so may have ended under another leader."""
+    if before is None:
+        return now is not None and now.node is not None and now.state in ("terminating", "failed")
+    return (
+        before.node is not None and before.state == "active" and (now is None or now.state in ("terminating", "failed"))
+    )
+
+
+def with_placeholders(row: Row) -> Row:
+    return structs.replace(row, placeholders=True) if type(row) is Gang else row
+
+
+def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
+    """The workloads whose templates could stand in for the pod."""
+    rows = filter(None, map(ownership.gangs.get, ownership.ancestry(pod)))
+    return [row for row in rows if (row.pod_sets or row.template) and row.placeholders]
+
+
+class _StandIn(NamedTuple):
+    pod: Pod
+    until: float
+
+
+class StandIns:
+    """Owns the waiting pods that stand for replacements in groups that have no pod template."""
+
+    def __init__(self, ownership: Ownership, timeout: float) -> None:
+        self._ownership, self._timeout = ownership, timeout
+        self.by_group: dict[Key, list[_StandIn]] = {}
+        self._lost: list[Pod] = []
+
+    def add(self, lost: Pod) -> None:
+        if lost.group and lost.controlled:
+            self._lost.append(lost)
+
+    def changes(self) -> tuple[list[Pod], list[Pod]]:
+        """The stand-ins to apply and those to delete, now that the pods are counted."""
+        lost, self._lost, now = self._lost, [], time.monotonic()
+        before = {each.pod.name: each.pod for listed in self.by_group.values() for each in listed}
+        for pod in lost:
+            # No real pod can have this name.
+            name = f"replacement:{pod.uid}"
+            waiting = structs.replace(pod, name=name, uid=None, node=None, devices=(), state="active", started=None)
+            if name not in before:
+                group = referred(pod.group or "", pod.namespace)
+                self.by_group.setdefault(group, []).append(_StandIn(waiting, now + self._timeout))
+        self.by_group = {key: kept for key in self.by_group if (kept := list(self._still_needed(key, now)))}
+        after = {each.pod.name: each.pod for listed in self.by_group.values() for each in listed}
+        return [after[name] for name in after.keys() - before], [before[name] for name in before.keys() - after]
+
+    def _still_needed(self, group: Key, now: float) -> Iterator[_StandIn]:
+        ownership, listed = self._ownership, [each for each in self.by_group[group] if each.until > now]
+        if not listed or group not in ownership.running:
+            return
+        row = ownership.gangs.get(group) or listed[0].pod.implied
+        missing = ((row and row.minimum) or 0) - ownership.active[group]
+        if missing < len(listed):
+            came = {(pod.pod_set, pod.index) for pod in ownership.members(group) if pod.node is None}
+            listed.sort(key=lambda each: (each.pod.pod_set, each.pod.index) in came)
+        yield from listed[: max(0, missing)]
