@@ -16,6 +16,7 @@ from .test_kubectl import WORKLOADS
 from .test_repair import has_not_failed, strict_job
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 MORE_KINDS = ("Cohort", "WorkloadPriorityClass", "MultiKueueConfig", "MultiKueueCluster", "ProvisioningRequestConfig")
 
 
@@ -33,8 +34,15 @@ def manager(plane, tmp_path_factory):
         define(api, KUEUE, kind)
     api.create(build.manifest("v1", "Secret", "kueue-webhook-server-cert", {}, "kueue-system"))
     api.created.clear()
+    [port] = free_ports(1)
+    # It starts only once it has put its certificate here. With one version, nothing is ever converted.
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": f"https://{HOST}:{port}/convert"}}
+    for each in api.items(DEFINITIONS):
+        if KUEUE.startswith(each["spec"]["group"]):
+            conversion = {"strategy": "Webhook", "webhook": webhook}
+            api.patch(f"{DEFINITIONS}/{each['metadata']['name']}", {"spec": {"conversion": conversion}})
     config = {"apiVersion": f"config.{KUEUE}", "kind": "Configuration", "namespace": "kueue-system"}
-    config["webhook"] = {"host": HOST, "port": free_ports(1)[0], "certDir": str(plane.root)}
+    config["webhook"] = {"host": HOST, "port": port, "certDir": str(plane.root)}
     config |= {"health": {"healthProbeBindAddress": "0"}, "metrics": {"bindAddress": "0"}}
     config |= {"leaderElection": {"leaderElect": False}, "integrations": {"frameworks": ["batch/job"]}}
     config["featureGates"] = {"VisibilityOnDemand": False}

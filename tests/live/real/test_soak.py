@@ -1,4 +1,4 @@
-"""Failures of all kinds at once, judged from the API alone. SOAK_SECONDS turns it on, and SOAK_SEED picks the history."""
+"""Failures of all kinds at once, judged from the API alone. It needs SOAK_SECONDS, and takes SOAK_SEED."""
 
 import os
 import random
@@ -130,7 +130,8 @@ def test_gangs_survive_failures_preemption_and_another_scheduler(api, launch, ku
     evictions = soak.evictions()
     print(
         f"{len(soak.started)} of {len(soak.sizes)} Jobs started; {soak.failures} failures; "
-        f"{sum(evictions.values())} preemptions; {soak.lost_gpu_seconds / soak.failures:.0f} GPU-seconds idle per failure; "
+        f"{sum(evictions.values())} preemptions; "
+        f"{soak.lost_gpu_seconds / soak.failures:.0f} GPU-seconds idle per failure; "
         f"longest without room for a member {soak.longest_short:.0f} s; longest overfull {soak.longest_overfull:.0f} s"
     )
     assert not soak.counted - soak.injected
