@@ -11,6 +11,7 @@ from gangpack.adapters.devices.pods import with_share
 from gangpack.adapters.files.objects import checked_size
 from gangpack.adapters.kubernetes.shape import shape_of_spec
 from gangpack.engine.errors import InputError
+from gangpack.engine.model.arrow.read import import_table, is_text
 from gangpack.engine.model.quantity import all_millis, rounded_amounts
 from gangpack.engine.model.rows import Shape
 from gangpack.engine.volumes.catalog import has_volumes
@@ -86,10 +87,15 @@ def shapes_of(shapes: Iterable[Mapping[str, Any]], gpu: str) -> list[tuple[Shape
 def planned_pods(rows: object) -> list[tuple[str, str, str | None]]:
     """The namespace, pod and gang of each row."""
     if isinstance(rows, Plan):
-        return [pod for table in (rows.bindings, rows.nominations, rows.evictions) for pod in planned_pods(table)]
+        rows = [rows.bindings, rows.nominations, rows.evictions]
+    if isinstance(rows, list) and rows and isinstance(rows[0], pa.Table):
+        return [pod for table in rows for pod in planned_pods(table)]
     if hasattr(rows, "__arrow_c_stream__"):
-        table = pa.table(rows)
-        rows = table.select([name for name in ("namespace", "pod", "gang") if name in table.column_names]).to_pylist()
+        table = import_table("rows", rows)
+        table = table.select([at for at, name in enumerate(table.column_names) if name in ("namespace", "pod", "gang")])
+        if odd := [field for field in table.schema if not is_text(field.type)]:
+            raise InputError(f"rows: column {odd[0].name}: must be text, not {odd[0].type}")
+        rows = table.to_pylist()
     if not isinstance(rows, Iterable):
         raise InputError("rows: is neither a plan, a table nor a list of rows")
     pods = []

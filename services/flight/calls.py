@@ -18,7 +18,7 @@ def perform(scheduler: gangpack.Scheduler, command: Command, stream: pa.Table) -
         tables = [table_in(stream, name) for name in _PLANNED_PODS if name in stream.column_names]
         if not tables:
             raise gangpack.InputError(f"forget needs a column {' or '.join(_PLANNED_PODS)}")
-        scheduler.forget([row for table in tables for row in table.to_pylist()])
+        scheduler.forget(tables)
         return None
     check_columns(stream, (MANIFESTS, *TABLES))
     batch = {name: table_in(stream, name) for name in stream.column_names if name != MANIFESTS}

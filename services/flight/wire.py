@@ -8,6 +8,7 @@ import pyarrow as pa
 from gangpack import InputError
 from msgspec import Meta
 
+from ...engine.model.arrow.read import is_text
 from ...engine.plan.columns import numbers
 
 PlanTable = Literal["bindings", "nominations", "evictions", "gangs", "warnings", "devices"]
@@ -79,7 +80,9 @@ def table_in(stream: pa.Table, name: str) -> pa.Table:
 
 def manifests_in(stream: pa.Table) -> list[bytes]:
     """Always as bytes: a Scheduler would take text for the path of a file on this machine."""
-    cells = [] if MANIFESTS not in stream.column_names else stream[MANIFESTS].to_pylist()
-    if not all(isinstance(cell, str | bytes | None) for cell in cells):
+    if MANIFESTS not in stream.column_names:
+        return []
+    if not is_text(stream[MANIFESTS].type, binary=True):
         raise InputError(f"column {MANIFESTS}: must be text or binary, not {stream[MANIFESTS].type}")
+    cells = stream[MANIFESTS].to_pylist()
     return [cell.encode() if isinstance(cell, str) else cell for cell in cells if cell is not None]

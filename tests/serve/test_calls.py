@@ -96,6 +96,22 @@ BAD_REQUESTS = {
 }
 
 
+@pytest.mark.parametrize("kind", [pa.timestamp("s"), pa.timestamp("s", "UTC"), pa.duration("s"), pa.date64()])
+def test_a_time_out_of_range_is_a_bad_request_wherever_it_stands(client, kind):
+    cell = pa.array([86_400_000 * 2**35]).view(kind)
+
+    def rows(**columns):
+        return pa.ListArray.from_arrays([0, 1], pa.StructArray.from_arrays(list(columns.values()), list(columns)))
+
+    for call, columns in (
+        ("apply", {"manifests": cell}),
+        ("apply", {"gangs": rows(name=pa.array(["g"]), created=cell)}),
+        ("forget", {"bindings": rows(namespace=pa.array(["default"]), pod=cell)}),
+    ):
+        with pytest.raises(flight.FlightServerError, match=r"^bad-request: "):
+            client.call(call, pa.table(columns))
+
+
 @pytest.mark.parametrize("case", BAD_REQUESTS)
 def test_a_bad_apply_says_why_and_changes_nothing(client, case):
     columns, message = BAD_REQUESTS[case]

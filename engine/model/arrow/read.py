@@ -25,6 +25,13 @@ def import_table(name: str, table: object) -> pa.Table:
         raise InputError(f"{name}: {error}") from None
 
 
+def is_text(kind: pa.DataType, binary: bool = False) -> bool:
+    """Check this before converting a caller's cells: those of other types, such as times, may not convert."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    texts = (pa.null(), pa.string(), pa.large_string(), pa.string_view())
+    return kind in texts or (binary and kind in (pa.binary(), pa.large_binary(), pa.binary_view()))
+
+
 def rows_of_tables(tables: Mapping[str, pa.Table]) -> list[Row]:
     rows: list[Row] = []
     problems: list[str] = []
