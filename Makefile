@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 KERNELS := $(wildcard kernels/*.pyx kernels/*.pxd kernels/*.pxi kernels/*.h)
 FOLDERS := kernels engine adapters analysis services bench cli
 
-.PHONY: demo test lint bench test-install test-checked test-live
+.PHONY: demo test lint bench test-install test-checked test-live test-go
 .SECONDARY:
 
 demo: $(VENV)/.built
@@ -36,6 +36,9 @@ test-install: $(VENV)/.group-package
 
 test-live: $(VENV)/.built $(VENV)/.group-test
 	PYTHON=$(BIN)/python PATH="$(BIN):$$PATH" tests/live/run $(ARGS)
+
+test-go: $(VENV)/.built
+	cd clients/go && test -z "$$(gofmt -l .)" && go vet ./... && GANGPACK=$(BIN)/gangpack go test -count 1 $(ARGS) ./...
 
 # Python is not built with the sanitizer, so that is preloaded, and the C++ runtime whose exceptions it intercepts.
 CHECKED := PYTHONPATH=$(abspath build/checked/site) PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gangpack.adapters.devices.pods import with_share
 from gangpack.adapters.files.objects import checked_size
 from gangpack.adapters.kubernetes.shape import shape_of_spec
+from gangpack.engine.config import Config
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.arrow.read import import_table, is_text
 from gangpack.engine.model.quantity import all_millis, rounded_amounts
@@ -20,6 +21,12 @@ from ._plan import Plan
 
 Time = float | datetime | None
 _LARGEST = sys.float_info.max
+
+
+def checked_config(config: Config | None) -> Config:
+    if config is not None and not isinstance(config, Config):
+        raise InputError(f"config: expected a gangpack.Config, not {type(config).__name__}")
+    return Config() if config is None else config.checked()
 
 
 def seconds(now: Time) -> float | None:

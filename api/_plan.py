@@ -69,9 +69,10 @@ class Plan:
         """An admitted Workload for each gang that this plan starts in a Kueue queue."""
         from gangpack.adapters.kueue.admission import admissions
 
-        return admissions(self._admitted())
+        return admissions(self.admitted())
 
-    def _admitted(self) -> Iterator[Admitted]:
+    def admitted(self) -> Iterator[Admitted]:
+        """The same gangs as plain records, with each pod set's flavors and domains."""
         return admitted(self._snapshot)
 
     def __repr__(self) -> str:

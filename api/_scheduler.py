@@ -1,9 +1,8 @@
-import copy
 import os
 import threading
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 from gangpack.adapters.files.atomic import write_atomically
@@ -15,19 +14,14 @@ from gangpack.engine.config import Config
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
 from gangpack.engine.model.batch import Batch
+from gangpack.engine.plan.allocations import allocations
 
-from ._arguments import Time, duration, names, optional_text, planned_pods, seconds, shapes_of
+from ._arguments import Time, checked_config, duration, names, optional_text, planned_pods, seconds, shapes_of
 from ._plan import Plan
 
 if TYPE_CHECKING:
     from gangpack.analysis.audit.audit import Audit
     from gangpack.analysis.explain.explain import Explanation
-
-
-def _checked(config: Config | None) -> Config:
-    if config is not None and not isinstance(config, Config):
-        raise InputError(f"config: expected a gangpack.Config, not {type(config).__name__}")
-    return Config() if config is None else config.checked()
 
 
 class Scheduler:
@@ -37,9 +31,12 @@ class Scheduler:
     """
 
     def __init__(self, config: Config | None = None, *, partial: bool = False) -> None:
-        self._config = _checked(config)
+        self._take(Engine(checked_config(config), partial))
+
+    def _take(self, engine: Engine) -> None:
+        self._config = engine.config
         self._reader = Reader(self._config)
-        self._own_engine = Engine(self._config, partial)
+        self._own_engine = engine
         self._lock = threading.Lock()
 
     @property
@@ -84,12 +81,49 @@ class Scheduler:
         with self._lock:
             self._engine.forget(pods)
 
-    def fork(self) -> "Scheduler":
-        """An independent copy, with the same objects and assumptions, to try things on."""
-        twin = copy.copy(self)
+    def allocations(self) -> pa.Table:
+        """Who holds what now, with the columns of `bindings`: pods that run, are assumed, or have yet to end."""
         with self._lock:
-            twin._own_engine, twin._lock = self._engine.fork(), threading.Lock()
+            return allocations(self._engine.cache)
+
+    def fork(self) -> Self:
+        """An independent copy, with the same objects and assumptions, to try things on."""
+        twin = object.__new__(type(self))
+        with self._lock:
+            vars(twin).update(vars(self), _own_engine=self._engine.fork(), _lock=threading.Lock())
         return twin
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that `load` needs to go on from here. The file is never left half written."""
+        write_atomically(Path(path), self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote."""
+        loaded = object.__new__(cls)
+        loaded.__setstate__(Path(path).read_bytes(), os.fspath(path))
+        return loaded
+
+    def __getstate__(self) -> bytes:
+        from gangpack.engine.saving import dump
+
+        with self._lock:
+            return dump(self._engine, self._own_state())
+
+    def __setstate__(self, state: bytes, origin: str = "pickle") -> None:
+        from gangpack.engine.saving import load
+
+        engine, own_state = load(state, origin)
+        self._take(engine)
+        self._restore_own_state(own_state, origin)
+
+    def _own_state(self) -> bytes:
+        """What a subclass keeps beside the engine."""
+        return b""
+
+    def _restore_own_state(self, state: bytes, origin: str) -> None:
+        if state:
+            raise InputError(f"{origin}: it is a saved Cluster, so use Cluster.load")
 
     def _shapes(self, shapes: Iterable[Mapping[str, Any]] | None) -> Shapes:
         if shapes is None:
@@ -147,6 +181,13 @@ class Scheduler:
         twin._engine.apply(rows)
         return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
 
+    def compare(self, pods: object = None, *, now: Time = None) -> pa.Table:
+        """Each running gang, beside where gangpack would put it now. `pods` are rows that name a pod of each."""
+        from gangpack.analysis.compare import comparison
+
+        chosen = None if pods is None else [pod[:2] for pod in planned_pods(pods)]
+        return comparison(self.fork()._engine, chosen, seconds(now))
+
     def audit(self, *, inventory: object = None, since: object = None, ignore: Collection[str] = ()) -> "Audit":
         """Faults in the topology, its hardware and the running gangs, but for the checks named in `ignore`.
 
@@ -185,7 +226,7 @@ class Scheduler:
 
 def read(*sources: object, config: Config | None = None) -> Batch:
     """Turn objects into a Batch of Arrow tables."""
-    return Reader(_checked(config)).read(*sources)
+    return Reader(checked_config(config)).read(*sources)
 
 
 def schedule(*sources: object, config: Config | None = None, now: Time = None) -> Plan:

@@ -26,13 +26,6 @@ def add_scheduler_name(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_input(parser: argparse.ArgumentParser) -> None:
-    """The arguments that `load_scheduler` reads."""
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file or folder of manifests, or - for stdin")
-    add_config(parser)
-    add_scheduler_name(parser)
-
-
 def add_output(parser: argparse.ArgumentParser, *more: str) -> None:
     parser.add_argument("-o", "--output", choices=("table", "json", *more), default="table", help="default: table")
 
@@ -46,13 +39,6 @@ def load_config(args: argparse.Namespace, **defaults: Any) -> gangpack.Config:
     config = gangpack.Config(**defaults) if args.config is None else read_config(args.config, **defaults)
     names = getattr(args, "scheduler_name", None)
     return structs.replace(config, scheduler_names=tuple(names)) if names else config
-
-
-def load_scheduler(args: argparse.Namespace) -> gangpack.Scheduler:
-    config = load_config(args)
-    scheduler = gangpack.Scheduler(config, partial=True)
-    scheduler.apply(*args.paths)
-    return scheduler
 
 
 def between(low: int, high: int) -> Callable[[str], int]:

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,7 +16,9 @@ from .cache.forgetting import PodName, forget
 from .cache.garbage import Collector
 from .config import Config
 from .devices.resolver import DeviceResolver
-from .model.rows import Key, Row, plain_key
+from .gangs.assumptions import Assumptions
+from .model.echoes import completed
+from .model.rows import Key, Row, Shape, plain_key
 from .plan.damage import damage_after
 from .plan.outcomes import Page, next_page
 from .plan.overfull import Overfull
@@ -46,7 +49,7 @@ class Engine(Mutable):
         #: Whether unused records are freed. A short-lived copy may do without.
         self.compacts = True
         self._scorer = ScorerLink(scorer) if (scorer := scorer_for(config)) else None
-        self._partial = partial
+        self.partial = partial
         self._collector = Collector(self.history)
         #: What each history account held when the last cycle ended.
         self._allocated: Array | None = None
@@ -67,6 +70,7 @@ class Engine(Mutable):
     def apply(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         """Like `change`, for rows as the adapters make them, whose devices are not resolved yet."""
         replaced: dict[Key, tuple[Row, ...]] = {}
+        rows = completed(rows, functools.partial(self.devices.given_row, self.store.objects))
         # Until `change` notes its own repair, only the resolver has changed.
         self._repair = functools.partial(Engine._restore_devices, replaced=replaced)
         self.change(*self.devices.resolve(rows, deleted, self.store.objects, replaced))
@@ -115,7 +119,7 @@ class Engine(Mutable):
         """Derive everything afresh from the store, keeping what cycles have decided and rows do not show yet."""
         old, store = self.cache, Store()
         store.objects = self.store.objects
-        cache = Cache(store, self.config, self.history, self._partial)
+        cache = Cache(store, self.config, self.history, self.partial)
         cache.loader.take_over(old.loader.all_assumptions(), old.arrays.gangs.size)
         # Nothing but `objects` and the assumptions is read again if this is interrupted.
         self.cache, self.store, self._page = cache, store, None
@@ -124,6 +128,22 @@ class Engine(Mutable):
         self._overfull = Overfull()
         self.warnings = Warnings().updated(store, cache, self._overfull)
         self._collector.keep_all(cache)
+
+    def given_rows(self) -> Iterator[Row]:
+        """The rows as they were applied."""
+        return chain.from_iterable(self.devices.given(self.store.objects))
+
+    def mix(self) -> Mapping[Shape, int]:
+        """The pods that the scorer has learned to expect."""
+        return self._scorer.seen if self._scorer else {}
+
+    def resume(self, rows: Sequence[Row], assumptions: Assumptions, mix: Mapping[Shape, int], now: float) -> None:
+        """Make a new engine go on from where another was."""
+        self.now = now
+        self.cache.loader.take_over(assumptions, len(assumptions.gangs))
+        self.apply(rows)
+        if self._scorer:
+            self._scorer.seen = Counter(mix)
 
     def fork(self) -> "Engine":
         copies: dict[int, object] = {}

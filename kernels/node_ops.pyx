@@ -30,6 +30,16 @@ def set_allocatable(arrays, nodes, amounts):
     return added
 
 
+def pods_on(Workspace kernel, int32_t node):
+    cdef State* s = kernel.state()
+    cdef int32_t index = s.first_pod[node]
+    pods = []
+    while index >= 0:
+        pods.append(index)
+        index = s.pods[index].next
+    return pods
+
+
 def vacate(Workspace kernel, const int32_t[::1] nodes):
     """Take every pod off some nodes, whose cards are about to change. Returns the pods, for `reseat`."""
     cdef State* s = kernel.state()

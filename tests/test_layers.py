@@ -29,6 +29,7 @@ ENGINE = [
     "scoring",
     "plan",
     "engine",
+    "saving",
 ]
 #: What a service may import of the engine and the kernels: values and pure functions, and no scheduler's state.
 FOR_SERVICES = (
@@ -37,6 +38,10 @@ FOR_SERVICES = (
     "engine.model.",
     "engine.plan.columns.",
     "engine.plan.words.",
+    "engine.plan.admitted.",
+    "engine.plan.totals.",
+    "engine.plan.overfull.OVERFULL",
+    "engine.storage.store.name_in",
     # The live scheduler keeps a catalog of its own, from which it writes the allocations of claims.
     "engine.devices.catalog.",
     "engine.devices.kinds.",

@@ -49,3 +49,11 @@ def test_a_stored_cluster_gives_the_same_rows_and_plan(source):
     plan = gangpack.schedule(source())
     assert plan.bindings.select(["pod", "node"]).to_pydict() == {"pod": ["train-0", "train-1"], "node": ["b1", "b2"]}
     assert plan.gangs.select(["name", "reason"]).to_pydict() == {"name": ["train", "wide"], "reason": [None, "Quota"]}
+
+
+def test_a_saved_cluster_goes_on():
+    cluster = gangpack.Cluster.load(V1 / "cluster.state")
+    assert cluster.allocations()["node"].to_pylist() == ["n0", "n1"]
+    assert cluster.schedule().gangs["reason"].to_pylist() == ["Quota"]
+    cluster.finish("train")
+    assert cluster.schedule().bindings["gang"].to_pylist() == ["tune"]

@@ -26,6 +26,10 @@ POD_GROUP = f"{GROUP}/pod-group"
 POD_GROUP_SIZE = f"{GROUP}/pod-group-size"
 #: The live scheduler writes these: it has suspended the workload, and it has lowered the Job's parallelism from this.
 SUSPENDED, PARALLELISM = f"{GROUP}/suspended", f"{GROUP}/parallelism"
+#: The scheduling gate of pods that wait for gangpack to choose their node, and the annotation that then names it.
+GATE, NODE = f"{GROUP}/placement", f"{GROUP}/node"
+#: On a ProvisioningRequest, the gang that it is for.
+GANG = f"{GROUP}/gang"
 
 _KEYS = (REQUIRED, PREFERRED, BALANCED, MIN_COUNT, STEP, PREEMPTABLE, DISRUPTION, POD_GROUP, POD_GROUP_SIZE, *CARD_KEYS)
 _MODES: dict[str | None, Literal["pod", "gang"] | None] = {None: None, "pod": "pod", "gang": "gang"}
@@ -59,7 +63,7 @@ def wishes(annotations: Mapping[str, str]) -> Wishes | None:
     """Null without any of gangpack's annotations. A misspelt one is an error, since it may be a hard rule."""
     found = False
     for key, value in annotations.items():
-        if key.startswith("gangpack.io/") and key not in (SUSPENDED, PARALLELISM):
+        if key.startswith("gangpack.io/") and key not in (SUSPENDED, PARALLELISM, NODE):
             found = True
             if key not in _KEYS:
                 raise InputError(f"{key}: is none of {', '.join(known.partition('/')[2] for known in _KEYS)}")

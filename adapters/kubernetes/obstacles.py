@@ -3,6 +3,7 @@
 from ...engine.model.rows import Amounts, Problem
 from ..devices import hami, vgpu
 from ..kueue.marks import GATES
+from .annotations import GATE
 from .podspec import Container, PodSpec
 
 _OLD_GPU_SHARE = "volcano.sh/gpu-memory"
@@ -25,7 +26,7 @@ def obstacle(spec: PodSpec, requests: Amounts) -> Problem | None:
         if any(disks) or volume.iscsi or volume.rbd:
             message = "gangpack cannot tell where an inline disk can attach; mount it through a claim"
             return Problem("Unsupported", f"spec.volumes[{position}]: {message}")
-    if gates := [gate.name for gate in spec.scheduling_gates if gate.name not in GATES]:
+    if gates := [gate.name for gate in spec.scheduling_gates if gate.name not in (*GATES, GATE)]:
         return Problem("Held", f"spec.schedulingGates: held by {', '.join(gates)}")
     return None
 

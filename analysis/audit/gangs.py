@@ -15,23 +15,33 @@ from ...engine.plan.words import counted, some
 from ..partition import Partition
 from .findings import Finding, grouped
 
+Partitions = dict[tuple[int, int], Partition]
+
 
 def check_gangs(cache: Cache) -> Iterator[Finding]:
-    partitions: dict[tuple[int, int], Partition] = {}
+    partitions: Partitions = {}
     for _, info in sorted(cache.loader.loaded.items()):
-        gang_status = info.gang_status
-        if (
-            not gang_status
-            or gang_status.row.finished
-            or not gang_status.parts
-            or not (root := gang_status.parts[0][0]).held()
-        ):
-            continue
-        subject = f"{short_kind(gang_status.row.kind)} {gang_status.row.namespace}/{gang_status.row.name}"
-        for message in dict.fromkeys(_broken_levels(cache, info, gang_status, partitions)):
-            yield Finding("broken-level", subject, message)
-        if not gang_status.row.independent and not root.is_met(Part.held):
-            yield Finding("under-minimum", subject, _shortfall(root))
+        if gang_status := _running(info):
+            subject = f"{short_kind(gang_status.row.kind)} {gang_status.row.namespace}/{gang_status.row.name}"
+            for message in broken_levels(cache, info, partitions):
+                yield Finding("broken-level", subject, message)
+            if is_under_minimum(info):
+                yield Finding("under-minimum", subject, _shortfall(gang_status.parts[0][0]))
+
+
+def _running(info: GangInfo) -> GangStatus | None:
+    status = info.gang_status
+    return status if status and not status.row.finished and status.parts and status.parts[0][0].held() else None
+
+
+def is_under_minimum(info: GangInfo) -> bool:
+    status = _running(info)
+    return bool(status and not status.row.independent and not status.parts[0][0].is_met(Part.held))
+
+
+def broken_levels(cache: Cache, info: GangInfo, partitions: Partitions) -> list[str]:
+    status = _running(info)
+    return list(dict.fromkeys(_broken_levels(cache, info, status, partitions))) if status else []
 
 
 def _shortfall(root: Part) -> str:
@@ -59,9 +69,7 @@ def _promises(gang_status: GangStatus) -> Iterator[tuple[str, Named, Part, list[
                 yield title, Named(part.pod_set.locality.tree, layer.level, True), part, run
 
 
-def _broken_levels(
-    cache: Cache, info: GangInfo, gang_status: GangStatus, partitions: dict[tuple[int, int], Partition]
-) -> Iterator[str]:
+def _broken_levels(cache: Cache, info: GangInfo, gang_status: GangStatus, partitions: Partitions) -> Iterator[str]:
     nodes = cache.cluster.nodes
     for title, named, part, members in _promises(gang_status):
         slots = [nodes.slots[each.node] for each in members if each.node and nodes.exists(each.node)]

@@ -7,6 +7,7 @@ import numpy as np
 from ...engine.cache.cache import Cache
 from ...engine.nodes.cluster import TIERS
 from ...engine.nodes.levels import Levels, Question
+from ...engine.nodes.tree import Tree
 from ...engine.storage.arrays import Array
 
 
@@ -30,8 +31,8 @@ class Domains(NamedTuple):
         return sums
 
 
-def default_domains(cache: Cache) -> Domains:
-    """From the default topology, or else the tier tree. This brings the cache up to date."""
+def default_tree(cache: Cache) -> Tree:
+    """That of the default topology, or else the tier tree. This brings the cache up to date."""
     cluster = cache.cluster
     levels = cache.references.finder.resolve(Question(None, ()))
     assert isinstance(levels, Levels)
@@ -39,6 +40,11 @@ def default_domains(cache: Cache) -> Domains:
     if cluster.tiers.levels and len(tree.levels) <= 1:
         tree = cluster.trees[cluster.tree(TIERS)]
     cache.sync()
+    return tree
+
+
+def default_domains(cache: Cache) -> Domains:
+    tree, cluster = default_tree(cache), cache.cluster
     size = len(cluster.nodes)
     names, paths, starts, ends = ["cluster"], [""], [0], [size]
     for named, level in enumerate(tree.levels or (tree.names,), 1):

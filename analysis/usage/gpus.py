@@ -1,6 +1,7 @@
 """Free, stranded and fragmented GPUs per model and domain."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from ...engine.nodes.cards import WHOLE
 from ...engine.plan import schemas
 from ...engine.plan.columns import gathered, numbers
 from ...engine.scoring.mix import MODEL_LABEL, Mix, given_mix, learned_mix
+from ...engine.storage.arrays import Array
 from .domains import default_domains
 
 
@@ -31,20 +33,36 @@ def _mix(cache: Cache, config: Config, models: list[str]) -> Mix:
     return Mix(mix.pods[demand > 0], demand[demand > 0], mix.allowed[demand > 0])
 
 
+class Waste:
+    """Owns the mix of pods by which free GPUs count as wasted."""
+
+    def __init__(self, cache: Cache, config: Config) -> None:
+        self._cache, self.models = cache, cache.cluster.nodes.label(MODEL_LABEL)
+        self._mix = _mix(cache, config, self.models.values)
+
+    def by_node(self, nodes: Array) -> Array:
+        """The idle, stranded and fragmented GPUs of each."""
+        from ...kernels.scorers.waste import waste
+
+        arrays = self._cache.arrays
+        free = np.ascontiguousarray(arrays.free[:3, nodes])
+        return waste(free, np.ascontiguousarray(arrays.card_free[nodes]), self.models.codes[nodes], *self._mix)
+
+    def on(self, nodes: Iterable[int]) -> float:
+        """The stranded and fragmented GPUs of these nodes together."""
+        return float(self.by_node(np.array(sorted(set(nodes)), np.intp))[1:].sum())
+
+
 def _uncordoned(taints: tuple[Taint, ...] | None) -> bool:
     return all(taint.key != CORDON for taint in taints or ())
 
 
 def gpu_table(cache: Cache, config: Config) -> pa.Table:
     """One row for each domain and each model of which it has a GPU on a node that is ready and not cordoned."""
-    from ...kernels.scorers.waste import waste
-
     levels, paths, order, bounds = default_domains(cache)
     nodes, arrays = cache.cluster.nodes, cache.arrays
-    size, column = len(nodes), nodes.label(MODEL_LABEL)
-    models = column.values
-    free, card_free = np.ascontiguousarray(arrays.free[:3, :size]), np.ascontiguousarray(arrays.card_free[:size])
-    wasted = waste(free, card_free, column.codes[:size], *_mix(cache, config, models))
+    size, waste = len(nodes), Waste(cache, config)
+    column, models, wasted = waste.models, waste.models.values, waste.by_node(np.arange(size))
     in_use = nodes.ready & nodes.taints.table(_uncordoned)[nodes.taints.codes]
     amounts = (np.vstack((arrays.allocatable[0, :size], wasted)) * in_use)[:, order]
     codes = np.array([*sorted(range(len(models)), key=models.__getitem__), -1])

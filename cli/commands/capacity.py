@@ -11,12 +11,14 @@ import pyarrow as pa
 from ...engine.plan.columns import numbers, rows, values
 from ...engine.plan.messages import level_title
 from .. import options
+from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..output import report, write_table
 from ..tables import write_tables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_input(parser)
+    add_files_or_cluster(parser)
+    options.add_scheduler_name(parser)
     options.add_output(parser)
     parser.add_argument(
         "--shape",
@@ -41,7 +43,7 @@ def requests(text: str) -> dict[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    scheduler = options.load_scheduler(args)
+    scheduler = load_files_or_cluster(args)
     summary, gpus = scheduler.capacity_summary(args.shape), scheduler.gpus()
     if not summary.num_rows:
         report("no pods are waiting: name a shape with --shape")

@@ -7,12 +7,14 @@ import argparse
 
 from ...engine.plan.words import qualified
 from .. import options
+from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..output import write_table
 from ..tables import records, write_tables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_input(parser)
+    add_files_or_cluster(parser)
+    options.add_scheduler_name(parser)
     options.add_output(parser)
     goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--gang", metavar="[NAMESPACE/]NAME", help="make room for this waiting gang")
@@ -21,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    moves = options.load_scheduler(args).defrag(gang=args.gang, level=args.level, now=args.now)
+    moves = load_files_or_cluster(args).defrag(gang=args.gang, level=args.level, now=args.now)
     if args.output == "json":
         write_tables(moves=moves)
     elif moves.num_rows:

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = load_files_or_cluster(args, options.load_config(args)).explain(args.name, now=args.now)
+    found = load_files_or_cluster(args).explain(args.name, now=args.now)
     report_warnings(found.warnings)
     if args.output == "json":
         write_json({"version": VERSION, "fits": found.fits, **{name: records(getattr(found, name)) for name in TABLES}})

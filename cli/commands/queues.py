@@ -10,6 +10,7 @@ from typing import Any
 
 from ...engine.plan.words import qualified
 from .. import options
+from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..output import Cell, write_table
 from ..tables import records, write_tables
 
@@ -18,12 +19,13 @@ BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_input(parser)
+    add_files_or_cluster(parser)
+    options.add_scheduler_name(parser)
     options.add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    table = options.load_scheduler(args).queues()
+    table = load_files_or_cluster(args).queues()
     if args.output == "json":
         write_tables(queues=table)
     elif table.num_rows:

@@ -29,7 +29,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--namespace", default=DEFAULTS.namespace, help="where to keep the Lease and history (default: %(default)s)"
     )
     parser.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve /metrics, /healthz and /readyz")
-    parser.add_argument("--dry-run", action="store_true", help="log what would be done, and write nothing")
+    parser.add_argument(
+        "--mode",
+        choices=("bind", "gates"),
+        default="bind",
+        help="with gates, also pin the pods that have the gate gangpack.io/placement, for their own scheduler to bind",
+    )
+    parser.add_argument(
+        "--gke-gates", action="store_true", help="--mode gates, also for the gates gke.io/topology-aware-auto-*"
+    )
+    parser.add_argument("--admission-check", metavar="NAME", help="answer this AdmissionCheck of Kueue")
+    parser.add_argument(
+        "--provisioning-class", metavar="NAME", help="file ProvisioningRequests of this class for gangs that lack nodes"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="write nothing, and compare with what other schedulers do"
+    )
     parser.add_argument(
         "--delete-bare-pods", action="store_true", help="also evict pods that no controller would recreate"
     )
@@ -54,8 +69,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = load_config(args, repair_timeout=REPAIR_TIMEOUT)
     config = structs.replace(config, scheduler_names=config.scheduler_names or ("gangpack",))
-    if bad := [name for name in (*config.scheduler_names, args.namespace) if not NAME.fullmatch(name)]:
+    given = [each for each in (args.namespace, args.admission_check, args.provisioning_class) if each is not None]
+    if bad := [name for name in (*config.scheduler_names, *given) if not NAME.fullmatch(name)]:
         raise InputError(f"{name!r} is not a Kubernetes name: use lower-case letters, digits, - and ." for name in bad)
+    if args.admission_check and args.admission == "gangpack":
+        raise InputError("--admission-check: only Kueue asks checks, so it cannot go with --admission gangpack")
+    if (args.mode == "gates" or args.gke_gates) and "default-scheduler" in config.scheduler_names:
+        raise InputError("--mode gates leaves binding to default-scheduler, so gangpack cannot have that name too")
     options = Options(
         namespace=args.namespace,
         listen=args.listen,
@@ -63,6 +83,10 @@ def run(args: argparse.Namespace) -> int:
         delete_bare_pods=args.delete_bare_pods,
         taints=not args.no_taints,
         admission=args.admission,
+        gates=args.mode == "gates" or args.gke_gates,
+        gke_gates=args.gke_gates,
+        admission_check=args.admission_check,
+        provisioning_class=args.provisioning_class,
         lease_duration=args.lease_duration,
     )
     credentials = load_credentials(args, "prometheus_client", "uvloop")

@@ -12,6 +12,7 @@ import pyarrow as pa
 from ...analysis import html
 from ...engine.plan.columns import values
 from .. import options
+from ..cluster import add_files_or_cluster, load_files_or_cluster
 from ..output import report, write_manifests
 from ..plan_table import write_plan
 from ..tables import report_warnings, write_tables
@@ -20,7 +21,8 @@ TABLES = ("bindings", "nominations", "evictions", "gangs", "warnings", "devices"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_input(parser)
+    add_files_or_cluster(parser)
+    options.add_scheduler_name(parser)
     options.add_output(parser, "bindings", "kueue")
     options.add_now(parser)
     parser.add_argument("--history", type=Path, metavar="FILE", help="usage history to read, if it exists, and update")
@@ -31,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.report:
         html.check_possible(args.report)
-    scheduler = options.load_scheduler(args)
+    scheduler = load_files_or_cluster(args)
     if args.history:
         restore_history(scheduler, args.history)
     plan = scheduler.schedule(now=args.now)

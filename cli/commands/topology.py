@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         and (args.tree == "hypernodes") != (args.output == "labels")
     ):
         raise gangpack.InputError(f"--tree {args.tree} is made of {args.output} already")
-    scheduler = load_files_or_cluster(args, options.load_config(args))
+    scheduler = load_files_or_cluster(args)
     if args.output == "json":
         write_tables(nodes=scheduler.topology(args.tree))
     elif args.output == "table":

@@ -7,9 +7,17 @@ imagePullSecrets: []
 
 # The first also names the Lease and the history ConfigMap.
 schedulerNames: [gangpack]
+# bind, or gates to also pin the pods that have the gate gangpack.io/placement, for their own scheduler to bind.
+mode: bind
+# In gates mode, also serve the gates of GKE's topology scheduler.
+gkeGates: false
+# The name of a Kueue AdmissionCheck to create and answer.
+admissionCheck: ""
+# File ProvisioningRequests of this class, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+provisioningClass: ""
 # One leads and the others stand by.
 replicas: 2
-# Log what would be done. The roles then allow no write.
+# Only compare with what other schedulers do. The roles then allow no write.
 dryRun: false
 # Also evict pods that no controller would recreate.
 deleteBarePods: false
@@ -17,7 +25,8 @@ deleteBarePods: false
 taints: true
 # Who admits work in Kueue's queues: auto, gangpack or kueue.
 admission: auto
-# In namespaces with the label gangpack.io/managed=true, give queued Jobs and pods their schedulerName and suspend.
+# In namespaces with the label gangpack.io/managed=true, suspend queued Jobs, and give them and queued pods their
+# schedulerName. In gates mode, all pods there get the gate instead, but for those of DaemonSets.
 # It needs MutatingAdmissionPolicy, which is on by default from Kubernetes 1.36.
 defaults: false
 # The contents of the config file. The roles allow reading the ConfigMaps that it names.

@@ -97,6 +97,19 @@ class DeviceResolver(Mutable):
         """The objects that it holds, some of which the store does not."""
         return self._catalog.objects.keys()
 
+    def given_rows(self, stored: Stored, key: Key) -> tuple[Row, ...]:
+        """An object's rows, as they were applied."""
+        return self._catalog.objects.get(key) or stored.get(key, ())
+
+    def given_row(self, stored: Stored, key: Key) -> Row | None:
+        return next(iter(self.given_rows(stored, key)), None)
+
+    def given(self, stored: Stored) -> Iterable[tuple[Row, ...]]:
+        """The rows of every object as they were applied, without those that it has made up."""
+        own = self._catalog.objects
+        made_up = {stand_in_key(key) for key in own if key.kind == CLAIM}
+        return [*(rows for key, rows in stored.items() if key not in own and key not in made_up), *own.values()]
+
     def restricted(self, shape: Shape) -> Shape:
         """A shape without claims, as the store would get it in a pod."""
         return restricted(shape, self._gpu, self._restrictions())

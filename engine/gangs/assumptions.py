@@ -35,7 +35,8 @@ class AssumedPod(Struct, frozen=True, gc=False):
 
     node: str
     state: int
-    shape: Shape
+    #: Null after a restore, when it is whatever the pod compiles to.
+    shape: Shape | None
     uid: str | None
     started: float
     preemptor: int
@@ -86,8 +87,10 @@ class Assumptions(Mutable):
             self.cards[pod] = held._replace(cards=renumbered(held.cards, moved[held.node]))
 
 
-def covers(held: Shape, wanted: Shape) -> bool:
+def covers(held: Shape | None, wanted: Shape) -> bool:
     """Whether room that was found for one shape serves another, leaving aside the node's labels."""
+    if held is None:
+        return True
     room = dict(held.requests)
     return (
         held.cards == wanted.cards

@@ -14,8 +14,8 @@ from .options import Options
 from .references import Priority
 from .structure import Part
 
-#: Priority (negated), not under repair, creation time, name, namespace and kind.
-OrderKey = tuple[int, bool, float, str, str, str]
+#: Priority (negated), not under repair, creation time, position, name, namespace and kind.
+OrderKey = tuple[int, bool, float, int, str, str, str]
 
 
 class GangStatus(Struct, frozen=True, gc=False):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...kernels import records
-from ..model.rows import Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
+from ..model.rows import UNSTATED, Gang, Labels, Locality, Pod, PodSet, Selector, Shape, Slice
 from ..model.status import Status, status_of
 from .assumptions import AssumedPod, Assumptions, GangState
 from .objects import Subgroup
@@ -137,7 +137,9 @@ class Roster:
             key = (name, None if known and known[0].template else pod.locality)
             if key not in pod_sets:
                 pod_sets[key] = (PodSetMembers(prefix + name, None, pod.locality, row.preemptable), [])
-            pod_sets[key][1].append(pod)
+            # A binding that is echoed as a pod has no shape, and must not give its room away.
+            template = pod_sets[key][0].template
+            pod_sets[key][1].append(replace(pod, shape=template.shape) if template and pod.shape is UNSTATED else pod)
         stands_in = subgroup.has_placeholders()
         for pod_set, pods in pod_sets.values():
             taken = self._add_pods(pod_set, pods, row.finished) if pods else set()
@@ -225,7 +227,7 @@ class Roster:
                 if assumed is None or assumed.state != records.ASSUMED or assumed.unannounced:
                     pod_set.unusable.append(status)
                     continue
-                member.shape = assumed.shape  # its binding may be on its way
+                member.shape = assumed.shape or member.shape  # its binding may be on its way
             if assumed:
                 member.hold_room(assumed)
             pod_set.members.append(member)

@@ -81,7 +81,7 @@ class Mounter:
                 yield replace(member, shape=shape)
             elif member.assumed and not is_unsure(member):  # its binding may be on its way
                 self.statuses.append(status)
-                yield replace(member, shape=member.assumed.shape)
+                yield replace(member, shape=member.assumed.shape or shape)
             else:
                 pod_set.unusable.append(status)
 

@@ -111,8 +111,8 @@ class PodWriter(Mutable):
                     template = templates[key] = self.template(spec, group, member)
                 run = run_of(template, member, row, spec.cards, first, mark, pod_set.template)
                 run.gang, run.part = info.index, group.part
-                if member.assumed and member.assumed.shape.cards is not member.shape.cards:
-                    run.cards = self._carried_over(member.assumed, member.shape)
+                if (held := member.assumed) and held.shape and held.shape.cards is not member.shape.cards:
+                    run.cards = self._carried_over(held, held.shape, member.shape)
                 if group.leaf and group.leaf.shape and spec.creation.counts(member):
                     run.flags |= records.UNCREATED
                 if member.node and spec.admission.queue and not (is_covered and member.assumed is None):
@@ -151,8 +151,8 @@ class PodWriter(Mutable):
             pod_set=group.leaf.name if group.leaf else group.pod_set.name,
         )
 
-    def _carried_over(self, assumed: AssumedPod, shape: Shape) -> int:
-        old, new, nodes = demand_of(assumed.shape), demand_of(shape), self._nodes
+    def _carried_over(self, assumed: AssumedPod, before: Shape, shape: Shape) -> int:
+        old, new, nodes = demand_of(before), demand_of(shape), self._nodes
         if old and new and old != new and nodes.exists(assumed.node):
             inventory = nodes.rows[nodes.slots[assumed.node]].inventory
             return carried_over(assumed.cards, old, new, inventory) if inventory else assumed.cards

@@ -109,7 +109,7 @@ class Templates(Mutable):
         name = row.name if row.subgroups or any(has_claims_per_rank(each.shape) for each in pod_sets) else ""
         return replace(
             row, name=name, uid=None, labels=selected(row.labels), created=None, run_time=None, source=None,
-            pod_sets=pod_sets,
+            pod_sets=pod_sets, position=0,
         )  # fmt: skip
 
     def keep(self, key: Hashable, info: GangInfo) -> None:
@@ -148,7 +148,7 @@ class Templates(Mutable):
             index=arrays.gangs.take(),
             first_part=arrays.parts.take(len(gang_status.parts)),
             gang_status=replace(gang_status, id=identity, row=head),
-            order=(order[0], order[1], created, row.name, row.namespace, head.kind),
+            order=(order[0], order[1], created, head.position, row.name, row.namespace, head.kind),
         )
         if isinstance(row, Pod):
             info.pods = (row,)

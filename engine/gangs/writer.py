@@ -84,7 +84,15 @@ class Writer(Mutable):
         self._write_gang(spec, info, options, option, blocked, short)
         if waits or short:
             standing = spec.priority.value + _ABOVE_ANY_PRIORITY * row.admitted
-            info.order = (-standing, not spec.is_under_repair(), spec.created, row.name, row.namespace, row.kind)
+            info.order = (
+                -standing,
+                not spec.is_under_repair(),
+                spec.created,
+                row.position,
+                row.name,
+                row.namespace,
+                row.kind,
+            )
         if spec.admission.queue and not spec.admission.lending:
             info.demand = self._demand(spec, info, running_only=status is not None)
             self._quota_nodes.add_demand(spec.admission.queue, info.demand, 1)
@@ -301,7 +309,7 @@ def _placeholders_are_stale(spec: GangSpec, held: list[Member]) -> bool:
 def _only_adopted(spec: GangSpec, held: list[Member]) -> bool:
     """A gang that could not start now keeps what it was given before, for pods that are as their template said."""
     return not any(pod_set.unusable for pod_set in spec.pod_sets) and all(
-        member.state == records.ASSUMED and member.assumed and member.assumed.shape == member.shape
+        member.state == records.ASSUMED and member.assumed and member.assumed.shape in (None, member.shape)
         for member in held
         if is_unsure(member)
     )

@@ -247,6 +247,10 @@ class Shape(Value, frozen=True):
     volume_templates: tuple[VolumeTemplate, ...] = ()
 
 
+#: The shape of a pod whose row gives none.
+UNSTATED = Shape()
+
+
 class Resource(Value, frozen=True):
     """What a container, or a pod as a whole, states for one resource. Unlike null, a 0 keeps defaults away."""
 
@@ -488,6 +492,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     progress: Progress | None = None
     #: Its controller makes no pods until it is resumed.
     suspended: bool = False
+    #: Orders gangs of equal priority and creation time, ahead of their names.
+    position: int = 0
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):
@@ -497,7 +503,8 @@ class Pod(Row, frozen=True, gc=False, kw_only=True):
     namespace: str = "default"
     uid: str | None = None
     labels: Labels = {}
-    shape: Shape = Shape()
+    #: A row with a `node` and a null or no shape only amends the pod of its name, or else takes its pod set's shape.
+    shape: Shape = UNSTATED
     node: str | None = None
     #: The indexes of the GPUs that it holds there, where that is known.
     devices: tuple[int, ...] = ()

@@ -53,7 +53,7 @@ def _runs(values: Sequence[Sized], picks: Array) -> tuple[pa.Array, Array]:
 
 
 def column_of(kind: pa.DataType, values: Sequence[Any], picks: Array | None = None) -> pa.Array:
-    """A column of texts, numbers, or lists or maps of texts: `values[picks]`, or all of them. Null stays null."""
+    """A column of texts, numbers, flags, lists of texts or maps: `values[picks]`, or all of them. Null stays null."""
     picks = np.arange(len(values)) if picks is None else picks
     if kind == pa.string():
         return strings(values, picks)
@@ -62,9 +62,10 @@ def column_of(kind: pa.DataType, values: Sequence[Any], picks: Array | None = No
         texts = strings([text for each in values for text in each], items)
         if pa.types.is_list(kind):
             return pa.ListArray.from_arrays(offsets, texts)
-        return pa.MapArray.from_arrays(
-            offsets, texts, strings([text for each in values for text in each.values()], items)
-        )
+        entries = column_of(kind.item_type, [entry for each in values for entry in each.values()], items)
+        return pa.MapArray.from_arrays(offsets, texts, entries)
+    if kind == pa.bool_():
+        return column_of(pa.int32(), values, picks).cast(kind)
     valid = np.array([value is not None for value in values], np.bool_)
     return numbers(np.array([value or 0 for value in values], _dtype(kind))[picks], kind, valid[picks])
 

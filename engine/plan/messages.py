@@ -64,7 +64,7 @@ def _quota(outcome: Outcome, gang_status: GangStatus, snapshot: Snapshot) -> str
     title = f"{short_kind(kind_in(queue[1]))} {name_in(queue[1])}"
     if queue != gang_status.admission.queue:
         title += f", which {gang_status.admission.name} is under,"
-    if flavor is None and gang_status.admission.lending:
+    if flavor is None and gang_status.admission.lending and resource not in gang_status.admission.without_flavor:
         return f"{title} has no quota for {resource}"
     where = f" in flavor {name_in(flavor)}" if flavor else ""
     need, have = quantity(resource, outcome.need), quantity(resource, outcome.have)
@@ -139,6 +139,8 @@ def _too_large(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: 
         devices = "devices" if part.shape and demand_of(part.shape) else "cards"
         return f"it needs {pods}, and no ready node has all the resources and {devices} that one asks for"
     asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
+    if not outcome.largest and snapshot.resources[outcome.scarce] == "pods":
+        return "no ready node takes any pod: a node's allocatable must state `pods`, such as 110"
     if outcome.largest < outcome.each:
         return f"it needs {asked}, and no ready node has " + (f"more than {largest}" if outcome.largest else "any")
     return f"it needs {asked}, and the ready nodes have {total}, which hold {outcome.have:.0f} of them when empty"

@@ -52,3 +52,16 @@ DOMAINS = _schema(
 CHANGES = _schema("kind change confirmed evictions subjects", evictions=_COUNT, subjects=pa.list_(_TEXT))
 FINDINGS = _schema("check subject message suspects", suspects=pa.list_(_TEXT))
 PLACES = _schema("node domains gpus free", domains=pa.map_(_TEXT, _TEXT), gpus=_AMOUNT, free=_AMOUNT)
+COMPARISON = _schema(
+    "namespace name kind pods gpus domains broken_levels partial partial_gpu_seconds stranded"
+    " planned_domains planned_stranded reason message",
+    pods=pa.list_(_TEXT),
+    gpus=_REAL,
+    domains=pa.map_(_TEXT, _COUNT),
+    broken_levels=_COUNT,
+    partial=pa.bool_(),
+    partial_gpu_seconds=_REAL,
+    stranded=_REAL,
+    planned_domains=pa.map_(_TEXT, _COUNT),
+    planned_stranded=_REAL,
+)

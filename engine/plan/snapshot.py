@@ -79,7 +79,7 @@ def _pod_columns(arrays: Arrays, pods: Array) -> list[pa.Array]:
     return [gathered(texts.namespace, pods), names, gathered(texts.uid, pods), gathered(texts.gang, pods)]
 
 
-def _placed(cache: Cache, pods: Array) -> Placed:
+def placed(cache: Cache, pods: Array, has_known_cards: Array | bool = True) -> Placed:
     arrays = cache.arrays
     if not len(pods):
         return Placed(_NO_BINDINGS, pods, pods, pods)
@@ -90,7 +90,7 @@ def _placed(cache: Cache, pods: Array) -> Placed:
         gathered(arrays.texts.pod_set, pods),
         numbers(arrays.texts.rank[pods], pa.int32()),
         gathered(arrays.node_names, nodes),
-        index_lists(found["cards"]),
+        index_lists(found["cards"] * has_known_cards),
     ]
     table = pa.Table.from_arrays(columns, schema=schemas.BINDINGS)
     return Placed(table, found["gang"], nodes, found["flags"])
@@ -123,8 +123,8 @@ def take_snapshot(
 ) -> Snapshot:
     arrays = cache.arrays
     return Snapshot(
-        _placed(cache, bindings),
-        _placed(cache, nominations),
+        placed(cache, bindings),
+        placed(cache, nominations),
         _evictions(arrays, evictions),
         gangs,
         page or whole_page(arrays, gangs),

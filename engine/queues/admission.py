@@ -61,6 +61,8 @@ class Admission(NamedTuple):
     missing: tuple[str, ...] = ()
     node_limits: tuple[NodeLimit, ...] = ()
     accounting: Accounting = AS_REQUESTED
+    #: The resources for which it states a quota with no flavor.
+    without_flavor: frozenset[str] = frozenset()
 
 
 NO_QUEUE = Admission()
@@ -149,6 +151,7 @@ class Admissions(Mutable):
             tuple(sorted(set(missing))),
             node_limits=queue.node_limits if source else (),
             accounting=Accounting.of(self.tree.settings) if queue.model == "lending" else AS_REQUESTED,
+            without_flavor=frozenset(each.resource for each in queue.quotas if each.flavor is None),
         )
 
     def _refusal(self, branch: Branch, namespace: str, missing: list[str]) -> Status | None:

@@ -19,7 +19,7 @@ class ScorerLink(Mutable):
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self._seen: Counter[Shape] = Counter()
+        self.seen: Counter[Shape] = Counter()
         self._data: Array | None = None
         self._versions = np.zeros(0, np.int32)
         self._before = np.zeros((0, 0), np.int64)
@@ -28,11 +28,11 @@ class ScorerLink(Mutable):
     def see(self, row: Row) -> None:
         """Count the pods of a new object towards the mix."""
         if type(row) is Pod:
-            self._seen[row.shape] += 1
+            self.seen[row.shape] += 1
         elif type(row) is Gang and not row.owner:
-            self._seen.update({each.shape: each.count for each in row.pod_sets})
-        if len(self._seen) > _MOST_SHAPES:
-            self._seen = Counter(dict(self._seen.most_common(_MOST_SHAPES // 2)))
+            self.seen.update({each.shape: each.count for each in row.pod_sets})
+        if len(self.seen) > _MOST_SHAPES:
+            self.seen = Counter(dict(self.seen.most_common(_MOST_SHAPES // 2)))
 
     def attach(self, cache: Cache) -> tuple[Array, ...]:
         """Returns the arrays that the caller has to keep alive until the cycle is over."""
@@ -41,7 +41,7 @@ class ScorerLink(Mutable):
         if self._epoch is not cache.nodes_epoch:
             self._epoch, self._data = cache.nodes_epoch, None
         allocatable, smallest = arrays.allocatable[:, : len(nodes)], cache.references.smallest_card.ask(None, set())
-        survey = Survey(allocatable, column.codes, column.values, self._seen, cache.resources.names[0], smallest)
+        survey = Survey(allocatable, column.codes, column.values, self.seen, cache.resources.names[0], smallest)
         self._data = self._scorer.prepare(survey, self._data)
         now = self._node_state(cache, card_free)
         if now.shape != self._before.shape:

@@ -39,8 +39,8 @@ def read_command(data: bytes | None) -> Command:
         command = msgspec.json.decode(data or b"", type=Command)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"the descriptor's command is not a valid request in JSON: {error}") from None
-    if command.call == "schedule" and command.rows:
-        raise InputError("rows: schedule takes none; apply them first")
+    if command.budget is not None and command.budget < 0:  # Here, as `schedule` may apply its rows first.
+        raise InputError(f"budget: {command.budget} is not a number of seconds")
     if command.call != "schedule" and not command.rows:
         raise InputError(f"rows: {command.call} needs the number of rows that its stream has, which is at least 1")
     if command.call != "schedule" and (command.now, command.budget, command.tables) != (None, None, None):

@@ -5,13 +5,14 @@ import time
 from contextlib import suppress
 
 from gangpack import Config, Plan, Scheduler
-from msgspec import structs
 
 from . import logs
 from .actions.binder import Binder
+from .actions.checks import AdmissionCheck
 from .actions.devices import Devices
 from .actions.evictor import Evictor
 from .actions.jobs import Jobs
+from .actions.provisioning import Provisioning
 from .actions.repairs import Repairs
 from .actions.stopping import Stopper
 from .actions.taints import Taints
@@ -23,6 +24,7 @@ from .decisions import Placement, evictions, placements, with_devices
 from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
+from .shadow import Shadow
 from .status.events import Events
 from .status.outbox import Outbox
 from .status.reporter import Reporter
@@ -50,14 +52,19 @@ class SchedulingLoop:
         self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, cache, self._outbox, name)
-        self._reporter = Reporter(client, cache, policy, self._outbox, events, config, options, metrics)
+        self._check = check = AdmissionCheck(client, cache, options)
+        self._reporter = Reporter(client, cache, policy, self._outbox, events, check, config, options, metrics)
         self._devices = Devices(client, cache, config, options)
-        self._binder = Binder(client, scheduler, cache, policy, self._devices, options, metrics, self._bound, notify)
-        self._jobs = Jobs(client, scheduler, cache, policy, self._binder, events, options)
+        self._binder = Binder(
+            client, scheduler, cache, policy, self._devices, check, options, metrics, self._bound, notify
+        )
+        self._jobs = Jobs(client, scheduler, cache, policy, self._binder, check, events, options)
         self._taints = Taints(client, cache, options)
         stopper = Stopper(client, cache, policy, self._jobs, options)
         self._evictor = Evictor(client, scheduler, cache, policy, stopper, self._taints, events, options, metrics)
-        self._repairs = Repairs(cache, self._reporter.statuses, options)
+        self._repairs = Repairs(cache, self._reporter.statuses, self._binder, options)
+        self._provisioning = Provisioning(client, cache, self._reporter.statuses, events, options, notify)
+        self._shadow = Shadow(scheduler, cache, metrics)
         self._next_report = self._next_queue_report = 0.0
 
     def _bound(self, members: list[Placement], since: float | None) -> None:
@@ -65,7 +72,7 @@ class SchedulingLoop:
         self._reporter.bound(members, since)
 
     def not_ready(self) -> str | None:
-        if self._history.loaded and self._informers.current:
+        if self._history.loaded and self._provisioning.loaded and self._informers.current:
             return None
         return f"waiting for {', '.join(self._informers.unlisted()) or 'the API server'}"
 
@@ -83,6 +90,8 @@ class SchedulingLoop:
                     self._jobs.run(),
                     self._evictor.run(),
                     self._taints.run(),
+                    self._check.run(),
+                    self._provisioning.run(),
                     self._outbox.run(self._binder.drained),
                 )
             ]
@@ -99,7 +108,9 @@ class SchedulingLoop:
                 await self._binder.drained()
                 await self._devices.drained()
                 await self._evictor.drained()
-                if not self._options.dry_run:
+                if self._options.dry_run:
+                    self._shadow.summarize()
+                else:
                     await self._taints.remove_all()
                     await self._history.save()
         except TimeoutError:
@@ -125,12 +136,16 @@ class SchedulingLoop:
             # While lists come in, the scheduler takes a page at a time, as the server prepares the next.
             if ready or self._cache.backlog >= self._options.page_size:
                 self._devices.settle()
+                self._provisioning.hold_arrivals()
                 self._cache.flush()
             if not ready:
                 continue
             if not synced:
                 synced = True
                 logs.info("synced", objects=len(self._cache.entries))
+                self._cache.newly_bound.clear()
+                if self._provisioning.has_requests():
+                    self._resume_provisioning()
             plan = self._scheduler.schedule(now=time.time())
             self._metrics.cycle.observe(time.monotonic() - began)
             self._carry_out(plan)
@@ -139,17 +154,20 @@ class SchedulingLoop:
             if plan.evictions.num_rows or time.monotonic() >= self._next_report:
                 self._report(plan)
 
+    def _resume_provisioning(self) -> None:
+        """Nodes that have come for an earlier leader's requests are held before anything is bound."""
+        self._provisioning.follow_all()
+        self._provisioning.hold_arrivals()
+        self._cache.flush()
+
     def _carry_out(self, plan: Plan) -> None:
         bindings = with_devices(placements(plan.bindings, self._cache.node_changes.clock), plan.devices)
         victims = evictions(plan.evictions)
         if self._options.dry_run:
-            for binding in bindings:
-                logs.info("would bind", namespace=binding.namespace, pod=binding.pod, node=binding.node)
-            for victim in victims:
-                logs.info("would evict", **structs.asdict(victim))
+            self._shadow.note(plan, bindings, victims)
         else:
             if bindings and self._reporter.workloads.is_on:
-                self._reporter.workloads.admit(plan._admitted())
+                self._reporter.workloads.admit(plan.admitted())
             self._jobs.route(bindings, victims)
             self._repairs.note(bindings, victims)
             if victims:
@@ -159,15 +177,21 @@ class SchedulingLoop:
         began = time.monotonic()
         nominations, holds = placements(plan.nominations), list(self._jobs.holds())
         busy = self._binder.pending.keys() | {placement.key for placement in holds}
-        self._reporter.report(plan, nominations, holds, busy)
-        if not self._options.dry_run:
+        self._provisioning.follow(self._reporter.report(plan, nominations, holds, busy))
+        if self._options.dry_run:
+            self._shadow.compare()
+        else:
             self._devices.sweep(busy | {placement.key for placement in nominations})
-            self._taints.keep_only({each.node for each in (*nominations, *holds, *self._binder.pending.values())})
+            nodes = {each.node for each in (*nominations, *holds, *self._binder.pending.values())}
+            self._taints.keep_only(nodes | self._pinned_nodes(), self._provisioning.held.keys())
             self._evictor.submit(self._repairs.evictions(plan.warnings))
         self._next_report = self._after(began)
         if (began := time.monotonic()) >= self._next_queue_report:
             self._reporter.queues.report(self._scheduler.queues())
             self._next_queue_report = self._after(began)
+
+    def _pinned_nodes(self) -> set[str]:
+        return {pod.node for pod in map(self._cache.pod, self._cache.gates.pinned) if pod and pod.node}
 
     def _after(self, began: float) -> float:
         return began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)

@@ -7,6 +7,16 @@ from gangpack import InputError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import generate_latest as render
 
+#: Sums since a dry run began.
+_SHADOW = {
+    "gangs": ("Gangs that were started, or would have been.",),
+    "domains": ("Domains that those gangs span.", "level"),
+    "broken_levels": ("Required levels that were not kept.",),
+    "partial_gangs": ("Gangs that were seen under their minimum.",),
+    "partial_gpu_seconds": ("GPU time that they held meanwhile.",),
+    "stranded_gpus": ("Free GPUs that the placements made unusable.",),
+}
+
 
 class Metrics:
     """Owns a registry of its own, which outlasts a change of leader."""
@@ -39,6 +49,10 @@ class Metrics:
         amount = ["queue", "flavor", "resource"]
         self.quota = Gauge("gangpack_queue_quota", "A queue's own quota.", amount, registry=registry)
         self.usage = Gauge("gangpack_queue_usage", "What a queue uses.", amount, registry=registry)
+        self.shadow = {
+            name: Gauge(f"gangpack_shadow_{name}", text, ["placed_by", *labels], registry=registry)
+            for name, (text, *labels) in _SHADOW.items()
+        }
 
     def count_error(self, method: str, status: int) -> None:
         self.api_errors.labels(method, status).inc()

@@ -18,6 +18,14 @@ class Options(Struct, frozen=True, kw_only=True):
     taints: bool = True
     #: Who admits work in Kueue's queues. `auto` looks for Kueue's Deployment.
     admission: Literal["auto", "gangpack", "kueue"] = "auto"
+    #: Also place the pods that have the gate `gangpack.io/placement`, and leave their binding to their scheduler.
+    gates: bool = False
+    #: Treat the gates of GKE's topology scheduler in the same way.
+    gke_gates: bool = False
+    #: The name of the Kueue AdmissionCheck to answer.
+    admission_check: str | None = None
+    #: The class of the ProvisioningRequests to file for gangs that lack nodes.
+    provisioning_class: str | None = None
     lease_duration: float = 15.0
     #: How long changes gather between two cycles.
     batch_interval: float = 0.05
@@ -32,6 +40,10 @@ class Options(Struct, frozen=True, kw_only=True):
     replacement_timeout: float = 420.0
     #: How long the kubelet gets to reject a pod from an overfull node.
     overfull_delay: float = 2.0
+    #: How long a pinned pod may stay unschedulable.
+    pin_timeout: float = 10.0
+    #: How long a gang lacks nodes before they are asked for.
+    provisioning_delay: float = 5.0
     #: How long a gang is `Incomplete` or `Held` before an Event says so.
     event_delay: float = 30.0
     #: How long a gang waits for its volumes before it is planned again.

@@ -114,7 +114,7 @@ def slices(*sizes):
         ("pods", {"index": -1}, "index: must be from 0"),
         ("pods", {"created": float("nan")}, "created: must be finite"),
         ("pods", {"created": 1.8e12}, "created: must be from"),
-        ("pods", {"group": "g"}, "group: must be a reference, kind/name"),
+        ("pods", {"group": "/g"}, "group: must be a reference, kind/name"),
         ("pods", {"shape": {"ports": [{"port": 65536}]}}, "shape.ports[0].port: must be from 1 to 65,535"),
         ("pods", {"shape": {"requests": {"pods": 1}}}, "shape.requests['pods']: every pod takes one"),
         ("pods", {"shape": {"selector": [{"key": "a", "operator": "Gt"}]}}, "shape.selector[0].values: Gt takes one"),

@@ -6,16 +6,23 @@ from ..reference import build
 from .api import CLUSTER_KINDS, plural
 
 KUEUE_KINDS = ("ClusterQueue", "LocalQueue", "ResourceFlavor", "Topology", "Workload", "AdmissionCheck")
+GATE = "gangpack.io/placement"
 DRA, DRIVER = "resource.k8s.io/v1", "gpu.example.com"
 DEFINED = [
     *(("kueue.x-k8s.io/v1beta2", kind) for kind in KUEUE_KINDS),
     ("scheduling.volcano.sh/v1beta1", "PodGroup"),
     ("topology.volcano.sh/v1alpha1", "HyperNode"),
+    ("autoscaling.x-k8s.io/v1", "ProvisioningRequest"),
 ]
 
 
 def spec(gpus=8, cpu=None, **fields):
     return build.spec(gpus, cpu, **{"schedulerName": "gangpack"} | fields)
+
+
+def gated(gpus=8, *gates, **fields):
+    """A pod spec for the default scheduler."""
+    return build.spec(gpus, schedulingGates=[{"name": name} for name in gates or (GATE,)], **fields)
 
 
 def pod(name, gpus=8, *, on=None, **fields):

@@ -141,7 +141,7 @@ def test_text_is_never_taken_for_a_path(client, tmp_path):
         (command("evict"), "Invalid enum value 'evict'"),
         (command("schedule", version=2), r"\$.version"),
         (command("schedule", time=5), "unknown field `time`"),
-        (command("schedule", rows=1), "schedule takes none"),
+        (command("schedule", rows=1), "the command says 1, and the stream has 0"),
         (command("apply"), "needs the number of rows"),
         (command("apply", rows=1), "the command says 1, and the stream has 0"),
         (command("forget", rows=1, now=5), "are for schedule"),

@@ -54,6 +54,18 @@ spec:
             {{- range .Values.schedulerNames }}
             - --scheduler-name={{ . }}
             {{- end }}
+            {{- if eq (.Values.mode | default "bind") "gates" }}
+            - --mode=gates
+            {{- end }}
+            {{- if .Values.gkeGates }}
+            - --gke-gates
+            {{- end }}
+            {{- with .Values.admissionCheck }}
+            - --admission-check={{ . }}
+            {{- end }}
+            {{- with .Values.provisioningClass }}
+            - --provisioning-class={{ . }}
+            {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
             {{- end }}

@@ -26,8 +26,8 @@ rules:
       - {{ .Values.config.kueue_config_map | default "kueue-manager-config" | base | quote }}
     verbs: [list, watch]
   {{- if not .Values.dryRun }}
-  # To learn the outcome of a binding whose reply was lost, add a flavor's tolerations, and keep an eviction from
-  # counting against a Job.
+  # To pin a gated pod, learn the outcome of a binding whose reply was lost, add a flavor's tolerations, and keep an
+  # eviction from counting against a Job.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]
@@ -73,6 +73,20 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads/status]
     verbs: [get, patch]
+  {{- with .Values.admissionCheck }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks/status]
+    resourceNames: [{{ . | quote }}]
+    verbs: [get, patch]
+  {{- end }}
+  {{- if .Values.provisioningClass }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, delete]
+  {{- end }}
   {{- if ne .Values.admission "kueue" }}
   # To show what gangpack admits.
   - apiGroups: [kueue.x-k8s.io]

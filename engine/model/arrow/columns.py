@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from msgspec import NODEFAULT, inspect, structs
 from pyarrow import types
 
-from ..rows import MAX_AMOUNT
+from ..rows import MAX_AMOUNT, UNSTATED
 from . import rules
 from .coded import Coded, Indexes, as_numpy, constant, distinct_rows, distinct_runs
 from .schema import PAIR_FIELDS, is_nullable, map_values, without_null
@@ -59,13 +59,15 @@ def read_fields(
             raise WrongType(f".{name}: appears twice")
         field = fields[name]
         columns[name] = column = _child(array, field.type, f".{name}")
+        if kind := rules.referred_kind(target.cls, name):
+            column.values = [_qualified(value, kind) for value in column.values]
         rule = rules.of_field(target.cls, name)
         # Names are many and all distinct, so test them together.
         if rule and not (rule is rules.filled and all(column.values)):
             column.check(rule)
         if is_nullable(field.type):
             continue
-        if field.required or not nulls_are_absent:
+        if field.required or not (nulls_are_absent or field.default is UNSTATED):
             column.forbid_nulls()
         else:
             for code in column.nulls():
@@ -74,6 +76,13 @@ def read_fields(
         if field.required and field.name not in columns:
             raise WrongType(f".{field.name}: is missing")
     return columns
+
+
+def _qualified(reference: Any, kind: str) -> Any:
+    """A bare name, or each of several, as a reference to a row of this kind."""
+    if isinstance(reference, tuple):
+        return tuple(_qualified(each, kind) for each in reference)
+    return f"{kind}/{reference}" if reference and isinstance(reference, str) and "/" not in reference else reference
 
 
 def build(cls: Any, columns: Mapping[str, Coded], indexes: Indexes) -> tuple[list[Any], dict[int, str]]:

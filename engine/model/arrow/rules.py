@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from msgspec.structs import fields
+
 from .. import rows as model
 from ..patterns import first_fault
 from ..rows import MAX_AMOUNT, MAX_DEVICES, MAX_PODS_PER_GANG
@@ -194,6 +196,7 @@ _BY_CLASS: dict[tuple[type, str], Rule | None] = {
     (model.Assignment, "amount"): _AMOUNT,
     (model.PodSetUpdate, "pod_set"): None,
     (model.Gang, "replaces"): _reference,
+    (model.Gang, "position"): _AMOUNT,
     (model.Transformation, "outputs"): _each(lambda pair: _between(-MAX_AMOUNT, MAX_AMOUNT)(pair[1])),
     (model.PriorityClass, "value"): _INT32,
     (model.Queue, "weight"): _AMOUNT,
@@ -222,6 +225,28 @@ _STRUCTS: dict[type, Rule] = {
     model.Gang: _gang,
     model.ClaimUse: lambda use: None if use.claim or use.template else ": needs a claim or a template",
 }
+
+
+def _default_kind(cls: Any) -> str:
+    return next(str(field.default) for field in fields(cls) if field.name == "kind")
+
+
+_REFERRED = {
+    name: _default_kind(cls)
+    for cls, names in {
+        model.Queue: ("queue", "parent", "history_queues"),
+        model.PriorityClass: ("priority_class",),
+        model.Flavor: ("flavor", "flavors"),
+        model.Topology: ("topology",),
+        model.Gang: ("owner", "owners", "group"),
+    }.items()
+    for name in names
+}
+
+
+def referred_kind(cls: type, name: str) -> str | None:
+    """The kind that a bare name in this field has: the default of the table that it refers to."""
+    return None if (cls, name) in _BY_CLASS else _REFERRED.get(name)
 
 
 def of_field(cls: type, name: str) -> Rule | None:

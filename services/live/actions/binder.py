@@ -1,25 +1,39 @@
-"""Binds pods concurrently, gang after gang, and gives back to the scheduler whatever could not be bound."""
+"""Binds or pins pods concurrently, gang after gang, and gives back to the scheduler whatever it could not."""
 
 import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
 from gangpack import Scheduler
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from ....engine.model.rows import NODE_NAME, Gang, Key, Pod, PodSetUpdate, Requirement, Row, Toleration, source_key
+from ....engine.model.rows import (
+    HOSTNAME,
+    NODE_NAME,
+    Key,
+    Pod,
+    PodSetUpdate,
+    Requirement,
+    Row,
+    Toleration,
+    source_key,
+)
 from .. import logs
-from ..apiserver.client import ATTEMPTS, JSON_PATCH, ApiError, Client, decode
+from ..apiserver.client import ATTEMPTS, JSON_PATCH, STRATEGIC, ApiError, Client, decode
 from ..apiserver.discovery import PODS
 from ..apiserver.objects import Details
 from ..cache.cache import InformerCache
+from ..cache.gates import NOMINATED
+from ..cache.overrides import updated
 from ..cache.policy import Policy, held
 from ..decisions import Placement, forget
 from ..metrics import Metrics
 from ..options import Options
 from . import tolerations
 from .backoff import LONGEST, Backoff
+from .checks import AdmissionCheck
 from .claims import Unusable
 from .devices import Devices
 from .volumes import Volumes
@@ -27,6 +41,7 @@ from .volumes import Volumes
 #: A refused pod backs off, so that the watch can bring the cause before it is planned again. Each refusal doubles the
 #: time, so a pod that no node takes leaves its gang under its minimum for long enough to be released.
 _INITIAL_BACKOFF = 0.5
+_POLL_INTERVAL = 0.05
 
 
 class _Gang(Struct):
@@ -49,6 +64,7 @@ class Binder:
         cache: InformerCache,
         policy: Policy,
         devices: Devices,
+        check: AdmissionCheck,
         options: Options,
         metrics: Metrics,
         on_bound: Callable[[list[Placement], float | None], None],
@@ -56,7 +72,7 @@ class Binder:
     ) -> None:
         self._client, self._scheduler, self._cache, self._devices = client, scheduler, cache, devices
         self._options, self._metrics, self._on_bound, self._notify = options, metrics, on_bound, notify
-        self._policy = policy
+        self._policy, self._check, self._gates = policy, check, cache.gates
         self._volumes = Volumes(client, cache, options)
         self._queue: asyncio.Queue[tuple[_Gang, Placement]] = asyncio.Queue()
         #: Gangs that need more than bindings, such as claims. They join the queue once that is done for all.
@@ -77,8 +93,8 @@ class Binder:
             self.pending[placement.key] = placement
         for members in gangs.values():
             gang = _Gang(members, len(members), since)
-            needs = (self._devices.needs_claims, self._volumes.has_claims, self._needs_preparing)
-            if any(any(map(need, members)) for need in needs):
+            needs = (self._devices.needs_claims, self._volumes.has_claims)
+            if any(map(self._needs_preparing, members)) or any(any(map(x, self._to_bind(members))) for x in needs):
                 self._unallocated.put_nowait(gang)
             else:
                 self._enqueue(gang)
@@ -98,6 +114,10 @@ class Binder:
         """Finishes the gangs that have begun, and begins no other."""
         self._closing = True
 
+    def _to_bind(self, members: list[Placement]) -> list[Placement]:
+        """The scheduler of a pinned pod sees to its claims and volumes."""
+        return [each for each in members if each.key not in self._gates.served] if self._gates.served else members
+
     def _enqueue(self, gang: _Gang) -> None:
         for placement in gang.members:
             self._queue.put_nowait((gang, placement))
@@ -116,8 +136,12 @@ class Binder:
                 self._metrics.bindings.labels("refused").inc()
                 self._back_off(member, error)
 
-        claimants = list(filter(self._devices.needs_claims, gang.members))
+        claimants = list(filter(self._devices.needs_claims, self._to_bind(gang.members)))
+        unadmitted = [each for each in gang.members if each.key in self._gates.unadmitted]
+        by_workload = {tuple(self._checked_workloads(each)): each for each in unadmitted}
         for step, members in (
+            (self._pass_check, list(by_workload.values())),
+            (self._wait_for_admission, unadmitted),
             (self._prepare, list(filter(self._needs_preparing, gang.members))),
             (self._devices.claims_made, claimants),
             (self._devices.allocate, claimants),
@@ -131,20 +155,35 @@ class Binder:
             self._enqueue(gang)
         self._unallocated.task_done()
 
-    def _lacking_tolerations(self, placement: Placement) -> list[Toleration]:
+    def _checked_workloads(self, placement: Placement) -> list[Key]:
         pod = self._cache.waiting.get(placement.key)
-        if (
-            pod is None
-            or not self._cache.queueing
-            or not (found := tolerations.lacking(self._cache, pod, placement.node))
-        ):
+        return self._policy.checked_workloads(pod) if pod else []
+
+    async def _pass_check(self, placement: Placement, is_off: Callable[[], bool]) -> None:
+        if not is_off():
+            await self._check.pass_all(self._checked_workloads(placement))
+
+    async def _wait_for_admission(self, placement: Placement, is_off: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + self._options.hold_timeout
+        while placement.key in self._gates.unadmitted and not is_off():
+            if time.monotonic() > deadline:
+                raise Unusable(f"Kueue has not lifted its gate in {self._options.hold_timeout:g} s")
+            await asyncio.sleep(_POLL_INTERVAL)
+
+    def _lacking_tolerations(self, placement: Placement) -> list[Toleration]:
+        if (pod := self._cache.waiting.get(placement.key)) is None:
             return []
-        return found if self._policy.is_queued(pod) else []
+        found = tolerations.lacking(self._cache, pod, placement.node) if self._cache.queueing else []
+        if found and not self._policy.is_queued(pod):
+            found = []
+        if placement.node in self._cache.tainted and placement.key in self._gates.served:
+            found.append(Toleration(NOMINATED))
+        return found
 
     def _needs_preparing(self, placement: Placement) -> bool:
         if self._doubted and self._doubted.get(placement.node, 0.0) > time.monotonic():
             return True
-        return bool(self._lacking_tolerations(placement))
+        return placement.key in self._gates.unadmitted or bool(self._lacking_tolerations(placement))
 
     async def _prepare(self, placement: Placement, is_off: Callable[[], bool]) -> None:
         async with self._slots:
@@ -152,14 +191,14 @@ class Binder:
                 patch = tolerations.adding(self._cache.waiting[placement.key], found)
                 await self._client.send_retrying("PATCH", PODS.path(*placement.key[1:]), patch, content_type=JSON_PATCH)
             if not is_off() and placement.node in self._doubted:
-                await self._client.send_retrying("POST", *self._binding(placement), query={"dryRun": "All"})
+                await self._send(self._client.send_retrying, placement, query={"dryRun": "All"})
                 self._doubted.pop(placement.node, None)
 
     async def _volumes_are_ready(self, members: list[Placement]) -> bool:
         def stale() -> bool:
             return self._closing or any(map(self._stale, members))
 
-        failures = await self._volumes.prepare(members, stale)
+        failures = await self._volumes.prepare(self._to_bind(members), stale)
         for failure in failures:
             self._metrics.bindings.labels("refused").inc()
             self._back_off(failure.placement, Unusable(failure.cause), failure.blames_node)
@@ -201,17 +240,23 @@ class Binder:
             self._devices.unreserve(placement)
         self._notify()
 
-    def _binding(self, placement: Placement) -> tuple[str, object]:
-        metadata = {"name": placement.pod, "uid": placement.uid, "annotations": self._devices.annotations(placement)}
-        target = {"kind": "Node", "name": placement.node}
-        body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
-        return PODS.path(placement.namespace, placement.pod, "binding"), body
+    async def _send(self, send: Callable[..., Awaitable[bytes]], placement: Placement, **options: object) -> None:
+        key, node, devices = placement.key, placement.node, self._devices
+        if key in self._gates.served:
+            annotations = {} if devices.needs_claims(placement) else devices.annotations(placement)
+            hostname = self._cache.node(node).labels.get(HOSTNAME, node)
+            patch = self._gates.pin(key, placement.uid, node, hostname, annotations)
+            await send("PATCH", PODS.path(*key[1:]), patch, content_type=STRATEGIC, **options)
+            return
+        metadata = {"name": placement.pod, "uid": placement.uid, "annotations": devices.annotations(placement)}
+        body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
+        await send("POST", PODS.path(*key[1:], "binding"), body, **options)
 
     async def _bind(self, placement: Placement) -> str:
         attempts = failures = 0
         while not self._stale(placement):
             try:
-                await self._client.send("POST", *self._binding(placement))
+                await self._send(self._client.send, placement)
                 return "bound"
             except ApiError as error:
                 attempts += 1
@@ -233,7 +278,8 @@ class Binder:
         while True:
             try:
                 pod = decode(await self._client.send("GET", PODS.path(placement.namespace, placement.pod)), Details)
-                return pod.metadata.uid == placement.uid and pod.spec.node_name == placement.node
+                pinned = None if pod.spec.scheduling_gates else pod.metadata.annotations.node
+                return pod.metadata.uid == placement.uid and (pod.spec.node_name or pinned) == placement.node
             except ApiError as error:
                 if not error.transient:
                     return False
@@ -246,15 +292,6 @@ class Binder:
         if not self._cache.has(key, placement.uid):
             return
 
-        other_nodes = (Requirement(NODE_NAME, "NotIn", (node,)),)
-
-        def elsewhere(row: Row) -> Row:
-            if type(row) is Gang:
-                return structs.replace(row, updates=(*row.updates, PodSetUpdate("", other_nodes)))
-            if type(row) is not Pod or row.node is not None:
-                return row
-            return structs.replace(row, shape=structs.replace(row.shape, selector=row.shape.selector + other_nodes))
-
         def backing_off(row: Row) -> Row:
             waits = type(row) is Pod and row.node is None
             return held(row, f"binding pod {key.name} to {node} was refused: {cause}") if waits else row
@@ -263,7 +300,11 @@ class Binder:
         self._cache.override(key, "backoff", backing_off, _INITIAL_BACKOFF * 2**entry.refusals)
         entry.refusals += 1
         if blames_node or (isinstance(error, ApiError) and error.status not in (404, 409)):
-            # Only for this gang, as the refusal may be the pod's own fault. Its workload outlives its pods.
-            name, seconds = (key.namespace, placement.gang), self._avoidance.next((key.namespace, placement.gang, node))
-            for each in (key, *map(source_key, self._cache.ownership.named(name))):
-                self._cache.override(each, f"avoid {node}", elsewhere, seconds)
+            self.avoid(key, placement.gang, node)
+
+    def avoid(self, pod: Key, gang: str, node: str) -> None:
+        """Only for this gang, as the refusal may be the pod's own fault. Its workload outlives its pods."""
+        seconds = self._avoidance.next((pod.namespace, gang, node))
+        elsewhere = partial(updated, PodSetUpdate("", (Requirement(NODE_NAME, "NotIn", (node,)),)))
+        for each in (pod, *map(source_key, self._cache.ownership.named((pod.namespace, gang)))):
+            self._cache.override(each, f"avoid {node}", elsewhere, seconds)

@@ -22,7 +22,7 @@ from .budgets import broken_budget
 from .stopping import Stopper
 from .taints import Taints
 
-OVERFULL = "Overfull"
+OVERFULL, UNSCHEDULABLE = "Overfull", "Unschedulable"
 
 
 class _NotEvictable(Exception):
@@ -168,6 +168,8 @@ def _explanation(victim: Eviction) -> str:
         return f"{victim.reason.lower()} for {victim.preemptor}"
     if victim.reason == OVERFULL:
         return f"evicted because another scheduler filled node {victim.node} at the same time"
+    if victim.reason == UNSCHEDULABLE:
+        return f"evicted because its scheduler has not bound it to node {victim.node}, to which it is pinned"
     return f"released because gang {victim.gang} is under its minimum"
 
 

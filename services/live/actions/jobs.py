@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from gangpack import Scheduler
 from msgspec import Struct, field
 
-from ....engine.model.rows import Gang, Key
+from ....engine.model.rows import Gang, Key, Row
 from .. import logs
 from ..apiserver.client import MERGE, ApiError, Client
 from ..cache.cache import Entry, InformerCache
@@ -19,6 +19,7 @@ from ..options import Options
 from ..status.events import Events
 from .backoff import Backoff
 from .binder import Binder
+from .checks import AdmissionCheck
 from .stages import Stages
 from .suspension import Patch, resuming, suspending
 
@@ -33,6 +34,8 @@ class _Start(Struct):
     #: When the Job was resumed, or its latest pod came.
     progress: float = field(default_factory=time.monotonic)
     resuming: bool = True
+    #: Kueue resumes it, once gangpack's admission check has passed for these Workloads.
+    workloads: list[Key] = []
 
 
 class Jobs:
@@ -45,12 +48,13 @@ class Jobs:
         cache: InformerCache,
         policy: Policy,
         binder: Binder,
+        check: AdmissionCheck,
         events: Events,
         options: Options,
     ) -> None:
         self._client, self._scheduler, self._cache, self._policy = client, scheduler, cache, policy
         self._binder, self._events, self._options = binder, events, options
-        self._stages = Stages(cache)
+        self._check, self._stages = check, Stages(cache)
         self._backoff = Backoff(options.refusal_timeout)
         self._starts: dict[Name, _Start] = {}
         #: Each with whether it is to be suspended.
@@ -99,15 +103,21 @@ class Jobs:
                 tasks.create_task(self._work())
 
     def _begin(self, name: Name) -> _Start | None:
-        """Null unless the gang is a suspended workload that this resumes."""
+        """Null unless the gang is a workload that waits for this to let it make its pods."""
         for gang in self._cache.ownership.named(name):
-            if gang.suspended and self._policy.manages(gang, self._cache.details(gang)):
-                start = self._starts[name] = _Start(key := key_of(gang), self._cache.entries[key])
+            workloads = (
+                self._policy.checked_workloads(gang) if gang.suspended or self._policy.awaits_check(gang) else []
+            )
+            if workloads or (gang.suspended and self._policy.manages(gang, self._cache.details(gang))):
+                start = self._starts[name] = _Start(key := key_of(gang), self._cache.entries[key], workloads=workloads)
                 # Only for now: one that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
-                self._cache.override(key, "start", with_placeholders)
+                self._cache.override(key, "start", self._holding)
                 self._changes.put_nowait((start, False))
                 return start
         return None
+
+    def _holding(self, row: Row) -> Row:
+        return with_placeholders(self._policy.as_ours(row))
 
     def _advance(self, start: _Start) -> None:
         gang = self._cache.ownership.gangs.get(start.key)
@@ -125,7 +135,8 @@ class Jobs:
             self._binder.submit(start.arrived.values(), since=gang.created)
         elif not start.resuming and time.monotonic() - start.progress > self._options.hold_timeout:
             self._give_up(start, f"{len(start.held)} of its pods did not appear in {self._options.hold_timeout:g} s")
-            self._changes.put_nowait((start, True))
+            if not start.workloads:  # Kueue has its own timeout for pods that do not start.
+                self._changes.put_nowait((start, True))
 
     def _end(self, start: _Start, keep: bool) -> None:
         del self._starts[start.key[1:]]
@@ -159,9 +170,13 @@ class Jobs:
                     self._give_up(start, f"resuming it failed: {error}")
 
     async def _resume(self, start: _Start, gang: Gang) -> None:
-        key, switch = start.key, self._policy.switches[gang.kind]
-        assert start.job.details
-        await self._patch(key, start.job, resuming(switch, gang, start.job.details, len(start.held)))
+        key, details = start.key, start.job.details
+        if start.workloads:
+            await self._check.pass_all(start.workloads)
+        elif details:
+            await self._patch(
+                key, start.job, resuming(self._policy.switches[gang.kind], gang, details, len(start.held))
+            )
         start.resuming, start.progress = False, time.monotonic()
         logs.info("resumed a Job", namespace=key.namespace, job=key.name)
         self._events.emit(key, "Admitted", "the whole gang has quota and nodes", "Normal")

@@ -3,11 +3,14 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
+
+from msgspec import convert
 
 from ....adapters.kueue.marks import WORKLOAD
 from ....engine.model.rows import Gang, Key, Pod
 from .. import logs
-from ..apiserver.client import ATTEMPTS, MERGE, STRATEGIC, ApiError, Client, decode
+from ..apiserver.client import ATTEMPTS, STRATEGIC, ApiError, Client
 from ..apiserver.discovery import PODS
 from ..apiserver.objects import Details, stamped
 from ..cache.admitter import admitted_workloads
@@ -72,21 +75,15 @@ class Stopper:
             return
         path = entry.resource.path(key.namespace, key.name, "status")
         wanted = {"type": "Evicted", "status": "True", "reason": "Preempted", "message": f"By gangpack: {message}"}
-        for attempt in range(1, ATTEMPTS + 1):
-            found = decode(await self._client.send_retrying("GET", path), Details)
+
+        def evicted(workload: dict[str, Any]) -> dict[str, Any] | None:
+            found = convert(workload, Details)
             if found.metadata.uid != entry.uid or found.condition("Evicted").get("status") == "True":
-                return
+                return None
             conditions = [each for each in found.status.conditions or () if each.get("type") != "Evicted"]
-            patch = {
-                "metadata": {"resourceVersion": found.metadata.resource_version},
-                "status": {"conditions": [*conditions, stamped(found, wanted)]},
-            }
-            try:
-                await self._client.send_retrying("PATCH", path, patch, content_type=MERGE)
-                return
-            except ApiError as error:
-                if error.status != 409 or attempt == ATTEMPTS:
-                    raise
+            return {"status": {"conditions": [*conditions, stamped(found, wanted)]}}
+
+        await self._client.update(path, evicted)
 
     async def try_evicting(self, victim: Eviction) -> None:
         """Raises if the server would refuse."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ....adapters.kubernetes.provisioning import toleration_of
 from ....engine.model.rows import Flavor, Pod, Toleration
 from ....engine.model.selectors import tolerates
 from ..cache.cache import InformerCache
@@ -21,8 +22,4 @@ def adding(pod: Pod, tolerations: list[Toleration]) -> list[dict[str, Any]]:
     patch: list[dict[str, Any]] = [{"op": "test", "path": "/metadata/uid", "value": pod.uid}]
     if not pod.shape.tolerations:
         patch.append({"op": "add", "path": "/spec/tolerations", "value": []})
-    for each in tolerations:
-        value = {"key": each.key, "effect": each.effect}
-        value |= {"operator": "Exists"} if each.value is None else {"operator": "Equal", "value": each.value}
-        patch.append({"op": "add", "path": "/spec/tolerations/-", "value": value})
-    return patch
+    return patch + [{"op": "add", "path": "/spec/tolerations/-", "value": toleration_of(each)} for each in tolerations]

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
@@ -116,6 +116,20 @@ class Client:
                 if not error.transient or attempt == ATTEMPTS:
                     raise
                 await error.back_off(attempt)
+
+    async def update(self, path: str, change: Callable[[dict[str, Any]], dict[str, Any] | None]) -> None:
+        """Reads an object, and sends the merge patch that `change` makes for it, if any. A conflict starts it anew."""
+        for attempt in range(1, ATTEMPTS + 1):
+            found = decode(await self.send_retrying("GET", path), dict[str, Any])
+            if (patch := change(found)) is None:
+                return
+            patch["metadata"] = {"resourceVersion": found["metadata"]["resourceVersion"]}
+            try:
+                await self.send_retrying("PATCH", path, patch, content_type=MERGE)
+                return
+            except ApiError as error:
+                if error.status != 409 or attempt == ATTEMPTS:
+                    raise
 
     async def lines(self, path: str, query: Query, patience: float) -> AsyncGenerator[list[bytes], None]:
         """The lines of a streamed reply, as they come. The first list is empty, and means that it is open."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ....adapters.kubernetes.annotations import PARALLELISM, SUSPENDED
+from ....adapters.kubernetes.annotations import GANG, NODE, PARALLELISM, SUSPENDED
 from ....adapters.kueue.marks import GROUP as KUEUE
 from ....adapters.kueue.marks import MIN_PARALLELISM
 
@@ -19,6 +19,7 @@ class Identity(Part):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    creation_timestamp: str | None = None
 
 
 class Head(Part):
@@ -36,6 +37,8 @@ class Owner(Part):
 
 class Annotations(Part):
     suspended: str | None = field(default=None, name=SUSPENDED)
+    node: str | None = field(default=None, name=NODE)
+    gang: str | None = field(default=None, name=GANG)
     parallelism: str | None = field(default=None, name=PARALLELISM)
     min_parallelism: str | None = field(default=None, name=MIN_PARALLELISM)
     completions_follow: str | None = field(default=None, name=f"{KUEUE}/job-completions-equal-parallelism")

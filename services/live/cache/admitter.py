@@ -15,9 +15,9 @@ def in_kueue(gang: Gang) -> bool:
     return gang.queue is not None and gang.queue.partition("/")[0].endswith(".kueue.x-k8s.io")
 
 
-def admitted_workloads(ownership: Ownership, pod: Pod) -> Iterator[Gang]:
-    """Those of Kueue's Workloads that hold quota for the pod."""
-    for key in ownership.ancestry(pod):
+def admitted_workloads(ownership: Ownership, member: Pod | Gang) -> Iterator[Gang]:
+    """Those of Kueue's Workloads that hold quota for the pod or job."""
+    for key in ownership.ancestry(member):
         for row in (ownership.gangs.get(key), *ownership.children(key)):
             if row and row.kind == WORKLOAD and row.admitted and not row.finished:
                 yield row

@@ -1,13 +1,11 @@
 """The cluster as last seen, as rows. It passes each change on to the scheduler."""
 
-import asyncio
-import weakref
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from gangpack import Batch, Config, InputError, Scheduler
-from msgspec import DecodeError, Raw, Struct, json, structs
+from msgspec import Raw, Struct, json, structs
 
 from ....adapters.document import Document
 from ....adapters.kueue.marks import WORKLOAD
@@ -24,7 +22,6 @@ from ....engine.model.rows import (
     Key,
     Node,
     Pod,
-    Problem,
     Queue,
     Route,
     Row,
@@ -36,20 +33,19 @@ from .. import logs
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import Details, Identity
 from ..options import Options
+from .gates import NOMINATED
 from .members import Members
 from .node_changes import NodeChanges
+from .overrides import Override, Overrides
 from .ownership import Name, Orphans, key_of
 from .policy import Policy, held
 from .replacements import StandIns, is_lost, makers_of, with_placeholders
-
-Override = Callable[[Row], Row]
+from .unreadable import not_ready, stand_in
 
 #: The override on a claim that this process is writing.
 OWN_ALLOCATION = "allocation"
 #: The override on a workload that has lost a member.
 REPLACING = "replacing"
-#: The key of the taint that keeps other schedulers' pods off a nominated node. The Scheduler never sees it.
-NOMINATED = "gangpack.io/nominated"
 #: The labels of the Workloads that gangpack writes. They only show its decisions, so the Scheduler sees none.
 OWN_WORKLOAD = {"app.kubernetes.io/managed-by": "gangpack"}
 
@@ -71,8 +67,8 @@ class Entry(Struct, gc=False):
     refusals: int = 0
 
 
-class InformerCache:
-    """Owns every watched object's rows, the indexes over them, and the overrides that actions lay on top.
+class InformerCache(Overrides):
+    """Owns every watched object's rows, and the indexes over them.
 
     Reflectors write it. `flush` is the only way by which objects reach the Scheduler.
     """
@@ -80,7 +76,9 @@ class InformerCache:
     def __init__(
         self, scheduler: Scheduler, config: Config, policy: Policy, options: Options, notify: Callable[[], object]
     ) -> None:
-        self._scheduler, self._policy, self._options, self._notify = scheduler, policy, options, notify
+        super().__init__(notify)
+        self._scheduler, self._policy, self._options = scheduler, policy, options
+        self.gates, self.checks = policy.gates, policy.checks
         self._reader = Reader(config)
         self.entries: dict[Key, Entry] = {}
         #: The version in which each kind was listed.
@@ -97,6 +95,10 @@ class InformerCache:
         self.foreign: dict[Key, str | None] = {}
         #: The nodes that have the taint `NOMINATED`.
         self.tainted: set[str] = set()
+        #: When each node was created, if nodes are provisioned.
+        self.node_births: dict[str, str] = {}
+        #: In a dry run, the pods that were seen to be bound. The shadow empties it.
+        self.newly_bound: set[Key] = set()
         #: Flavors, queues and the namespaces' names for them.
         self.queueing: dict[Key, Row] = {}
         #: Objects that could not be read, each with the node that is out of use because of it.
@@ -106,8 +108,6 @@ class InformerCache:
         self.volumes = VolumeCatalog()
         self._orphans = Orphans(self.entries, registry_of(config).kinds)
         self._sizes: Counter[str] = Counter()
-        self._overrides: defaultdict[Key, dict[str, Override]] = defaultdict(dict)
-        self._dirty: set[Key] = set()
         self._gone: list[Row] = []
 
     def rows_of(self, resource: Resource, body: Raw) -> tuple[Row, ...]:
@@ -123,16 +123,19 @@ class InformerCache:
             return
         failure = None
         try:
+            body = self.checks.translated(key, self.gates.translated(key, body))
             rows = self.rows_of(resource, body)
             details = _DETAILS.decode(body) if self._needs_details(key, rows) else None
         except Exception as error:  # Even a fault in a dialect must cost only this object.
             failure = error
-            rows, details = _stand_in(key, identity, body, error)
+            rows, details = stand_in(key, identity, body, error)
         rows = self._as_kept(key, rows, details)
         entry = Entry(resource, identity.uid, identity.resource_version, rows, details)
         if old is None:
             self._sizes[key.kind] += 1
             self._dirty.update(self._orphans.of(key))
+            if key.kind == "Node" and self._options.provisioning_class:
+                self.node_births[key.name] = identity.creation_timestamp or ""
         elif rows == old.rows and not (details or old.details or failure or key in self.unreadable):
             old.version = entry.version  # Most changes, such as heartbeats, end here and start no cycle.
             return
@@ -169,6 +172,8 @@ class InformerCache:
             old, new = (row if type(row) is Pod else None for row in (old, new))
             if (pod := old or new) and pod.scheduler in self._policy.names and is_lost(old, new):
                 self._expect_replacement(pod)
+            if self._options.dry_run and new and new.node and not (old and old.node):
+                self.newly_bound.add(key)
         elif key.kind == "Node":
             self.members.follow_node(key.name, new.ready if type(new) is Node else None)
             if old is None or new is None:
@@ -177,6 +182,7 @@ class InformerCache:
             for row in (row for row in (*before, *now) if type(row) is Gang):
                 for name in {each[1:] for each in self.ownership.ancestry(row)}:
                     self._dirty.update(key_of(pod) for pod in self.ownership.pods_under(name) if not pod.node)
+                    self._dirty.update(map(source_key, self.ownership.named(name)))
 
     def _expect_replacement(self, pod: Pod) -> None:
         makers = makers_of(self.ownership, pod)
@@ -240,28 +246,11 @@ class InformerCache:
         if standing_in:
             self._scheduler.apply(Batch.from_rows(self._policy.adjust(pod, None) for pod in standing_in))
 
-    def override(self, key: Key, name: str, change: Override, seconds: float | None = None) -> None:
-        """Alters an object's rows for a while, or until it is deleted."""
-        self._overrides[key][name] = change
-        self._touch(key)
-        if seconds is not None:
-            # The timer may outlive this process's lead, and must not keep the old copy of the cluster.
-            restore = weakref.WeakMethod(self.restore)
-            asyncio.get_running_loop().call_later(seconds, lambda: (alive := restore()) and alive(key, name, change))
-
-    def override_gang(self, name: Name, topic: str, change: Override, seconds: float) -> None:
+    def override_gang(self, name: Name, topic: str, change: Override, seconds: float | None) -> None:
         """The same for a gang's own rows and its waiting pods."""
         keys = [source_key(row) for row in self.ownership.named(name)]
         for key in (*keys, *(key_of(pod) for pod in self.ownership.pods_under(name) if not pod.node)):
             self.override(key, topic, change, seconds)
-
-    def restore(self, key: Key, name: str, change: Override | None = None) -> None:
-        overrides = self._overrides.get(key, {})
-        if name in overrides and change in (None, overrides[name]):
-            del overrides[name]
-            if not overrides:
-                del self._overrides[key]
-            self._touch(key)
 
     def has(self, key: Key, uid: str | None) -> bool:
         return key in self.entries and self.entries[key].uid == uid
@@ -379,7 +368,10 @@ class InformerCache:
         self._sizes[key.kind] -= 1
         self._unindex(key, entry)
         self._gone += entry.applied
+        self.gates.forget(key)
+        self.checks.waiting.discard(key)
         if key.kind == "Node":
+            self.node_births.pop(key.name, None)
             self.node_changes.remove(key.name)  # Its overrides belong to pods, and last as long as those.
             self.tainted.discard(key.name)
         else:
@@ -391,10 +383,6 @@ class InformerCache:
         elif key.kind == "Deployment.apps":
             self._observe_deployment(key, None)
         self._touch(key)
-
-    def _touch(self, key: Key) -> None:
-        self._dirty.add(key)
-        self._notify()
 
     def _apply(self, entries: list[Entry]) -> None:
         """`apply` is atomic, so a batch that it refuses is halved until the bad object stands alone."""
@@ -416,28 +404,8 @@ class InformerCache:
         self.unreadable[key] = node = next((row.node for row in rows if type(row) is Pod), None)
         logs.warning("set aside an unreadable object", **key._asdict(), unusable_node=node, error=error)
         if node:
-            self.override(Key("Node", "", node), "/".join(key), _not_ready)
+            self.override(Key("Node", "", node), "/".join(key), not_ready)
             self.node_changes.note(node)
-
-
-def _stand_in(key: Key, identity: Identity, body: Raw, error: Exception) -> tuple[tuple[Row, ...], Details | None]:
-    """For an object that cannot be read: rows that take no work."""
-    try:
-        details = _DETAILS.decode(body)
-    except DecodeError:
-        details = None
-    labels, problem = (details and details.metadata.labels) or {}, Problem("Invalid", str(error))
-    if key.kind == "Node":
-        return (Node(name=key.name, labels=labels, ready=False),), details
-    if key.kind == "Pod" and details and details.status.phase not in ("Succeeded", "Failed"):
-        pod = Pod(namespace=key.namespace, name=key.name, uid=identity.uid, labels=labels, node=details.spec.node_name)
-        return (
-            structs.replace(pod, scheduler=details.spec.scheduler_name, problem=problem, preemptable=False),
-        ), details
-    if key.kind != "Pod" and key.namespace:
-        # If it is a workload or group, this stops its pods from being planned one by one.
-        return (Gang(kind=key.kind, namespace=key.namespace, name=key.name, problem=problem),), details
-    return (), details
 
 
 def _admissions(rows: Sequence[Row]) -> list[tuple[object, ...]]:
@@ -450,7 +418,3 @@ def _consumers(claim: Claim) -> Iterator[Key]:
 
 def _was_unbound(entry: Entry) -> bool:
     return all(row.node is None for row in entry.rows if type(row) is Pod)
-
-
-def _not_ready(row: Row) -> Row:
-    return structs.replace(row, ready=False) if type(row) is Node else row

@@ -8,10 +8,12 @@ from msgspec import structs
 from ....adapters.kueue.marks import QUEUE_NAME, WORKLOAD
 from ....adapters.registry import registry_of
 from ....engine.devices.mechanisms import FOR_HAMI
-from ....engine.model.rows import Gang, Pod, Problem, Row, Settings
+from ....engine.model.rows import Gang, Key, Pod, Problem, Row, Settings
 from ..apiserver.objects import Details
 from ..options import Options
 from .admitter import Admitter, admitted_workloads, in_kueue
+from .checks import Checks
+from .gates import Gates
 from .ownership import Ownership, key_of
 
 JOB = "Job.batch"
@@ -29,7 +31,11 @@ class Policy:
     def __init__(self, config: Config, options: Options) -> None:
         self.names = frozenset(config.scheduler_names)
         self.ownership = Ownership()
-        self.admitter = Admitter(options.admission, config.kueue_config_map.partition("/")[0])
+        self.admitter = Admitter(
+            "kueue" if options.admission_check else options.admission, config.kueue_config_map.partition("/")[0]
+        )
+        self.gates, self.checks = Gates(options, config.scheduler_names), Checks(options.admission_check)
+        self._name = config.scheduler_names[0]
         #: By kind, the path of the switch for suspending.
         self.switches = {kind.name: kind.suspend for kind in registry_of(config).kinds if kind.suspend}
         self._options = options
@@ -46,6 +52,14 @@ class Policy:
             return False
         return self.may_suspend(gang, details)
 
+    def checked_workloads(self, row: Pod | Gang) -> list[Key]:
+        """Those of its Workloads that have passed every admission check, but perhaps gangpack's."""
+        name = self.checks.name
+        return [key_of(x) for x in admitted_workloads(self.ownership, row) if x.checks_passed] if name else []
+
+    def awaits_check(self, row: Pod | Gang) -> bool:
+        return bool(self.checks.waiting) and not self.checks.waiting.isdisjoint(self.checked_workloads(row))
+
     def may_suspend(self, gang: Gang, details: Details) -> bool:
         is_kueues = in_kueue(gang) and self.admitter.is_kueue
         return gang.kind in self.switches and not is_kueues and self._obstacle(gang, details) is None
@@ -61,7 +75,20 @@ class Policy:
         return self.ownership.template(gang).staged and not gang.independent
 
     def schedulers(self, gang: Gang) -> set[str]:
+        if self._is_taken_over(gang):
+            return {self._name}
         return {pod_set.scheduler for pod_set in self.ownership.template(gang).pod_sets}
+
+    def _is_taken_over(self, gang: Gang) -> bool:
+        """Its pods may get their gate only when they are created."""
+        return (self._options.gates and key_of(gang) in self.ownership.active) or self.awaits_check(gang)
+
+    def as_ours(self, row: Row) -> Row:
+        return self._as_ours(row) if type(row) is Gang else row
+
+    def _as_ours(self, gang: Gang) -> Gang:
+        pod_sets = (x if x.scheduler in self.names else structs.replace(x, scheduler=self._name) for x in gang.pod_sets)
+        return structs.replace(gang, pod_sets=tuple(pod_sets))
 
     def adjust(self, row: Row, details: Details | None) -> Row:
         if type(row) is Pod:
@@ -100,7 +127,8 @@ class Policy:
         if details.spec.scheduling_gates:
             gates = ", ".join(str(gate.get("name")) for gate in details.spec.scheduling_gates)
             return held(pod, f"pod {pod.name} has scheduling gates: {gates}")
-        if self.admitter.is_kueue and self.is_queued(pod) and not self._is_admitted(pod):
+        is_kueues = key_of(pod) in self.gates.unadmitted or (self.admitter.is_kueue and self.is_queued(pod))
+        if is_kueues and not self._is_admitted(pod):
             return held(pod, f"Kueue has not admitted pod {pod.name}")
         if FOR_HAMI in pod.shape.selector:
             return held(pod, f"pod {pod.name} asks for a share of a card, which only HAMi's scheduler can hand out")
@@ -122,12 +150,16 @@ class Policy:
         if in_kueue(gang) and self.admitter.is_kueue:
             # Its pods are held until that is true.
             gang = structs.replace(gang, admitted=True, may_preempt=False)
+        if self._is_taken_over(gang):
+            gang = self._as_ours(gang)
         if gang.finished or self.ownership.owner(gang):  # It adds no placeholders, but may be a template.
             return gang
         key, waits = key_of(gang), structs.replace(gang, placeholders=False)
         if not gang.suspended:
-            return gang if self.is_staged(gang) and self.ownership.has_begun(key) else waits
-        if details is None or not self.manages(gang, details):
+            stands_in = gang.kind == WORKLOAD and self.awaits_check(gang)
+            return gang if stands_in or (self.is_staged(gang) and self.ownership.has_begun(key)) else waits
+        # Once Kueue has admitted it, it stays suspended for a moment.
+        if details is None or not (self.manages(gang, details) or self.checked_workloads(gang)):
             return held(waits, "it is suspended")
         # Resuming before its controller has acted would undo an eviction.
         if key in self.ownership.active or (gang.kind == JOB and details.status.active):

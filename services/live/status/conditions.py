@@ -9,28 +9,34 @@ from ....engine.model.rows import Key
 from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
 from ..apiserver.objects import Details, stamped
 from ..cache.cache import Entry, InformerCache
+from ..options import Options
 from .events import MESSAGE_LIMIT, REWORD_INTERVAL
 from .outbox import Outbox
 
 VOLCANO_GROUP = "PodGroup.scheduling.volcano.sh"
 GROUP_KINDS = (VOLCANO_GROUP, "PodGroup.scheduling.k8s.io", "CompositePodGroup.scheduling.k8s.io")
 #: Autoscalers add nodes for pods that are `Unschedulable`, so only reasons that more nodes could cure say that.
-_NEEDS_NODES = ("Capacity", "Fragmentation", "Constraints", "Topology", "SearchLimit", "Preempting")
+NEEDS_NODES = ("Capacity", "Fragmentation", "Constraints", "Topology", "SearchLimit", "Preempting")
 _CONFLICT_RETRY = 3
 
 
 class Conditions:
     """Owns the times of its recent writes, oldest first, which hold back a write that would only reword one."""
 
-    def __init__(self, client: Client, cache: InformerCache, outbox: Outbox) -> None:
+    def __init__(self, client: Client, cache: InformerCache, outbox: Outbox, options: Options) -> None:
         self._client, self._cache, self._outbox = client, cache, outbox
+        #: Nodes that a ProvisioningRequest asks for must not be added a second time.
+        self._scales_up = options.provisioning_class is None
         self._written: OrderedDict[Key, float] = OrderedDict()
 
     def pod_waits(self, key: Key, reason: str, message: str, nominated: str | None) -> None:
         entry = self._cache.entries[key]
         if entry.details is None or entry.details.spec.scheduling_gates:
             return
-        wanted = _condition("PodScheduled", "False", "Unschedulable" if reason in _NEEDS_NODES else reason)
+        shown = "Unschedulable" if self._scales_up and reason in NEEDS_NODES else reason
+        if key in self._cache.gates.served or key in self._cache.gates.unadmitted:
+            shown, nominated = "SchedulingGated", None
+        wanted = _condition("PodScheduled", "False", shown)
         wanted["message"] = f"{reason}: {message}"[:MESSAGE_LIMIT]
         if self._differs(key, entry.details, wanted) or (entry.details.status.nominated_node_name or None) != nominated:
             status = {"conditions": [stamped(entry.details, wanted)], "nominatedNodeName": nominated}

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from gangpack import Config, Plan
 
 from ....engine.model.rows import Gang, Key, Pod, short_kind
 from .. import logs
+from ..actions.checks import AdmissionCheck
 from ..apiserver.client import Client
 from ..cache.cache import InformerCache
 from ..cache.ownership import Name, key_of
@@ -18,7 +20,7 @@ from ..decisions import Placement
 from ..metrics import Metrics
 from ..options import Options
 from .conditions import GROUP_KINDS, VOLCANO_GROUP, Conditions
-from .events import REWORD_INTERVAL, Events
+from .events import MESSAGE_LIMIT, REWORD_INTERVAL, Events
 from .outbox import Outbox
 from .queues import Queues
 from .statuses import Status, Statuses
@@ -42,14 +44,15 @@ class Reporter:
         policy: Policy,
         outbox: Outbox,
         events: Events,
+        check: AdmissionCheck,
         config: Config,
         options: Options,
         metrics: Metrics,
     ) -> None:
         self._cache, self._ownership, self._policy = cache, cache.ownership, policy
-        self._outbox, self._events, self._conditions = outbox, events, Conditions(client, cache, outbox)
+        self._outbox, self._events, self._conditions = outbox, events, Conditions(client, cache, outbox, options)
         self._gpu, self._metrics = config.gpu_resource, metrics
-        self._event_delay = options.event_delay
+        self._check, self._event_delay = check, options.event_delay
         self.statuses = Statuses()
         self.workloads = Workloads(client, cache, policy, self.statuses, outbox)
         self.queues = Queues(client, cache, self.workloads, outbox, metrics)
@@ -76,7 +79,9 @@ class Reporter:
         self._just_bound.update((placement.key, placement.uid) for placement in members)
         first = members[0]
         nodes = sorted({placement.node for placement in members})
-        message = f"bound {len(members)} pod(s) to {', '.join(nodes[:8])}{', ...' if len(nodes) > 8 else ''}"
+        is_pinned = first.key in self._cache.gates.served
+        where = ", ".join(nodes[:8]) + ", ..." * (len(nodes) > 8)
+        message = f"{'pinned' if is_pinned else 'bound'} {len(members)} pod(s) to {where}"
         logs.info("bound", namespace=first.namespace, gang=first.gang, pods=len(members), nodes=len(nodes))
         if created := [moment for moment in (since, *(pod.created for pod in pods)) if moment is not None]:
             self._metrics.admission.observe(max(time.time() - min(created), 0.0))
@@ -84,7 +89,7 @@ class Reporter:
         named = (key for key in related if key.name == first.gang and key in self._cache.entries)
         if (gang := next(named, first.key)).kind != "Pod":
             self._events.emit(gang, "Scheduled", message, "Normal")
-        for each in members:
+        for each in () if is_pinned else members:  # A pinned pod gets this from its scheduler.
             self._events.emit_once(
                 each.key, "Scheduled", f"Successfully assigned {each.namespace}/{each.pod} to {each.node}"
             )
@@ -92,8 +97,10 @@ class Reporter:
             if key.kind in GROUP_KINDS:
                 self._conditions.group(key, None, message)
 
-    def report(self, plan: Plan, nominations: Sequence[Placement], holds: Sequence[Placement], busy: set[Key]) -> None:
-        """`busy` are the pods that are about to be bound."""
+    def report(
+        self, plan: Plan, nominations: Sequence[Placement], holds: Sequence[Placement], busy: set[Key]
+    ) -> set[Name]:
+        """`busy` are the pods that are about to be bound. Returns the names of the gangs that it has visited."""
         self._conditions.prune()
         names = self.statuses.update(plan.gangs) | self._changed_pods(nominations, busy) | self._due()
         failed = set(self._outbox.failed)
@@ -112,6 +119,7 @@ class Reporter:
         self._report_endangered()
         self._report_input(plan.warnings)
         self._measure(nominations, holds)
+        return names
 
     def _changed_pods(self, nominations: Sequence[Placement], busy: set[Key]) -> set[Name]:
         waiting = self._cache.waiting
@@ -185,6 +193,9 @@ class Reporter:
             self._tell(min(waiting), status)
         parents = {parent for key, pod in waiting.items() for parent in self._ownership.ancestry(pod) if parent != key}
         parents.update(self._workloads_of(status))
+        for key in self._cache.checks.waiting.intersection(self._ownership.gangs_under(status.gang[1:])):
+            message = f"{status.reason}: {status.message}"[:MESSAGE_LIMIT]
+            self._outbox.add(key, "check", partial(self._check.answer, key, "Pending", message))
         for key in parents:
             if key.kind in GROUP_KINDS and status.running < status.minimum:
                 self._conditions.group(key, status.reason, status.message)

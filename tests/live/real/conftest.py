@@ -58,6 +58,9 @@ def plane(programs, tmp_path_factory):
         plane.api.create(*rendered("gangpack", "defaults=true"), *rendered("shadow", "dryRun=true"))
         for api_version, kind in manifests.DEFINED:
             define(plane.api, api_version, kind)
+        plane.api.create(*rendered("gates", "mode=gates", "gkeGates=true"))
+        plane.api.create(*rendered("checks", "mode=gates", "admissionCheck=placement"))
+        plane.api.create(*rendered("scaling", "mode=gates", "provisioningClass=atomic"))
         plane.start("kube-controller-manager")
         plane.api.created.clear()
         yield plane

@@ -10,7 +10,7 @@ from ...reference import build
 from .. import manifests
 from ..api import condition, until
 from ..control_plane import HOST, free_ports
-from ..manifests import nodes, spec, suspended
+from ..manifests import GATE, gated, nodes, spec, suspended
 from .conftest import define
 from .test_kubectl import WORKLOADS
 from .test_repair import has_not_failed, strict_job
@@ -44,7 +44,8 @@ def manager(plane, tmp_path_factory):
     config = {"apiVersion": f"config.{KUEUE}", "kind": "Configuration", "namespace": "kueue-system"}
     config["webhook"] = {"host": HOST, "port": port, "certDir": str(plane.root)}
     config |= {"health": {"healthProbeBindAddress": "0"}, "metrics": {"bindAddress": "0"}}
-    config |= {"leaderElection": {"leaderElect": False}, "integrations": {"frameworks": ["batch/job"]}}
+    config |= {"leaderElection": {"leaderElect": False}, "integrations": {"frameworks": ["batch/job", "pod"]}}
+    config["managedJobsNamespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": "default"}}
     config["featureGates"] = {"VisibilityOnDemand": False}
     (folder / "config.json").write_text(json.dumps(config))
     command = [os.environ["KUEUE_MANAGER"], f"--config={folder}/config.json", f"--kubeconfig={plane.kubeconfig}"]
@@ -115,3 +116,54 @@ def test_an_admitted_job_that_cannot_be_repaired_is_moved_through_kueue(queue, a
     api.delete("/api/v1/nodes/a1")
     until(lambda: sorted(api.bound("train").values()) == ["b0", "b1"], 60)
     assert has_not_failed(api, job)
+
+
+CHECKED = {"admissionChecksStrategy": {"admissionChecks": [{"name": "placement"}]}}
+
+
+def check_of(workload):
+    return (workload.get("status", {}).get("admissionChecks") or [{"state": "", "message": ""}])[0]
+
+
+def test_a_job_is_admitted_only_once_its_nodes_are_held(queue, api, launch, kube_scheduler):
+    queue(64, **CHECKED)
+    api.create(*nodes(2))
+    launch(release="checks")
+    api.create(job := suspended(build.job("train", 3, gated(), queue="main")))
+    until(lambda: check_of(workload(api, "train"))["message"].startswith("Capacity"))
+    assert condition(workload(api, "train"), "QuotaReserved")["status"] == "True" and api.get(job)["spec"]["suspend"]
+    api.create(build.node("more"))
+    api.all_bound("train", 3)
+    assert check_of(workload(api, "train"))["state"] == "Ready"
+
+
+def test_a_pod_group_passes_the_check_too(queue, api, launch, kube_scheduler):
+    """The pods are as Kueue's webhook leaves them."""
+    queue(64, **CHECKED)
+    api.create(*nodes(1))
+    launch(release="checks")
+    labels = {
+        build.KUEUE + key: x for key, x in {"queue-name": "main", "pod-group-name": "g", "managed": "true"}.items()
+    }
+    for at in range(2):
+        pod = build.pod(f"g-{at}", gated(8, GATE, build.KUEUE + "admission"), labels=labels)
+        pod["metadata"]["annotations"] = {build.KUEUE + "pod-group-total-count": "2", build.KUEUE + "role-hash": "1"}
+        api.create(pod)
+    until(lambda: check_of(api.find(f"{WORKLOADS}/g") or {})["message"].startswith("Capacity"))
+    api.create(build.node("more"))
+    api.all_bound("g-", 2)
+    api.delete(f"{WORKLOADS}/g")
+
+
+def test_a_workload_of_an_unknown_kind_passes_the_check_once_it_has_room(queue, api, launch):
+    queue(64, **CHECKED)
+    launch(release="checks")
+    owner = api.create(manifests.owner())
+    made = manifests.workload_of(build.job("odd", 2, gated()), admitted=False)
+    made["metadata"]["ownerReferences"] = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"], "controller": True}
+    ]
+    api.create(made)
+    until(lambda: check_of(api.get(made))["message"].startswith(("Capacity", "Constraints")))
+    api.create(*nodes(2))
+    until(lambda: condition(api.get(made), "Admitted")["status"] == "True")

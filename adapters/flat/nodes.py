@@ -1,0 +1,57 @@
+"""A flat table of nodes as rows."""
+
+from collections.abc import Collection
+from functools import cache, partial
+
+from ...engine.errors import InputError
+from ...engine.model.rows import HOSTNAME, Amounts, Node
+from .table import Table, is_number, number, suggestion, text, whole
+
+COLUMNS = ("name", "gpus", "cpus", "memory_gib")
+MOST_GPUS, MOST_CPUS, MOST_GIB = 2**20, 2**22, 2**16
+_PODS = 2**20
+
+
+def _refuse_misspellings(table: Table, levels: Collection[str]) -> None:
+    """Any other column is a label, so only one of numbers can be told from a misspelt amount."""
+    absent = [name for name in COLUMNS if name not in table.columns]
+    for name, cells in table.columns.items():
+        if name in COLUMNS or name in levels or not all(each is None or is_number(each) for each in cells):
+            continue
+        hint = suggestion(name, absent, 0.72)
+        if not hint and "memory_gib" in absent and name.lower().startswith(("mem", "ram")):
+            hint = "; did you mean 'memory_gib'?"
+        if hint:
+            raise InputError(f"{table.title}: column {name!r} would be a label{hint}")
+
+
+def node_rows(source: object, levels: Collection[str], gpu: str, taken: Collection[str]) -> list[Node]:
+    """A node that states no CPUs or memory sets no limit on them."""
+    table = Table("nodes", source)
+    table.require("name", "gpus", *(each for each in levels if each != HOSTNAME))
+    _refuse_misspellings(table, levels)
+    names = table.names(taken, "node")
+    sizes = zip(
+        table.column("gpus", partial(whole, least=0, most=MOST_GPUS), required=True),
+        table.column("cpus", partial(number, least=0, most=MOST_CPUS)),
+        table.column("memory_gib", partial(number, least=0, most=MOST_GIB)),
+        strict=True,
+    )
+    labels = {key: table.column(key, text) for key in table.columns if key not in COLUMNS}
+    table.check()
+
+    @cache
+    def allocatable(gpus: int, cpus: float | None, gib: float | None) -> Amounts:
+        cpu, memory = MOST_CPUS if cpus is None else cpus, MOST_GIB if gib is None else gib
+        amounts = {gpu: gpus, "cpu": round(cpu * 1000), "memory": round(memory * 2**30), "pods": _PODS}
+        return tuple(sorted(pair for pair in amounts.items() if pair[1]))
+
+    keys = [HOSTNAME, *labels]
+    all_labels = [dict(zip(keys, row, strict=True)) for row in zip(names, *labels.values(), strict=True)]
+    for key, column in labels.items():
+        for each in (each for each in all_labels if each[key] is None) if None in column else ():
+            del each[key]
+    return [
+        Node(name=name, labels=own, allocatable=allocatable(*size))
+        for name, own, size in zip(names, all_labels, sizes, strict=True)
+    ]

@@ -1,0 +1,33 @@
+"""Who holds what now: the pods that run, that a plan has bound, or that are still ending."""
+
+import numpy as np
+import pyarrow as pa
+
+from ...kernels import node_ops, records
+from ..cache.cache import Cache
+from ..storage.arrays import Array
+from ..storage.store import Id
+from .snapshot import placed
+
+
+def _table(cache: Cache, pods: Array) -> pa.Table:
+    """The cards of a running pod that names none are only guessed, so they are left out."""
+    rows = cache.arrays.pods.rows
+    pods = pods[(rows["state"][pods] >= records.LEAVING) & (rows["state"][pods] <= records.ASSUMED)]
+    is_known = (rows["state"][pods] == records.ASSUMED) | (rows["flags"][pods] & records.PINNED != 0)
+    return placed(cache, pods, is_known).table
+
+
+def allocations(cache: Cache) -> pa.Table:
+    """Sorted, as the order of the records depends on history."""
+    table = _table(cache, np.arange(cache.arrays.pods.size, dtype=np.int32))
+    return table.sort_by([(name, "ascending") for name in ("namespace", "gang", "pod_set", "rank", "pod")])
+
+
+def on_node(cache: Cache, name: str) -> pa.Table:
+    return _table(cache, np.array(node_ops.pods_on(cache.kernel, cache.cluster.nodes.slots[name]), np.int32))
+
+
+def of_gang(cache: Cache, root: Id) -> pa.Table:
+    info = cache.loader.loaded[root]
+    return _table(cache, np.arange(info.first_pod, info.first_pod + info.pod_count, dtype=np.int32))

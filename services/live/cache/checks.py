@@ -1,0 +1,29 @@
+"""Shows a Workload that waits for gangpack's admission check as if that had passed, so that it gets nodes."""
+
+from msgspec import Raw, json
+
+from ....adapters.kueue.marks import WORKLOAD
+from ....engine.model.rows import Key
+
+
+class Checks:
+    """Owns the list of the Workloads that hold quota and are not admitted yet, and have this check."""
+
+    def __init__(self, name: str | None) -> None:
+        self.name = name
+        self.waiting: set[Key] = set()
+
+    def translated(self, key: Key, body: Raw) -> Raw:
+        if self.name is None or key.kind != WORKLOAD:
+            return body
+        self.waiting.discard(key)
+        workload = json.decode(body)
+        status = workload.get("status") or {}
+        check = next((each for each in status.get("admissionChecks") or () if each["name"] == self.name), None)
+        holding = {each["type"] for each in status.get("conditions") or () if each["status"] == "True"}
+        if not (check and status.get("admission")) or check["state"] not in ("Pending", "Ready"):
+            return body
+        if holding.isdisjoint(("Admitted", "Evicted", "Finished")):
+            self.waiting.add(key)
+        check["state"] = "Ready"
+        return Raw(json.encode(workload))

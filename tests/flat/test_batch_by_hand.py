@@ -1,0 +1,37 @@
+"""A Batch that is written by hand, from what a program knows."""
+
+import gangpack
+import pyarrow as pa
+import pytest
+
+GPU = "nvidia.com/gpu"
+NODE = pa.table({"name": ["a"], "allocatable": [{GPU: 8, "pods": 110}]})
+
+
+def gang(name, gpus=8, **more):
+    return pa.Table.from_pylist([{"name": name, "pod_sets": [{"count": 1, "shape": {"requests": {GPU: gpus}}}]} | more])
+
+
+@pytest.mark.parametrize("exists", [False, True], ids=["a placeholder", "a pod"])
+def test_a_binding_that_is_echoed_without_its_shape_keeps_its_room(exists):
+    scheduler = gangpack.Scheduler()
+    first = {"pods": pa.Table.from_pylist([{"name": "p", "shape": {"requests": {GPU: 8}}}])}
+    scheduler.apply(gangpack.Batch(nodes=NODE, **(first if exists else {"gangs": gang("first")})))
+    [row] = scheduler.schedule().bindings.to_pylist()
+    echo = {"name": row["pod"], "node": row["node"]} | ({} if exists else {"owners": [row["gang"]]})
+    scheduler.apply(gangpack.Batch(pods=pa.Table.from_pylist([echo]), gangs=gang("second")))
+    assert not scheduler.schedule().bindings.num_rows
+    assert scheduler.allocations()["pod"].to_pylist() == [row["pod"]]
+
+
+def test_a_node_without_pods_gets_a_hint():
+    nodes = pa.table({"name": ["a"], "allocatable": [{GPU: 8}]})
+    [message] = gangpack.schedule(gangpack.Batch(nodes=nodes, gangs=gang("a"))).gangs["message"].to_pylist()
+    assert "allocatable must state `pods`" in message
+
+
+def test_a_queue_has_a_bare_name_and_says_what_it_has_left():
+    queues = pa.Table.from_pylist([{"name": "q", "quotas": [{"resource": GPU, "nominal": 6}]}])
+    gangs = pa.concat_tables([gang(name, 4, queue="q") for name in "ab"])
+    plan = gangpack.schedule(gangpack.Batch(nodes=NODE, queues=queues, gangs=gangs))
+    assert plan.gangs["message"][1].as_py() == f"it needs 4 {GPU}, and ClusterQueue q has 2 left"
