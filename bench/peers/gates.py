@@ -13,7 +13,7 @@ from tests.live.manifests import gated
 from tests.reference import build
 
 from .kube_scheduler import cluster
-from .processes import bindings, load, start_gangpack
+from .processes import load, start_gangpack
 
 
 def measure(plane, size):
@@ -24,19 +24,22 @@ def measure(plane, size):
     start_gangpack(plane, "--mode=gates")
     until(lambda: "synced" in (plane.root / "gangpack.log").read_text())
     api.create_many(first)
-    bound, version = bindings(api, size), api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"]
-    changes = Api(api.server, api.token, api.tls).open("GET", f"{PODS}?watch=true&resourceVersion={version}")
+    version = api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"]
     api.create(last)
-    began, pinned = time.monotonic(), set()
-    while len(pinned) < size:
-        if not (pod := json.loads(next(changes))["object"])["spec"].get("schedulingGates"):
-            pinned.add(pod["metadata"]["name"])
-    seconds = time.monotonic() - began
-    *_, ended = bound
+    began, pinned, bound = time.monotonic(), {}, {}
+    while len(bound) < size:  # The server ends a watch that falls behind.
+        watcher = Api(api.server, api.token, api.tls)
+        for line in watcher.open("GET", f"{PODS}?watch=true&resourceVersion={version}"):
+            pod, seconds = json.loads(line)["object"], round(time.monotonic() - began, 2)
+            name, version = pod["metadata"]["name"], pod["metadata"]["resourceVersion"]
+            if not pod["spec"].get("schedulingGates"):
+                pinned.setdefault(name, seconds)
+            if pod["spec"].get("nodeName") and bound.setdefault(name, seconds) and len(bound) == size:
+                break
     pods = api.pods()
     assert all(pod["spec"]["nodeName"] == pod["spec"]["nodeSelector"][build.HOST] for pod in pods)
     assert not overfull(api.items("/api/v1/nodes"), pods)
-    return {"last_gate_seconds": round(seconds, 2), "last_binding_seconds": round(ended - began, 2), "load": load()}
+    return {"last_gate_seconds": max(pinned.values()), "last_binding_seconds": max(bound.values()), "load": load()}
 
 
 def main():

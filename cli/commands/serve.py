@@ -8,9 +8,9 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
-from queue import SimpleQueue
 
 import gangpack
 
@@ -43,13 +43,14 @@ def run(args: argparse.Namespace) -> int:
     except ImportError as error:
         raise gangpack.InputError(f"this command needs a pyarrow that is built with Flight: {error}") from None
 
-    # Unlike an Event, this may be written from a signal handler.
-    signals: SimpleQueue[int] = SimpleQueue()
+    signals: list[int] = []
     server = Server(scheduler, access)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: signals.put(received))
+        signal.signal(number, lambda received, _: signals.append(received))
     print(access._replace(port=server.port).uri, flush=True)
-    signals.get()
+    # A signal that reaches one of gRPC's threads does not wake this one.
+    while not signals:
+        time.sleep(0.1)
     _stop(server.shutdown)
     return 0
 
