@@ -35,9 +35,10 @@ class _Trial(NamedTuple):
 
 def comparison(fork: Engine, pods: Collection[tuple[str, str]] | None, now: float | None) -> pa.Table:
     """With `pods`, only their gangs. Each gang is taken off its nodes, planned, and put back."""
+    fork.advance(now)
     loader = fork.cache.loader
     chosen = loader.loaded if pods is None else {loader.root_of_pod((space, f"Pod/{name}")) for space, name in pods}
-    comparer = _Comparer(fork, fork.now if now is None else now)
+    comparer = _Comparer(fork, fork.now)
     return table_of(schemas.COMPARISON, [row for root in sorted(filter(None, chosen)) for row in comparer.rows(root)])
 
 

@@ -31,8 +31,7 @@ class Sandbox:
         self.engine.compacts = False
         self.cache.loader.stop_updating_in_place()
         self.cache.sync()
-        if now is not None and not now <= self.engine.now:
-            self.engine.now = now
+        self.engine.advance(now)
         self._log: UndoLog | None = None
         #: The savepoint from which the fork has not changed, if there is one.
         self._savepoint: int | None = None

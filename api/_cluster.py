@@ -11,7 +11,7 @@ from gangpack.adapters.flat.table import BadCell, suggestion, text
 from gangpack.engine.config import Config
 from gangpack.engine.engine import Engine
 from gangpack.engine.errors import InputError
-from gangpack.engine.model.rows import CORDON, Gang, Key, Node, Row, Taint, source_key
+from gangpack.engine.model.rows import CORDON, HOSTNAME, MAINTENANCE, Gang, Key, Node, Pod, Row, Taint, source_key
 from gangpack.engine.plan import allocations, schemas
 from gangpack.engine.plan.columns import rows as rows_of
 from gangpack.engine.plan.columns import table_of
@@ -88,7 +88,10 @@ class Cluster(Scheduler):
         config: Config | None = None,
     ) -> None:
         config = checked_config(config)
-        super().__init__(replace(config, levels=tuple(names("levels", levels)) or config.levels, repair_timeout=None))
+        given = names("levels", levels)
+        if given and given[-1] in ("node", "name"):
+            given[-1] = HOSTNAME
+        super().__init__(replace(config, levels=tuple(given) or config.levels, repair_timeout=None))
         self._state = _State(bool(borrowing))
         self.set_quotas({} if quotas is None else quotas)
         self.add_nodes(nodes)
@@ -127,7 +130,11 @@ class Cluster(Scheduler):
         """Add jobs that run already. Their column `nodes` lists each pod's node, and `started` defaults to `now`."""
         with self._lock:
             known, gpu = self._known(), self._config.gpu_resource
-            self._add_jobs(flat_jobs.running_job_rows(jobs, known, gpu, self._state.serial, seconds(now)))
+            rows = flat_jobs.running_job_rows(jobs, known, gpu, self._state.serial, seconds(now))
+            nodes = self._nodes.rows({row.node for row in rows if isinstance(row, Pod) and row.node}, "node")
+            if failed := sorted(node.name for node in nodes if not node.ready):
+                raise InputError(f"jobs: column nodes: node {failed[0]!r} has failed; restore it first")
+            self._add_jobs(rows)
 
     def schedule(self, now: Time = None, *, budget: float | None = None) -> Plan:
         """Run one cycle. Start the plan's `bindings`, and stop its `evictions`, which go back to the queue.
@@ -216,6 +223,17 @@ class Cluster(Scheduler):
         """Undo `drain_node` and `fail_node`."""
         with self._lock:
             self._engine.apply([replace(node, ready=True, taints=()) for node in self._nodes.rows(nodes, "node")])
+
+    def set_maintenance(self, nodes: Names, start: Time, end: Time) -> None:
+        """Keep the jobs that would run between these times off the nodes. With None for both, the window is off."""
+        first, last = seconds(start), seconds(end)
+        if (first is None) != (last is None) or (first is not None and last is not None and first >= last):
+            raise InputError("start, end: give both, the start first, or neither")
+        with self._lock:
+            rows = self._nodes.rows(nodes, "node")
+            window = {} if first is None else {MAINTENANCE: f"{first}/{last}"}
+            others = ({key: value for key, value in x.labels.items() if key != MAINTENANCE} for x in rows)
+            self._engine.apply([replace(x, labels=labels | window) for x, labels in zip(rows, others, strict=True)])
 
     def _jobs_on(self, nodes: list[Node]) -> _Pods:
         """In the order of their submission."""

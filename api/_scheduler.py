@@ -22,6 +22,8 @@ from ._plan import Plan
 if TYPE_CHECKING:
     from gangpack.analysis.audit.audit import Audit
     from gangpack.analysis.explain.explain import Explanation
+    from gangpack.analysis.forecast import Forecast
+    from gangpack.analysis.scaling.scale_up import ScaleUp
 
 
 class Scheduler:
@@ -180,6 +182,19 @@ class Scheduler:
         twin = self.fork()
         twin._engine.apply(rows)
         return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
+
+    def forecast(self, now: Time = None, *, run_time: float | None = None) -> "Forecast":
+        """When each waiting gang will start. `run_time` is assumed for pods with GPUs that state none."""
+        from gangpack.analysis.forecast import forecast
+
+        return forecast(self.fork()._engine, seconds(now), duration("run_time", run_time))
+
+    def scale_up(self, queue: str | None = None, *, templates: object = None, now: Time = None) -> "ScaleUp":
+        """The new nodes that would start all waiting gangs, or one queue's. `templates` has a Node per new pool."""
+        from gangpack.analysis.scaling.scale_up import scale_up
+
+        nodes = [] if templates is None else self._reader.read(templates).rows()
+        return scale_up(self.fork()._engine, optional_text("queue", queue), nodes, seconds(now))
 
     def compare(self, pods: object = None, *, now: Time = None) -> pa.Table:
         """Each running gang, beside where gangpack would put it now. `pods` are rows that name a pod of each."""

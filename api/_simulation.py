@@ -17,8 +17,9 @@ def simulate(
 ) -> dict[str, pa.Table]:
     """Replay traces, or generated jobs, under each policy of a study. Returns the tables of results by name.
 
-    A trace is a CSV or Parquet file or an Arrow table. `study` is a file or a mapping. `cluster` is anything that
-    `read` takes. Replays run on `executor`, or else one after another in this process. `progress` is called with the
+    A trace is a CSV or Parquet file, an Arrow table, the output of `sacct`, or an export of Jobs or Workloads.
+    `study` is a file or a mapping. `cluster` is anything that `read` takes.
+    Replays run on `executor`, or else one after another in this process. `progress` is called with the
     jobs that have been replayed and their total.
     """
     from gangpack.analysis.simulation.combining import combine
@@ -30,5 +31,5 @@ def simulate(
     settings = read_study(study)
     config = cluster_config(settings)
     rows = None if cluster is None else idle_cluster(reader.read(cluster, config=config).rows(), config.gpu_resource)
-    tasks = tasks_of(settings, read_trace(traces) if traces else None, rows)
+    tasks = tasks_of(settings, read_trace(traces, config) if traces else None, rows)
     return combine(tasks, perform_all(tasks, executor, progress or (lambda done, total: None)))

@@ -47,9 +47,13 @@ def add_files_or_cluster(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
 
 
+def is_live(args: argparse.Namespace) -> bool:
+    return args.kubeconfig is not None or args.context is not None
+
+
 def load_files_or_cluster(args: argparse.Namespace, config: gangpack.Config | None = None) -> gangpack.Scheduler:
     config = config or options.load_config(args)
-    live = args.kubeconfig is not None or args.context is not None
+    live = is_live(args)
     if not live and not args.paths:
         raise InputError("give the cluster as a PATH, or with --kubeconfig or --context")
     scheduler = gangpack.Scheduler(config, partial=not live)

@@ -14,6 +14,8 @@ _ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
 _Field = Annotated[str, Meta(pattern=r"^((spec|status)(\.[^.*]+)+)?$")]
 _Path = Annotated[str, Meta(pattern=r"^((spec|status)(\.[^.*]+)*(\.\*(\.[^.*]+)+)?)?$")]
 _Amount = Annotated[int, Meta(ge=0, le=2**32)]
+#: The key of `reserve_after` for all gangs.
+EVERY_GANG = "*"
 
 
 class ExpectedPod(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -169,8 +171,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     preemption: bool = True
     #: Pods that started more recently than this are not evicted.
     minimum_run_time: Seconds = 0.0
-    #: How long a gang waits before it reserves nodes, by `queue/NAME` or `priority-class/NAME`. Gangs that match no key
-    #: never reserve.
+    #: How long a gang waits before it reserves nodes, by `queue/NAME`, `priority-class/NAME`, or `*` for every gang
+    #: that has its quota and lacks only room. Gangs that match no key never reserve.
     reserve_after: dict[str, Seconds] = {}
     #: Release a gang that has run under its minimum for this long. Null never does. `gangpack run` has the
     #: default 30.
@@ -192,6 +194,11 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kueue_config_map: _ObjectName = "kueue-system/kueue-manager-config"
     #: More kinds to plan as workloads.
     workload_kinds: tuple[WorkloadKind, ...] = ()
+    #: Place the gangs that one cycle starts together, and give the room that this gains to the next in their order.
+    repack: bool = False
+    #: The order of gangs of one priority: the oldest first, or the highest (wait + run time) / run time. With the
+    #: second, the oldest gang that may reserve still goes first, and a strict queue keeps to age.
+    order: Literal["age", "response-ratio"] = "age"
 
     def checked(self) -> "Config":
         """Constructors do not check types, so this does."""
@@ -201,9 +208,9 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise InputError(f"config: {error}") from None
         if len(set(config.levels)) != len(config.levels):
             raise InputError("config: levels: a label is listed twice")
-        for key in config.reserve_after:
+        for key in sorted(config.reserve_after.keys() - {EVERY_GANG}):
             if key.partition("/")[0] not in ("queue", "priority-class") or "/" not in key:
-                raise InputError(f"config: reserve_after: {key!r} is neither queue/NAME nor priority-class/NAME")
+                raise InputError(f"config: reserve_after: {key!r} is not queue/NAME, priority-class/NAME or *")
         if not re.fullmatch(r"pack|spread|fragmentation|\w+(\.\w+)*:\w+", config.scorer):
             raise InputError(f"config: scorer: {config.scorer!r} is not pack, spread, fragmentation or module:function")
         return config

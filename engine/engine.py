@@ -25,6 +25,7 @@ from .plan.overfull import Overfull
 from .plan.snapshot import Snapshot, take_snapshot
 from .plan.warnings import Warnings
 from .queues.history import History
+from .queues.response_ratio import by_response_ratio
 from .scoring.link import ScorerLink
 from .scoring.scorers import scorer_for
 from .storage.arrays import Array
@@ -172,26 +173,40 @@ class Engine(Mutable):
 
     def cycle(self, now: float | None, budget: float = math.inf) -> tuple[Array, Array, Array, Array]:
         """The indexes of the gangs, bound pods and nominated pods that a plan would list, and its evictions."""
-        cache, arrays = self.cache, self.cache.arrays
-        if now is not None and not now <= self.now:
-            self.now = now
-        arrays.header["now"] = self.now
+        cache = self.cache
+        self.advance(now)
         if torn := self._torn | cache.loader.torn_by_adoption():
             for root in sorted(torn):
                 cache.loader.unload(root)
             cache.sync()
-        waiting = cache.loader.waiting.gangs()
         settings = cache.queues.settings
-        by_history = self.config.history if settings.history is None else settings.history
-        if by_history:
+        if by_history := self._goes_by_history():
             self.history.half_life = settings.history_half_life or self.config.history_half_life
             self.history.advance(self.now, self._held_by_account() if self._allocated is None else self._allocated)
-            waiting = self._by_past_use(waiting)
+        waiting = self.in_order()
         lists = self.run(waiting, budget)
         self._torn = self._sliced_victims(lists[3]) if len(lists[3]) else set()
         if by_history:
             self._allocated = self._held_by_account()
         return lists
+
+    def advance(self, now: float | None) -> None:
+        """Time never goes back."""
+        if now is not None and not now <= self.now:
+            self.now = now
+        self.cache.set_time(self.now)
+
+    def _goes_by_history(self) -> bool:
+        stated = self.cache.queues.settings.history
+        return self.config.history if stated is None else stated
+
+    def in_order(self) -> Array:
+        """The gangs that take part in a cycle. Each queue takes its own in this order."""
+        waiting = self.cache.loader.waiting
+        gangs = waiting.gangs()
+        if self.config.order == "response-ratio" and len(gangs) > 1:
+            gangs = by_response_ratio(self.cache.arrays, gangs, waiting.bands(), self.now)
+        return self._by_past_use(gangs) if self._goes_by_history() else gangs
 
     def run(self, gangs: Array, budget: float = math.inf) -> tuple[Array, Array, Array, Array]:
         """A cycle over these gangs alone."""

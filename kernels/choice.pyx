@@ -2,11 +2,12 @@
 
 from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
+from libc.string cimport memcpy
 
 from .state cimport NONE_FITS
 from .tree cimport below, node_of
 from .turn_state cimport Pick
-from .vector cimport UNDECIDED, find_equal, smallest_from, tightest_brief, tightest_index
+from .vector cimport UNDECIDED, find_equal, keep_least_breaking, smallest_from, tightest_brief, tightest_index
 
 cdef enum:
     SHORT_LIST = 32
@@ -39,8 +40,7 @@ cdef Choice describe(State* s, Room* room, int32_t domain) noexcept nogil:
     return choice
 
 
-cdef int32_t tightest(State* s, Room* room, Range span, int32_t need) noexcept nogil:
-    """The tightest domain in the span that holds the need, or -1."""
+cdef int32_t least_room(State* s, Room* room, Range span, int32_t need) noexcept nogil:
     cdef int32_t size = span.end - span.first, domain = UNDECIDED
     cdef Choice best, other
     if size > SHORT_LIST and room.brief_count and span.end <= s.turn.tree.start[s.turn.tree.depth]:
@@ -58,6 +58,32 @@ cdef int32_t tightest(State* s, Room* room, Range span, int32_t need) noexcept n
             if other.score > best.score:
                 best = other
     return best.domain
+
+
+cdef inline Room eligible_room(State* s, Room* room) noexcept nogil:
+    """For the counts that have been written to `s.scratch.eligible`."""
+    return Room(s.scratch.eligible, room.gpus, NULL, NULL, room.score, NULL)
+
+
+cdef inline void copy_node_counts(State* s, Room* room, Range span) noexcept nogil:
+    cdef int32_t first = below(s.turn.tree, span.first, s.turn.tree.depth).first
+    cdef int32_t end = below(s.turn.tree, span.end - 1, s.turn.tree.depth).end
+    memcpy(&s.scratch.eligible[first], &room.count[first], (end - first) * sizeof(int32_t))
+
+
+cdef int32_t tightest(State* s, Room* room, Range span, int32_t need) noexcept nogil:
+    """Of the span's domains that hold the need: those that break the fewest whole nodes, then the tightest. Or -1."""
+    cdef int32_t domain = least_room(s, room, span, need)
+    cdef Room eligible
+    if domain < 0 or room.whole == NULL or room.whole[domain] <= room.count[domain] - need:
+        return domain
+    keep_least_breaking(
+        &s.scratch.eligible[span.first], &room.count[span.first], &room.whole[span.first], need, span.end - span.first
+    )
+    eligible = eligible_room(s, room)
+    if room.score != NULL and span.end <= s.turn.tree.start[s.turn.tree.depth]:
+        copy_node_counts(s, room, span)  # a domain's score is read from its nodes
+    return least_room(s, &eligible, span, need)
 
 
 cdef int largest_first(const void* left, const void* right) noexcept nogil:
@@ -175,6 +201,32 @@ cdef void share_out(State* s, Room* room, Choice* chosen, int32_t size, int32_t 
     s.scratch.choices_used -= size
 
 
+cdef Room nodes_of_a_kind(State* s, Room* room, int32_t parent, bint whole) noexcept nogil:
+    """The room on only the whole nodes under a domain, or on only the others."""
+    cdef int32_t leaf, total = 0
+    for leaf in range(s.turn.tree.first_child[parent], s.turn.tree.first_child[parent + 1]):
+        s.scratch.eligible[leaf] = room.count[leaf] * ((room.whole[leaf] > 0) == whole)
+        total += s.scratch.eligible[leaf]
+    s.scratch.eligible[parent] = total
+    return eligible_room(s, room)
+
+
+cdef void use_broken_nodes(State* s, Room* room, int32_t parent, int32_t need) noexcept nogil:
+    """Break only as many whole nodes as the others make necessary, and fill those first."""
+    cdef Room some = nodes_of_a_kind(s, room, parent, False)
+    cdef int32_t first = s.scratch.pick_count, rest = need - some.count[parent], i, more
+    if rest > 0:
+        some = nodes_of_a_kind(s, room, parent, True)
+        descend(s, &some, parent, rest)
+        need -= rest
+        for i in range(first, s.scratch.pick_count):
+            more = min(need, room.count[s.scratch.picks[i].leaf] - s.scratch.picks[i].count)
+            s.scratch.picks[i].count += more
+            need -= more
+        some = nodes_of_a_kind(s, room, parent, False)
+    descend(s, &some, parent, need)
+
+
 cdef void descend(State* s, Room* room, int32_t domain, int32_t need) noexcept nogil:
     """Inside a domain that holds the need: the fewest children, then the tightest set of them, down to nodes."""
     cdef Choice* choices = &s.scratch.choices[s.scratch.choices_used]
@@ -184,6 +236,9 @@ cdef void descend(State* s, Room* room, int32_t domain, int32_t need) noexcept n
         return
     while domain < s.turn.tree.start[s.turn.tree.depth]:
         children = Range(s.turn.tree.first_child[domain], s.turn.tree.first_child[domain + 1])
+        if room.whole != NULL and room.whole[domain] and children.first >= s.turn.tree.start[s.turn.tree.depth]:
+            use_broken_nodes(s, room, domain, need)
+            return
         child = tightest(s, room, children, need)
         if child < 0:
             count = list_largest_first(s, room, children)

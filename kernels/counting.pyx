@@ -9,7 +9,7 @@ from .records cimport ONE_GPU, PODS, Need
 from .shared_needs cimport unmet
 from .tree cimport leaf_of, node_of
 from .vector cimport gather, headroom, limit_counts, start_counts, sum_children
-from .view_state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, VIEW_TAGS, ViewKey
+from .view_state cimport BRIEF_LIMIT, EMPTY, FREE, POTENTIAL, SAFE, VIEW_TAGS, WHOLE, ViewKey
 
 cdef enum:
     # Up to here, a 40-bit reciprocal divides exactly.
@@ -60,7 +60,13 @@ cdef int32_t pods_on_node(State* s, int64_t* amounts, int32_t request, int32_t n
     return limit if s.requests[request].ask < 0 else pods_on_hardware(s, request, node, amounts != s.free, limit)
 
 
+cdef inline bint is_whole(State* s, int32_t node) noexcept nogil:
+    return s.free[GPU * s.stride + node] == s.allocatable[GPU * s.stride + node]
+
+
 cdef inline int32_t count_node(State* s, ViewKey* key, int32_t node) noexcept nogil:
+    if key.source == WHOLE and not is_whole(s, node):
+        return 0
     cdef int32_t i, count = pods_on_node(s, amounts_of(s, key.source), key.request, node, key.limit)
     if count and key.source == SAFE:
         count = safe_pods(s, &s.requests[key.request], node, count)
@@ -99,8 +105,11 @@ cdef void recount(State* s, View* view) noexcept nogil:
         for i in range(s.nodes):
             if counts[i]:
                 counts[i] = safe_pods(s, request, i, counts[i])
+    if key.source == WHOLE:
+        for i in range(s.nodes):
+            counts[i] *= is_whole(s, i)
     view.cpu_headroom = view.memory_headroom = 0
-    if request.thousandths and key.source != SAFE and key.request != ONE_GPU:
+    if request.thousandths and key.source != SAFE and key.source != WHOLE and key.request != ONE_GPU:
         view.cpu_headroom = headroom(counts, &amounts[CPU * s.stride], s.nodes)
         view.memory_headroom = headroom(counts, &amounts[MEMORY * s.stride], s.nodes)
     sum_over_tree(&s.trees[key.tree], view.count, counts, s.nodes)
@@ -194,7 +203,9 @@ cdef void catch_up(State* s, View* view, int32_t* nodes, int32_t size) noexcept 
 cdef inline bint asks_only_gpus(State* s, ViewKey* key) noexcept nogil:
     cdef Request* request = &s.requests[key.request]
     cdef Need* last = &s.needs[request.first + max(0, request.count - 1)]
-    if key.source != FREE or key.tags[0] >= 0 or not is_plain(request) or not 0 < request.gpus <= MOST_GPUS:
+    if key.source != FREE and key.source != WHOLE:
+        return False
+    if key.tags[0] >= 0 or not is_plain(request) or not 0 < request.gpus <= MOST_GPUS:
         return False
     return request.count == 1 or (request.count == 2 and last.index == PODS and last.amount == 1)
 
@@ -206,13 +217,15 @@ cdef void catch_up_on_gpus(State* s, View* view, int32_t* nodes, int32_t size) n
     cdef int64_t* free = s.free
     cdef int64_t stride = s.stride, limit = view.key.limit, gpus, count
     cdef int64_t reciprocal = ((1LL << 40) + request.gpus - 1) // request.gpus
-    cdef bint takes_slot = request.count == 2
+    cdef bint takes_slot = request.count == 2, only_whole = view.key.source == WHOLE
     cdef double cpu = view.cpu_headroom, memory = view.memory_headroom
     cdef Change pending = Change(-1, 0)
     cdef int32_t i, node
     for i in range(size):
         node = nodes[i]
         gpus = max(0, free[GPU * stride + node])
+        if only_whole and not is_whole(s, node):
+            gpus = 0
         count = min(limit, gpus * reciprocal >> 40 if gpus <= MOST_GPUS else gpus // request.gpus)
         if takes_slot:
             count = min(count, max(0, free[PODS * stride + node]))

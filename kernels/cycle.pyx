@@ -16,11 +16,15 @@ from .records cimport (
     ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
     Outcome, Part, Pod,
 )
+from .repack cimport repack
 from .reserve cimport add_reserver
 from .state cimport is_leaf, select_option
 from .survey cimport touch_gang
 from .turn cimport would_keep_waiting
 from .unschedulable cimport is_still_unschedulable, wakes_within_cycle, was_unschedulable
+
+cdef enum:
+    MOST_REPACKS = 3
 
 
 cdef inline int32_t widen(int32_t only, int32_t cursor) noexcept nogil:
@@ -191,6 +195,33 @@ cdef void take_turns(State* s) noexcept nogil:
             poll(s, False)
 
 
+cdef void line_up_again(State* s) noexcept nogil:
+    """Room has been gained, so every gang that still has pods waiting gets another turn."""
+    cdef int32_t turn, index, kept = 0
+    invalidate_all(s)
+    clear_cursors(s)
+    s.preemption.survey.gang = -1
+    for turn in range(s.order.tried_count):
+        if not wants_room(s, s.order.tried[turn]):
+            s.order.tried[kept] = s.order.tried[turn]
+            kept += 1
+    s.order.tried_count = kept
+    for turn in range(s.order.waiting_count):
+        index = s.order.waiting[turn]
+        if wants_room(s, index):
+            enlist(s, index)
+            enqueue(s, cursor_of(s, s.gangs[index].queue), turn)
+    s.order.only_queue = MANY_QUEUES
+    build_order(s)
+
+
+cdef inline bint wants_room(State* s, int32_t index) noexcept nogil:
+    cdef Gang* gang = &s.gangs[index]
+    if gang.blocked or not s.outcomes[index].listed or gang.promised == NOMINATED:
+        return False
+    return s.parts[gang.root].waiting or gang.promised == RESERVED
+
+
 cdef void end_cycle(State* s, Report* report) noexcept nogil:
     cdef int32_t i
     s.views.totals_kept = 0
@@ -202,6 +233,12 @@ cdef void end_cycle(State* s, Report* report) noexcept nogil:
 
 
 cdef void run_cycle(State* s, Report* report) noexcept nogil:
+    cdef int32_t _round
     begin_cycle(s, report)
     take_turns(s)
+    for _round in range(MOST_REPACKS if s.header.repack else 0):
+        if s.order.out_of_time or not repack(s):
+            break
+        line_up_again(s)
+        take_turns(s)
     end_cycle(s, report)

@@ -8,7 +8,7 @@ from .ledger cimport undo
 from .parts cimport is_satisfied, main_leaf, pods_needed
 from .quota cimport affordable
 from .records cimport ORDER_MATTERS, Fit, Part
-from .rules cimport counts_under_rules, is_stepwise, room_for
+from .rules cimport counts_under_rules, is_stepwise, room_for, spare_whole_nodes
 from .single cimport begin_series
 from .state cimport fit_of, is_leaf, lacking, required_level
 from .tree cimport Range, below, depth_of
@@ -87,6 +87,7 @@ cdef int32_t favourite(State* s, int32_t part, Scope scope, int32_t level) noexc
     room = room_for(s, leaf, scope.domain, FREE)
     if counted_level(s, &room, scope.domain, Wish(lacking(s, leaf), 0, scope.preferred, s.turn.tree.depth, 0)) > level:
         return -1
+    spare_whole_nodes(s, leaf, scope.preferred, &room)
     return tightest(s, &room, below(s.turn.tree, scope.domain, level), need)
 
 

@@ -10,7 +10,7 @@ from .ledger cimport set_pod, take, undo
 from .parts cimport home_of
 from .prefetch cimport prefetch
 from .records cimport ASSUMED, BOUND, MEMORY, PODS, WAITING, Fit, Part, Pod, Request
-from .rules cimport room_for
+from .rules cimport room_for, spare_whole_nodes
 from .scoring cimport take_by_score
 from .single cimport tightest_node
 from .state cimport ascending, fit_of, level_of, required_level
@@ -88,6 +88,7 @@ cdef bint pick(State* s, int32_t leaf, int32_t domain, Wish wish, int32_t source
     s.scratch.pick_count = 0
     if room.count[domain] < wish.need:
         return False
+    spare_whole_nodes(s, leaf, wish.preferred, &room)
     if wish.preferred < 0:
         if fit.slices and not s.turn.relaxed & NO_LEVELS:
             grain = level_of(s, fit.slice_level[0])

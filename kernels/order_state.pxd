@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from .records cimport MAX_LEVELS
+
 cdef enum:
     EQUIVALENCE_SLOTS = 1024
 
@@ -30,6 +32,15 @@ cdef struct Equivalent:
     int64_t equivalence_class
     int32_t gang
 
+# A gang that this cycle has placed, and that `repack` may place again.
+cdef struct Lifted:
+    int32_t gang
+    int32_t turn
+    int32_t pod_gpus  # of its largest pods, or 0 if those take over half a node
+    int32_t gpus
+    bint stays
+    int32_t domains[MAX_LEVELS]  # that it spanned at each level
+
 cdef struct Order:
     int32_t* waiting
     int32_t waiting_count
@@ -42,4 +53,5 @@ cdef struct Order:
     bint out_of_time
     int32_t* tried  # the gangs that were not skipped
     int32_t tried_count
+    Lifted* lifted
     Equivalent equivalence_cache[EQUIVALENCE_SLOTS]

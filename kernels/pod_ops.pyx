@@ -276,7 +276,7 @@ def update(Workspace kernel, int32_t index, int32_t state, int32_t flags, double
         s.header.pending_events = events  # it takes just what it gave back, which helps no gang
         if upsets_guesses(s, pod):
             guess_cards(s, pod.node)
-        if s.header.minimum_run_time or s.header.reservations:
+        if s.header.minimum_run_time:
             note_freed(s, pod.node)  # it may now leave sooner
     if gained & UNANNOUNCED:
         s.gangs[pod.gang].unannounced += 1

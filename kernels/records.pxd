@@ -263,6 +263,7 @@ cdef struct Gang:
     double waiting_since
     double short_since  # since when it runs under its minimum: NaN until a cycle has seen that, infinite if not
     double reserve_after
+    double reserve_quota_after  # the same, while it is quota that it lacks
     double expected_start
 
 # The result of a gang's last turn, with the numbers that its message needs.
@@ -396,3 +397,4 @@ cdef struct Header:
     int32_t cache
     int32_t preemption
     int32_t reservations
+    int32_t repack

@@ -1,7 +1,7 @@
 """A gang that has waited long holds the room that frees up first. Others may borrow it if they leave in time."""
 
 from libc.math cimport INFINITY, isnan
-from libc.stdlib cimport qsort
+from libc.stdint cimport int64_t
 
 from .attempt cimport attempt_well, would_fit
 from .deadline cimport should_stop
@@ -11,7 +11,18 @@ from .preemption_state cimport PodEnd
 from .quota cimport short_quota
 from .reclaim cimport could_reclaim_reserved
 from .records cimport ASSUMED, GPU, LEAVING, NOMINATED, PROTECTED, REMOVED, RESERVED, Gang, Part, Pod
+from .state cimport mix
 from .tree cimport leaf_of
+
+cdef enum:
+    REVIEWED_PODS = 1 << 16
+
+# Pods in the order of their ends: a heap, and behind it those that have been taken from it, the earliest last.
+cdef struct Ends:
+    PodEnd* items
+    int32_t size
+    int32_t unsorted
+    int32_t removed
 
 
 cdef void add_reserver(State* s, int32_t gang) noexcept nogil:
@@ -23,12 +34,12 @@ cdef void add_reserver(State* s, int32_t gang) noexcept nogil:
     s.preemption.reserver_count += 1
 
 
-cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
+cdef bint may_reserve(State* s, int32_t index, bint lacks_quota) noexcept nogil:
     """Each queue has one reservation at a time, for the first of its gangs that has waited long enough."""
     cdef Gang* gang = &s.gangs[index]
     cdef Gang* other
     cdef int32_t i
-    if not s.header.now - gang.waiting_since >= gang.reserve_after:
+    if not s.header.now - gang.waiting_since >= (gang.reserve_quota_after if lacks_quota else gang.reserve_after):
         return False
     for i in range(s.preemption.reserver_count):
         other = &s.gangs[s.preemption.reservers[i]]
@@ -36,6 +47,22 @@ cdef bint may_reserve(State* s, int32_t index) noexcept nogil:
             if other.priority >= gang.priority:
                 return False
     return True
+
+
+cdef bint is_due_for_review(State* s, int32_t index) noexcept nogil:
+    """Choosing a reservation's nodes reads every pod, so in a large cluster the holders take turns over the cycles."""
+    cdef int64_t interval = 1 + <int64_t>s.preemption.reserver_count * s.pod_count // REVIEWED_PODS
+    return (index + <int64_t>s.header.cycle) % interval == 0
+
+
+cdef uint64_t reserved_nodes(State* s) noexcept nogil:
+    """A digest of what the current gang has reserved."""
+    cdef uint64_t digest = 0
+    cdef int32_t pod
+    for pod in range(s.parts[s.turn.root].first_pod, s.parts[s.turn.root].end_pod):
+        if s.pods[pod].state == RESERVED:
+            digest += mix(mix(s.pods[pod].node, s.pods[pod].cards), mix(s.pods[pod].charge, s.pods[pod].request))
+    return digest
 
 
 cdef inline bint is_in_reach(State* s, int32_t holder, int32_t pod) noexcept nogil:
@@ -119,18 +146,26 @@ cdef double gone_by(State* s, int32_t index) noexcept nogil:
     return max(end, s.header.now)
 
 
-cdef int earliest_first(const void* left, const void* right) noexcept nogil:
+cdef inline bint ends_before(const PodEnd* a, const PodEnd* b) noexcept nogil:
     # Among pods that state no end, those on the emptiest nodes are the likeliest to leave one free.
-    cdef const PodEnd* a = <const PodEnd*>left
-    cdef const PodEnd* b = <const PodEnd*>right
     if a.time != b.time:
-        return -1 if a.time < b.time else 1
+        return a.time < b.time
     if a.free_gpus != b.free_gpus:
-        return -1 if a.free_gpus > b.free_gpus else 1
-    return a.position - b.position if a.position != b.position else a.pod - b.pod
+        return a.free_gpus > b.free_gpus
+    return a.position < b.position if a.position != b.position else a.pod < b.pod
 
 
-cdef int32_t list_by_end(State* s) noexcept nogil:
+cdef void sift_down(PodEnd* heap, int32_t size, int32_t at) noexcept nogil:
+    cdef int32_t child = 2 * at + 1
+    while child < size:
+        child += child + 1 < size and ends_before(&heap[child + 1], &heap[child])
+        if not ends_before(&heap[child], &heap[at]):
+            return
+        heap[at], heap[child] = heap[child], heap[at]
+        at, child = child, 2 * child + 1
+
+
+cdef Ends list_by_end(State* s) noexcept nogil:
     cdef int32_t pod, node, size = 0
     for pod in range(s.pod_count):
         if (
@@ -143,34 +178,45 @@ cdef int32_t list_by_end(State* s) noexcept nogil:
                 pod=pod,
             )
             size += 1
-    qsort(s.preemption.ends, size, sizeof(PodEnd), earliest_first)
-    return size
+    for pod in range(size // 2 - 1, -1, -1):
+        sift_down(s.preemption.ends, size, pod)
+    return Ends(s.preemption.ends, size, size, 0)
 
 
-cdef inline int32_t remove_first(State* s, int32_t removed, int32_t wanted) noexcept nogil:
+cdef inline PodEnd* nth(Ends* ends, int32_t place) noexcept nogil:
+    """Most reservations need only the first few, so they are sorted on demand."""
+    while ends.size - ends.unsorted <= place:
+        ends.unsorted -= 1
+        ends.items[0], ends.items[ends.unsorted] = ends.items[ends.unsorted], ends.items[0]
+        sift_down(ends.items, ends.unsorted, 0)
+    return &ends.items[ends.size - 1 - place]
+
+
+cdef void remove_first(State* s, Ends* ends, int32_t wanted) noexcept nogil:
     cdef int32_t i
-    for i in range(removed, wanted):
-        remove_pod(s, s.preemption.ends[i].pod)
-    for i in range(wanted, removed):
-        restore_pod(s, s.preemption.ends[i].pod)
-    return wanted
+    for i in range(ends.removed, wanted):
+        remove_pod(s, nth(ends, i).pod)
+    for i in range(wanted, ends.removed):
+        restore_pod(s, nth(ends, i).pod)
+    ends.removed = wanted
 
 
 cdef bint reserve(State* s) noexcept nogil:
     """Place the current gang as RESERVED where it first fits as pods end, and note when that is."""
-    cdef int32_t size = list_by_end(s), low = 1, high = size, removed = 0
+    cdef Ends ends = list_by_end(s)
+    cdef int32_t low = 1, high = ends.size
     cdef bint reserved
-    while low < high and not should_stop(s, size):
-        removed = remove_first(s, removed, (low + high) // 2)
+    while low < high and not should_stop(s, ends.size):
+        remove_first(s, &ends, min((low + high) // 2, 2 * low + 64))
         if short_quota(s) < 0 and would_fit(s, 0, s.header.search_limit // 32):
-            high = removed
+            high = ends.removed
         else:
-            low = removed + 1
-    removed = remove_first(s, removed, high)
+            low = ends.removed + 1
+    remove_first(s, &ends, high)
     s.turn.placing = RESERVED
-    reserved = size > 0 and short_quota(s) < 0 and attempt_well(s)
+    reserved = ends.size > 0 and short_quota(s) < 0 and attempt_well(s)
     s.turn.placing = ASSUMED
-    remove_first(s, removed, 0)
+    remove_first(s, &ends, 0)
     if reserved:
-        s.gangs[s.turn.gang].expected_start = s.preemption.ends[high - 1].time
+        s.gangs[s.turn.gang].expected_start = nth(&ends, high - 1).time
     return reserved

@@ -8,6 +8,7 @@ from .view_state cimport ViewKey
 cdef ViewKey view_key(State* s, Fit* fit, int32_t source) noexcept nogil
 cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t source, bint lasting) noexcept nogil
 cdef Room room_for(State* s, int32_t part, int32_t scope, int32_t source) noexcept nogil
+cdef void spare_whole_nodes(State* s, int32_t leaf, int32_t preferred, Room* room) noexcept nogil
 cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil
 cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil
 cdef int32_t next_avoided_weight(State* s) noexcept nogil

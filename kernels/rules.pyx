@@ -1,5 +1,6 @@
 """Rules between pods (ports, affinity, anti-affinity, spread) and slices, applied on top of a shape's counts."""
 
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from .counting cimport holds_tag
@@ -8,7 +9,7 @@ from .state cimport carries, fit_of, is_leaf, lacking, level_of, value_at
 from .tallies cimport Survey, carrier_count, depends_on_order, may_matter, permits, pods_at, survey, weighted
 from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
 from .vector cimport sum_children
-from .view_state cimport FREE, VIEW_TAGS
+from .view_state cimport FREE, VIEW_TAGS, WHOLE
 from .views cimport counts_for, plain_counts
 
 cdef enum:
@@ -229,4 +230,13 @@ cdef Room room_for(State* s, int32_t part, int32_t scope, int32_t source) noexce
     room.count = counts_under_rules(s, part, scope, source, False)
     room.brief_count = s.views.last.brief if room.count == s.views.last.count else NULL
     room.score = scores_for(s, fit_of(s, part))
+    room.whole = NULL
     return room
+
+
+cdef void spare_whole_nodes(State* s, int32_t leaf, int32_t preferred, Room* room) noexcept nogil:
+    """Pods that take at most half a node leave whole nodes to larger ones, unless they ask for few nodes."""
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef int64_t gpus = s.requests[fit.request].gpus
+    if 0 < 2 * gpus <= s.width and 0 <= preferred < s.turn.tree.depth and not (fit.slices or fit.balanced):
+        room.whole = plain_counts(s, WHOLE, fit.mask, s.requests[fit.request].gpu_only_request)

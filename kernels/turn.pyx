@@ -1,6 +1,7 @@
 """A gang's first turn in a cycle: it starts, preempts, keeps a promise, reserves or waits."""
 
 from libc.math cimport INFINITY, isnan
+from libc.stdint cimport uint64_t
 
 from .adopted cimport adopted_pods_have_room, release_placeholders
 from .attempt cimport attempt_well
@@ -18,8 +19,8 @@ from .records cimport (
     ADMITTED, BLOCKED, INDEPENDENT, NOMINATED, NO_REASON, QUEUED, RESERVED, RESOURCE_QUOTA, WAITING, Outcome, Part,
 )
 from .reserve cimport (
-    add_reserver, close_reservations, may_reserve, open_all, open_reclaimable, open_reservations, reserve,
-    reserver_in_the_way,
+    add_reserver, close_reservations, is_due_for_review, open_all, open_reclaimable, open_reservations, reserve,
+    reserved_nodes, reserver_in_the_way, would_reserve,
 )
 from .state cimport select_option
 from .survey cimport touch_gang
@@ -146,28 +147,25 @@ cdef void hold_room(State* s, int32_t index, bint may_stay) noexcept nogil:
     """Reserve afresh. With no date to gain, stay on the nodes that are draining already."""
     cdef Gang* gang = &s.gangs[index]
     cdef int32_t option = s.outcomes[index].option
+    cdef bint stays = may_stay and not is_due_for_review(s, index)
     select_option(s, index, option)
-    if not reserve(s):
+    if not (stays or reserve(s)):
         return
-    if may_stay and gang.expected_start == INFINITY:
+    if stays or (may_stay and gang.expected_start == INFINITY):
         undo(s, 0)
     else:
         gang.option = option
     gang.promised = RESERVED
-    s.outcomes[index].expected_start = gang.expected_start
+    s.outcomes[index].expected_start = max(gang.expected_start, s.header.now)
+    s.unschedulable[index].clock = 0
     add_reserver(s, index)
     note_change(s)
 
 
-cdef bint admit(State* s, int32_t index, int32_t blocker) noexcept nogil:
+cdef bint admit(State* s, int32_t index, int32_t blocker, bint may_stay) noexcept nogil:
     """Whether the gang has its minimum, or is nominated for it, when its turn ends."""
     cdef Gang* gang = &s.gangs[index]
-    cdef bint had_reserved = gang.promised == RESERVED, admitted
-    cdef bint may_stay = had_reserved and on_allowed_nodes(s, RESERVED)
-    if had_reserved:
-        restate(s, index, RESERVED, WAITING)
-        gang.promised = 0
-        note_change(s)
+    cdef bint admitted
     if revisit_nomination(s, gang) if gang.promised == NOMINATED else is_satisfied(s, s.turn.root):
         return True
     if blocker >= 0:
@@ -177,14 +175,30 @@ cdef bint admit(State* s, int32_t index, int32_t blocker) noexcept nogil:
     open_reclaimable(s)
     admitted = start_or_preempt(s, index)
     close_reservations(s)
-    if admitted:
-        return True
-    if s.header.reservations and not s.order.out_of_time and not s.outcomes[index].never and may_reserve(s, index):
+    if not admitted and not s.order.out_of_time and would_reserve(s, index, &s.outcomes[index]):
         hold_room(s, index, may_stay)
-    if s.order.out_of_time and had_reserved and not gang.promised:
+    return admitted
+
+
+cdef bint admit_holder(State* s, int32_t index, int32_t blocker) noexcept nogil:
+    """The same for a gang with a reservation. If that ends, moves or leaves more time, others may gain by it."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef bint may_stay = on_allowed_nodes(s, RESERVED), admitted
+    cdef double due = gang.expected_start
+    cdef uint64_t nodes = reserved_nodes(s)
+    restate(s, index, RESERVED, WAITING)
+    gang.promised = 0
+    note_change(s)
+    admitted = admit(s, index, blocker, may_stay)
+    if s.order.out_of_time and not (admitted or gang.promised):
         undo(s, 0)  # a turn that was cut short must not cost it its reservation
         gang.promised = RESERVED
-    return False
+    select_option(s, index, gang.option if admitted or gang.promised else s.outcomes[index].option)
+    if reserved_nodes(s) != nodes or (
+        s.header.now < gang.expected_start < INFINITY and (gang.expected_start > due or due == INFINITY)
+    ):
+        invalidate_all(s)
+    return admitted
 
 
 cdef bint should_require_preferred(State* s, Gang* gang) noexcept nogil:
@@ -252,6 +266,6 @@ cdef int32_t first_turn(State* s, int32_t index, int32_t blocker) noexcept nogil
         return REFUSED
     if not begin_turn(s, index):
         return REFUSED
-    admitted = admit(s, index, blocker)
+    admitted = admit_holder(s, index, blocker) if gang.promised == RESERVED else admit(s, index, blocker, False)
     end_turn(s)
     return what_follows(s, index, blocker) if admitted else REFUSED

@@ -23,6 +23,7 @@ cdef struct Room:
     uint8_t* brief_count  # or NULL
     uint8_t* brief_gpus
     int32_t* score  # per node, or NULL
+    int32_t* whole  # the count on nodes that have all their GPUs free, if those are to be spared; else NULL
 
 cdef struct Choice:
     int32_t domain
@@ -73,6 +74,7 @@ cdef struct Scratch:
     Pick* picks
     int32_t pick_count
     int32_t* narrowed  # a view's counts under rules and slices
+    int32_t* eligible  # the same, for only some domains
     int32_t* node_counts
     int32_t* node_scores
     int32_t* tallies

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from .ledger cimport lowest_event
 from .order_state cimport Equivalent
 from .records cimport ANY_CHANGE, ANY_FREED, NO_NODE, OPTION_MASKS, QUOTA_FREED, Unschedulable
+from .reserve cimport would_reserve
 from .state cimport State
 
 # What could turn a refusal.
@@ -32,7 +33,7 @@ cdef inline bint refuse_as_its_class(State* s, int32_t gang) noexcept nogil:
     cdef Equivalent* equivalent = &s.order.equivalence_cache[entry.slot]
     if (
         equivalent.clock != s.header.clock or equivalent.equivalence_class != entry.equivalence_class
-        or not was_unschedulable(s, gang)
+        or not was_unschedulable(s, gang) or s.header.reservations  # each has its own run time and age
     ):
         return False
     s.outcomes[gang], entry[0] = s.outcomes[equivalent.gang], s.unschedulable[equivalent.gang]
@@ -45,6 +46,8 @@ cdef inline bint is_still_unschedulable(State* s, int32_t gang) noexcept nogil:
     cdef Unschedulable* entry = &s.unschedulable[gang]
     cdef uint32_t events = entry.events
     if not was_unschedulable(s, gang) or s.header.now - entry.time >= s.header.watchdog:
+        return False
+    if s.header.reservations and would_reserve(s, gang, &s.outcomes[gang]):
         return False
     if entry.mask == ANY_CHANGE or entry.clock == s.header.clock:
         return entry.clock == s.header.clock

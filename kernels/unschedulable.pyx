@@ -16,7 +16,7 @@ from .records cimport (
     CAPACITY, GPU, HAS_HARD_LIMITS, HAS_RULES, LOWER_OR_NEWER, NEVER, ORDER_MATTERS, QUOTA_TAKEN, SEARCH_LIMIT,
     VICTIMS_CHANGED, Gang, Option, Outcome,
 )
-from .reserve cimport leaves_in_time, may_reserve
+from .reserve cimport leaves_in_time, would_reserve
 from .screen cimport has_too_few_nodes
 from .state cimport fit_of, is_leaf, mix
 
@@ -64,7 +64,7 @@ cdef bint refuse_as_equivalent(State* s, int32_t index) noexcept nogil:
         or s.parts[gang.root].step != s.parts[other.root].step
     ):
         return False
-    if s.header.reservations and not s.outcomes[equivalent.gang].never and may_reserve(s, index):
+    if would_reserve(s, index, &s.outcomes[equivalent.gang]):
         return False
     s.outcomes[index], s.unschedulable[index] = s.outcomes[equivalent.gang], s.unschedulable[equivalent.gang]
     return True
@@ -150,8 +150,10 @@ cdef void mark_unschedulable(State* s, int32_t index, Hint* hint) noexcept nogil
             clock=s.header.clock, standing=standing, equivalence_class=equivalence_class, gang=index
         )
     # These refusals can end with time alone.
-    if s.turn.preferred_is_required or s.header.reservations or s.header.minimum_run_time or hint.next_cycle:
+    if s.turn.preferred_is_required or s.header.minimum_run_time or hint.next_cycle:
         return
+    if s.preemption.reserver_count and gang.queue >= 0 and s.queues[gang.queue].reclaim != NEVER:
+        hint.events |= QUOTA_FREED | QUOTA_TAKEN  # whether it may use a reservation goes by who borrows
     if not s.parts[gang.root].have:
         s.unschedulable[index] = Unschedulable(
             clock=s.header.clock, time=s.header.now, mask=mask_that_helps(s, index, hint), queue=gang.queue,

@@ -172,6 +172,25 @@ cdef cloned _tightest_brief(
     result[0] = winner
 
 
+cdef inline uint32_t taken_whole(int32_t count, int32_t whole, int32_t need) noexcept nogil:
+    """The pods that have to go on whole nodes. Counts below the need give the most there is."""
+    cdef int32_t others = count - whole if count > whole else 0
+    return <uint32_t>(need - others if need > others else 0) | -<uint32_t>(count < need)
+
+
+cdef cloned _keep_least_breaking(
+    int32_t* kept, const int32_t* counts, const int32_t* whole, int32_t need, Py_ssize_t size
+) noexcept nogil:
+    cdef uint32_t least = 0xffffffffU
+    cdef uint32_t each
+    cdef Py_ssize_t i
+    for i in range(size):
+        each = taken_whole(counts[i], whole[i], need)
+        least = each if each < least else least
+    for i in range(size):
+        kept[i] = counts[i] & -<int32_t>(taken_whole(counts[i], whole[i], need) == least)
+
+
 cdef cloned _total_free(const int64_t* free, const uint8_t* mask, Py_ssize_t size, int64_t* result) noexcept nogil:
     cdef int64_t total = 0
     cdef Py_ssize_t i
@@ -278,6 +297,13 @@ cdef int32_t tightest_brief(const uint8_t* counts, const uint8_t* gpus, int32_t 
     if need < BRIEF_LIMIT:
         _tightest_brief(counts, gpus, need, size, &index)
     return index
+
+
+cdef void keep_least_breaking(
+    int32_t* kept, const int32_t* counts, const int32_t* whole, int32_t need, int32_t size
+) noexcept nogil:
+    """Copy the counts that meet the need with the fewest pods on whole nodes, and 0 for all others."""
+    _keep_least_breaking(kept, counts, whole, need, size)
 
 
 cdef int128_t total_free(const int64_t* free, const uint8_t* mask, int32_t size) noexcept nogil:

@@ -18,6 +18,7 @@ cdef enum:
     SAFE = 1  # free, less what the node's free GPUs need
     EMPTY = 2
     POTENTIAL = 3  # free if every pod that may be evicted were gone
+    WHOLE = 4  # free, on the nodes that have all their GPUs free
 
 cdef struct ViewKey:
     int32_t source

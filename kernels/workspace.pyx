@@ -11,7 +11,7 @@ import numpy as np
 
 from .bounds_state cimport BOX_LEVELS, FANOUT, Box
 from .device_state cimport ANSWERS, Answer, Holding, NodeDevices
-from .order_state cimport QueueCursor
+from .order_state cimport Lifted, QueueCursor
 from .preemption_state cimport (
     COUNTED_PODS, FIXED_BUCKETS, Bucket, IndexEntry, PodEnd, PodIndex, Share, SharedNode, VictimGroup, VictimQueue,
 )
@@ -190,6 +190,7 @@ cdef class Workspace:
         s.preemption.evictions = <Eviction*>self.scratch("evictions", pods, sizeof(Eviction))
         s.order.links = <int32_t*>self.scratch("links", gangs, 4)
         s.order.tried = <int32_t*>self.scratch("tried", gangs, 4)
+        s.order.lifted = <Lifted*>self.scratch("lifted", gangs, sizeof(Lifted))
         s.preemption.reservers = <int32_t*>self.scratch("reservers", gangs, 4)
         s.order.cursors = <QueueCursor*>self.scratch("cursors", queues + 2, sizeof(QueueCursor))
         s.order.heaps = <int32_t*>self.scratch("heaps", queues + 2, 4)
@@ -229,7 +230,7 @@ cdef class Workspace:
         cdef Tree* tree
         cdef Py_ssize_t domains = max([len(each.parent) for each in trees]) // 16 * 16 + 16
         cdef Py_ssize_t inner = max([each.starts[len(each.starts) - 2] for each in trees])
-        cdef int32_t* counts = <int32_t*>view_counts(self, (VIEWS + 1) * domains * 4)
+        cdef int32_t* counts = <int32_t*>view_counts(self, (VIEWS + 2) * domains * 4)
         cdef uint8_t* briefs = <uint8_t*>self.scratch("briefs", VIEWS * inner, 1)
         self.tree_arrays = list(trees)
         self.state().nodes = nodes
@@ -247,3 +248,4 @@ cdef class Workspace:
             self.s.views.slots[i].used, self.s.views.slots[i].count = 0, counts + <Py_ssize_t>i * domains
             self.s.views.slots[i].brief = briefs + <Py_ssize_t>i * inner
         self.s.scratch.narrowed = counts + VIEWS * domains
+        self.s.scratch.eligible = counts + (VIEWS + 1) * domains

@@ -17,7 +17,7 @@ from ..document import Document
 from . import json_stream, json_text, limits, objects, text
 from .manifests import Decoders, Manifest, Unpacker, outline
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _JSON_START = re.compile(rb"\s*[\[{]")
 #: Larger text that starts like JSON is not tried as YAML, unless it has a document marker.
 _MAX_FLOW_YAML = 1 << 20
@@ -109,7 +109,7 @@ def _path(path: Path, unpacker: Unpacker) -> Iterator[Manifest | Batch]:
         return
     files = list(_walk(path, set()))
     if not files:
-        raise InputError(f"{path}: the folder has no {', '.join(_SUFFIXES)} file")
+        raise InputError(f"{path}: the folder has no {', '.join(SUFFIXES)} file")
     for file in files:
         yield from _guarded(_file(file, replace(unpacker, found=True)), str(file), unpacker.problems)
 
@@ -124,7 +124,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             if path.resolve() not in seen:
                 yield from _walk(path, seen)
         # A broken link is reported when it is opened; a pipe would block.
-        elif path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and (path.is_file() or not path.exists()):
+        elif path.name.lower().removesuffix(".gz").endswith(SUFFIXES) and (path.is_file() or not path.exists()):
             real = Path(os.path.realpath(path))
             if real not in seen:
                 seen.add(real)

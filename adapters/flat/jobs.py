@@ -1,7 +1,7 @@
 """A flat table of jobs as rows."""
 
 from collections.abc import Collection, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -52,6 +52,12 @@ def _gpus(value: Any) -> float:
 
 def _seconds(value: Any) -> float:
     return number(value.total_seconds() if isinstance(value, timedelta) else value, 0, 2**40)
+
+
+def _moment(value: Any) -> float:
+    if isinstance(value, datetime) and value.utcoffset() is None:
+        raise BadCell("a datetime needs a time zone")
+    return number(value.timestamp() if isinstance(value, datetime) else value, 0, 2**38)
 
 
 def _label(known: Known, value: Any) -> str:
@@ -167,7 +173,7 @@ def running_job_rows(source: object, known: Known, gpu: str, position: int, now:
         return names
 
     table = Table("jobs", source)
-    started = table.column("started", partial(number, least=0, most=2**38))
+    started = table.column("started", _moment)
     table.columns.pop("started", None)
     gangs = _gangs(table, known, gpu, position, ("nodes",))
     rows: list[Gang | Pod] = [*gangs]

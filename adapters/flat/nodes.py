@@ -1,11 +1,12 @@
 """A flat table of nodes as rows."""
 
+import re
 from collections.abc import Collection
 from functools import cache, partial
 
 from ...engine.errors import InputError
 from ...engine.model.rows import HOSTNAME, Amounts, Node
-from .table import Table, is_number, number, suggestion, text, whole
+from .table import Table, is_number, label, number, suggestion, whole
 
 COLUMNS = ("name", "gpus", "cpus", "memory_gib")
 MOST_GPUS, MOST_CPUS, MOST_GIB = 2**20, 2**22, 2**16
@@ -19,8 +20,15 @@ def _refuse_misspellings(table: Table, levels: Collection[str]) -> None:
         if name in COLUMNS or name in levels or not all(each is None or is_number(each) for each in cells):
             continue
         hint = suggestion(name, absent, 0.72)
-        if not hint and "memory_gib" in absent and name.lower().startswith(("mem", "ram")):
-            hint = "; did you mean 'memory_gib'?"
+        for word, column in (("cpu", "cpus"), ("cores", "cpus"), ("mem", "memory_gib"), ("ram", "memory_gib")):
+            words = re.findall("[a-z]+", name.lower())
+            if (
+                not hint
+                and column in absent
+                and "gpu" not in words
+                and any(x.removeprefix("v").startswith(word) for x in words)
+            ):
+                hint = f"; did you mean {column!r}?"
         if hint:
             raise InputError(f"{table.title}: column {name!r} would be a label{hint}")
 
@@ -37,7 +45,7 @@ def node_rows(source: object, levels: Collection[str], gpu: str, taken: Collecti
         table.column("memory_gib", partial(number, least=0, most=MOST_GIB)),
         strict=True,
     )
-    labels = {key: table.column(key, text) for key in table.columns if key not in COLUMNS}
+    labels = {key: table.column(key, label) for key in table.columns if key not in COLUMNS}
     table.check()
 
     @cache

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from ...engine.errors import InputError
 from ...engine.model.arrow.read import import_table
@@ -28,7 +29,8 @@ def suggestion(name: str, known: Collection[str], cutoff: float = 0.6) -> str:
 def _plain(value: Any) -> Any:
     """A missing number is NaN in pandas."""
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-    return None if isinstance(value, float) and math.isnan(value) else value
+    value = value.as_py() if isinstance(value, pa.Scalar) else value
+    return None if isinstance(value, float | Decimal) and math.isnan(value) else value
 
 
 def _typed(cell: object) -> object:
@@ -52,6 +54,13 @@ def text(value: object) -> str:
         return str(value).encode().decode()
     except UnicodeError:
         raise BadCell(f"{value!r} is not valid text") from None
+
+
+def label(value: object) -> str | None:
+    """Any column of the nodes is a label, whether or not a job will name it."""
+    if value == "":
+        return None
+    return text(value) if isinstance(value, str | bool) or is_number(value) else str(value)
 
 
 def number(value: Any, least: float, most: float) -> float:

@@ -4,17 +4,18 @@ from typing import Any
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from ...engine.devices import marks
 from ...engine.errors import InputError
 from ...engine.model.quantity import Quantities, amounts
-from ...engine.model.rows import CORDON, Node, Row, Taint
+from ...engine.model.rows import CORDON, MAINTENANCE, Node, Row, Taint
 from ..context import Context
 from ..devices import nodes as cards
 from ..document import Document
 from ..files.lenient import decode
 from .features import with_declared
-from .metadata import Condition, Fields
+from .metadata import Condition, Fields, timestamp
 from .selectors import TaintFields, taints
 
 _CORDON = Taint(CORDON)
@@ -84,6 +85,8 @@ def convert(document: Document, context: Context) -> list[Row]:
         taints=cache.converted(_taints, node.spec),
         ready=ready,
     )
+    if metadata.annotations and MAINTENANCE in metadata.annotations:
+        row = replace(row, labels=row.labels | {MAINTENANCE: _window(metadata.annotations[MAINTENANCE])})
     if not cards.describes_cards(row.labels, metadata.annotations, status.allocatable or dict(allocatable)):
         return [row]
     annotations, installed = metadata.annotations, 0
@@ -96,3 +99,11 @@ def convert(document: Document, context: Context) -> list[Row]:
 def _taints(spec: _Spec) -> tuple[Taint, ...]:
     listed = taints(spec.taints, "spec.taints")
     return (*listed, _CORDON) if spec.unschedulable and _CORDON not in listed else listed
+
+
+def _window(text: str) -> str:
+    where = f"metadata.annotations[{MAINTENANCE}]"
+    times = [timestamp(each.strip(), where) for each in text.split("/")]
+    if len(times) != 2 or times[0] is None or times[1] is None or times[0] >= times[1]:
+        raise InputError(f"{where}: {text!r:.80} is not START/END, such as 2026-01-31T08:00:00Z/2026-01-31T12:00:00Z")
+    return f"{times[0]:.0f}/{times[1]:.0f}"

@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
 from ...engine.errors import InputError
 from ...engine.model.rows import HOSTNAME, Amounts
 from ...engine.plan.admitted import Admitted, AdmittedSet
+from ...engine.plan.words import moment
 from . import marks
 
 Json = dict[str, Any]
@@ -43,9 +43,9 @@ def workload_of(gang: Admitted) -> Json:
     if gang.cluster_queue:
         admission["clusterQueue"] = gang.cluster_queue
     if gang.time is not None:
-        moment = datetime.fromtimestamp(gang.time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        time = moment(gang.time)
         status["conditions"] = [
-            {"type": kind, "status": "True", "reason": kind, "message": "By gangpack", "lastTransitionTime": moment}
+            {"type": kind, "status": "True", "reason": kind, "message": "By gangpack", "lastTransitionTime": time}
             for kind in ("QuotaReserved", "Admitted")
         ]
     header = {"apiVersion": f"{marks.GROUP}/v1beta2", "kind": "Workload"}

@@ -17,7 +17,7 @@ def make_room(movables: Movables, root: Id) -> Proposal | None:
     """Null if the gang needs no moves, or if none were found that let it start."""
     box = movables.box
     info = box.info(root)
-    if not info.gang_status or info.gang_status.blocked_by or box.would_start(root):
+    if not info.gang_status or info.gang_status.blocked_by:
         return None
     options = range(len(info.gang_status.options.options))
     found = [each for option in options if (each := _room_in_flavor(movables, root, option))]

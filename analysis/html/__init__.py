@@ -24,8 +24,8 @@ def write_simulation(path: Path, tables: Tables) -> None:
     write_atomically(path, simulation_page(tables).encode(), private=False)
 
 
-def write_schedule(path: Path, plan: Mapping[str, pa.Table], nodes: pa.Table) -> None:
-    """`plan` has the tables of a plan, by name."""
+def write_schedule(path: Path, plan: Mapping[str, pa.Table], gpu: str) -> None:
+    """`plan` has the tables of a plan by name, and the `nodes`, `queues`, `forecast` and its `notes` after it."""
     from .schedule import schedule_page
 
-    write_atomically(path, schedule_page(plan, nodes).encode(), private=False)
+    write_atomically(path, schedule_page(plan, gpu).encode(), private=False)

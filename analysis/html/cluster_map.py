@@ -6,16 +6,18 @@ from plotly import colors, graph_objects
 
 from ...engine.plan.columns import values
 from . import page
-from .tiling import tiling
+from .tiling import Tile, tiling
 
 REMARK = (
-    "Each cell is a node. Wider gaps separate larger domains. Point at a cell for its name and gangs; drag to zoom."
+    "Each cell is a node, and each rack has its name on its left. Point at a cell for its name and gangs. "
+    "Drag to zoom, which shows the names that are too small."
 )
 _FREE = "#e3e6ea"
 _SMALL = "#8f98a3"
+_CLOSED = "#b3122b"
 _GANGS: list[str] = [each for each in colors.qualitative.Dark24 if each != "#222A2A"]
 _USE = [[0, _FREE], [0.001, _FREE], [0.001, "#fdd49e"], [0.999, "#e8590c"], [0.999, "#1b4f8a"], [1, "#1b4f8a"]]
-_WIDTH, _TALLEST, _LARGEST_CELL = 1200, 1000, 30
+_WIDTH, _TALLEST, _LARGEST_CELL = 1200, 1000, 36
 #: Pixels between the buttons and the first row, which holds names.
 _HEADROOM = 30
 _GANGS_NAMED = 4
@@ -23,9 +25,12 @@ _GANGS_NAMED = 4
 
 def _hover(nodes: pa.Table) -> list[str]:
     texts = []
-    for name, path, gpus, used, gangs in zip(*(values(nodes, each) for each in nodes.column_names), strict=True):
+    for name, path, gpus, used, gangs, schedulable in zip(
+        *(values(nodes, each) for each in nodes.column_names), strict=True
+    ):
         more = [f"and {len(gangs) - _GANGS_NAMED} more"] if len(gangs) > _GANGS_NAMED else []
         lines = [" / ".join([*filter(None, path), name]), f"{used} of {gpus} GPUs in use", *gangs[:_GANGS_NAMED], *more]
+        lines[1] += "" if schedulable else ", cordoned or not ready"
         texts.append("<br>".join(map(page.chart_text, lines)))
     return texts
 
@@ -40,10 +45,32 @@ def _gang_shades(gangs: list[list[str]]) -> list[int]:
     return [next((shades[name] for name in names if name in shades), int(bool(names))) for names in gangs]
 
 
+def _name_racks(figure: graph_objects.Figure, tile: Tile) -> None:
+    """As the text of unseen bars, which Plotly fits to their size at each zoom, and hides where it cannot be read."""
+    if not tile.racks:
+        return
+    names, columns, rows, heights = zip(*tile.racks, strict=True)
+    figure.add_bar(
+        x=columns,
+        y=heights,
+        base=np.array(rows) - 0.5,
+        width=1,
+        text=[page.chart_text(name, 24) for name in names],
+        textposition="inside",
+        insidetextanchor="middle",
+        textangle=-90,
+        textfont={"size": 12, "color": "#1c2127"},
+        marker={"color": "rgba(0,0,0,0)"},
+        hoverinfo="skip",
+        showlegend=False,
+    )
+    figure.update_layout(uniformtext={"minsize": 9, "mode": "hide"}, barmode="overlay")
+
+
 def cluster_map(nodes: pa.Table) -> str:
     if not len(nodes):
         return "<p>There are no nodes.</p>"
-    nodes = nodes.select(["node", "path", "gpus", "used", "gangs"])
+    nodes = nodes.select(["node", "path", "gpus", "used", "gangs", "schedulable"])
     tile = tiling(values(nodes, "path"))
     numbers, columns, rows = np.array(tile.cells).T
     cell = min(_WIDTH / tile.width, _TALLEST / tile.height, _LARGEST_CELL)
@@ -72,12 +99,21 @@ def cluster_map(nodes: pa.Table) -> str:
     for place, (name, colour) in enumerate(keys):
         marker = {"color": colour, "symbol": "square", "size": 12}
         figure.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name=name, visible=place < 3)
+    closed = np.where(values(nodes, "schedulable"), np.nan, 1)
+    if not np.isnan(closed).all():
+        figure.add_heatmap(z=grid(closed), colorscale=[[0, _CLOSED], [1, _CLOSED]], hoverinfo="skip", **common)
+        marker = {"color": _CLOSED, "symbol": "square", "size": 12}
+        figure.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name="cordoned or not ready")
+    _name_racks(figure, tile)
     # The layer with the names stays on top, unseen, when the other is shown.
     buttons = [
         {
             "label": label,
             "method": "restyle",
-            "args": [{"opacity": [1 - on, on] + [1] * 6, "visible": [True] * 2 + [on == 1] * 3 + [on == 0] * 3}],
+            "args": [
+                {"opacity": [1 - on, on] + [1] * 6, "visible": [True] * 2 + [on == 1] * 3 + [on == 0] * 3},
+                list(range(8)),
+            ],
         }
         for label, on in (("by use", 1), ("by gang", 0))
     ]

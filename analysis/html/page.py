@@ -19,6 +19,8 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1c2127; background: #fff; 
   padding: 16px 24px 64px }
 h2 { font-size: 1.15em; margin: 1.8em 0 .4em }
 p, li { color: #4a525c; overflow-wrap: anywhere }
+.lead { border-left: 4px solid #1b4f8a; padding-left: 14px }
+.lead p { color: inherit; font-size: 1.1em; margin: .3em 0 }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 3px 14px 3px 0; border-bottom: 1px solid #e3e6ea; text-align: left; vertical-align: top;
@@ -55,6 +57,10 @@ def heading(title: str, remark: str = "") -> str:
 
 def bullets(lines: Iterable[str]) -> str:
     return f"<ul>{''.join(f'<li>{html_text(line)}</li>' for line in lines)}</ul>"
+
+
+def lead(lines: Iterable[str]) -> str:
+    return f'<div class="lead">{"".join(f"<p>{html_text(line)}</p>" for line in lines)}</div>'
 
 
 def table(section: Section, figures: bool = True) -> str:

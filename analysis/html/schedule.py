@@ -11,6 +11,7 @@ from ...engine.plan.words import counted
 from ..simulation.comparison import Section
 from . import page
 from .cluster_map import REMARK, cluster_map
+from .queues import quota_chart, timeline
 
 _LISTS = {
     "gangs": ("namespace", "name", "queue", "state", "placed", "desired", "spans", "reason", "message"),
@@ -19,16 +20,21 @@ _LISTS = {
 }
 
 
-def _parts(plan: Mapping[str, pa.Table], nodes: pa.Table) -> Iterator[str]:
+def _parts(plan: Mapping[str, pa.Table], gpu: str) -> Iterator[str]:
+    nodes = plan["nodes"]
     used, gpus = sum(values(nodes, "used")), sum(values(nodes, "gpus"))
-    yield page.bullets(
+    waiting = sum(state != "Scheduled" for state in values(plan["gangs"], "state"))
+    yield page.lead(
         [
-            f"The plan binds {counted(len(plan['bindings']), 'pod')} and evicts {len(plan['evictions']):,}.",
-            f"Pods then hold {used:,} of {counted(gpus, 'whole GPU')} on {counted(len(nodes), 'node')}.",
+            f"The plan binds {counted(len(plan['bindings']), 'pod')} and evicts {len(plan['evictions']):,}, "
+            f"and leaves {counted(waiting, 'gang')} waiting.",
+            f"Pods then hold {used:,} of {counted(gpus, 'GPU')} on {counted(len(nodes), 'node')}.",
         ]
     )
     yield page.heading("The cluster with this plan", REMARK)
     yield cluster_map(nodes)
+    yield from quota_chart(plan["queues"], gpu)
+    yield from timeline(plan["forecast"], plan["notes"])
     if outcomes := Counter(reason or state for state, reason in rows(plan["gangs"], "state", "reason")).most_common():
         names, counts = zip(*outcomes, strict=True)
         yield page.heading("Gangs by outcome")
@@ -42,5 +48,5 @@ def _parts(plan: Mapping[str, pa.Table], nodes: pa.Table) -> Iterator[str]:
             yield page.table(Section(name.capitalize(), list(columns), lines), figures=False)
 
 
-def schedule_page(plan: Mapping[str, pa.Table], nodes: pa.Table) -> str:
-    return page.page("gangpack plan", _parts(plan, nodes))
+def schedule_page(plan: Mapping[str, pa.Table], gpu: str) -> str:
+    return page.page("gangpack plan", _parts(plan, gpu))

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from plotly import graph_objects
 
 from ...engine.plan.columns import values
-from ..simulation.comparison import Tables, duration, pivot, sections
+from ...engine.plan.words import duration
+from ..simulation.comparison import Tables, conclusion, pivot, sections
 from . import page
 from .cluster_map import REMARK, cluster_map
 
@@ -54,8 +55,14 @@ def _only(table: pa.Table, key: str, column: str, most: int) -> pa.Table:
 
 def _parts(tables: Tables) -> Iterator[str]:
     summary, timeline, sizes = tables["summary"], tables["timeline"], tables["sizes"]
-    jobs, gpus = values(summary, "jobs")[0], values(summary, "gpus")[0]
-    yield page.bullets([f"{jobs:,} jobs on {gpus:,} GPUs.", *values(tables["notes"], "note")])
+    jobs, gpus = values(summary, "jobs")[0], values(summary, "gpus")
+    yield page.lead(conclusion(tables))
+    yield page.bullets(
+        [
+            f"{jobs:,} jobs on {' or '.join(f'{x:,}' for x in dict.fromkeys(gpus))} GPUs.",
+            *values(tables["notes"], "note"),
+        ]
+    )
     tenants = _only(tables["tenants"], "tenant", "used_gpu_hours", _MOST_TENANTS)
     for section in sections(tables):
         yield page.table(section)
@@ -63,6 +70,8 @@ def _parts(tables: Tables) -> Iterator[str]:
             yield _bars(sizes, "size", "wait_p99", "hours of wait, 99th percentile", _HOUR)
         elif section.header[0] == "reason":
             yield _bars(_only(tables["reasons"], "reason", "hours", 10), "reason", "hours", "hours waited")
+        elif section.title.startswith("Wait by tenant"):
+            yield _bars(tenants, "tenant", "wait_p99", "hours of wait, 99th percentile", _HOUR)
         elif section.header[0] == "tenant" and len(tenants) > len(summary):
             yield _bars(tenants, "tenant", "share", "% of GPU time", 0.01)
             yield _bars(tenants, "tenant", "locality", "% of gang time packed tightly", 0.01)
@@ -72,7 +81,7 @@ def _parts(tables: Tables) -> Iterator[str]:
     if len(timeline):
         hours = ("time", "hours since the first submission", _HOUR)
         yield page.heading("Over time")
-        yield _lines(timeline, "policy", hours, ("used", "% of GPUs in use", gpus / 100))
+        yield _lines(timeline, "policy", hours, ("used", "GPUs in use", 1))
         yield _lines(timeline, "policy", hours, ("waiting", "jobs waiting", 1))
     for name, nodes in _split(tables["nodes"]):
         when = f"After {duration(nodes['time'][0].as_py())}, when half of the jobs had arrived. "

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .experiment import NO_LEVEL, Tables, Task
-from .trace import DEFAULT_TENANT
+from .trace import DEFAULT_TENANT, notes_of
 
 
 def break_even(shares: Sequence[float], gains: Sequence[float]) -> float | None:
@@ -45,6 +45,11 @@ def _notes(task: Task, summary: pa.Table) -> list[str]:
     tenants = set(trace["tenant"].fill_null(DEFAULT_TENANT).unique().to_pylist())
     if task.study.quotas and (without_quota := tenants - set(task.study.quotas)):
         notes.append(f"{len(without_quota):,} of the {len(tenants):,} tenants had no quota, and could only borrow.")
+    layout = task.world.layout
+    for column, what, is_known in (("cpus", "CPUs", layout.has_cpus), ("model", "GPU models", layout.models)):
+        if (stated := len(trace) - trace[column].null_count) and not is_known:
+            notes.append(f"The cluster's nodes state no {what}, so those of {stated:,} of the jobs were ignored.")
+    notes += notes_of(trace)
     if task.study.failures:
         notes.append("Node failures were drawn at random.")
     if rejected := pc.max(summary["rejected"]).as_py():

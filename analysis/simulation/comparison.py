@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ...engine.plan.columns import values
+from ...engine.plan.words import counted, duration
 
 Tables = Mapping[str, pa.Table]
 
@@ -14,12 +15,6 @@ class Section(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def amount(value: float) -> str:
@@ -39,6 +34,7 @@ LINES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("utilisation", "utilisation", PERCENT),
     ("wait, median", "wait_p50", duration),
     ("wait, 99th percentile", "wait_p99", duration),
+    ("wait, longest", "wait_max", duration),
     ("admission latency, mean", "admission_mean", duration),
     ("completion time, mean", "completion_mean", duration),
     ("completion time, 99th percentile", "completion_p99", duration),
@@ -78,6 +74,34 @@ def _against_first(times: list[float | None]) -> list[str]:
     return [_text(duration, first), *(f"{each / first - 1:+.1%}" if each and first else "-" for each in others)]
 
 
+def _best(what: str, times: dict[str, float | None]) -> Iterator[str]:
+    if not (known := {name: time for name, time in times.items() if time is not None}):
+        return
+    (best, least), (worst, most) = (pick(known.items(), key=lambda each: each[1]) for pick in (min, max))
+    if len(known) > 1 and duration(least) != duration(most):
+        yield f"{what} is shortest under {best}: {duration(least)}, against {duration(most)} under {worst}."
+    else:
+        yield f"{what} is {duration(least)}{' in every replay' * (len(known) > 1)}."
+
+
+def conclusion(tables: Tables) -> list[str]:
+    summary, large = tables["summary"].to_pylist(), pivot(tables["sizes"], "size").get("over 8", [])
+    lines = [
+        *_best("The mean completion time", {row["policy"]: row["completion_mean"] for row in summary}),
+        *_best("The 99th-percentile wait of gangs over 8 GPUs", {row["policy"]: row["wait_p99"] for row in large}),
+        *_best("The longest wait", {row["policy"]: row["wait_max"] for row in summary}),
+    ]
+    hours = {reason: sum(row["hours"] for row in rows) for reason, rows in pivot(tables["reasons"], "reason").items()}
+    if total := sum(hours.values()):
+        reason = max(hours, key=hours.__getitem__)
+        lines.append(f"The commonest reason for waiting is {reason}, with {hours[reason] / total:.0%} of the time.")
+    if unfinished := [row for row in summary if row["finished"] < row["jobs"]]:
+        worst = min(unfinished, key=lambda row: row["finished"])
+        left_out = counted(worst["jobs"] - worst["finished"], "job")
+        lines.append(f"These times leave out {left_out} that never ran under {worst['policy']}.")
+    return lines
+
+
 def sections(tables: Tables) -> Iterator[Section]:
     summary = tables["summary"]
     policies = values(summary, "policy")
@@ -87,6 +111,8 @@ def sections(tables: Tables) -> Iterator[Section]:
     yield Section("Wait by gang size: median / 99th percentile", ["GPUs", *policies], waits)
     if reasons := [row for row in _pairs(tables["reasons"], "reason", amount, "hours") if set(row[1:]) != {"0"}]:
         yield Section("Hours waited, by reason", ["reason", *policies], reasons)
+    waits = _pairs(tables["tenants"], "tenant", duration, "wait_p50", "wait_p99")
+    yield Section("Wait by tenant: median / 99th percentile", ["tenant", *policies], waits)
     tenants = _pairs(tables["tenants"], "tenant", PERCENT, "share", "locality")
     yield Section("Tenants: share of GPU time / gang time packed tightly", ["tenant", *policies], tenants)
     if "sweep" in tables:

@@ -75,9 +75,14 @@ class Driver:
         """Count a time for each gang that the last cycle left with no pod. Call it before any change."""
         self._engine.cache.kernel.add_waits(self._listed, self.waited, seconds)
 
-    def available_gpus(self) -> int:
+    def available_gpus(self, with_fractions: bool) -> float:
         """The GPUs that are neither in use nor reserved."""
-        return int(np.maximum(self._engine.cache.arrays.free[records.GPU], 0).sum())
+        arrays = self._engine.cache.arrays
+        rests = (arrays.card_free % 1000).sum() / 1000 if with_fractions else 0
+        return float(np.maximum(arrays.free[records.GPU], 0).sum() + rests)
+
+    def fork(self) -> Engine:
+        return self._engine.fork()
 
     def why_unschedulable(self) -> str | None:
         """Why the only gang there is cannot start, if it cannot."""

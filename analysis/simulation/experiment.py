@@ -102,12 +102,24 @@ def cluster_config(study: Study) -> Config:
 def tasks_of(study: Study, trace: pa.Table | None, cluster: Sequence[Row] | None) -> list[Task]:
     policies = study.policies or {"best-effort": POLICIES["best-effort"]}
     first = next(iter(policies.values()))
-    world = world_of(study, cluster, cluster_config(study))
+    config = cluster_config(study)
+    world = world_of(study, cluster, config)
     for name, policy in policies.items():
         world.layout.span_named(policy.level, f"policies: {name}: level")
+    worlds = [
+        world.resized(size)
+        if cluster
+        else world_of(structs.replace(study, cluster=structs.replace(study.cluster, nodes=size)), None, config)
+        for size in dict.fromkeys(study.sizes)
+    ] or [world]
+    world = worlds[0]
     if trace is None:
         trace = generate(study, world)
-    tasks = [Task(world, trace, study, policy, name) for name, policy in policies.items()]
+    tasks = [
+        Task(each, trace, study, policy, f"{name}, {len(each.layout.nodes):,} nodes" if len(worlds) > 1 else name)
+        for each in worlds
+        for name, policy in policies.items()
+    ]
     if study.sweep:
         variants = {NO_LEVEL: structs.replace(first, locality="prefer") if first.locality == "require" else first}
         for level in study.sweep.levels or world.layout.levels:

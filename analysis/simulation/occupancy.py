@@ -1,5 +1,6 @@
 """Who holds each node's GPUs: the table behind the map."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,12 +9,15 @@ import pyarrow as pa
 from ...engine.engine import Engine
 from ...engine.model.rows import Topology
 from ...kernels import records
-from .layout import Layout, layout_of
+from .layout import Layout, is_schedulable, layout_of
 
 
-def node_table(layout: Layout, pods: Iterable[tuple[int, str, int]]) -> pa.Table:
-    """Each pod is a node's number, a gang and its GPUs. A node's gangs are listed largest first."""
-    holders: list[dict[str, int]] = [{} for _ in layout.nodes]
+def node_table(layout: Layout, pods: Iterable[tuple[int, str, float]]) -> pa.Table:
+    """Each pod is a node's number, a gang and its GPUs. A node's gangs are listed largest first.
+
+    Fractions are added up, and rounded up.
+    """
+    holders: list[dict[str, float]] = [{} for _ in layout.nodes]
     for node, gang, gpus in pods:
         holders[node][gang] = holders[node].get(gang, 0) + gpus
     texts = pa.list_(pa.string())
@@ -22,8 +26,9 @@ def node_table(layout: Layout, pods: Iterable[tuple[int, str, int]]) -> pa.Table
             "node": pa.array([node.name for node in layout.nodes], pa.string()),
             "path": pa.array(layout.paths, texts),
             "gpus": layout.gpus,
-            "used": pa.array([sum(each.values()) for each in holders], pa.int64()),
+            "used": pa.array([math.ceil(sum(each.values()) - 1e-6) for each in holders], pa.int64()),
             "gangs": pa.array([sorted(each, key=each.__getitem__, reverse=True) for each in holders], texts),
+            "schedulable": pa.array(list(map(is_schedulable, layout.nodes)), pa.bool_()),
         }
     )
 
@@ -35,7 +40,7 @@ def occupancy(engine: Engine) -> pa.Table:
     numbers = np.full(len(engine.cache.cluster.nodes) + 1, -1)
     numbers[slots] = np.arange(len(slots))
     pods = arrays.pods.rows[: arrays.pods.size]
-    nodes, gpus = numbers[pods["node"]], arrays.requests.rows["gpus"][pods["request"]]
+    nodes, gpus = numbers[pods["node"]], arrays.requests.rows["thousandths"][pods["request"]] / 1000
     holding = (pods["state"] >= records.LEAVING) & (pods["state"] <= records.ASSUMED)
     chosen = np.flatnonzero(holding & (nodes >= 0) & (gpus > 0))
     names = map("{}/{}".format, arrays.texts.namespace[chosen], arrays.texts.gang[chosen])

@@ -50,8 +50,9 @@ class Replay:
         self._settings = study.jobs
         self._builder = builder = RowBuilder(world, study, policy, dict.fromkeys(job.ask.tenant for job in jobs))
         self.impossible = impossible_asks(builder, jobs)
-        self._driver = Driver(builder)
-        self.waited = self._driver.waited
+        self.driver = Driver(builder)
+        self._has_fractions = any(job.ask.gpus_per_pod < 1 for job in jobs)
+        self.waited = self.driver.waited
         self._wait_limits = sorted({builder.config.hold_preferred, *builder.config.reserve_after.values()} - {0})
         self._tightest = cache(layout.tightest_span)
         self._pace = cache(partial(pace_of, study.network))
@@ -67,7 +68,7 @@ class Replay:
         self._rows: list[Row] = []
         self._deleted: list[Key] = []
         self._requeued: list[int] = []
-        self._used_gpus = 0
+        self._used_gpus = 0.0
         self._down_gpus = 0
         self._waiting = 0
 
@@ -90,13 +91,18 @@ class Replay:
             if not happened:
                 continue
             if queued:
-                self._driver.add_waits(now - then)
+                self.driver.add_waits(now - then)
             if self._waiting or self._below_desired or self._builder.keeps_history:
                 self._plan(now)
             queued, then = self._waiting, now
-            reserved = 0
+            reserved = 0.0
             if queued and self._builder.config.reserve_after:
-                reserved = self.layout.total - self._used_gpus - self._down_gpus - self._driver.available_gpus()
+                reserved = (
+                    self.layout.total
+                    - self._used_gpus
+                    - self._down_gpus
+                    - self.driver.available_gpus(self._has_fractions)
+                )
             timeline.extend((now, self._used_gpus, reserved, self._down_gpus, self._waiting))
             if now == self.snapshot_time:
                 self.snapshot = {number: list(run.nodes) for number, run in self._live.items() if run.nodes}
@@ -157,19 +163,19 @@ class Replay:
 
     def _send_changes(self) -> None:
         if self._rows or self._deleted:
-            self._driver.change(self._rows, self._deleted)
+            self.driver.change(self._rows, self._deleted)
             self._rows, self._deleted = [], []
         # These were deleted just now, so that they keep none of their nodes.
         if self._requeued:
             runs = [(number, self.runs[number]) for number in self._requeued]
             rows: list[Row] = [self._builder.gang(at, run.job, run.estimate_left(self._settings)) for at, run in runs]
-            self._driver.change(rows, [])
+            self.driver.change(rows, [])
             self._requeued = []
 
     def _plan(self, now: float) -> None:
         for _ in range(_MOST_CYCLES_AT_ONCE):
             self._send_changes()
-            started, evicted, unsettled = self._driver.cycle(now)
+            started, evicted, unsettled = self.driver.cycle(now)
             for number, nodes in evicted.items():
                 self._move(number, nodes, started.pop(number, []), now)
             for number, nodes in started.items():
@@ -210,4 +216,4 @@ class Replay:
             first, last = min(run.nodes), max(run.nodes)
             span = next(span for span, domains in enumerate(self._domains) if domains[first] == domains[last])
             tightest, racks = self._tightest(pods, size), len({self._domains[1][node] for node in run.nodes})
-        run.set_pace(self._pace(pods * size, span, tightest, run.job.communication), racks, span == tightest)
+        run.set_pace(self._pace(math.ceil(pods * size), span, tightest, run.job.communication), racks, span == tightest)

@@ -14,7 +14,7 @@ from .replay import SERIES, Replay
 HOUR = 3600.0
 #: The fewest and the most GPUs of each class of gangs. `over 8` and `all` overlap the others.
 SIZES = {
-    "1": (1, 1),
+    "1": (0, 1),
     "2-8": (2, 8),
     "9-32": (9, 32),
     "33-128": (33, 128),
@@ -40,6 +40,7 @@ def _spread(name: str, values: Array) -> dict[str, Figure]:
         f"{name}_mean": _ratio(values.sum(), len(values)),
         f"{name}_p50": _quantile(values, 0.5),
         f"{name}_p99": _quantile(values, 0.99),
+        f"{name}_max": _quantile(values, 1),
     }
 
 
@@ -105,6 +106,7 @@ class Results:
             "finished": int(self._finished.sum()),
             "rejected": int(self._rejected.sum()),
             "gpus": total,
+            "nodes": len(self._replay.layout.nodes),
             "makespan": self._end,
             "utilisation": _ratio(float(self._integral(series["used"], self._window)), total * self._window),
             **self._times(everyone),
@@ -159,7 +161,7 @@ class Results:
             {
                 "job": pa.array([run.job.name for run in replay.runs], pa.string()),
                 "tenant": pa.array(self._tenants, pa.string()),
-                "gpus": self._gpus.astype(np.int64),
+                "gpus": self._gpus if (self._gpus % 1).any() else self._gpus.astype(np.int64),
                 "submit": self._column("job.submit"),
                 **{
                     name: pa.array(self._column(name), mask=np.isnan(self._column(name)))

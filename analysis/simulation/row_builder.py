@@ -1,9 +1,11 @@
 """Turns a world, a policy and jobs into the rows that the engine is given."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
+from ...adapters.devices.pods import with_share
 from ...engine.config import Config
 from ...engine.errors import InputError
 from ...engine.model.rows import (
@@ -17,9 +19,11 @@ from ...engine.model.rows import (
     PriorityClass,
     Queue,
     Quota,
+    Requirement,
     ResourceGroup,
     Route,
     Row,
+    Selector,
     Settings,
     Shape,
     Toleration,
@@ -39,6 +43,12 @@ _UNLIMITED = 2**40
 
 def reference(row: Row) -> str:
     return id_of(row)[1]
+
+
+def _is_model(asked: str, label: str) -> bool:
+    """`h100` is `NVIDIA-H100-80GB-HBM3`, but `a10` is not `A100`."""
+    asked_words, words = (set(re.findall(r"[a-z0-9]+", each.lower())) for each in (asked, label))
+    return bool(asked_words) and asked_words <= words
 
 
 def quotas_of(study: Study, total: int) -> dict[str, int]:
@@ -96,8 +106,8 @@ class RowBuilder:
             name: Queue(
                 name=name,
                 parent=_COHORT if quotas else None,
-                quotas=(Quota(resource, reference(_FLAVOR), nominal),),
-                resource_groups=(ResourceGroup((resource,), (reference(_FLAVOR),)),),
+                quotas=(Quota(resource, reference(_FLAVOR), nominal), Quota("cpu", reference(_FLAVOR), _UNLIMITED)),
+                resource_groups=(ResourceGroup((resource, "cpu"), (reference(_FLAVOR),)),),
                 weight=len(quotas) * max(nominal, 1) / self._world.layout.total if quotas else 1.0,
                 strict=policy.strict,
                 preempt_within="lower",
@@ -143,12 +153,21 @@ class RowBuilder:
         label = [*self._labels, None][max(self._level, tightest)]
         return Locality(label, self._labels[min(tightest, len(self._labels) - 1)])
 
+    def _shape(self, ask: Ask) -> Shape:
+        """Traces say nothing of taints, so their jobs tolerate all. What no node states is not asked for."""
+        layout, selector = self._world.layout, Selector()
+        amounts = {self._world.gpu_resource: int(ask.gpus_per_pod), "cpu": ask.millicores_per_pod * layout.has_cpus}
+        if ask.model and layout.models:
+            label, known = layout.models
+            models = (each for each in sorted(known) if any(_is_model(x, each) for x in ask.model.split("|")))
+            selector = (Requirement(label, "In", tuple(models)),)
+        shape = Shape(tuple(sorted(each for each in amounts.items() if each[1])), selector, tolerations=(Toleration(),))
+        return with_share(shape, round(ask.gpus_per_pod * 1000)) if ask.gpus_per_pod < 1 else shape
+
     def gang(self, number: int, job: Job, estimate: float | None) -> Gang:
-        ask, resource = job.ask, self._world.gpu_resource
+        ask = job.ask
         if (pod_sets := self._pod_sets.get(ask)) is None:
-            # Traces say nothing of taints, so their jobs tolerate all.
-            shape = Shape(((resource, ask.gpus_per_pod),), tolerations=(Toleration(),))
-            pod_set = PodSet(shape=shape, count=ask.pods, minimum=ask.min_pods, locality=self._locality(job))
+            pod_set = PodSet(shape=self._shape(ask), count=ask.pods, minimum=ask.min_pods, locality=self._locality(job))
             pod_sets = self._pod_sets[ask] = (pod_set,)
         reserves = self._policy.reserve_after is not None and ask.pods * ask.gpus_per_pod >= self._policy.reserve_gpus
         return Gang(

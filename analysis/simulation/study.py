@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...engine.config import Config
+from ...engine.config import EVERY_GANG, Config
 
 #: The largest time, in seconds, that keeps a precision of milliseconds with room to spare.
 LONGEST = 1e11
@@ -118,6 +118,7 @@ POLICIES = {
     "fifo": Policy(strict=True),
     "best-effort": Policy(),
     "backfill": Policy(reserve_after=0.0, reserve_gpus=9),
+    "balanced": Policy(config=Config(order="response-ratio", reserve_after={EVERY_GANG: 0.0})),
 }
 
 
@@ -137,3 +138,5 @@ class Study(Section, frozen=True):
     #: Policies by name, or a list of built-in names. Empty is `best-effort` alone.
     policies: dict[str, Policy] = {}
     sweep: Sweep | None = None
+    #: Numbers of nodes to compare. A cluster from manifests loses or gains racks, and its quotas follow.
+    sizes: Annotated[tuple[Count, ...], Meta(max_length=64)] = ()

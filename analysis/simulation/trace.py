@@ -1,5 +1,6 @@
 """The table of jobs that a simulation replays, and the defaults that fill its gaps."""
 
+import json
 import math
 from typing import Any
 
@@ -17,7 +18,7 @@ SCHEMA = pa.schema(
         ("job", pa.string()),
         ("submit", pa.float64()),
         ("duration", pa.float64()),
-        ("gpus", pa.int64()),
+        ("gpus", pa.float64()),
         ("tenant", pa.string()),
         ("priority", pa.int64()),
         ("gpus_per_pod", pa.int64()),
@@ -26,6 +27,8 @@ SCHEMA = pa.schema(
         ("communication", pa.float64()),
         ("required", pa.string()),
         ("preferred", pa.string()),
+        ("cpus", pa.float64()),
+        ("model", pa.string()),
     ]
 )
 DEFAULT_TENANT = "default"
@@ -37,9 +40,12 @@ class Ask(Struct, frozen=True, gc=False, cache_hash=True):
     tenant: str
     pods: int
     min_pods: int
-    gpus_per_pod: int
+    #: Under 1 only for a job of one pod.
+    gpus_per_pod: float
     required: str | None
     preferred: str | None
+    millicores_per_pod: int = 0
+    model: str | None = None
 
 
 class Job(Struct, frozen=True, gc=False):
@@ -59,16 +65,28 @@ def trace_table(**columns: Any) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
+def with_notes(trace: pa.Table, notes: list[str]) -> pa.Table:
+    """What its reader has left out."""
+    return trace.replace_schema_metadata({"notes": json.dumps(notes)})
+
+
+def notes_of(trace: pa.Table) -> list[str]:
+    return list(json.loads((trace.schema.metadata or {}).get(b"notes", b"[]")))
+
+
 def _ask(fields: tuple[Any, ...], largest_pod: int, job: str) -> Ask:
-    tenant, gpus, gpus_per_pod, min_gpus, required, preferred = fields
-    min_gpus = min_gpus or gpus
+    tenant, gpus, gpus_per_pod, min_gpus, required, preferred, cpus, model = fields
+    millicores = round((cpus or 0) * 1000)
+    if gpus < 1:
+        return Ask(tenant or DEFAULT_TENANT, 1, 1, gpus, required, preferred, millicores, model)
+    gpus, min_gpus = int(gpus), min_gpus or int(gpus)
     common = math.gcd(gpus, min_gpus)
     if gpus_per_pod is None:
         gpus_per_pod = next(size for size in range(min(common, largest_pod), 0, -1) if common % size == 0)
     if common % gpus_per_pod:
         raise InputError(f"job {job}: gpus_per_pod: {gpus_per_pod} does not divide its gpus and min_gpus")
     pods, min_pods = gpus // gpus_per_pod, min_gpus // gpus_per_pod
-    return Ask(tenant or DEFAULT_TENANT, pods, min_pods, gpus_per_pod, required, preferred)
+    return Ask(tenant or DEFAULT_TENANT, pods, min_pods, gpus_per_pod, required, preferred, millicores // pods, model)
 
 
 def jobs_of(trace: pa.Table, study: Study, gpus_per_node: int) -> list[Job]:
@@ -82,7 +100,7 @@ def jobs_of(trace: pa.Table, study: Study, gpus_per_node: int) -> list[Job]:
         estimates = [guess if own is None else own for own, guess in zip(estimates, made_up.tolist(), strict=True)]
     largest_pod = min(gpus_per_node, defaults.gpus_per_pod or gpus_per_node)
     names = trace["job"].to_pylist()
-    asked = ("tenant", "gpus", "gpus_per_pod", "min_gpus", "required", "preferred")
+    asked = ("tenant", "gpus", "gpus_per_pod", "min_gpus", "required", "preferred", "cpus", "model")
     known: dict[tuple[Any, ...], Ask] = {}
     asks = [
         known.get(fields) or known.setdefault(fields, _ask(fields, largest_pod, name))

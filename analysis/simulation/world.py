@@ -8,8 +8,20 @@ from msgspec import structs
 from ...engine.config import Config
 from ...engine.engine import Engine
 from ...engine.errors import InputError
-from ...engine.model.rows import CORDON, Domain, Flavor, Node, Queue, Route, Row, Settings, Topology
-from .layout import EVEN_LEVELS, Layout, even_nodes, layout_of
+from ...engine.model.rows import (
+    MAINTENANCE,
+    MAX_AMOUNT,
+    Domain,
+    Flavor,
+    Node,
+    Queue,
+    Quota,
+    Route,
+    Row,
+    Settings,
+    Topology,
+)
+from .layout import EVEN_LEVELS, Layout, even_nodes, is_schedulable, layout_of
 from .study import Study
 
 
@@ -23,6 +35,20 @@ class World(NamedTuple):
         """The names of those queues that take gangs."""
         return sorted({row.name for row in self.queueing if type(row) is Queue and row.takes_gangs})
 
+    def resized(self, nodes: int) -> "World":
+        """Quotas grow and shrink with the GPUs."""
+        layout = self.layout.resized(nodes)
+        ratio = layout.total / self.layout.total
+        return World(layout, self.gpu_resource, tuple(_scaled(row, ratio) for row in self.queueing))
+
+
+def _scaled(row: Row, ratio: float) -> Row:
+    def scaled(quota: Quota) -> Quota:
+        amounts = {key: value for key, value in structs.asdict(quota).items() if isinstance(value, int)}
+        return structs.replace(quota, **{key: min(round(value * ratio), MAX_AMOUNT) for key, value in amounts.items()})
+
+    return structs.replace(row, quotas=tuple(map(scaled, row.quotas))) if type(row) is Queue else row
+
 
 def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
     """`rows` are those of the cluster's manifests, or null for the study's even cluster. It starts empty."""
@@ -30,7 +56,7 @@ def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
         rows, levels = list(even_nodes(study.cluster, config.gpu_resource)), EVEN_LEVELS
     else:
         levels = config.levels
-    nodes = [row for row in rows if type(row) is Node and _is_usable(row, config.gpu_resource)]
+    nodes = [_in_service(row) for row in rows if type(row) is Node and _is_usable(row, config.gpu_resource)]
     if not nodes:
         raise InputError(f"cluster: no node is ready, is not cordoned and has {config.gpu_resource}")
     engine = Engine(Config(gpu_resource=config.gpu_resource))
@@ -44,8 +70,12 @@ def world_of(study: Study, rows: Sequence[Row] | None, config: Config) -> World:
 
 
 def _is_usable(node: Node, gpu_resource: str) -> bool:
-    cordoned = any(taint.key == CORDON for taint in node.taints)
-    return node.ready and not cordoned and gpu_resource in dict(node.allocatable)
+    return is_schedulable(node) and gpu_resource in dict(node.allocatable)
+
+
+def _in_service(node: Node) -> Node:
+    """A replay has a clock of its own."""
+    return structs.replace(node, labels={key: value for key, value in node.labels.items() if key != MAINTENANCE})
 
 
 def _queueing(row: Row) -> Row | None:

@@ -5,11 +5,12 @@ Nothing is moved.
 
 import argparse
 
+from ...analysis.defrag.defrag import NEEDLESS
 from ...engine.plan.words import qualified
 from .. import options
 from ..cluster import add_files_or_cluster, load_files_or_cluster
-from ..output import write_table
-from ..tables import records, write_tables
+from ..output import write_json, write_table
+from ..tables import VERSION, records
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,16 +25,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     moves = load_files_or_cluster(args).defrag(gang=args.gang, level=args.level, now=args.now)
+    outcome = moves.schema.metadata[b"outcome"].decode()
     if args.output == "json":
-        write_tables(moves=moves)
+        write_json({"version": VERSION, "outcome": outcome, "moves": records(moves)})
     elif moves.num_rows:
         lines = [
             (m.goal, qualified(m.namespace, m.pod), m.source, m.target, m.gpus, m.stalled, m.gain)
             for m in records(moves)
         ]
         write_table(("GOAL", "POD", "FROM", "TO", "GPUS", "STALLED", "GAIN"), lines)
+    elif outcome == NEEDLESS:
+        print("It needs no moves: it can start now." if args.gang else "It needs no moves: no domain is partly used.")
     elif args.gang:
-        print("It needs no moves, or none were found that let it start. `gangpack explain` says what is in its way.")
+        print("No moves were found that let it start. `gangpack explain` says what is in its way.")
     else:
         print("No helpful moves were found. Only pods that a controller would recreate can move.")
     return 0

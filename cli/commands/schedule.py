@@ -33,7 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.report:
         html.check_possible(args.report)
-    scheduler = load_files_or_cluster(args)
+    config = options.load_config(args)
+    scheduler = load_files_or_cluster(args, config)
     if args.history:
         restore_history(scheduler, args.history)
     plan = scheduler.schedule(now=args.now)
@@ -41,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
         save_history(scheduler, args.history)
     report_warnings(plan.warnings)
     if args.report:
-        html.write_schedule(args.report, tables_of(plan), scheduler.occupancy())
+        forecast = scheduler.forecast()
+        more = {"nodes": scheduler.occupancy(), "queues": scheduler.queues(), "forecast": forecast.gangs}
+        html.write_schedule(args.report, tables_of(plan) | more | {"notes": forecast.notes}, config.gpu_resource)
     write(plan, args.output)
     return int(args.fail_on_pending and any(state != "Scheduled" for state in values(plan.gangs, "state")))
 

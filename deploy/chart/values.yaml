@@ -30,7 +30,9 @@ admission: auto
 # It needs MutatingAdmissionPolicy, which is on by default from Kubernetes 1.36.
 defaults: false
 # The contents of the config file. The roles allow reading the ConfigMaps that it names.
-config: {}
+config:
+  # After an hour, a gang that has its quota reserves the nodes that free up first, so that small ones cannot starve it.
+  reserve_after: {"*": 3600}
 
 port: 8080
 resources:

@@ -11,13 +11,14 @@ from ..gangs.costs import Costs
 from ..gangs.labels import LabelIndex
 from ..gangs.layouts import Layouts
 from ..gangs.loader import Loader
+from ..gangs.maintenance import Maintenance
 from ..gangs.options import OptionWriter
 from ..gangs.pods import PodWriter
 from ..gangs.references import References
 from ..gangs.spec import Sources
 from ..gangs.tags import Tags
 from ..gangs.writer import Writer
-from ..model.rows import Budget, Domain, ResourceQuota, Row, Topology
+from ..model.rows import MAINTENANCE, Budget, Domain, ResourceQuota, Row, Topology
 from ..nodes.cluster import Cluster
 from ..queues.history import History
 from ..queues.quota import QuotaNodes
@@ -51,7 +52,14 @@ class Cache(Mutable):
         pods = PodWriter(arrays, self.kernel, self.cluster.nodes, costs, self.quota_nodes, history)
         writer = Writer(arrays, self.cluster, self.resources, costs, self.quota_nodes, self.options, pods)
         self.sources = Sources(
-            config, self.references, Tags(arrays), Budgets(arrays), LabelIndex(), costs, HardLimits(arrays, store)
+            config,
+            self.references,
+            Tags(arrays),
+            Budgets(arrays),
+            LabelIndex(),
+            costs,
+            HardLimits(arrays, store),
+            Maintenance(),
         )
         self.loader = Loader(store, arrays, self.kernel, self.quota_nodes, self.sources, writer, pods)
         #: The rows that have come or gone, other than nodes, gangs and pods.
@@ -66,6 +74,7 @@ class Cache(Mutable):
         header["hold_preferred"] = config.hold_preferred
         header["clock"] = header["freed_at"] = header["invalidated_at"] = 1
         header["cache"], header["reservations"] = config.cache, bool(config.reserve_after)
+        header["repack"] = config.repack
         self._allow_evictions()
 
     @property
@@ -107,6 +116,20 @@ class Cache(Mutable):
         self.loader.write_pods()
         if reshaped:
             nodes.release_slots()
+
+    def set_time(self, now: float) -> None:
+        """Also compiles again the gangs that a maintenance window now closes to, or opens to."""
+        self.arrays.header["now"] = now
+        nodes, maintenance = self.cluster.nodes, self.sources.maintenance
+        if not maintenance.windows and MAINTENANCE not in nodes.label_keys:
+            return
+        gangs = self.loader.waiting.gangs()
+        changed = maintenance.follow(nodes.label(MAINTENANCE).values, now, self.arrays.gangs.rows["run_time"][gangs])
+        if changed.any():
+            self.loader.templates.clear()
+            for status in self.arrays.gang_statuses[gangs[changed]].tolist():
+                self.loader.unload(status.id)
+            self.sync()
 
     def _follow(self, changed: list[Row], dropped: Dependencies) -> None:
         """Take on the changes to nodes and other rows, and unload the gangs that depend on what they changed."""

@@ -1,5 +1,7 @@
 """A gang's pods and placeholders, sorted into pod sets and given their ranks."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
@@ -170,12 +172,31 @@ class Roster:
             names = {pod.name for pod in seated.values()}
             unranked = [pod for pod in unranked if pod.name not in names]
         slots = _free_ranks(pod_set.template) if pod_set.template else ()
+        if self._placeholders and any(pod.node for pod in unranked):
+            ranks = dict(self._in_their_places(pod_set, [pod for pod in unranked if pod.node], slots, taken))
+            yield from ((pod, ranks[pod.name]) for pod in unranked if pod.name in ranks)
+            unranked = [pod for pod in unranked if pod.name not in ranks]
         candidates = (
             rank for run in (slots, count(slots[-1] + 1 if slots else 0)) for rank in run if rank not in taken
         )
         for pod, rank in zip(unranked, candidates, strict=False):
             taken.add(rank)
             yield pod, rank
+
+    def _in_their_places(
+        self, pod_set: PodSetMembers, bound: list[Pod], slots: Sequence[int], taken: set[int]
+    ) -> Iterator[tuple[str, int]]:
+        """A bound pod replaces a placeholder on its own node, or else takes a rank that holds no room."""
+        by_node: defaultdict[str | None, list[int]] = defaultdict(list)
+        for rank in (each for each in reversed(slots) if each not in taken):
+            held = self._placeholders.get((pod_set.name, rank))
+            by_node[held.node if held else None].append(rank)
+        for pod in sorted(bound, key=lambda pod: pod.node not in by_node):
+            here, ending = by_node[pod.node], pod.name.rpartition("-")[2]
+            here.sort(key=lambda rank: str(rank) == ending)
+            if ranks := here or by_node[None]:
+                taken.add(rank := ranks.pop())
+                yield pod.name, rank
 
     def _seated(self, pods: list[Pod], layers: tuple[Slice, ...]) -> Iterator[tuple[int, Pod]]:
         """Ranks for those that have nodes, such that each slice lies in one domain."""
@@ -276,6 +297,12 @@ def sites_of(row: Gang, pod_set: PodSetMembers) -> tuple[tuple[Selector, ...], .
     if not (row.sites and row.admitted) or any(each.state == records.BOUND for each in pod_set.members):
         return ()
     return tuple(each.any_of for each in row.sites if each.pod_set == pod_set.name)
+
+
+def run_time_of(row: Gang | Pod) -> float:
+    """The longest that a pod of it would run if it started now."""
+    limit = math.inf if row.run_time is None else row.run_time
+    return limit if isinstance(row, Pod) or row.pod_run_time is None else min(limit, row.pod_run_time)
 
 
 def updated(row: Gang, pod_set: PodSetMembers, shape: Shape) -> Shape:

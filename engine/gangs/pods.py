@@ -240,12 +240,6 @@ def with_named(held: int, named: int) -> int:
     return named if named & CARDS else held & CARDS | named if named else held
 
 
-def run_time_of(row: Gang | Pod) -> float:
-    """The longest that a pod of it would run if it started now."""
-    limit = math.inf if row.run_time is None else row.run_time
-    return limit if isinstance(row, Pod) or row.pod_run_time is None else min(limit, row.pod_run_time)
-
-
 def time_left(row: Gang, started: float, own_limit: float | None) -> float:
     """How long a pod may run. A gang's run time counts from its own start, which the pod may have come long after."""
     limit = math.inf if row.run_time is None else row.run_time

@@ -23,7 +23,8 @@ from .costs import Costs
 from .creation import PodCreation
 from .flavors import Picked, Wants, flavors_of_running, resources_of
 from .labels import LabelIndex
-from .members import Member, PodSetMembers, Roster, is_unsure, sites_of, too_few_pods, updated
+from .maintenance import Maintenance
+from .members import Member, PodSetMembers, Roster, is_unsure, run_time_of, sites_of, too_few_pods, updated
 from .mounts import Mounter
 from .objects import GangObjects, Subgroup
 from .outline import Outline, PartSpec
@@ -44,6 +45,7 @@ class Sources(Mutable):
     labels: LabelIndex
     costs: Costs
     hard_limits: HardLimits
+    maintenance: Maintenance
 
 
 @dataclass(slots=True)
@@ -66,6 +68,8 @@ class GangSpec:
     own_priority: Priority = field(init=False)
     created: float = math.inf
     is_revoked: bool = False
+    #: The longest that it would run if it started now.
+    run_time: float = math.inf
     root: Part = field(init=False)
     #: In preorder, each with its parent's place.
     parts: list[tuple[Part, int]] = field(default_factory=list)
@@ -105,6 +109,9 @@ class GangSpec:
             if refusal and any(member.pod is None for each in pod_sets for member in each.members):
                 self.statuses.append(status_of(refusal))
             self.pod_sets += pod_sets
+        self.run_time = run_time_of(row)
+        if self.run_time == math.inf and all(member.pod for each in self.pod_sets for member in each.members):
+            self.run_time = max(map(run_time_of, pods), default=math.inf)
         if any(has_volumes(member.shape) for each in self.pod_sets for member in (*each.members, *each.leaving)):
             self._mount()
         if self.previous and self.previous.is_revoked and row.admitted:
@@ -208,6 +215,7 @@ class GangSpec:
         pod_sets: list[tuple[PodSetMembers, bool]] = []
         specs: list[PartSpec] = []
         levelled: list[bool] = []
+        in_service = self.sources.maintenance.selector(self.run_time)
         for part, parent in self.parts:
             levelled.append(bool(part.locality or part.slices or (parent >= 0 and levelled[parent])))
             if part.shape is None or part.pod_set is None:
@@ -219,6 +227,8 @@ class GangSpec:
                 shapes.append([])
                 pod_sets.append((part.pod_set, levelled[-1] or bool(own and own.needs_topology)))
             shape = updated(self.row, part.pod_set, part.shape) if self.row.updates else part.shape
+            if in_service:
+                shape = replace(shape, selector=shape.selector + in_service)
             shapes[place].append(shape)
             choices = needs_of(part.shape).choices + sites_of(self.row, part.pod_set)
             balanced = bool((own and own.balanced) or (self.row.locality and self.row.locality.balanced))

@@ -17,11 +17,11 @@ from ..storage.store import Id
 from .assumptions import HeldCards
 from .info import GangInfo
 from .limits import weight_of
-from .members import Member, PodSetMembers
+from .members import Member, PodSetMembers, run_time_of
 from .mounts import Mounter, has_claims_per_rank
 from .names import placeholder_names
 from .objects import GangObjects, Subgroup
-from .pods import Members, PodRun, PodTemplate, PodWriter, pod_key, run_of, run_time_of
+from .pods import Members, PodRun, PodTemplate, PodWriter, pod_key, run_of
 from .spec import GangSpec, Sources
 
 _MOST_TEMPLATES = 4096
@@ -96,6 +96,11 @@ class Templates(Mutable):
         return template, spec.asked
 
     def key(self, identity: Id, row: Gang | Pod) -> Hashable:
+        maintenance = self._sources.maintenance
+        common = self._common(identity, row)
+        return (common, maintenance.selector(run_time_of(row))) if maintenance.windows else common
+
+    def _common(self, identity: Id, row: Gang | Pod) -> Hashable:
         """The row without what a copy may differ in."""
         selected = self._sources.labels.selected
         if isinstance(row, Pod):

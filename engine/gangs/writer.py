@@ -5,6 +5,7 @@ from collections import Counter
 
 from ...kernels import records
 from ...kernels.pod_ops import BLOCKED, NOTHING_TO_PLACE, SCHEDULABLE
+from ..config import EVERY_GANG
 from ..model.rows import Amounts, Shape
 from ..model.status import Status, first_status
 from ..nodes.cluster import Cluster
@@ -19,7 +20,7 @@ from .held_quota import write_held
 from .info import GangInfo, GangStatus
 from .members import Member, is_unsure
 from .options import Options, OptionWriter
-from .pods import Members, PodWriter, run_time_of
+from .pods import Members, PodWriter
 from .spec import GangSpec
 
 _PROMISED = (records.NOMINATED, records.RESERVED)
@@ -250,15 +251,13 @@ class Writer(Mutable):
                 floor_charge = charge_for(
                     self._quota_nodes, admission, (), self._costs.quota(Shape(row.minimum_resources), spec.asked)
                 )
-        run_time = run_time_of(row)
-        if run_time == math.inf and all(member.pod for _, member in info.members):
-            run_time = max(map(run_time_of, pods), default=math.inf)
         thresholds = spec.sources.config.reserve_after
         names = (
             (f"queue/{admission.name}", f"queue/{admission.route}", f"priority-class/{spec.priority.name}")
             if thresholds
             else ()
         )
+        named_threshold = min([thresholds[name] for name in names if name in thresholds], default=math.inf)
         waiting_since = spec.created if spec.created < math.inf else previous.waiting_since if previous else math.nan
         short_since = previous.short_since if previous and previous.short_since != math.inf else math.nan
         first_held, held = write_held(arrays, self._quota_nodes, spec)
@@ -283,10 +282,11 @@ class Writer(Mutable):
             unannounced=sum([each.unannounced for each in assumed_pods]),
             evicted_by=previous.evicted_by if previous and previous.priority == spec.priority.value else -1,
             created=spec.created,
-            run_time=run_time,
+            run_time=spec.run_time,
             waiting_since=waiting_since,
             short_since=short_since if short else math.inf,
-            reserve_after=min([thresholds[name] for name in names if name in thresholds], default=math.inf),
+            reserve_after=min(named_threshold, thresholds.get(EVERY_GANG, math.inf)),
+            reserve_quota_after=named_threshold,
             expected_start=previous.expected_start if previous else math.inf,
         )
         arrays.gang_statuses[info.index] = info.gang_status

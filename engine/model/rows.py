@@ -22,6 +22,8 @@ ZONE = "NUMA zone"
 #: Every node of a GKE cluster has this label.
 NODE_POOL = "cloud.google.com/gke-nodepool"
 #: The key of the taint that stands for a cordon.
+#: The node label for a maintenance window, as START/END in Unix seconds.
+MAINTENANCE = "gangpack.io/maintenance"
 CORDON = "node.kubernetes.io/unschedulable"
 #: The key that a Requirement uses to test a node's name instead of a label.
 NODE_NAME = "metadata.name"

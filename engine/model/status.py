@@ -27,3 +27,7 @@ def first_problem(problem: Problem | None, other: Problem | None) -> Problem | N
     if problem is None or other is None:
         return problem or other
     return other if _ORDER.index(other.reason) < _ORDER.index(problem.reason) else problem
+
+
+#: The reasons for waiting that more nodes could cure.
+NEEDS_NODES = ("Capacity", "Fragmentation", "Constraints", "Topology", "SearchLimit")

@@ -84,7 +84,7 @@ def distinct(*columns: Array) -> tuple[Array, Array]:
 
 def values(table: pa.Table, name: str) -> list[Any]:
     column = table[name]
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) and column.type.value_type != pa.string_view():  # which has no such cast
         column = column.cast(column.type.value_type)
     items: list[Any] = column.to_pylist()
     if pa.types.is_map(column.type):

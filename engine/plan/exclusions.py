@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from ..model.rows import CORDON, Amounts, Node, Requirement, Selector, Taint
+from ..model.rows import CORDON, MAINTENANCE, Amounts, Node, Requirement, Selector, Taint
 from ..model.selectors import holds, passes
 from ..nodes.cluster import NodeRule
 from ..nodes.frozen import FrozenNodes, label_of
@@ -24,6 +24,8 @@ def _unmet(selector: Selector, node: Node) -> Requirement | None:
 
 def _unselected(rule: NodeRule, node: Node) -> str | None:
     if unmet := _unmet(rule.selector, node):
+        if unmet.key == MAINTENANCE:
+            return "has a maintenance window, and the gang states no run time that ends before it"
         return f"does not match {requirement_text(unmet)}"
     for selectors in rule.choices:
         each_unmet = [each for selector in selectors if (each := _unmet(selector, node))]

@@ -7,7 +7,7 @@ from ..admission.resource_quotas import resource_of
 from ..gangs.info import GangStatus
 from ..gangs.structure import Part
 from ..model.quantity import quantity
-from ..model.rows import short_kind
+from ..model.rows import MAINTENANCE, short_kind
 from ..model.status import Status
 from ..nodes.cards import accelerator_of, demand_of
 from ..storage.store import kind_in, name_in
@@ -244,4 +244,9 @@ def explanation(
         return Status("Capacity", "its pods, or the room held for them, went to a gang that may preempt it")
     else:
         return gang_status.partly or Status("Incomplete", "too few pods wait to make its next step in size")
-    return Status(reason, f"{message}; it can never fit" if outcome.never and not outcome.running else message)
+    if not outcome.never or outcome.running:
+        return Status(reason, message)
+    rules = gang_status.options.options[outcome.option].rules
+    if any(each.key == MAINTENANCE for rule in rules for each in rule.selector):
+        return Status(reason, f"{message}; it cannot fit before a maintenance window has passed")
+    return Status(reason, f"{message}; it can never fit")

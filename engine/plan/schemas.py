@@ -65,3 +65,14 @@ COMPARISON = _schema(
     planned_domains=pa.map_(_TEXT, _COUNT),
     planned_stranded=_REAL,
 )
+FORECAST = _schema(
+    "namespace name kind queue position gpus expected_start expected_end behind reason message",
+    position=_COUNT,
+    gpus=_REAL,
+    expected_start=_REAL,
+    expected_end=_REAL,
+    behind=pa.list_(_TEXT),
+)
+NOTES = _schema("note")
+NEW_NODES = _schema("pool domain nodes gpus within_quota", nodes=_COUNT, gpus=_AMOUNT, within_quota=_COUNT)
+BACKLOG = _schema("namespace name kind queue needs reason message")

@@ -1,6 +1,7 @@
-"""Counts, lists and names, as messages give them."""
+"""Counts, lists, names and times, as messages give them."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 _NAMES_SHOWN = 4
 
@@ -24,3 +25,14 @@ def printable(text: str) -> str:
 
 def qualified(namespace: str | None, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def moment(seconds: float) -> str:
+    """As RFC 3339, within the years that it can write."""
+    return datetime.fromtimestamp(min(max(seconds, 0), 253_402_300_799), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

@@ -25,6 +25,7 @@ from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
 from .shadow import Shadow
+from .status.estimates import keep_estimates
 from .status.events import Events
 from .status.outbox import Outbox
 from .status.reporter import Reporter
@@ -91,6 +92,7 @@ class SchedulingLoop:
                     self._evictor.run(),
                     self._taints.run(),
                     self._check.run(),
+                    keep_estimates(self._scheduler, self._reporter.statuses, self._options),
                     self._provisioning.run(),
                     self._outbox.run(self._binder.drained),
                 )
@@ -133,6 +135,11 @@ class SchedulingLoop:
                     await self._changed.wait()
             self._changed.clear()
             began, ready = time.monotonic(), not self.not_ready()
+            if ready and not synced:
+                synced = True
+                logs.info("synced", objects=len(self._cache.entries))
+                self._cache.finish_listing()
+                self._provisioning.follow_all()
             # While lists come in, the scheduler takes a page at a time, as the server prepares the next.
             if ready or self._cache.backlog >= self._options.page_size:
                 self._devices.settle()
@@ -140,12 +147,6 @@ class SchedulingLoop:
                 self._cache.flush()
             if not ready:
                 continue
-            if not synced:
-                synced = True
-                logs.info("synced", objects=len(self._cache.entries))
-                self._cache.newly_bound.clear()
-                if self._provisioning.has_requests():
-                    self._resume_provisioning()
             plan = self._scheduler.schedule(now=time.time())
             self._metrics.cycle.observe(time.monotonic() - began)
             self._carry_out(plan)
@@ -153,12 +154,6 @@ class SchedulingLoop:
             await asyncio.sleep(max(self._options.batch_interval, min(time.monotonic() - began, _IDLE_INTERVAL)))
             if plan.evictions.num_rows or time.monotonic() >= self._next_report:
                 self._report(plan)
-
-    def _resume_provisioning(self) -> None:
-        """Nodes that have come for an earlier leader's requests are held before anything is bound."""
-        self._provisioning.follow_all()
-        self._provisioning.hold_arrivals()
-        self._cache.flush()
 
     def _carry_out(self, plan: Plan) -> None:
         bindings = with_devices(placements(plan.bindings, self._cache.node_changes.clock), plan.devices)

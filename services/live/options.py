@@ -31,6 +31,7 @@ class Options(Struct, frozen=True, kw_only=True):
     batch_interval: float = 0.05
     discovery_interval: float = 5.0
     report_interval: float = 1.0
+    forecast_interval: float = 15.0
     history_interval: float = 30.0
     #: How long nodes stay held for a resumed Job that makes no new pod.
     hold_timeout: float = 60.0

@@ -96,3 +96,15 @@ def test_every_move_helps_to_free_a_node(rng):
     assert min(free_gpus(machines, moved)) >= 0
     assert not {move["source"] for move in proposed} & {pod["spec"]["nodeName"] for pod in moved}
     assert proposed or sum(free_gpus(machines, pods)) < 8 + 2 * (len(machines) - 1)
+
+
+def test_needing_no_moves_is_not_finding_none():
+    cluster = [
+        b.racks([8, 8]),
+        b.pod("bare", b.spec(4), on="a1"),
+        b.job("one", 1, b.spec(8)),
+        b.job("two", 2, b.spec(8)),
+    ]
+    outcomes = [loaded(cluster).defrag(gang).schema.metadata[b"outcome"] for gang in ("one", "two", None)]
+    assert outcomes == [b"needs no moves", b"found none", b"found none"]
+    assert loaded(b.racks([8, 8])).defrag().schema.metadata[b"outcome"] == b"needs no moves"

@@ -43,16 +43,38 @@ def test_names_stay_text_and_nothing_is_fetched(simulation):
     assert "modelled" in page
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
-def test_a_browser_draws_every_chart_and_shows_names_as_typed(simulation, tmp_path):
+needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
+
+
+def in_a_browser(page):
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync dump-dom virtual-time-budget=5000" + " no-sandbox" * (os.geteuid() == 0)
-    command = ["chromium", *(f"--{each}" for each in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += " disable-sync dump-dom virtual-time-budget=5000 window-size=1400,9000" + " no-sandbox" * (
+        os.geteuid() == 0
+    )
+    command = ["chromium", *(f"--{each}" for each in flags.split()), f"--user-data-dir={page.parent / 'profile'}"]
     # Chromium hangs under the sanitizer that `make test-checked` preloads.
     plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    shown = body(subprocess.check_output([*command, simulation.as_uri()], text=True, timeout=300, env=plain))
-    assert shown.count('class="chart js-plotly-plot"') == len(figures(body(simulation.read_text()))) > 4
+    shown = body(subprocess.check_output([*command, page.as_uri()], text=True, timeout=300, env=plain))
+    assert shown.count('class="chart js-plotly-plot"') == len(figures(body(page.read_text()))) > 2
+    return shown
+
+
+@needs_browser
+def test_a_browser_draws_every_chart_and_shows_names_as_typed(simulation):
+    shown = in_a_browser(simulation)
     assert f">{html.escape(MARKUP[:20], quote=False)}" in "".join(re.findall(r'class="legendtext".*?</text>', shown))
+    assert re.search(r"</h1>\s*<div class=.lead.><p>The mean completion time", shown)
+
+
+@needs_browser
+@pytest.mark.parametrize("size", [12, 10_000])
+def test_a_browser_shows_racks_cordons_quotas_and_the_forecast(cli, manifests, tmp_path, size):
+    nodes = [b.node(f"n{at}", block=f"b{at // 256}", rack=f"r{at // 4}", unschedulable=at == 5) for at in range(size)]
+    jobs = [b.job(name, 2, b.spec(8, activeDeadlineSeconds=600), queue="main") for name in ("first", "second")]
+    cluster = manifests(*nodes, b.topology(), b.flavor(), *b.queue("main", 16), *jobs)
+    assert cli("schedule", cluster, "--now", b.EPOCH, "--report", tmp_path / "page.html").status == 0
+    texts = set(re.findall(r">([^<>]+)</text>", in_a_browser(tmp_path / "page.html")))
+    assert {"r2" if size == 12 else "b39", "cordoned or not ready", "main (1 waiting)", "default/second"} <= texts
 
 
 def test_the_map_of_a_plan_tells_each_nodes_use_and_gangs(cli, manifests, tmp_path):

@@ -35,3 +35,17 @@ def test_a_queue_has_a_bare_name_and_says_what_it_has_left():
     gangs = pa.concat_tables([gang(name, 4, queue="q") for name in "ab"])
     plan = gangpack.schedule(gangpack.Batch(nodes=NODE, queues=queues, gangs=gangs))
     assert plan.gangs["message"][1].as_py() == f"it needs 4 {GPU}, and ClusterQueue q has 2 left"
+
+
+@pytest.mark.parametrize("rank", range(3))
+def test_an_echo_without_an_index_takes_the_place_of_its_own_placeholder(rank):
+    nodes = pa.table({"name": list("abc"), "allocatable": [{GPU: 8, "pods": 110}] * 3})
+    three = pa.Table.from_pylist([{"name": "g", "pod_sets": [{"count": 3, "shape": {"requests": {GPU: 8}}}]}])
+    scheduler = gangpack.Scheduler()
+    scheduler.apply(gangpack.Batch(nodes=nodes, gangs=three))
+    planned = scheduler.schedule().bindings
+    for row in (planned.to_pylist()[at] for at in (rank, rank - 1)):
+        echo = pa.Table.from_pylist([{"name": row["pod"], "node": row["node"], "owners": ["g"]}])
+        scheduler.apply(gangpack.Batch(pods=echo, gangs=gang("other")))
+        assert not scheduler.schedule().bindings.num_rows
+        assert sorted(scheduler.allocations()["node"].to_pylist()) == list("abc")

@@ -1,6 +1,8 @@
 """The loop of a program that has only flat tables."""
 
 from collections import Counter
+from datetime import UTC, datetime
+from decimal import Decimal
 
 import gangpack
 import pandas as pd
@@ -13,6 +15,7 @@ FORMS = {
     "dicts": list,
     "arrow": pa.Table.from_pylist,
     "polars": pl.DataFrame,
+    "categories": lambda rows: pl.DataFrame(rows).with_columns(pl.col(pl.String).cast(pl.Categorical)),
     "pandas": pd.DataFrame,
     "filtered pandas": lambda rows: pd.DataFrame([rows[0], *rows]).query("index > 0"),
 }
@@ -70,9 +73,27 @@ def test_bad_jobs_are_refused_whole(jobs, message):
     assert not it.schedule().gangs.num_rows
 
 
-def test_a_misspelt_amount_does_not_become_a_label():
-    with pytest.raises(gangpack.InputError, match="did you mean 'cpus'"):
-        gangpack.Cluster([{"name": "a", "gpus": 8, "cpu": 64}])
+@pytest.mark.parametrize("column", ["cpu", "num_cpus", "cpu_count", "vcpus", "ram_gb"])
+def test_a_misspelt_amount_does_not_become_a_label(column):
+    with pytest.raises(gangpack.InputError, match=r"did you mean '(cpus|memory_gib)'"):
+        gangpack.Cluster([{"name": "a", "gpus": 8, column: 64}])
+
+
+def test_other_columns_may_hold_anything_and_names_may_be_a_column_of_a_plan():
+    more = {"note": "", "bought": datetime(2026, 1, 1), "gpu_memory": 80}
+    it = gangpack.Cluster([each | more for each in NODES], ["rack", "node"])
+    it.submit([job("a", 2, 4, required="node", cpus=Decimal("NaN"))])
+    bindings = it.schedule().bindings
+    assert len(set(bindings["node"].to_pylist())) == 1
+    it.finish(bindings["gang"])
+    assert not it.allocations().num_rows
+
+
+def test_no_job_is_adopted_on_a_failed_node():
+    it = cluster()
+    it.fail_node("n1")
+    with pytest.raises(gangpack.InputError, match="node 'n1' has failed"):
+        it.adopt([job("old", 2, nodes=["n0", "n1"], started=datetime(2026, 1, 1, tzinfo=UTC))])
 
 
 def test_a_quota_counts_gpus_and_can_be_raised():

@@ -111,6 +111,8 @@ class Events:
 MENU = ["submit"] * 6 + ["finish", "wait"] * 2 + ["alter_node"] * 2
 MENU += ["lose_pod", "mark_node", "relabel_marker", "add_node", "fail_node", "alter_queue", "alter_class"]
 SETTINGS = {
+    "balanced": {"reserve_after": {"*": 2}, "order": "response-ratio"},
+    "repack": {"repack": True, "reserve_after": {"*": 5}},
     "plain": {"preemption": False},
     "preemption": {"minimum_run_time": 60, "repair_timeout": 150},
     "fairness": {"fair_sharing": True, "history": True},

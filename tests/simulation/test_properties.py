@@ -102,8 +102,8 @@ def test_with_true_estimates_a_reserved_start_is_never_later_than_first_promised
 
     def plan_and_note(self, now):
         plan(self, now)
-        arrays = self._driver._engine.cache.arrays
-        for gang in self._driver._listed.tolist():
+        arrays = self.driver._engine.cache.arrays
+        for gang in self.driver._listed.tolist():
             if (start := arrays.outcomes["expected_start"][gang]) >= 0:
                 promised.setdefault(self.runs[int(arrays.gang_statuses[gang].row.name)].job.name, start)
 

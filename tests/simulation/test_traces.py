@@ -81,7 +81,7 @@ def test_each_of_several_files_is_a_tenant(saved):
         ("submit,duration,gpus\n0,1,1\n0,,1\n", "trace.csv:3: duration: has no value"),
         ("submit,duration,gpus\n0,-1,1\n", "trace.csv:2: duration: '-1' is not from 0"),
         ("submit,duration,gpus\n0,1e999,1\n", "trace.csv:2: duration"),
-        ("submit,duration,gpus\n0,1,0.5\n", "gpus: '0.5' is not a whole number"),
+        ("submit,duration,gpus\n0,1,1.5\n", "gpus: '1.5' is not a whole number"),
         ("submit,duration,gpus\n0,1,1,9\n", "has 4 cells, and the header has 3"),
         ("submit;duration;gpus\n0;1.500;1\n", "could be a fraction or thousands"),
         ("submit,duration,gpus\n01/02/2024,1,1\n", "is not a time like"),
@@ -145,7 +145,7 @@ def test_the_manual_names_every_column(pytestconfig):
     page = (pytestconfig.rootpath / "docs/simulate.md").read_text()
     tables = gangpack.simulate(table([job("x", 0, 1, 1)]), study={"cluster": {"nodes": 1}, "sweep": {}})
     names = {*tables, *SCHEMA.names, *(name for each in tables.values() for name in each.column_names)}
-    assert [name for name in names if f"`{re.sub('_(mean|p50|p99|gpu_hours)$', '', name)}`" not in page] == []
+    assert [name for name in names if f"`{re.sub('_(mean|p50|p99|max|gpu_hours)$', '', name)}`" not in page] == []
 
 
 def test_the_example_studies_are_valid(pytestconfig):

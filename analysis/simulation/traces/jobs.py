@@ -1,7 +1,8 @@
-"""Traces in gangpack's own columns or in those of the Philly and ITP data sets, and tenants' weights."""
+"""Traces in gangpack's own columns, Philly's or ITP's, or in another form; and tenants' weights."""
 
 import difflib
 import math
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from ....adapters.files.sheet import Sheet, read_sheet
+from ....adapters.files.sources import SUFFIXES
+from ....engine.config import Config
 from ....engine.errors import InputError
 from ..study import LONGEST, MOST_GPUS
-from ..trace import SCHEMA, trace_table
-from . import cells
+from ..trace import SCHEMA, notes_of, trace_table, with_notes
+from . import cells, slurm
+from .history import read_history
 
 _NEEDED = ("submit", "duration", "gpus")
 #: For each format, the headings that differ from the schema's.
@@ -28,11 +32,18 @@ _DAY_NUMBERS = (36_526, 54_789)
 
 _TIME = cells.within(cells.seconds, 0, LONGEST)
 _GPUS = cells.within(cells.whole, 1, MOST_GPUS)
+
+
+def _whole_or_fraction(cell: Any, sheet: Sheet) -> float:
+    return value if 0.001 <= (value := cells.number(cell, sheet)) < 1 else _GPUS(cell, sheet)
+
+
 _PARSERS: dict[str, cells.Parser[Any]] = {
     "submit": cells.within(cells.seconds, -LONGEST, LONGEST),
     "duration": _TIME,
     "estimate": _TIME,
-    "gpus": _GPUS,
+    "gpus": _whole_or_fraction,
+    "cpus": cells.within(cells.number, 0, 1000 * MOST_GPUS),
     "gpus_per_pod": _GPUS,
     "min_gpus": _GPUS,
     "priority": cells.within(cells.whole, -(2**31) + 1, 2**31 - 2),
@@ -86,12 +97,27 @@ def _without_total(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
     return columns
 
 
-def _read_one(source: object, one_of_several: bool) -> tuple[pa.Table, bool]:
+def _is_export(source: object) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, bytes | dict | list)
+    return Path(source).is_dir() or os.fspath(source).lower().removesuffix(".gz").endswith(SUFFIXES)
+
+
+def _read_one(source: object, one_of_several: bool, config: Config) -> tuple[pa.Table, bool]:
     """The jobs, and whether their times are dates."""
+    if _is_export(source):
+        return read_history(
+            source, os.fspath(source) if isinstance(source, str | os.PathLike) else "trace", config
+        ), True
     forms = [[renamed.get(each, each) for each in _NEEDED] for renamed in _FORMATS]
-    sheet = read_sheet(source, forms)
+    sheet = read_sheet(source, [*forms, slurm.FORM])
     if not sheet.lines:
         raise InputError(f"{sheet.name}: has no jobs")
+    if set(slurm.FORM) <= set(sheet.columns):
+        faults: list[str] = []
+        trace = slurm.read_accounting(sheet, faults)
+        _raise_any(faults)
+        return trace, True
     renamed = next(each for each, form in zip(_FORMATS, forms, strict=True) if set(form) <= set(sheet.columns))
     headings = {field: renamed.get(field, field) for field in SCHEMA.names}
     dated = headings["submit"] == "timestamp" or cells.is_date(sheet.columns[headings["submit"]][0])
@@ -117,12 +143,12 @@ def _read_one(source: object, one_of_several: bool) -> tuple[pa.Table, bool]:
     return trace_table(**columns), dated
 
 
-def read_trace(sources: Sequence[object]) -> pa.Table:
+def read_trace(sources: Sequence[object], config: Config | None = None) -> pa.Table:
     """Where there are several files, a job without a tenant has its file's name for one."""
-    tables, dated = zip(*(_read_one(source, len(sources) > 1) for source in sources), strict=True)
+    tables, dated = zip(*(_read_one(source, len(sources) > 1, config or Config()) for source in sources), strict=True)
     if len(set(dated)) > 1:
         raise InputError("some of the traces give dates and others seconds, so they have no common clock")
-    return pa.concat_tables(tables)
+    return with_notes(pa.concat_tables(tables), [note for table in tables for note in notes_of(table)])
 
 
 def read_weights(source: object) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from gangpack import Scheduler
 from msgspec import Struct, field
@@ -21,7 +22,7 @@ from .backoff import Backoff
 from .binder import Binder
 from .checks import AdmissionCheck
 from .stages import Stages
-from .suspension import Patch, resuming, suspending
+from .suspension import Patch, at_full_size, resuming, suspending
 
 
 class _Start(Struct):
@@ -94,8 +95,13 @@ class Jobs:
         if start := self._starts.get((gang.namespace, gang.name)):
             self._end(start, keep=False)
         if (entry := self._cache.entries.get(key := key_of(gang))) and entry.details:
-            switch = self._policy.switches[gang.kind]
-            await self._patch(key, entry, suspending(switch, gang, entry.details, self._policy.admits(gang)))
+            patch = suspending(self._policy.switches[gang.kind], entry.details, self._policy.admits(gang))
+            # Its owner can write the size too, and one that the server refuses must not keep it running.
+            if sized := at_full_size(patch, gang, entry.details):
+                with suppress(ApiError):
+                    await self._patch(key, entry, sized)
+                    return
+            await self._patch(key, entry, patch)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -143,6 +149,8 @@ class Jobs:
         arrived = () if keep else (found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid))
         forget(self._scheduler, (*start.held.values(), *arrived))
         self._cache.restore(start.key, "start")
+        if start.workloads and not start.resuming:
+            self._cache.checks.waiting.difference_update(start.workloads)
 
     def _give_up(self, start: _Start, cause: str) -> None:
         key, wait = start.key, self._backoff.next(start.job.uid)

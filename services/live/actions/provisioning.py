@@ -14,6 +14,7 @@ from ....adapters.kubernetes import provisioning
 from ....adapters.kubernetes.annotations import GANG
 from ....engine.model.rows import Key, Node, PodSetUpdate, Row, Shape, Taint, Toleration, source_key
 from ....engine.model.selectors import matches
+from ....engine.model.status import NEEDS_NODES
 from .. import logs
 from ..apiserver.client import ApiError, Client, decode
 from ..apiserver.discovery import Resource
@@ -23,7 +24,6 @@ from ..cache.cache import OWN_WORKLOAD, InformerCache
 from ..cache.overrides import updated
 from ..cache.ownership import Name, key_of
 from ..options import Options
-from ..status.conditions import NEEDS_NODES
 from ..status.events import Events
 from ..status.statuses import Statuses
 from .backoff import Backoff
@@ -107,9 +107,6 @@ class Provisioning:
         self._requests = {name: each for name, each in self._requests.items() if name in names}
         self.loaded = True
 
-    def has_requests(self) -> bool:
-        return bool(self._requests)
-
     def follow(self, names: Iterable[Name]) -> None:
         """The statuses or objects of these gangs have changed."""
         self._has_followed = True
@@ -118,7 +115,7 @@ class Provisioning:
             reasons = {status.reason for status in self._statuses.named(name)}
             if reasons and (want := self._want(name)):
                 since = (before and before.request == want.request and before.since) or time.monotonic()
-                lacks_nodes = "Preempting" not in reasons and not reasons.isdisjoint(NEEDS_NODES)
+                lacks_nodes = not reasons.isdisjoint(NEEDS_NODES)
                 self._wants[name] = want._replace(since=since if lacks_nodes else None)
 
     def follow_all(self) -> None:

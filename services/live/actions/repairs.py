@@ -5,7 +5,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+from msgspec import structs
 
+from ....engine.model.rows import Pod, Row
 from ....engine.plan.overfull import OVERFULL as OVERFULL_WARNING
 from .. import logs
 from ..cache.cache import InformerCache
@@ -50,6 +52,7 @@ class Repairs:
             self._gangs.popitem(last=False)
         while self._nodes and next(iter(self._nodes.values()))[-1][0] < now - _RECENT:
             self._nodes.popitem(last=False)
+        self._doubt_inherited_pins(now)
         return [*self._of_broken_gangs(), *self._of_overfull_nodes(warnings, now), *self._of_refused_pins(now)]
 
     def _of_broken_gangs(self) -> Iterator[Eviction]:
@@ -93,3 +96,17 @@ class Repairs:
                 self._gangs.move_to_end((key.namespace, gang))
                 self._binder.avoid(key, gang, pod.node)
                 yield Eviction(key.namespace, key.name, pod.uid, gang, pod.node, None, UNSCHEDULABLE)
+
+    def _doubt_inherited_pins(self, now: float) -> None:
+        """One that no scheduler takes up holds no room for long."""
+        gates = self._cache.gates
+        for key in list(gates.inherited):
+            if key not in gates.pinned:
+                gates.inherited.remove(key)
+                self._cache.restore(key, "unbound")
+            elif now - (gates.synced_at or now) > self._options.hold_timeout:
+                self._cache.override(key, "unbound", _holding_nothing)
+
+
+def _holding_nothing(row: Row) -> Row:
+    return structs.replace(row, state="failed") if type(row) is Pod else row

@@ -12,7 +12,7 @@ from ....engine.model.rows import Gang, Key, Pod
 from .. import logs
 from ..apiserver.client import ATTEMPTS, STRATEGIC, ApiError, Client
 from ..apiserver.discovery import PODS
-from ..apiserver.objects import Details, stamped
+from ..apiserver.objects import Details, stamped, timestamp
 from ..cache.admitter import admitted_workloads
 from ..cache.cache import InformerCache
 from ..cache.ownership import Name, key_of
@@ -81,7 +81,12 @@ class Stopper:
             if found.metadata.uid != entry.uid or found.condition("Evicted").get("status") == "True":
                 return None
             conditions = [each for each in found.status.conditions or () if each.get("type") != "Evicted"]
-            return {"status": {"conditions": [*conditions, stamped(found, wanted)]}}
+            # As Kueue does. Checks that stayed ready would admit it again at once.
+            pending = {"state": "Pending", "message": "it was evicted", "lastTransitionTime": timestamp()}
+            checks = [
+                {"name": each["name"]} | pending for each in workload.get("status", {}).get("admissionChecks") or ()
+            ]
+            return {"status": {"conditions": [*conditions, stamped(found, wanted)], "admissionChecks": checks or None}}
 
         await self._client.update(path, evicted)
 

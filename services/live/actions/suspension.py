@@ -10,13 +10,18 @@ from ..cache.policy import JOB
 Patch = dict[str, Any]
 
 
-def suspending(switch: str, gang: Gang, details: Details, is_queued: bool) -> Patch:
+def suspending(switch: str, details: Details, is_queued: bool) -> Patch:
     """Outside a queue, an annotation tells any leader that the workload is to be resumed."""
-    patch = _patch(switch, True, details, {} if is_queued else {SUSPENDED: "true"})
-    if gang.kind == JOB and (before := details.metadata.annotations.parallelism or "").isdecimal():
-        patch["metadata"]["annotations"][PARALLELISM] = None
-        patch["spec"] |= _sized(details, int(before))
-    return patch
+    return _patch(switch, True, details, {} if is_queued else {SUSPENDED: "true"})
+
+
+def at_full_size(patch: Patch, gang: Gang, details: Details) -> Patch | None:
+    """The same for a Job that a partial admission has cut. Null for any other."""
+    before = details.metadata.annotations.parallelism or ""
+    if gang.kind != JOB or not before.isdecimal() or len(before) > 9:
+        return None
+    metadata = patch["metadata"] | {"annotations": patch["metadata"]["annotations"] | {PARALLELISM: None}}
+    return {"metadata": metadata, "spec": patch["spec"] | _sized(details, int(before))}
 
 
 def resuming(switch: str, gang: Gang, details: Details, pods: int) -> Patch:

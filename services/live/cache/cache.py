@@ -1,5 +1,6 @@
 """The cluster as last seen, as rows. It passes each change on to the scheduler."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -109,6 +110,8 @@ class InformerCache(Overrides):
         self._orphans = Orphans(self.entries, registry_of(config).kinds)
         self._sizes: Counter[str] = Counter()
         self._gone: list[Row] = []
+        #: Lost members, for as long as their workloads may not have been listed.
+        self._lost_early: list[Pod] | None = []
 
     def rows_of(self, resource: Resource, body: Raw) -> tuple[Row, ...]:
         return tuple(self._reader.rows_of(Document(resource.api_version, resource.kind, body, "cluster")))
@@ -184,7 +187,18 @@ class InformerCache(Overrides):
                     self._dirty.update(key_of(pod) for pod in self.ownership.pods_under(name) if not pod.node)
                     self._dirty.update(map(source_key, self.ownership.named(name)))
 
+    def finish_listing(self) -> None:
+        """Every kind has been listed once."""
+        lost, self._lost_early = self._lost_early or [], None
+        self.gates.synced_at, self.checks.is_listing = time.monotonic(), False
+        self.newly_bound.clear()
+        for pod in lost:
+            self._expect_replacement(pod)
+
     def _expect_replacement(self, pod: Pod) -> None:
+        if self._lost_early is not None:
+            self._lost_early.append(pod)
+            return
         makers = makers_of(self.ownership, pod)
         if not makers:
             self.stand_ins.add(pod)

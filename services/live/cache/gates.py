@@ -38,6 +38,12 @@ class Gates:
         self.pinned: dict[Key, Refusal | None] = {}
         #: The pods that wait for Kueue to admit them, which it does only after gangpack's check.
         self.unadmitted: set[Key] = set()
+        #: Any user can write the annotation, so it counts only on the pods that this process has pinned, and on those
+        #: that it has found at its start. By pod, its uid.
+        self._trusted: dict[Key, str | None] = {}
+        #: The pins of the second kind, and when the start ended.
+        self.inherited: set[Key] = set()
+        self.synced_at: float | None = None
         marks = {"gangpack.io/": options.gates, _GKE_GATE: options.gke_gates, _ADMISSION_GATE: options.admission_check}
         self._marks = [text.encode() for text, is_on in marks.items() if is_on]
 
@@ -45,7 +51,7 @@ class Gates:
         if not self._marks:
             return body
         before, text = self.pinned.get(key), bytes(body)
-        self.forget(key)
+        self._clear(key)
         if not any(mark in text for mark in self._marks):
             return body
         manifest = json.decode(text)
@@ -56,12 +62,17 @@ class Gates:
         return Raw(json.encode(manifest))
 
     def forget(self, key: Key) -> None:
+        self._trusted.pop(key, None)
+        self._clear(key)
+
+    def _clear(self, key: Key) -> None:
         self.served.pop(key, None)
         self.pinned.pop(key, None)
         self.unadmitted.discard(key)
 
     def pin(self, key: Key, uid: str | None, node: str, hostname: str, annotations: dict[str, str]) -> Json:
         """A strategic merge patch. It narrows and ungates at once, as the selector is frozen afterwards."""
+        self._trusted[key] = uid
         gates = [{"name": name, "$patch": "delete"} for name in self.served[key]]
         return {
             "metadata": {"uid": uid, "annotations": annotations | {NODE: node}},
@@ -93,6 +104,8 @@ class Gates:
             _lift(spec, [_ADMISSION_GATE])
         # A copy of a pinned pod has the annotation too, but is gated again.
         node = _annotations(pod).get(NODE) if self._options.gates and not spec.get("schedulingGates") else None
+        if node and not spec.get("nodeName") and not self._is_trusted(key, pod):
+            node = None
         if (gates := self._take_over(pod, always=bool(node))) is None:
             return
         self.served[key] = tuple(gates)
@@ -103,6 +116,12 @@ class Gates:
             spec["nodeName"] = node
             if not pod["metadata"].get("deletionTimestamp") and status.get("phase") not in ("Succeeded", "Failed"):
                 self.pinned[key] = _refusal(status, before)
+
+    def _is_trusted(self, key: Key, pod: Json) -> bool:
+        if self.synced_at is None and HOSTNAME in (pod["spec"].get("nodeSelector") or ()):
+            self._trusted[key] = pod["metadata"]["uid"]
+            self.inherited.add(key)
+        return bool(self._trusted.get(key) == pod["metadata"]["uid"])
 
     def _workload(self, key: Key, workload: Json) -> None:
         # Its pods got their gates at admission, if gangpack has suspended it.

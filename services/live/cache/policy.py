@@ -34,7 +34,10 @@ class Policy:
         self.admitter = Admitter(
             "kueue" if options.admission_check else options.admission, config.kueue_config_map.partition("/")[0]
         )
-        self.gates, self.checks = Gates(options, config.scheduler_names), Checks(options.admission_check)
+        self.gates, self.checks = (
+            Gates(options, config.scheduler_names),
+            Checks(options.admission_check, options.hold_timeout),
+        )
         self._name = config.scheduler_names[0]
         #: By kind, the path of the switch for suspending.
         self.switches = {kind.name: kind.suspend for kind in registry_of(config).kinds if kind.suspend}
@@ -89,6 +92,15 @@ class Policy:
     def _as_ours(self, gang: Gang) -> Gang:
         pod_sets = (x if x.scheduler in self.names else structs.replace(x, scheduler=self._name) for x in gang.pod_sets)
         return structs.replace(gang, pod_sets=tuple(pod_sets))
+
+    def _as_admitted(self, gang: Gang) -> Gang:
+        """The check passes only with nodes for every pod that Kueue has given quota."""
+        workload = self.ownership.gangs[self.checked_workloads(gang)[0]]
+        counts = {each.name: each.count for each in workload.pod_sets}
+        whole = (
+            structs.replace(x, count=min(x.count, counts.get(x.name, x.count)), minimum=None) for x in gang.pod_sets
+        )
+        return structs.replace(gang, pod_sets=tuple(whole), minimum=None, independent=False)
 
     def adjust(self, row: Row, details: Details | None) -> Row:
         if type(row) is Pod:
@@ -152,11 +164,13 @@ class Policy:
             gang = structs.replace(gang, admitted=True, may_preempt=False)
         if self._is_taken_over(gang):
             gang = self._as_ours(gang)
+        if self.awaits_check(gang):
+            gang = self._as_admitted(gang)
         if gang.finished or self.ownership.owner(gang):  # It adds no placeholders, but may be a template.
             return gang
         key, waits = key_of(gang), structs.replace(gang, placeholders=False)
         if not gang.suspended:
-            stands_in = gang.kind == WORKLOAD and self.awaits_check(gang)
+            stands_in = self.awaits_check(gang) and key not in self.ownership.running
             return gang if stands_in or (self.is_staged(gang) and self.ownership.has_begun(key)) else waits
         # Once Kueue has admitted it, it stays suspended for a moment.
         if details is None or not (self.manages(gang, details) or self.checked_workloads(gang)):

@@ -6,17 +6,17 @@ from functools import partial
 from typing import Any
 
 from ....engine.model.rows import Key
+from ....engine.model.status import NEEDS_NODES
 from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
 from ..apiserver.objects import Details, stamped
 from ..cache.cache import Entry, InformerCache
 from ..options import Options
 from .events import MESSAGE_LIMIT, REWORD_INTERVAL
 from .outbox import Outbox
+from .statuses import ESTIMATE
 
 VOLCANO_GROUP = "PodGroup.scheduling.volcano.sh"
 GROUP_KINDS = (VOLCANO_GROUP, "PodGroup.scheduling.k8s.io", "CompositePodGroup.scheduling.k8s.io")
-#: Autoscalers add nodes for pods that are `Unschedulable`, so only reasons that more nodes could cure say that.
-NEEDS_NODES = ("Capacity", "Fragmentation", "Constraints", "Topology", "SearchLimit", "Preempting")
 _CONFLICT_RETRY = 3
 
 
@@ -33,7 +33,8 @@ class Conditions:
         entry = self._cache.entries[key]
         if entry.details is None or entry.details.spec.scheduling_gates:
             return
-        shown = "Unschedulable" if self._scales_up and reason in NEEDS_NODES else reason
+        # Autoscalers add nodes for pods that are `Unschedulable`.
+        shown = "Unschedulable" if self._scales_up and reason in (*NEEDS_NODES, "Preempting") else reason
         if key in self._cache.gates.served or key in self._cache.gates.unadmitted:
             shown, nominated = "SchedulingGated", None
         wanted = _condition("PodScheduled", "False", shown)
@@ -62,7 +63,7 @@ class Conditions:
         if (found.get("status"), found.get("reason")) != (wanted["status"], wanted["reason"]):
             return True
         message = str(found.get("message"))
-        if message.partition(":")[0] != wanted["message"].partition(":")[0]:
+        if _gist(message) != _gist(wanted["message"]):
             return True
         return message != wanted["message"] and key not in self._written
 
@@ -119,3 +120,7 @@ class Conditions:
 
 def _condition(kind: str, status: str, reason: str) -> dict[str, Any]:
     return {"type": kind, "status": status, "reason": reason}
+
+
+def _gist(message: str) -> tuple[str, bool]:
+    return message.partition(":")[0], ESTIMATE in message

@@ -173,7 +173,7 @@ class Reporter:
                 self._passing.pop(name, None)
                 if status.reason in _PASSING:
                     self._passing[name] = time.monotonic()
-            if self._report_waiting(status, pods):
+            if self._report_waiting(status, self.statuses.message(status), pods):
                 # Only queues that exist, since any user can name others.
                 reasons[status.gang.kind] = (status.reason != "Invalid" and status.queue) or "", status.reason
                 if is_new:
@@ -184,30 +184,28 @@ class Reporter:
         if reasons:
             self._reasons[name] = reasons
 
-    def _report_waiting(self, status: Status, pods: list[Pod]) -> bool:
+    def _report_waiting(self, status: Status, message: str, pods: list[Pod]) -> bool:
         """Whether the gang has a pod or a workload that waits for this scheduler."""
         waiting = {key: pod for pod in pods if not pod.node and (key := key_of(pod)) not in self._busy}
         for key in sorted(waiting):
-            self._conditions.pod_waits(key, status.reason, status.message, self._nominated.get(key))
+            self._conditions.pod_waits(key, status.reason, message, self._nominated.get(key))
         if waiting:
-            self._tell(min(waiting), status)
+            self._tell(min(waiting), status, message)
         parents = {parent for key, pod in waiting.items() for parent in self._ownership.ancestry(pod) if parent != key}
         parents.update(self._workloads_of(status))
         for key in self._cache.checks.waiting.intersection(self._ownership.gangs_under(status.gang[1:])):
-            message = f"{status.reason}: {status.message}"[:MESSAGE_LIMIT]
-            self._outbox.add(key, "check", partial(self._check.answer, key, "Pending", message))
+            text = f"{status.reason}: {message}"[:MESSAGE_LIMIT]
+            self._outbox.add(key, "check", partial(self._check.answer, key, "Pending", text))
         for key in parents:
             if key.kind in GROUP_KINDS and status.running < status.minimum:
-                self._conditions.group(key, status.reason, status.message)
+                self._conditions.group(key, status.reason, message)
             if (short_kind(key.kind), key.name) == (status.gang.kind, status.gang.name):
-                self._tell(key, status)
+                self._tell(key, status, message)
         return bool(waiting or parents)
 
-    def _tell(self, key: Key, status: Status) -> None:
+    def _tell(self, key: Key, status: Status, message: str) -> None:
         if status.gang[1:] not in self._passing:
-            self._events.emit(
-                key, status.reason, status.message, "Normal" if status.reason == "Preempting" else "Warning"
-            )
+            self._events.emit(key, status.reason, message, "Normal" if status.reason == "Preempting" else "Warning")
 
     def _report_endangered(self) -> None:
         endangered, self._cache.members.endangered = self._cache.members.endangered, {}

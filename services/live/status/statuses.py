@@ -10,6 +10,8 @@ from msgspec import Struct
 from ....engine.model.rows import Key, short_kind
 from ..cache.ownership import Name
 
+#: What comes before the time in a message.
+ESTIMATE = "; it is expected to start by "
 _COLUMNS = ["namespace", "name", "kind", "queue", "state", "reason", "message", "running", "minimum"]
 #: `pa.scalar` would import pandas.
 _SLASH = pa.StringArray.from_buffers(1, pa.py_buffer(struct.pack("ii", 0, 1)), pa.py_buffer(b"/"))[0]
@@ -32,7 +34,21 @@ class Statuses:
         #: The names of the gangs that run under their minimum.
         self.short: set[Name] = set()
         self._by_name: dict[Name, dict[str, Status]] = {}
+        self._estimates: dict[Key, str] = {}
+        self._estimated: set[Name] = set()
         self._names = self._lines = pa.chunked_array([pa.nulls(0, pa.string())])
+
+    def has_waiting(self) -> bool:
+        return bool(self._by_name)
+
+    def set_estimates(self, estimates: dict[Key, str]) -> None:
+        """A gang that gains or loses its estimate counts as changed."""
+        self._estimated |= {gang[1:] for gang in estimates.keys() ^ self._estimates.keys()}
+        self._estimates = estimates
+
+    def message(self, status: Status) -> str:
+        start = self._estimates.get(status.gang)
+        return f"{status.message}{ESTIMATE}{start}" if start else status.message
 
     def named(self, name: Name) -> Collection[Status]:
         return self._by_name.get(name, {}).values()
@@ -60,7 +76,8 @@ class Statuses:
                 self._by_name.setdefault(gang[1:], {})[gang.kind] = status
                 if 0 < status.running < status.minimum:
                     self.short.add(gang[1:])
-        return {name for name, old in before.items() if _gist(old.values()) != _gist(self.named(name))}
+        estimated, self._estimated = self._estimated, set()
+        return estimated | {name for name, old in before.items() if _gist(old.values()) != _gist(self.named(name))}
 
 
 def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:

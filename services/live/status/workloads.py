@@ -103,7 +103,7 @@ class Workloads:
         if gang.finished:
             return "Finished", "it has ended"
         if status and not status.running:
-            return "Pending", f"{status.reason}: {status.message}"[:MESSAGE_LIMIT]
+            return "Pending", f"{status.reason}: {self._statuses.message(status)}"[:MESSAGE_LIMIT]
         has_room = key_of(gang) in self._cache.ownership.running or (gang.namespace, gang.name) in self._admissions
         if not gang.suspended and (has_room or self._shows(workload, "Admitted")):
             return "Admitted", "by gangpack"

@@ -73,6 +73,14 @@ def test_a_pin_that_cannot_be_bound_is_replaced(api, launch, request, trouble):
     assert has_not_failed(api, job)
 
 
+def test_a_pin_that_a_user_has_written_holds_nothing(api, launch):
+    api.create(*nodes(1))
+    launch(release="gates")
+    forged = build.spec(8, schedulerName="nobody", nodeSelector={build.HOST: "n0"})
+    api.create(build.pod("forged", forged, annotations={NODE: "n0"}), build.job("train", 1, gated()))
+    all_pinned(api, "train", 1)
+
+
 def test_a_gang_preempts_and_its_nodes_are_not_refilled(api, launch, kube_scheduler):
     api.create(*nodes(2), *build.priority_classes(), low := strict_job("low", 2, gated(priorityClassName="low")))
     launch(release="gates")

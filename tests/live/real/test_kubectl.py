@@ -3,6 +3,7 @@
 import pytest
 
 from ...reference import build
+from .. import manifests
 from ..api import MERGE, condition, until
 from ..manifests import nodes, spec, suspended
 
@@ -103,3 +104,11 @@ def test_manifests_run_as_they_are_written_for_kueue(api, launch, opted_in):
     api.all_bound("group", 2)
     until(lambda: shown(api) == {"group-0": ("main", {"Admitted"})})
     assert api.create(build.pod("plain", build.spec(0)))["spec"]["schedulerName"] == "default-scheduler"
+
+
+def test_a_waiting_pod_is_told_when_it_will_start(api, launch):
+    api.create(*nodes(1), manifests.pod("first", activeDeadlineSeconds=3600))
+    launch()
+    api.all_bound("first", 1)
+    api.create(manifests.pod("second"))
+    until(lambda: "; it is expected to start by 20" in api.waits("second", "Capacity")["message"])

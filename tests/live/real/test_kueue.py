@@ -167,3 +167,43 @@ def test_a_workload_of_an_unknown_kind_passes_the_check_once_it_has_room(queue, 
     until(lambda: check_of(api.get(made))["message"].startswith(("Capacity", "Constraints")))
     api.create(*nodes(2))
     until(lambda: condition(api.get(made), "Admitted")["status"] == "True")
+
+
+def test_an_evicted_workload_has_to_pass_the_check_again(queue, api, launch, kube_scheduler):
+    queue(16, **CHECKED)
+    api.create(*nodes(2), *build.priority_classes())
+    launch(release="checks")
+    api.create(low := suspended(build.job("low", 2, gated(priorityClassName="low"), queue="main")))
+    api.all_bound("low", 2)
+    api.create(high := build.job("high", 2, gated(priorityClassName="high")))
+    api.all_bound("high", 2)
+    until(lambda: check_of(workload(api, "low"))["message"].startswith("Capacity"))
+    assert api.get(low)["spec"]["suspend"]
+    api.delete(high)
+    api.all_bound("low", 2)
+
+
+def test_an_elastic_job_needs_nodes_for_all_that_it_has_quota_for(queue, api, launch, kube_scheduler):
+    queue(24, **CHECKED)
+    api.create(*nodes(2))
+    launch(release="checks")
+    api.create(suspended(build.job("train", 4, gated(), queue="main", annotations={build.MIN_PARALLELISM: "1"})))
+    until(lambda: check_of(workload(api, "train"))["message"].startswith("Capacity: it needs 3 pods"))
+    api.create(build.node("more"))
+    until(lambda: check_of(workload(api, "train"))["state"] == "Ready")
+
+
+def test_nodes_stay_held_over_a_restart_before_the_pods_exist(queue, api, launch, plane):
+    queue(64, **CHECKED)
+    api.create(*nodes(2))
+    gangpack = launch(release="checks")
+    plane.kill("kube-controller-manager")
+    try:
+        api.create(suspended(build.job("first", 2, gated(), queue="main")))
+        until(lambda: condition(workload(api, "first"), "Admitted")["status"] == "True")
+        gangpack.terminate()
+        api.create(suspended(build.job("second", 2, gated(), queue="main")))
+        launch(release="checks")
+        until(lambda: check_of(workload(api, "second"))["message"].startswith("Capacity"))
+    finally:
+        plane.start("kube-controller-manager")

@@ -41,14 +41,18 @@ def running(api, prefix):
     }
 
 
-def test_the_slot_of_a_failed_member_is_kept_through_the_backoff(api, launch):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_slot_of_a_failed_member_is_kept_through_the_backoff(api, launch, restarts):
     api.create(*nodes(4), build.job("train", 4, spec()))
-    launch()
+    gangpack = launch()
     until(lambda: len(running(api, "train")) == 4)
     before = running(api, "train")
     api.create(build.job("small", 1, spec()))
     api.waits(until(lambda: api.pods("small"))[0]["metadata"]["name"], "Capacity")
     api.patch(f"{PODS}/{min(before)}/status", {"status": {"phase": "Failed"}})
+    if restarts:
+        gangpack.terminate()
+        launch()
     until(lambda: api.bound("small") or (min(before) not in (now := running(api, "train")) and len(now) == 4))
     assert not api.bound("small") and set(running(api, "train").values()) == set(before.values())
 
@@ -236,3 +240,13 @@ def test_a_budget_does_not_protect_a_pod_that_never_started(api, launch, kubelet
     api.all_bound("stuck", 1)
     api.create(budget, high := pod("high", priorityClassName="high"))
     until(lambda: condition(api.get(high))["status"] == "True")
+
+
+@pytest.mark.parametrize("size", ["999999999", "9" * 5000], ids=len)
+def test_no_annotation_keeps_a_job_from_being_preempted(api, launch, size):
+    low = strict_job("low", 2, spec(priorityClassName="low"), annotations={"gangpack.io/parallelism": size})
+    api.create(*nodes(2), *build.priority_classes(), low)
+    launch()
+    api.all_bound("low", 2)
+    api.create(build.job("high", 2, spec(priorityClassName="high")))
+    api.all_bound("high", 2)

@@ -1,0 +1,1 @@
+"""How many more nodes the waiting gangs need, and where."""

@@ -1,0 +1,7 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .core import Kernel
+
+def end_pods(kernel: Kernel, now: float, began: float, assumed: float) -> tuple[NDArray[Any], NDArray[Any], float]: ...

@@ -1,0 +1,3 @@
+from .state cimport State
+
+cdef bint repack(State* s) noexcept nogil
