@@ -158,19 +158,21 @@ def flight_page():
     yield table(("Column", "Fields of its structs"), rows)
 
 
+def changes(struct):
+    """Its fields that differ from the defaults."""
+    defaults = msgspec.structs.asdict(type(struct)())
+    changed = {key: value for key, value in msgspec.structs.asdict(struct).items() if value != defaults[key]}
+    return {key: changes(value) if isinstance(value, msgspec.Struct) else value for key, value in changed.items()}
+
+
 def study_page():
     yield from (
         "# Study settings",
         "These are the keys of a [simulation](../simulate.md)'s study. Times are in seconds.",
     )
     yield from settings(Study)
-    defaults = msgspec.structs.asdict(Policy())
-    changes = {
-        name: {key: value for key, value in msgspec.structs.asdict(policy).items() if value != defaults[key]}
-        for name, policy in POLICIES.items()
-    }
     yield "## Built-in policies"
-    yield table(("Name", "Settings"), [(f"`{name}`", as_json(changed)) for name, changed in changes.items()])
+    yield table(("Name", "Settings"), [(f"`{name}`", as_json(changes(each))) for name, each in POLICIES.items()])
 
 
 PAGES = {

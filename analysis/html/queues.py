@@ -1,5 +1,6 @@
 """Queues against their quotas, and the forecast for their gangs."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,20 +51,22 @@ def timeline(gangs: pa.Table, notes: pa.Table) -> Iterator[str]:
         return
     known = [row for row in gangs.to_pylist() if row["expected_start"] is not None]
     unknown = f"There is no estimate for {counted(len(gangs) - len(known), 'gang')}. " * (len(known) < len(gangs))
-    yield page.heading("When the waiting gangs will start", unknown + " ".join(values(notes, "note")))
+    step = math.ceil(len(known) / _MOST_BARS)
+    sampled = f"The bars show one gang in {step:,}. " * (step > 1)
+    yield page.heading("When the waiting gangs will start", unknown + sampled + " ".join(values(notes, "note")))
     if not known:
         return
-    starts, shown = [moment(row["expected_start"]) for row in known], known[:_MOST_BARS]
+    starts, shown = [moment(row["expected_start"]) for row in known], known[::step]
     ends = [row["expected_end"] or row["expected_start"] for row in shown]
     notes_on_bars = [page.chart_text(f"behind {', '.join(row['behind']) or 'nobody'}") for row in shown]
     rows = {"y": list(range(len(shown))), "hovertext": notes_on_bars, "hoverinfo": "text"}
     lengths = [1000 * (end - row["expected_start"]) for row, end in zip(shown, ends, strict=True)]
     figure = graph_objects.Figure()
     figure.add_bar(
-        base=starts[:_MOST_BARS], x=lengths, orientation="h", marker_color=_OWN, width=0.5, name="runs", **rows
+        base=starts[::step], x=lengths, orientation="h", marker_color=_OWN, width=0.5, name="runs", **rows
     )
     figure.add_scatter(
-        x=starts[:_MOST_BARS], mode="markers", marker={"color": _BORROWED, "size": 9}, name="starts", **rows
+        x=starts[::step], mode="markers", marker={"color": _BORROWED, "size": 9}, name="starts", **rows
     )
     labels = [qualified(row["namespace"], row["name"]) for row in shown]
     figure.update_layout(xaxis={"type": "date", "title": "UTC"}, yaxis=_names(labels))

@@ -1,6 +1,7 @@
 """Cycles in this process. Each is checked to have done what its scenario is for."""
 
 import gc
+import math
 from collections import Counter
 from statistics import median, quantiles
 from time import perf_counter, process_time
@@ -52,6 +53,17 @@ def placed_gpus(plan, demands, leaders=0):
     return sum(demand.pods * demand.gpus for demand in demands if placed[demand.name])
 
 
+def subblocks(plan):
+    used = {(row["gang"], int(row["node"].removeprefix("node-")) // 16) for row in plan.bindings.to_pylist()}
+    return Counter(gang for gang, _ in used)
+
+
+def extra_subblocks(plan, demands):
+    """Beyond what the sizes of the gangs need."""
+    spans = subblocks(plan)
+    return sum(spans[each.name] - math.ceil(each.pods * each.gpus / 128) for each in demands if spans[each.name])
+
+
 @pytest.mark.parametrize(
     ("name", "nodes", "demand", "rounds"),
     [
@@ -67,7 +79,17 @@ def test_first_cycle(benchmark, notes, scenario_file, name, nodes, demand, round
     notes["gpus"] = placed_gpus(plan, demands)
     assert 0.9 * free < notes["gpus"] <= free
     if (name, nodes) == ("fleet", DEFAULT_NODES):
-        assert notes["gpus"] >= 0.997 * KUEUE_GPUS
+        notes["extra_subblocks"] = extra_subblocks(plan, demands)
+        assert notes["gpus"] >= 53_500 and notes["extra_subblocks"] <= 10
+
+
+def test_repack(benchmark, notes, scenario_file):
+    _, plan = first_cycle(benchmark, notes, scenario_file("fleet"), gangpack.Config(repack=True), rounds=5)
+    demands, plain = scenarios.draw_fleet(DEFAULT_NODES, SEED).demands, cycle(load(scenario_file("fleet")))
+    notes.update(gpus=placed_gpus(plan, demands), extra_subblocks=extra_subblocks(plan, demands))
+    assert notes["gpus"] > placed_gpus(plain, demands)
+    after = subblocks(plan)
+    assert all(0 < after[name] <= count for name, count in subblocks(plain).items())
 
 
 @pytest.mark.benchmark(timer=process_time)
@@ -141,7 +163,7 @@ def test_arrow_to_plan(benchmark, scenario_file):
         name: getattr(batch, name) for name in ("nodes", "pods", "gangs", "topologies", "flavors", "queues", "routes")
     }
     plan = benchmark.pedantic(lambda: cycle(load(gangpack.Batch(**tables))), rounds=7)
-    assert placed_gpus(plan, scenarios.draw_fleet(DEFAULT_NODES, SEED).demands) >= 0.997 * KUEUE_GPUS
+    assert placed_gpus(plan, scenarios.draw_fleet(DEFAULT_NODES, SEED).demands) >= KUEUE_GPUS
 
 
 def one_at_a_time(benchmark, notes, scheduler, demands):

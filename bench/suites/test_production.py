@@ -1,6 +1,7 @@
 """`production`, in CPU time. It is loaded twice: in a new process for its peak memory, and here for all else."""
 
 import json
+import random
 import resource
 import subprocess
 import sys
@@ -179,6 +180,47 @@ def test_defrag(benchmark, notes, loaded):
     moves = ask(benchmark, notes, loaded.defrag).to_pylist()
     notes["moves"] = len(moves)
     assert moves and all(row["source"] != row["target"] for row in moves)
+
+
+@pytest.fixture(scope="module")
+def timed(export):
+    """Each Job has a deadline: a day, which running ones may have used up, or up to two more."""
+    rng, scheduler = random.Random(1), load(export, Config(repair_timeout=None))
+    jobs = [each for each in objects_in(export) if each["kind"] == "Job"]
+    for job in jobs:
+        job["spec"]["activeDeadlineSeconds"] = rng.randrange(86_400, 3 * 86_400)
+    scheduler.apply(jobs)
+    return scheduler
+
+
+def test_forecast(benchmark, notes, timed, nodes):
+    gangs = ask(benchmark, notes, timed.forecast, NOW).gangs.to_pylist()
+    starts = [row["expected_start"] for row in gangs if row["expected_start"]]
+    notes.update(gangs=len(gangs), estimates=len(starts), last_start_hours=(max(starts) - NOW) / 3600)
+    assert sum(row["name"].startswith("wait-") for row in gangs) == nodes // 5
+    assert len(starts) > len(gangs) / 2 and notes["last_start_hours"] > 24
+
+
+def test_scale_up(benchmark, notes, loaded):
+    found = ask(benchmark, notes, loaded.scale_up)
+    notes["nodes"] = sum(found.nodes["nodes"].to_pylist())
+    assert notes["nodes"] and "nodes" in found.gangs["needs"].to_pylist()
+
+
+def test_new_gang_beside_reservations(benchmark, notes, export, events):
+    """Every gang that lacks only room may reserve."""
+    player = Player(load(export, Config(repair_timeout=None, reserve_after={"*": 0})))
+    started = process_time()
+    plan = player.cycle()
+    notes["first_cycle_ms"] = 1000 * (process_time() - started)
+    notes["kept_out"] = sum("is reserved" in (x or "") for x in player.settle(plan).gangs["message"].to_pylist())
+
+    def play(change):
+        player.change(change)
+        return player.cycle()
+
+    benchmark.pedantic(play, setup=lambda: ((events.new_gang(),), {}), rounds=4 * ROUNDS)
+    assert notes["kept_out"]
 
 
 def churn(events, count):

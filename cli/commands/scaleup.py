@@ -6,7 +6,7 @@ New nodes are copies of each pool's usual node. They are tried on a copy of the 
 import argparse
 from collections import Counter
 
-from ...analysis.scaling.scale_up import OTHER
+from ...analysis.scaling.scale_up import NOTHING, OTHER
 from ...engine.plan.columns import rows, values
 from ...engine.plan.words import counted, qualified
 from .. import options
@@ -38,11 +38,9 @@ def run(args: argparse.Namespace) -> int:
         lines = [(qualified(each.namespace, each.name), f"{each.reason}: {each.message}") for each in stuck]
         write_table(("GANG", "WHY NO NODE HELPS"), lines)
         print()
-    needs = ", ".join(f"{count:,} for {what}" for what, count in Counter(values(found.gangs, "needs")).items())
+    needs = Counter(values(found.gangs, "needs"))
+    parts = (f"{n:,} can start now" if what == NOTHING else f"{n:,} short of {what}" for what, n in needs.items())
     nodes, gpus = (sum(values(found.nodes, name)) for name in ("nodes", "gpus"))
-    print(
-        f"Add {counted(nodes, 'node')} with {counted(gpus, 'GPU')}. Gangs wait: {needs}."
-        if needs
-        else "No gang is waiting."
-    )
+    summary = f"Add {counted(nodes, 'node')} with {counted(gpus, 'GPU')}. Waiting gangs: {', '.join(parts)}."
+    print(summary if needs else "No gang is waiting.")
     return 0

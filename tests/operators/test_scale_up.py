@@ -48,4 +48,4 @@ def test_one_queues_share_and_the_quota_that_it_needs():
 
 def test_the_command(cli, manifests):
     result = cli("scaleup", manifests(*b.racks([8]), b.job("x", 3, b.spec(8))))
-    assert result.out.endswith("Add 2 nodes with 16 GPUs. Gangs wait: 1 for nodes.\n")
+    assert result.out.endswith("Add 2 nodes with 16 GPUs. Waiting gangs: 1 short of nodes.\n")
