@@ -24,6 +24,7 @@ from .decisions import Placement, evictions, placements, with_devices
 from .history import HistoryStore
 from .metrics import Metrics
 from .options import Options
+from .pace import Pace
 from .shadow import Shadow
 from .status.estimates import keep_estimates
 from .status.events import Events
@@ -32,8 +33,6 @@ from .status.reporter import Reporter
 
 #: Timeouts and reservations need a cycle now and then even if nothing changes.
 _IDLE_INTERVAL = 1.0
-#: Reports take at most about one part in this of the time.
-_REPORT_SHARE = 20
 
 
 class SchedulingLoop:
@@ -66,7 +65,7 @@ class SchedulingLoop:
         self._repairs = Repairs(cache, self._reporter.statuses, self._binder, options)
         self._provisioning = Provisioning(client, cache, self._reporter.statuses, events, options, notify)
         self._shadow = Shadow(scheduler, cache, metrics)
-        self._next_report = self._next_queue_report = 0.0
+        self._reports, self._queue_reports = Pace(options.report_interval), Pace(options.report_interval)
 
     def _bound(self, members: list[Placement], since: float | None) -> None:
         self._evictor.started((members[0].namespace, members[0].gang))
@@ -152,8 +151,12 @@ class SchedulingLoop:
             self._carry_out(plan)
             # The bindings leave, and more changes gather.
             await asyncio.sleep(max(self._options.batch_interval, min(time.monotonic() - began, _IDLE_INTERVAL)))
-            if plan.evictions.num_rows or time.monotonic() >= self._next_report:
-                self._report(plan)
+            if plan.evictions.num_rows or self._reports.is_due():
+                with self._reports.run():
+                    self._report(plan)
+                if self._queue_reports.is_due():
+                    with self._queue_reports.run():
+                        self._reporter.queues.report(self._scheduler.queues())
 
     def _carry_out(self, plan: Plan) -> None:
         bindings = with_devices(placements(plan.bindings, self._cache.node_changes.clock), plan.devices)
@@ -169,7 +172,6 @@ class SchedulingLoop:
                 self._evictor.submit(victims, placements(plan.nominations))
 
     def _report(self, plan: Plan) -> None:
-        began = time.monotonic()
         nominations, holds = placements(plan.nominations), list(self._jobs.holds())
         busy = self._binder.pending.keys() | {placement.key for placement in holds}
         self._provisioning.follow(self._reporter.report(plan, nominations, holds, busy))
@@ -180,13 +182,6 @@ class SchedulingLoop:
             nodes = {each.node for each in (*nominations, *holds, *self._binder.pending.values())}
             self._taints.keep_only(nodes | self._pinned_nodes(), self._provisioning.held.keys())
             self._evictor.submit(self._repairs.evictions(plan.warnings))
-        self._next_report = self._after(began)
-        if (began := time.monotonic()) >= self._next_queue_report:
-            self._reporter.queues.report(self._scheduler.queues())
-            self._next_queue_report = self._after(began)
 
     def _pinned_nodes(self) -> set[str]:
         return {pod.node for pod in map(self._cache.pod, self._cache.gates.pinned) if pod and pod.node}
-
-    def _after(self, began: float) -> float:
-        return began + max(self._options.report_interval, (time.monotonic() - began) * _REPORT_SHARE)

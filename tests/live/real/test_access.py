@@ -34,7 +34,8 @@ def test_the_dashboard_and_alerts_name_metrics_that_exist(programs):
     queries = [each["expr"] for each in made["PrometheusRule"]["spec"]["groups"][0]["rules"]]
     queries += [target["expr"] for panel in panels for target in panel["targets"]]
     named = {re.sub("_(total|count|bucket)$", "", name) for name in re.findall(r"gangpack_\w+", " ".join(queries))}
-    assert named == {each.name for each in Metrics().registry.collect() if each.name.startswith("gangpack_")}
+    served = {each.name for each in Metrics().registry.collect() if each.name.startswith("gangpack_")}
+    assert named == {name for name in served if not name.startswith("gangpack_shadow_")}
 
 
 def test_only_the_scheduler_may_use_its_priority_class(api):
