@@ -21,7 +21,7 @@ from ..engine.storage.store import Id
 from ..kernels import passing_time, records
 
 #: Past so many cycles, ends are taken together, in steps of this share of the time that has passed.
-_EXACT_CYCLES, _STEP, _SHORTEST_STEP = 50, 0.03, 60.0
+_EXACT_CYCLES, _STEP, _SHORTEST_STEP = 30, 0.05, 60.0
 #: Up to this many pods, cycles are so cheap that no ends are taken together.
 _FEW_PODS = 5000
 _MOST_CYCLES_AT_ONCE = 20
@@ -52,7 +52,7 @@ class _Waiter:
     behind: list[str] = field(default_factory=list)
 
 
-def forecast(fork: Engine, now: float | None, run_time: float) -> Forecast:
+def forecast(fork: Engine, now: float | None, run_time: float, exact: bool = False) -> Forecast:
     """`run_time` is assumed for pods with GPUs that state none. It may be infinite."""
     notes = ["No new work arrives, no node fails, and every pod runs for its whole run time."]
     if now is None and math.isnan(fork.now):
@@ -63,9 +63,12 @@ def forecast(fork: Engine, now: float | None, run_time: float) -> Forecast:
         guess = "to run for ever" if run_time == math.inf else f"to end {run_time:,.0f} s after their start"
         notes.append(f"{counted(unknown, 'pod')} with GPUs state no run time, and are assumed {guess}.")
     future = _Future(fork, run_time)
-    future.run()
+    future.run(math.inf if exact or fork.cache.arrays.pods.size <= _FEW_PODS else _EXACT_CYCLES)
     if future.is_rounded:
-        notes.append(f"Ends that lie within {_STEP:.0%} of each other are taken together, which rounds starts up.")
+        notes.append(
+            f"Later ends are taken together, in steps of {_STEP:.0%} of the time until then. "
+            "That delays small gangs and favours large ones, which an exact forecast does not."
+        )
     waiters = sorted(future.waiters.values(), key=lambda x: (math.inf if math.isnan(x.start) else x.start, x.position))
     lines = [
         (*x.title, x.position, x.gpus, _known(x.start), _known(x.end), x.behind, x.reason, x.message) for x in waiters
@@ -108,7 +111,7 @@ class _Future:
         self._left_at = np.full(len(fork.cache.cluster.nodes), -math.inf)
         self._just_ended: list[tuple[int, str]] = []
 
-    def run(self) -> None:
+    def run(self, exact_cycles: float) -> None:
         engine = self._engine
         order = engine.in_order()
         lists = engine.cycle(None)
@@ -121,11 +124,9 @@ class _Future:
             if following == math.inf or not self._unstarted:
                 break
             cycles += 1
-            if cycles > _EXACT_CYCLES and self._arrays.pods.size > _FEW_PODS:
-                following, self.is_rounded = (
-                    max(following, now + max(_SHORTEST_STEP, _STEP * (now - self._began))),
-                    True,
-                )
+            if cycles > exact_cycles:
+                following = max(following, now + max(_SHORTEST_STEP, _STEP * (now - self._began)))
+                self.is_rounded = True
             now = following
         if self._unstarted:
             self._explain_the_rest()

@@ -183,11 +183,11 @@ class Scheduler:
         twin._engine.apply(rows)
         return explain(twin._engine, optional_text("gang", gang), rows, seconds(now))
 
-    def forecast(self, now: Time = None, *, run_time: float | None = None) -> "Forecast":
+    def forecast(self, now: Time = None, *, run_time: float | None = None, exact: bool = False) -> "Forecast":
         """When each waiting gang will start. `run_time` is assumed for pods with GPUs that state none."""
         from gangpack.analysis.forecast import forecast
 
-        return forecast(self.fork()._engine, seconds(now), duration("run_time", run_time))
+        return forecast(self.fork()._engine, seconds(now), duration("run_time", run_time), exact)
 
     def scale_up(self, queue: str | None = None, *, templates: object = None, now: Time = None) -> "ScaleUp":
         """The new nodes that would start all waiting gangs, or one queue's. `templates` has a Node per new pool."""

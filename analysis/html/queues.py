@@ -62,12 +62,8 @@ def timeline(gangs: pa.Table, notes: pa.Table) -> Iterator[str]:
     rows = {"y": list(range(len(shown))), "hovertext": notes_on_bars, "hoverinfo": "text"}
     lengths = [1000 * (end - row["expected_start"]) for row, end in zip(shown, ends, strict=True)]
     figure = graph_objects.Figure()
-    figure.add_bar(
-        base=starts[::step], x=lengths, orientation="h", marker_color=_OWN, width=0.5, name="runs", **rows
-    )
-    figure.add_scatter(
-        x=starts[::step], mode="markers", marker={"color": _BORROWED, "size": 9}, name="starts", **rows
-    )
+    figure.add_bar(base=starts[::step], x=lengths, orientation="h", marker_color=_OWN, width=0.5, name="runs", **rows)
+    figure.add_scatter(x=starts[::step], mode="markers", marker={"color": _BORROWED, "size": 9}, name="starts", **rows)
     labels = [qualified(row["namespace"], row["name"]) for row in shown]
     figure.update_layout(xaxis={"type": "date", "title": "UTC"}, yaxis=_names(labels))
     yield page.chart(figure, 120 + 24 * len(shown))

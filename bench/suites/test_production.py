@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections import Counter, deque
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 from time import process_time
 
 import pytest
@@ -199,6 +199,17 @@ def test_forecast(benchmark, notes, timed, nodes):
     notes.update(gangs=len(gangs), estimates=len(starts), last_start_hours=(max(starts) - NOW) / 3600)
     assert sum(row["name"].startswith("wait-") for row in gangs) == nodes // 5
     assert len(starts) > len(gangs) / 2 and notes["last_start_hours"] > 24
+
+
+def test_exact_forecast(benchmark, notes, timed):
+    """The notes say how far the usual forecast is from this one: for all gangs, and for those due within a day."""
+    exact = benchmark.pedantic(timed.forecast, (NOW,), {"exact": True}, rounds=1)
+    starts = {row["name"]: row["expected_start"] for row in exact.gangs.to_pylist()}
+    usual = [row for row in timed.forecast(NOW).gangs.to_pylist() if row["expected_start"] and starts[row["name"]]]
+    errors = [(abs(row["expected_start"] - starts[row["name"]]) / 3600, row["expected_start"]) for row in usual]
+    notes["median_hours"] = median(error for error, _ in errors)
+    notes["first_day_median_hours"] = median(error for error, start in errors if start < NOW + 86_400)
+    assert len(usual) > len(starts) / 2
 
 
 def test_scale_up(benchmark, notes, loaded):

@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--run-time", type=seconds, metavar="SECONDS", help="assume this of pods with GPUs that state no run time"
     )
+    parser.add_argument("--exact", action="store_true", help="run a cycle at every end, however large the cluster")
 
 
 def seconds(text: str) -> float:
@@ -33,7 +34,7 @@ def seconds(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     now = time.time() if args.now is None and is_live(args) else args.now
-    found = load_files_or_cluster(args).forecast(now, run_time=args.run_time)
+    found = load_files_or_cluster(args).forecast(now, run_time=args.run_time, exact=args.exact)
     if args.output == "json":
         write_tables(gangs=found.gangs, notes=found.notes)
     elif not found.gangs.num_rows:

@@ -87,3 +87,13 @@ def test_the_command(cli, manifests):
     [row] = json.loads(cli("forecast", cluster, "--now", b.EPOCH, "-o", "json").out)["gangs"]
     assert (row["name"], row["expected_start"]) == ("new", b.EPOCH + 100)
     assert "No time was given" in cli("forecast", cluster).out
+
+
+def test_a_large_cluster_takes_ends_together_unless_it_is_to_be_exact():
+    cluster = gangpack.Cluster([{"name": at, "gpus": 8} for at in range(400)])
+    cluster.submit([{"name": at, "pods": 32, "gpus": 1, "run_time": 1000 + at} for at in range(200)])
+    exact, usual = cluster.forecast(0, exact=True), cluster.forecast(0)
+    assert exact.gangs["expected_start"].to_pylist() == [0] * 100 + list(range(1000, 1100))
+    pairs = zip(exact.gangs["expected_start"].to_pylist(), usual.gangs["expected_start"].to_pylist(), strict=True)
+    assert 0 < max(later - start for start, later in pairs) <= 60
+    assert ["taken together" in str(each.notes["note"].to_pylist()) for each in (exact, usual)] == [False, True]
