@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from ..engine.admission.resource_quotas import resource_of
+from ..engine.cache.cache import Cache
 from ..engine.engine import Engine
 from ..engine.model.rows import Key, Pod, source_key
 from ..engine.plan import schemas
@@ -16,7 +19,7 @@ from ..engine.plan.columns import rows, table_of
 from ..engine.plan.gang_rows import gang_table
 from ..engine.plan.snapshot import take_snapshot
 from ..engine.plan.words import counted, moment, qualified
-from ..engine.storage.arrays import Array
+from ..engine.storage.arrays import Array, Arrays
 from ..engine.storage.store import Id
 from ..kernels import passing_time, records
 
@@ -26,6 +29,8 @@ _EXACT_CYCLES, _STEP, _SHORTEST_STEP = 30, 0.05, 60.0
 _FEW_PODS = 5000
 _MOST_CYCLES_AT_ONCE = 20
 _MOST_BEHIND = 5
+#: Seconds by which two sums of the same times may differ.
+_ROUNDING = 1e-3
 
 #: What a cycle returns.
 _Lists = tuple[Array, Array, Array, Array]
@@ -59,9 +64,7 @@ def forecast(fork: Engine, now: float | None, run_time: float, exact: bool = Fal
         now = _latest_time(fork)
         notes.append(f"No time was given, so this starts from the latest one in the input, {moment(now)}.")
     fork.advance(now)
-    if unknown := _without_run_time(fork):
-        guess = "to run for ever" if run_time == math.inf else f"to end {run_time:,.0f} s after their start"
-        notes.append(f"{counted(unknown, 'pod')} with GPUs state no run time, and are assumed {guess}.")
+    notes += _assumptions(fork, run_time)
     future = _Future(fork, run_time)
     future.run(math.inf if exact or fork.cache.arrays.pods.size <= _FEW_PODS else _EXACT_CYCLES)
     if future.is_rounded:
@@ -88,12 +91,38 @@ def _latest_time(engine: Engine) -> float:
     return float(times.max(where=np.isfinite(times), initial=0))
 
 
-def _without_run_time(engine: Engine) -> int:
+def _has_gpus(arrays: Arrays, pods: Array) -> Array:
+    has_gpus: Array = arrays.requests.rows["thousandths"][pods["request"]] > 0
+    return has_gpus
+
+
+def _assumptions(engine: Engine, run_time: float) -> Iterator[str]:
     arrays = engine.cache.arrays
     pods = arrays.pods.rows[: arrays.pods.size]
-    has_gpus = arrays.requests.rows["thousandths"][pods["request"]] > 0
+    is_running = (pods["state"] == records.BOUND) | (pods["state"] == records.ASSUMED)
     is_member = (pods["state"] == records.WAITING) | (pods["state"] >= records.BOUND)
-    return int(np.count_nonzero(is_member & has_gpus & (pods["run_time"] == math.inf)))
+    is_unknown = is_member & _has_gpus(arrays, pods) & (pods["run_time"] == math.inf)
+    if unknown := int(is_unknown.sum()):
+        guess = "to run for ever" if run_time == math.inf else f"to end {run_time:,.0f} s after their start"
+        yield f"{counted(unknown, 'pod')} with GPUs state no run time, and are assumed {guess}."
+    ends = pods["started"] + np.where(is_unknown, run_time, pods["run_time"])
+    if overdue := int((is_running & (ends < engine.now)).sum()):
+        yield f"The run time of {counted(overdue, 'pod')} is over already, so that they are taken to end at once."
+
+
+def _release_hard_limits(cache: Cache, ended: Array) -> None:
+    """The ResourceQuotas of their namespaces get back what real pods requested, whatever the scopes and limits."""
+    arrays, freed = cache.arrays, Counter[tuple[str, str]]()
+    if not (names := cache.sources.hard_limits.names):
+        return
+    real = ended[arrays.pods.rows["flags"][ended] & records.UNCREATED == 0]
+    requests = arrays.requests.rows[arrays.pods.rows["request"][real]]
+    for namespace, request in zip(arrays.texts.namespace[real], requests, strict=True):
+        for need in arrays.needs.rows[request["first"] : request["first"] + request["count"]]:
+            freed[namespace, cache.resources.names[need["index"]]] += int(need["amount"])
+    used = arrays.hard_limits.rows["used"]
+    for index, (namespace, _, limit) in enumerate(names):
+        used[index] = max(0, used[index] - freed[namespace, resource_of(limit).removeprefix("count/")])
 
 
 class _Future:
@@ -184,17 +213,33 @@ class _Future:
         for gang, name in zip(gangs.tolist(), names[firsts].tolist(), strict=True):
             record = arrays.gangs.rows[gang]
             self._just_ended.append((int(record["queue"]) if gang >= 0 else -1, name))
-            if (
-                gang >= 0
-                and not arrays.parts.rows["have"][record["root"]] + arrays.parts.rows["waiting"][record["root"]]
-            ):
-                self._retire(arrays.gang_statuses[gang].id)
+            if gang >= 0 and self._is_over(gang, now):
+                self._retire(gang)
+        _release_hard_limits(cache, pods)
         cache.loader.waiting.sync()
         cache.sync()
 
-    def _retire(self, root: Id) -> None:
+    def _is_over(self, gang: int, now: float) -> bool:
+        """A gang also ends at its own deadline, and a launcher that states no run time ends with the workers."""
+        arrays = self._arrays
+        root, row = arrays.parts.rows[arrays.gangs.rows["root"][gang]], arrays.gang_statuses[gang].row
+        if not root["have"] + root["waiting"]:
+            return True
+        pods = arrays.pods.rows[root["first_pod"] : root["end_pod"]]
+        began = np.fmin.reduce(pods["started"], initial=math.inf) if row.started is None else row.started
+        if row.run_time is not None and now >= began + row.run_time - _ROUNDING:
+            return True
+        has_gpus, is_left = _has_gpus(arrays, pods), pods["state"] != records.UNUSED
+        return bool(has_gpus.any() and not (is_left & (has_gpus | (pods["run_time"] < math.inf))).any())
+
+    def _retire(self, gang: int) -> None:
         """Its rows stay, so it must not be compiled again."""
-        info = self._cache.loader.loaded[root]
+        root = self._arrays.parts.rows[self._arrays.gangs.rows["root"][gang]]
+        states = self._arrays.pods.rows["state"][root["first_pod"] : root["end_pod"]]
+        if len(left := np.flatnonzero(states != records.UNUSED)):
+            _release_hard_limits(self._cache, left + root["first_pod"])
+            passing_time.end_gang(self._cache.kernel, gang)
+        info = self._cache.loader.loaded[self._arrays.gang_statuses[gang].id]
         if info.order:
             self._cache.loader.waiting.put(info.order, None)
         if info.demand and info.gang_status and info.gang_status.admission.queue:
@@ -205,7 +250,7 @@ class _Future:
         """Notes the starts of a cycle, and sends its victims back. Returns when the first new pod ends."""
         arrays, now = self._arrays, self._engine.now
         pods = arrays.pods.rows[lists[1]]
-        is_assumed = (pods["run_time"] == math.inf) & (arrays.requests.rows["thousandths"][pods["request"]] > 0)
+        is_assumed = (pods["run_time"] == math.inf) & _has_gpus(arrays, pods)
         ends = now + np.where(is_assumed, self._run_time, pods["run_time"])
         gangs, firsts = np.unique(pods["gang"], return_index=True)
         for gang, first in zip(gangs.tolist(), firsts.tolist(), strict=True):

@@ -163,7 +163,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     history: bool = False
     #: How long past use takes to count half as much.
     history_half_life: Annotated[float, Meta(gt=0)] = 4 * 3600.0
-    #: Skip an unschedulable gang until something happens that could help it. Decisions are the same either way.
+    #: Skip an unschedulable gang until something happens that could help it. Decisions are the same either way,
+    #: except for rare ties in who reserves first under `response-ratio`.
     cache: bool = True
     #: Try a skipped gang again after this long, whatever happened.
     cache_watchdog: Seconds = 300.0
@@ -172,7 +173,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: Pods that started more recently than this are not evicted.
     minimum_run_time: Seconds = 0.0
     #: How long a gang waits before it reserves nodes, by `queue/NAME`, `priority-class/NAME`, or `*` for every gang
-    #: that has its quota and lacks only room. Gangs that match no key never reserve.
+    #: but those held back by a quota that is smaller than their nodes. Gangs that match no key never reserve.
     reserve_after: dict[str, Seconds] = {}
     #: Release a gang that has run under its minimum for this long. Null never does. `gangpack run` has the
     #: default 30.

@@ -30,6 +30,7 @@ cdef inline bint record(
     outcome.have, outcome.need = have, need
     outcome.scarce = -1
     outcome.each = outcome.total = outcome.largest = 0
+    outcome.has_full_quota = False
     return True
 
 
@@ -74,7 +75,16 @@ cdef bint lacks_quota(State* s, Outcome* outcome) noexcept nogil:
     pledge(s, -1)
     need -= s.quota_nodes[quota_node].own
     outcome.never = need > most_available(s, quota_node)
-    return record_quota(s, outcome, quota_node, need)
+    record_quota(s, outcome, quota_node, need)
+    outcome.has_full_quota = s.header.reservations and could_fill_nodes(s, most_available(s, quota_node) / <double>need)
+    return True
+
+
+cdef bint could_fill_nodes(State* s, double gangs) noexcept nogil:
+    """Whether so many gangs like the current one would leave no room for another pod, on nodes that were empty."""
+    cdef int32_t leaf = main_leaf(s, s.turn.root)
+    cdef Fit* fit = fit_of(s, leaf)
+    return gangs * pods_needed(s, leaf) + 0.5 >= plain_counts(s, EMPTY, fit.base_mask, fit.request)[0]
 
 
 cdef bint lacks_floor(State* s, Outcome* outcome) noexcept nogil:

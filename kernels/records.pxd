@@ -286,6 +286,7 @@ cdef struct Outcome:
     int32_t option
     int8_t reason
     int8_t never
+    int8_t has_full_quota  # it lacks quota, though that could fill all its nodes: so what it really lacks is room
     int8_t nominated
     int8_t listed  # it had a pod waiting, so the plan has a row for it
 

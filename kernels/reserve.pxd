@@ -19,4 +19,5 @@ cdef void add_reserver(State* s, int32_t gang) noexcept nogil
 cdef inline bint would_reserve(State* s, int32_t gang, Outcome* refusal) noexcept nogil:
     if not s.header.reservations or refusal.never:
         return False
-    return may_reserve(s, gang, refusal.reason == QUOTA or refusal.reason == RESOURCE_QUOTA)
+    cdef bint is_capped = refusal.reason == RESOURCE_QUOTA or (refusal.reason == QUOTA and not refusal.has_full_quota)
+    return may_reserve(s, gang, is_capped)

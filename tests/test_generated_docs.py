@@ -9,7 +9,7 @@ from pathlib import Path
 import gangpack
 import msgspec
 import pytest
-from gangpack.analysis.simulation.study import POLICIES, Policy, Study
+from gangpack.analysis.simulation.study import POLICIES, Study
 from gangpack.cli.dispatch import build_parser
 from gangpack.engine.model.arrow.schema import arrow_type, describe, is_nullable, map_values, without_null
 from gangpack.engine.model.rows import TABLES

@@ -31,8 +31,11 @@ class Sheet(NamedTuple):
         return f"{self.name}:{self.lines[row]}" if self.delimiter else f"{self.name}: row {self.lines[row]}"
 
 
-def read_sheet(source: object, forms: Sequence[Collection[str]]) -> Sheet:
-    """The sheet has all the columns of at least one of the forms, of which the first is the usual one."""
+def read_sheet(source: object, forms: Sequence[Collection[str]], unquoted: Collection[str] = ()) -> Sheet:
+    """The sheet has all the columns of at least one of the forms, of which the first is the usual one.
+
+    In the form `unquoted`, split by bars, a quotation mark is a character like any other.
+    """
     if hasattr(source, "__arrow_c_stream__"):
         return _from_table(pa.table(source), "table", forms)
     if not isinstance(source, str | os.PathLike):
@@ -46,7 +49,7 @@ def read_sheet(source: object, forms: Sequence[Collection[str]]) -> Sheet:
         return _from_parquet(data, name, forms)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{name}: is a workbook or an archive; save it as CSV")
-    return _from_csv(text.to_utf8(data, name).decode(), name, forms)
+    return _from_csv(text.to_utf8(data, name).decode(), name, forms, unquoted)
 
 
 def _heading(cell: str) -> str:
@@ -104,7 +107,7 @@ def _find_header(lines: list[str], forms: Sequence[Collection[str]]) -> tuple[in
     return number, delimiter, list(map(_heading, cells))
 
 
-def _from_csv(content: str, name: str, forms: Sequence[Collection[str]]) -> Sheet:
+def _from_csv(content: str, name: str, forms: Sequence[Collection[str]], unquoted: Collection[str]) -> Sheet:
     stream = io.StringIO(content.rstrip("\x1a\0"), newline=None)
     head = list(islice(stream, _LINES_BEFORE_HEADER))
     if not head:
@@ -114,7 +117,9 @@ def _from_csv(content: str, name: str, forms: Sequence[Collection[str]]) -> Shee
         skipped, delimiter, headings = _find_header(head, forms)
         _check_headings(headings, f"{name}:{skipped + 1}", forms)
         stream.seek(0)
-        reader = csv.reader(islice(stream, skipped + 1, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+        is_unquoted = delimiter == "|" and unquoted and set(unquoted) <= set(headings)
+        body, quoting = islice(stream, skipped + 1, None), csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
+        reader = csv.reader(body, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
         line = skipped + 2
         for cells in reader:
             if "".join(cells[len(headings) :]).strip():

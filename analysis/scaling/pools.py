@@ -1,7 +1,8 @@
 """Node pools, and the places where each can grow."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from itertools import count
 
 from msgspec.structs import replace
@@ -37,13 +38,21 @@ class Fabric:
     def __init__(self, nodes: Sequence[Node], levels: Sequence[str]) -> None:
         self.levels = levels
         self._children: defaultdict[Path, set[str]] = defaultdict(set)
-        self._serial = count(1)
+        self.serial = count(1)
         for node in nodes:
             if path := self.path_of(node):
                 self._add((*path, node.name))
         sizes = [[len(x) for path, x in self._children.items() if len(path) == at] for at in range(len(levels) + 1)]
         is_limited = [at > 0 and len(each) > 1 and levels[at - 1] not in ZONES for at, each in enumerate(sizes)]
         self._limits = [max(each) if limited else None for each, limited in zip(sizes, is_limited, strict=True)]
+
+    def with_nodes(self, paths: Iterable[Path]) -> "Fabric":
+        """A copy that has a further node in each of these places."""
+        other = copy(self)
+        other._children = defaultdict(set, {path: set(each) for path, each in self._children.items()})
+        for path in paths:
+            other._add((*path, f"#{next(self.serial)}"))
+        return other
 
     def path_of(self, node: Node) -> Path:
         """As far as the node has labels."""
@@ -62,7 +71,7 @@ class Fabric:
         """A place for each node that the narrowest of these domains have room for."""
         for home in homes if self._limits[-1] else ():
             while len(home) == len(self.levels) and self._has_room(home):
-                self._add((*home, f"#{next(self._serial)}"))
+                self._add((*home, f"#{next(self.serial)}"))
                 yield home
 
     def new_places(self, home: Path, is_fixed: bool) -> Iterator[Path]:
@@ -72,16 +81,16 @@ class Fabric:
             depth = len(home)
             while depth > fixed and not self._has_room(home[:depth]):
                 depth -= 1
-            fresh = (f"new-{level_title(level)}-{next(self._serial)}" for level in self.levels[depth:])
+            fresh = (f"new-{level_title(level)}-{next(self.serial):09}" for level in self.levels[depth:])
             home = (*home[:depth], *fresh)
-            self._add((*home, f"#{next(self._serial)}"))
+            self._add((*home, f"#{next(self.serial)}"))
             yield home
 
 
 class Pool:
     """Owns the node that new ones are copies of, and the domains that the pool has nodes in, the fullest first."""
 
-    def __init__(self, name: str, template: Node, homes: Sequence[Path], is_given: bool) -> None:
+    def __init__(self, name: str, template: Node, homes: list[Path], is_given: bool) -> None:
         self.name, self.homes, self.is_given = name, homes, is_given
         labels = {key: value for key, value in template.labels.items() if key != MAINTENANCE}
         taints = tuple(each for each in template.taints if not each.key.startswith(_PASSING))

@@ -1,8 +1,7 @@
-"""Offers the waiting gangs of a fork new nodes, pool by pool, and counts those that they take."""
+"""Adds nodes to a fork until one cycle starts all the waiting gangs that nodes can help."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,22 +10,20 @@ from msgspec.structs import replace
 from ...engine.engine import Engine
 from ...engine.errors import InputError
 from ...engine.model.rows import HOSTNAME, Node, Queue, Row, Topology, source_key
-from ...engine.model.status import NEEDS_NODES
 from ...engine.nodes.levels import ZONES
 from ...engine.plan import schemas
-from ...engine.plan.columns import rows, table_of
-from ...engine.plan.gang_rows import gang_table
+from ...engine.plan.columns import table_of
 from ...engine.plan.messages import level_title
 from ...engine.plan.words import some
 from ...engine.storage.resources import LARGEST
 from ...engine.storage.store import Id
 from ..sandbox import Sandbox
 from ..usage.domains import default_tree
-from .pools import Fabric, Path, Pool, pool_name, pools_of
+from .pools import Fabric, Pool, pool_name, pools_of
+from .rounds import Place, Round
 
 NOTHING, NODES, QUOTA, BOTH, OTHER = "nothing", "nodes", "quota", "nodes and quota", "something else"
-#: The most new nodes that one answer may have.
-_MOST_NODES = 100_000
+_MOST_ROUNDS = 12
 
 
 class ScaleUp(NamedTuple):
@@ -41,11 +38,12 @@ def scale_up(fork: Engine, queue: str | None, templates: Sequence[Row], now: flo
     nodes = box.cache.cluster.nodes
     existing = sorted((nodes.rows[slot] for slot in nodes.present.nonzero()[0].tolist()), key=lambda row: row.name)
     given = _resolved(fork, templates)
-    fabric, gpu = Fabric(existing, _levels(box, given)), fork.config.gpu_resource
+    levels, gpu = _levels(box, given), fork.config.gpu_resource
+    fabric = Fabric(existing, levels)
     pools = [Pool(pool_name(each, gpu), each, [fabric.path_of(each)], is_given=True) for each in given]
     backlog = _Backlog(box, fabric, [*pools, *pools_of(box.cache, existing, fabric, gpu)], _chosen(box, queue))
     backlog.start_all(NOTHING, NODES)
-    within_quota = set(backlog.used)
+    within_quota = set(backlog.added)
     if backlog.left:
         box.put([_without_limits(each) for each in fork.store.all(Queue)])
         backlog.start_all(QUOTA, BOTH)
@@ -95,73 +93,37 @@ def _without_limits(queue: Queue) -> Queue:
 
 
 class _Backlog:
-    """Owns the gangs that have yet to start, the nodes that were offered to them, and those that they took."""
+    """Owns the nodes to add, and what each gang needs."""
 
     def __init__(self, box: Sandbox, fabric: Fabric, pools: list[Pool], gangs: list[Id]) -> None:
         self._box, self._fabric, self._pools = box, fabric, pools
+        self.added: dict[str, Place] = {}
+        #: Those that had pods waiting after the last round.
         self.left = gangs
-        self.used: set[str] = set()
         self._needs = dict.fromkeys(gangs, OTHER)
-        self._offered: dict[str, tuple[Pool, Path]] = {}
-        self._places = {pool: fabric.new_places(pool.homes[0], pool.is_given) for pool in pools}
         self._titles: dict[Id, tuple[object, ...]] = {}
-        self._labels = NOTHING, NODES
 
     def start_all(self, on_old_nodes: str, on_new_nodes: str) -> None:
-        """Gaps in the racks that there are come first, as a gang can use them together with their neighbours."""
-        self._labels = on_old_nodes, on_new_nodes
-        self._try()
-        for pool in self._pools:
-            if not pool.is_given and self._lacking():
-                self._offer(pool, self._fabric.vacancies(pool.homes))
-        for pool in self._pools:
-            size = 0
-            # A pool that cannot help shows that with the nodes for the largest gang, twice over for its domain's sake.
-            while (pods := self._lacking()) and len(self._offered) < _MOST_NODES:
-                size = min(max(2 * max(pods), 4 * size), 2 * sum(pods), _MOST_NODES)
-                if not self._offer(pool, islice(self._places[pool], size)):
-                    break
-
-    def _lacking(self) -> list[int]:
-        """The waiting pods of each gang that nodes could help."""
-        box = self._box
-        gangs = [box.info(root).index for root in self.left if self._titles.get(root, (None,) * 6)[4] in NEEDS_NODES]
-        return [int(each) for each in box.arrays.parts.rows["waiting"][box.arrays.gangs.rows["root"][gangs]] if each]
-
-    def _offer(self, pool: Pool, places: Iterable[Path]) -> bool:
-        nodes = []
-        for path in places:
-            self._offered[name := f"new node {len(self._offered):07}"] = pool, path
-            nodes.append(pool.node(name, self._fabric.levels[: len(path)], path))
-        self._box.put(nodes)
-        return bool(nodes) and self._try()
-
-    def _try(self) -> bool:
-        """True if a pod was placed."""
-        box = self._box
-        last = box.turn([box.info(root).index for root in self.left])
-        is_new: set[int] = set()
-        for gang, node in zip(last.bindings.gangs.tolist(), last.bindings.table["node"].to_pylist(), strict=True):
-            if node in self._offered:
-                self.used.add(node)
-                is_new.add(gang)
-        columns = rows(gang_table(last), "namespace", "name", "kind", "queue", "placed", "reason", "message")
-        for gang, status, (*title, placed, reason, message) in zip(
-            last.gangs.tolist(), last.gang_statuses, columns, strict=True
-        ):
-            self._titles[status.id] = (*title, reason, message)
-            if placed and (gang in is_new or self._needs[status.id] in (OTHER, NOTHING)):
-                self._needs[status.id] = self._labels[gang in is_new]
-        self.left = [root for root in self.left if box.waits(root)]
-        return bool(len(last.bindings.gangs))
+        """A gang may choose new nodes that were meant for a later one, so each answer is tried from the start."""
+        for _ in range(_MOST_ROUNDS):
+            trial = Round(Sandbox(self._box.engine.fork()), self._fabric, self._pools, list(self._needs), self.added)
+            trial.run()
+            for root in (each for each in self.left if each in trial.started):
+                is_new = root in trial.on_new_nodes
+                if is_new or self._needs[root] in (OTHER, NOTHING):
+                    self._needs[root] = on_new_nodes if is_new else on_old_nodes
+            self.left, self._titles = [root for root in self.left if root in trial.left], trial.titles
+            if not trial.taken:
+                return
+            self.added |= trial.taken
 
     def node_table(self, within_quota: set[str]) -> pa.Table:
         """New domains are numbered afresh, as some that were offered stay empty."""
         gpu, names = self._box.engine.config.gpu_resource, dict[str, str]()
         numbers: Counter[str] = Counter()
-        counts: dict[tuple[Pool, Path], list[bool]] = {}
-        for node in sorted(self.used):
-            counts.setdefault(self._offered[node], []).append(node in within_quota)
+        counts: dict[Place, list[bool]] = {}
+        for node, place in sorted(self.added.items()):
+            counts.setdefault(place, []).append(node in within_quota)
         for value in (x for _, path in counts for x in path if x.startswith("new-") and x not in names):
             numbers[stem := value.rpartition("-")[0]] += 1
             names[value] = f"{stem}-{numbers[stem]}"

@@ -85,7 +85,12 @@ def _best(what: str, times: dict[str, float | None]) -> Iterator[str]:
 
 
 def conclusion(tables: Tables) -> list[str]:
-    summary, large = tables["summary"].to_pylist(), pivot(tables["sizes"], "size").get("over 8", [])
+    """Only the replays that finish the most jobs are ranked, as leaving jobs out shortens every time."""
+    replays = tables["summary"].to_pylist()
+    most = max(row["finished"] for row in replays)
+    summary = [row for row in replays if row["finished"] == most]
+    unranked = [row["policy"] for row in replays if row["finished"] < most]
+    large = [row for row in pivot(tables["sizes"], "size").get("over 8", []) if row["policy"] not in unranked]
     lines = [
         *_best("The mean completion time", {row["policy"]: row["completion_mean"] for row in summary}),
         *_best("The 99th-percentile wait of gangs over 8 GPUs", {row["policy"]: row["wait_p99"] for row in large}),
@@ -95,10 +100,10 @@ def conclusion(tables: Tables) -> list[str]:
     if total := sum(hours.values()):
         reason = max(hours, key=hours.__getitem__)
         lines.append(f"The commonest reason for waiting is {reason}, with {hours[reason] / total:.0%} of the time.")
-    if unfinished := [row for row in summary if row["finished"] < row["jobs"]]:
-        worst = min(unfinished, key=lambda row: row["finished"])
-        left_out = counted(worst["jobs"] - worst["finished"], "job")
-        lines.append(f"These times leave out {left_out} that never ran under {worst['policy']}.")
+    if left_out := summary[0]["jobs"] - most:
+        lines.append(f"These times leave out {counted(left_out, 'job')} that never ran.")
+    if unranked:
+        lines.insert(0, f"Fewer jobs finish under {'; '.join(unranked)}, so only the others are compared.")
     return lines
 
 

@@ -42,5 +42,7 @@ def run(args: argparse.Namespace) -> int:
     parts = (f"{n:,} can start now" if what == NOTHING else f"{n:,} short of {what}" for what, n in needs.items())
     nodes, gpus = (sum(values(found.nodes, name)) for name in ("nodes", "gpus"))
     summary = f"Add {counted(nodes, 'node')} with {counted(gpus, 'GPU')}. Waiting gangs: {', '.join(parts)}."
+    if args.queue and needs:
+        summary += " The gangs of other queues are assumed to take no room."
     print(summary if needs else "No gang is waiting.")
     return 0

@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     option: int
     reason: int
     never: int
+    has_full_quota: int
     nominated: int
     listed: int
 

@@ -35,13 +35,13 @@ def test_the_oldest_gang_reserves_whatever_its_ratio():
     assert (list(scheduled(plan)), gangs(plan)["wide"]["expected_start"]) == (["shorter"], b.EPOCH + 1050)
 
 
-def test_a_gang_that_lacks_quota_holds_no_nodes_by_the_star():
-    queues = [b.flavor(topology=None), b.queue("one", 16), b.queue("two", 8)]
+@pytest.mark.parametrize(("quota", "started"), [(16, ["other"]), (24, [])])
+def test_the_star_holds_no_nodes_for_a_gang_whose_quota_is_smaller_than_they_are(quota, started):
+    queues = [b.flavor(topology=None), b.queue("one", quota), b.queue("two", 16)]
     old = b.running_job("old", ["a1"], b.spec(8), queue="one")
-    jobs = [job("wide", 100, count=2, queue="one"), job("other", 100, 1, queue="two")]
-    assert list(
-        scheduled(loaded(b.racks([8, 8]), queues, old, jobs, reserve_after={"*": 0}).schedule(b.EPOCH + 9))
-    ) == ["other"]
+    jobs = [job("wide", 100, count=quota // 8, queue="one"), job("other", 100, 1, count=2, queue="two")]
+    plan = loaded(b.racks([8, 8, 8]), queues, old, jobs, reserve_after={"*": 0}).schedule(b.EPOCH + 9)
+    assert list(scheduled(plan)) == started
 
 
 def test_refusals_stand_while_a_reservation_does():

@@ -97,3 +97,32 @@ def test_a_large_cluster_takes_ends_together_unless_it_is_to_be_exact():
     pairs = zip(exact.gangs["expected_start"].to_pylist(), usual.gangs["expected_start"].to_pylist(), strict=True)
     assert 0 < max(later - start for start, later in pairs) <= 60
     assert ["taken together" in str(each.notes["note"].to_pylist()) for each in (exact, usual)] == [False, True]
+
+
+def test_a_resource_quota_gets_back_what_has_ended():
+    amounts = {f"requests.{b.GPU}": 8, "pods": 1}
+    quota = b.manifest("v1", "ResourceQuota", "q", {"spec": {"hard": amounts}, "status": {"used": amounts}}, "default")
+    waiting = [b.job(name, 1, lasting(50), created=at) for at, name in enumerate("xy", -5)]
+    scheduler = loaded(b.racks([8, 8]), quota, b.running_job("old", ["a1"], lasting(600)), waiting)
+    assert [row[1] for row in starts(scheduler).values()] == [600, 650]
+
+
+def test_a_gangs_run_time_counts_from_its_first_pod():
+    cluster = gangpack.Cluster([{"name": name, "gpus": 8} for name in "ab"])
+    cluster.submit([{"name": "short", "pods": 1, "gpus": 8, "run_time": 900}])
+    cluster.submit([{"name": "elastic", "pods": 3, "min_pods": 1, "gpus": 8, "run_time": 1000}])
+    cluster.schedule(b.EPOCH)
+    cluster.submit([{"name": "next", "pods": 2, "gpus": 8}])
+    assert starts(cluster)["next"][1] == 1000
+
+
+def test_a_launcher_ends_with_its_workers():
+    roles = {"launcher": b.job_spec(1, b.spec(0, 40)), "workers": b.job_spec(1, b.spec(8, 1))}
+    scheduler = loaded(b.racks([8]), [b.job_set(f"mpi{at}", roles, created=at - 9) for at in range(3)])
+    assert [row[1] for row in starts(scheduler, run_time=100).values()] == [0, 100, 200]
+
+
+def test_the_notes_count_pods_that_are_past_their_run_time():
+    scheduler = loaded(b.racks([8]), b.pod("old", b.spec(8), on="a1", started=-200), b.job("next", 1, b.spec(8)))
+    notes = [str(scheduler.forecast(b.EPOCH, run_time=each).notes["note"].to_pylist()) for each in (100, 300)]
+    assert ["run time of 1 pod is over already" in each for each in notes] == [True, False]

@@ -1,5 +1,7 @@
 """How many more nodes the waiting gangs need."""
 
+import random
+
 import gangpack
 import pytest
 
@@ -49,3 +51,23 @@ def test_one_queues_share_and_the_quota_that_it_needs():
 def test_the_command(cli, manifests):
     result = cli("scaleup", manifests(*b.racks([8]), b.job("x", 3, b.spec(8))))
     assert result.out.endswith("Add 2 nodes with 16 GPUs. Waiting gangs: 1 short of nodes.\n")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_nodes_that_it_names_start_the_backlog(seed):
+    rng = random.Random(seed)
+    cluster = gangpack.Cluster([{"name": f"a{at}", "gpus": 8, "rack": f"a{at // 3}"} for at in range(6)], ["rack"])
+    shapes = [(rng.randint(1, 3), rng.choice([4, 8, 8]), rng.choice([None, "rack"])) for _ in range(rng.randint(4, 9))]
+    cluster.submit([{"name": at, "pods": x, "gpus": y, "required": z} for at, (x, y, z) in enumerate(shapes)])
+    racks = [row["domain"] for row in cluster.scale_up().nodes.to_pylist() for _ in range(row["nodes"])]
+    if racks:
+        cluster.add_nodes([{"name": f"new{at:02}", "gpus": 8, "rack": rack} for at, rack in enumerate(racks)])
+    assert set(cluster.schedule().gangs["state"].to_pylist()) == {"Scheduled"}
+
+
+def test_nodes_raise_the_share_of_a_weighted_queue():
+    queues = [b.volcano_config("enqueue, allocate", "gang", "proportion"), *map(b.volcano_queue, "xy")]
+    tasks = [b.volcano_task("main", 1, b.spec(8))]
+    jobs = [b.volcano_job(f"{queue}{at}", tasks, queue=queue) for queue in "xy" for at in range(2)]
+    nodes, gangs = answer(b.racks([8, 8]), queues, jobs)
+    assert (sum(row[2] for row in nodes), sorted(gangs.values())) == (2, ["nodes", "nodes", "nothing", "nothing"])

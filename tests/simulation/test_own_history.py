@@ -79,3 +79,16 @@ def test_sizes_are_compared_in_one_run(cli, manifests, tmp_path, is_own):
     )
     found = [(row["policy"], row["nodes"], row["makespan"]) for row in result["summary"]]
     assert found == [(f"best-effort, {size} nodes", size, 800 / size) for size in (2, 4, 8)]
+
+
+def test_a_quotation_mark_in_the_accounting_swallows_no_job(tmp_path):
+    lines = [f"{at}|{name}|0|0|60|gres/gpu=1\n" for at, name in enumerate(['"a', "b", 'c"'])]
+    (path := tmp_path / "sacct.txt").write_text("JobID|JobName|Submit|Start|End|AllocTRES\n" + "".join(lines))
+    assert gangpack.simulate(path)["jobs"]["job"].to_pylist() == ["0", "1", "2"]
+
+
+def test_a_size_that_rejects_jobs_does_not_win(cli, tmp_path):
+    (path := tmp_path / "jobs.csv").write_text("submit,duration,gpus\n0,10,8\n0,1000,16\n")
+    out = cli("simulate", path, "--nodes", "1,2,3", "--workers", 1).out
+    assert "Fewer jobs finish under best-effort, 1 nodes" in out
+    assert "The longest wait is shortest under best-effort, 3 nodes" in out

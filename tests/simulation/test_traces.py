@@ -150,7 +150,7 @@ def test_the_manual_names_every_column(pytestconfig):
 
 def test_the_example_studies_are_valid(pytestconfig):
     studies = map(read_study, (pytestconfig.rootpath / "examples/studies").iterdir())
-    assert sorted(len(study.policies) for study in studies) == [3, 4]
+    assert sorted(len(study.policies) for study in studies) == [3, 5]
 
 
 @pytest.mark.parametrize("first", ["job", "tenant"])

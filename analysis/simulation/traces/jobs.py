@@ -110,7 +110,7 @@ def _read_one(source: object, one_of_several: bool, config: Config) -> tuple[pa.
             source, os.fspath(source) if isinstance(source, str | os.PathLike) else "trace", config
         ), True
     forms = [[renamed.get(each, each) for each in _NEEDED] for renamed in _FORMATS]
-    sheet = read_sheet(source, [*forms, slurm.FORM])
+    sheet = read_sheet(source, [*forms, slurm.FORM], unquoted=slurm.FORM)
     if not sheet.lines:
         raise InputError(f"{sheet.name}: has no jobs")
     if set(slurm.FORM) <= set(sheet.columns):
