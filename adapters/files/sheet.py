@@ -117,9 +117,9 @@ def _from_csv(content: str, name: str, forms: Sequence[Collection[str]], unquote
         skipped, delimiter, headings = _find_header(head, forms)
         _check_headings(headings, f"{name}:{skipped + 1}", forms)
         stream.seek(0)
-        is_unquoted = delimiter == "|" and unquoted and set(unquoted) <= set(headings)
-        body, quoting = islice(stream, skipped + 1, None), csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
-        reader = csv.reader(body, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        is_unquoted = delimiter == "|" and '"' not in head[skipped] and unquoted and set(unquoted) <= set(headings)
+        body, quote = islice(stream, skipped + 1, None), None if is_unquoted else '"'
+        reader = csv.reader(body, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
         line = skipped + 2
         for cells in reader:
             if "".join(cells[len(headings) :]).strip():

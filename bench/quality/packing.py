@@ -45,7 +45,7 @@ def lingjun_tree(path: Path) -> list[tuple[str, str]]:
 
 
 def draw(tree: list[tuple[str, str]], mix: Mix, seed: int) -> Case:
-    """As in `fleet`, some racks are empty and some crowded. A job names a rack, or a block if it is too big for that."""
+    """As in `fleet`, some racks are empty and some crowded. A job names the narrowest level that holds it."""
     rng, sizes = random.Random(seed), Counter(rack for _, rack in tree)
     most_nodes = {"rack": max(sizes.values()), "block": max(Counter(block for block, _ in tree).values()) // 2}
     crowding = {rack: rng.choice((0.0, 0.25, 0.65, 0.95)) for rack in sizes}

@@ -81,10 +81,22 @@ def test_sizes_are_compared_in_one_run(cli, manifests, tmp_path, is_own):
     assert found == [(f"best-effort, {size} nodes", size, 800 / size) for size in (2, 4, 8)]
 
 
-def test_a_quotation_mark_in_the_accounting_swallows_no_job(tmp_path):
-    lines = [f"{at}|{name}|0|0|60|gres/gpu=1\n" for at, name in enumerate(['"a', "b", 'c"'])]
-    (path := tmp_path / "sacct.txt").write_text("JobID|JobName|Submit|Start|End|AllocTRES\n" + "".join(lines))
+def accounting(path, names, time=b.EPOCH, quote=""):
+    rows = [["JobID", "JobName", "Submit", "Start", "End", "AllocTRES"]]
+    rows += [[at, name, time, time, time + 60, "gres/gpu=1"] for at, name in enumerate(names)]
+    path.write_text("\n".join("|".join(f"{quote}{cell}{quote}" for cell in row) for row in rows))
+    return path
+
+
+@pytest.mark.parametrize(("names", "quote"), [(['"a', "b", 'c"'], ""), ("abc", '"')])
+def test_quotation_marks_in_the_accounting_swallow_no_job(tmp_path, names, quote):
+    path = accounting(tmp_path / "sacct.txt", names, quote=quote)
     assert gangpack.simulate(path)["jobs"]["job"].to_pylist() == ["0", "1", "2"]
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(tmp_path):
+    with pytest.raises(gangpack.InputError, match=r"sacct.txt:2: submit"):
+        gangpack.simulate(accounting(tmp_path / "sacct.txt", "a", 46023.5))
 
 
 def test_a_size_that_rejects_jobs_does_not_win(cli, tmp_path):

@@ -29,7 +29,7 @@ class _Found(NamedTuple):
     names: list[tuple[str, str, str]]
 
 
-def _objects(source: object) -> Iterator[_Found]:
+def _objects(source: object, left_out: Counter[str]) -> Iterator[_Found]:
     problems: list[str] = []
     for each in load([source], problems):
         if isinstance(each, Manifest) and (each.api_version.partition("/")[0], each.kind) in _KINDS:
@@ -42,6 +42,8 @@ def _objects(source: object) -> Iterator[_Found]:
             names = [(each.kind, text_at(body, "metadata", "name"))]
             names += [(text_at(x, "kind"), text_at(x, "name")) for x in (owners if isinstance(owners, list) else ())]
             yield _Found(each, body, [(text_at(body, "metadata", "namespace"), *name) for name in names])
+        else:
+            left_out["are neither Jobs nor Workloads"] += 1
     if problems:
         raise InputError(problems)
 
@@ -76,7 +78,7 @@ def _job(found: _Found, reader: Reader, config: Config) -> dict[str, Any] | str:
     rows = reader.rows_of(Document(manifest.api_version, manifest.kind, whole, manifest.origin))
     gang = next(row for row in rows if type(row) is Gang)
     if gang.problem and gang.problem.reason == "Invalid":
-        raise InputError(gang.problem.message.removeprefix(f"{manifest.origin}: "))
+        raise InputError(gang.problem.message)
     if not (sets := [each for each in gang.pod_sets if each.count and _gpus(each, config)]):
         return "ask for no GPU, or only through claims"
     main = max(sets, key=lambda each: each.count * _gpus(each, config))
@@ -107,21 +109,22 @@ def _job(found: _Found, reader: Reader, config: Config) -> dict[str, Any] | str:
 
 def read_history(source: object, name: str, config: Config) -> pa.Table:
     """A Workload stands for its job, and for that job's own Jobs."""
-    objects, reader = list(_objects(source)), Reader(config)
-    covered = {owner for each in objects if each.manifest.kind == "Workload" for owner in each.names[1:]}
     jobs, left_out = [], Counter[str]()
+    objects, reader = list(_objects(source, left_out)), Reader(config)
+    covered = {owner for each in objects if each.manifest.kind == "Workload" for owner in each.names[1:]}
     for each in objects:
         if each.manifest.kind == "Job" and not covered.isdisjoint(each.names):
             continue
         try:
             job = _job(each, reader, config)
         except InputError as error:
-            raise InputError(f"{each.manifest.origin}: {each.manifest.kind} {each.names[0][2]}: {error}") from None
+            place = f"{each.manifest.origin}: {each.manifest.kind}"
+            raise InputError(str(error) if place in str(error) else f"{place} {each.names[0][2]}: {error}") from None
         if isinstance(job, str):
             left_out[job] += 1
         else:
             jobs.append(job)
-    notes = [f"{name}: {count:,} Jobs or Workloads {why}, and were left out." for why, count in left_out.items()]
+    notes = [f"{name}: {count:,} objects {why}, and were left out." for why, count in left_out.items()]
     if not jobs:
         raise InputError([f"{name}: has no finished Job or Workload with GPUs", *notes])
     return with_notes(trace_table(**{key: [job.get(key) for job in jobs] for key in SCHEMA.names}), notes)

@@ -17,13 +17,15 @@ FORM = ("submit", "start", "end", "alloctres")
 _NEVER = ("unknown", "none")
 _LIMIT = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 _AMOUNT = cells.within(cells.number, 0, MOST_GPUS * 1000)
+#: A smaller number is a spreadsheet's count of days.
+_UNIX_TIME = cells.within(cells.number, 10**8, LONGEST)
 
 
 def _time(cell: Any, sheet: Sheet) -> float | None:
     """`SLURM_TIME_FORMAT=%s` gives Unix seconds."""
     if str(cell).lower() in _NEVER:
         return None
-    return cells.moment(cell, sheet) if cells.is_date(cell) else cells.within(cells.number, 0, LONGEST)(cell, sheet)
+    return cells.moment(cell, sheet) if cells.is_date(cell) else _UNIX_TIME(cell, sheet)
 
 
 def _resources(cell: Any, sheet: Sheet) -> dict[str, float]:
