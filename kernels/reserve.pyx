@@ -10,12 +10,14 @@ from .ledger cimport remove_pod, restore_pod
 from .preemption_state cimport PodEnd
 from .quota cimport short_quota
 from .reclaim cimport could_reclaim_reserved
-from .records cimport ASSUMED, GPU, LEAVING, NOMINATED, PROTECTED, REMOVED, RESERVED, Gang, Part, Pod
-from .state cimport mix
+from .records cimport ASSUMED, GPU, HAS_RULES, LEAVING, NOMINATED, PROTECTED, REMOVED, RESERVED, TIED, Gang, Part, Pod
+from .state cimport fit_of, is_leaf, mix
 from .tree cimport leaf_of
 
 cdef enum:
     REVIEWED_PODS = 1 << 16
+    # Each reservation keeps nodes idle, and adds to the turn of every other gang.
+    MOST_UNNAMED = 8
 
 # Pods in the order of their ends: a heap, and behind it those that have been taken from it, the earliest last.
 cdef struct Ends:
@@ -34,19 +36,25 @@ cdef void add_reserver(State* s, int32_t gang) noexcept nogil:
     s.preemption.reserver_count += 1
 
 
+cdef inline bint is_unnamed(State* s, Gang* gang) noexcept nogil:
+    """Whether only `*` lets it reserve."""
+    return not s.header.now - gang.waiting_since >= gang.reserve_quota_after
+
+
 cdef bint may_reserve(State* s, int32_t index, bint lacks_quota) noexcept nogil:
     """Each queue has one reservation at a time, for the first of its gangs that has waited long enough."""
     cdef Gang* gang = &s.gangs[index]
     cdef Gang* other
-    cdef int32_t i
+    cdef int32_t i, unnamed = 0
     if not s.header.now - gang.waiting_since >= (gang.reserve_quota_after if lacks_quota else gang.reserve_after):
         return False
     for i in range(s.preemption.reserver_count):
         other = &s.gangs[s.preemption.reservers[i]]
-        if other != gang and other.promised == RESERVED and other.queue == gang.queue:
-            if other.priority >= gang.priority:
+        if other != gang and other.promised == RESERVED and other.priority >= gang.priority:
+            if other.queue == gang.queue:
                 return False
-    return True
+            unnamed += is_unnamed(s, other)
+    return unnamed < MOST_UNNAMED or not is_unnamed(s, gang)
 
 
 cdef bint is_due_for_review(State* s, int32_t index) noexcept nogil:
@@ -165,12 +173,22 @@ cdef void sift_down(PodEnd* heap, int32_t size, int32_t at) noexcept nogil:
         at, child = child, 2 * child + 1
 
 
+cdef inline bint could_help(State* s, Pod* pod) noexcept nogil:
+    """Whether its end could give the current gang room or quota. A daemon with no run time has no end."""
+    if pod.flags & TIED and pod.state != LEAVING and pod.run_time == INFINITY and pod.charge < 0:
+        return is_in_reach(s, s.turn.gang, pod - s.pods)
+    if pod.charge >= 0 or s.gangs[s.turn.gang].traits & HAS_RULES or not is_leaf(s, s.turn.root):
+        return True
+    return s.masks[fit_of(s, s.turn.root).base_mask * s.stride + pod.node]
+
+
 cdef Ends list_by_end(State* s) noexcept nogil:
     cdef int32_t pod, node, size = 0
     for pod in range(s.pod_count):
         if (
             LEAVING <= s.pods[pod].state <= NOMINATED
             and (s.pods[pod].gang != s.turn.gang or s.pods[pod].state == LEAVING)
+            and could_help(s, &s.pods[pod])
         ):
             node = s.pods[pod].node
             s.preemption.ends[size] = PodEnd(

@@ -88,3 +88,13 @@ def test_equal_jobs_of_different_lengths_are_told_apart_and_a_running_one_stays(
 def test_a_window_that_cannot_be_read_is_an_error():
     with pytest.raises(gangpack.InputError, match=r"Node n: metadata.annotations\[gangpack.io/maintenance\]"):
         loaded(under_maintenance(200, 100))
+
+
+@pytest.mark.parametrize(("keys", "holders"), [(["*"], 8), (["*", "queue/q9"], 9)])
+def test_the_star_makes_only_so_many_reservations(keys, holders):
+    nodes, quotas = [{"name": at, "gpus": 8} for at in range(10)], {f"q{at}": None for at in range(10)}
+    cluster = gangpack.Cluster(nodes, quotas=quotas, config=gangpack.Config(reserve_after=dict.fromkeys(keys, 0)))
+    for age in ("old", "new"):
+        cluster.submit([{"name": age + x, "pods": 1, "gpus": 8, "queue": x, "run_time": 99} for x in quotas])
+        plan = cluster.schedule(0)
+    assert len(plan.gangs["expected_start"].drop_null()) == holders
