@@ -29,7 +29,8 @@ def admitted(snapshot: Snapshot) -> Iterator[Admitted]:
     columns = (bindings.table[name].to_pylist() for name in ("pod_set", "rank"))
     pods = list(zip(*columns, bindings.nodes.tolist(), strict=True))
     for index, outcome, status in zip(snapshot.gangs[rows].tolist(), outcomes[rows], statuses[rows], strict=True):
-        if status.admission.lending:
+        # One that could not start now only keeps the room of an earlier admission, and has no flavors worked out.
+        if status.admission.lending and status.pod_sets:
             mine = sorted(pods[starts[index] : starts[index] + outcome["placed"]])
             yield Admitted(
                 kind=status.row.kind,
