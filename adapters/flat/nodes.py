@@ -54,11 +54,11 @@ def node_rows(source: object, levels: Collection[str], gpu: str, taken: Collecti
         amounts = {gpu: gpus, "cpu": round(cpu * 1000), "memory": round(memory * 2**30), "pods": _PODS}
         return tuple(sorted(pair for pair in amounts.items() if pair[1]))
 
-    keys = [HOSTNAME, *labels]
-    all_labels = [dict(zip(keys, row, strict=True)) for row in zip(names, *labels.values(), strict=True)]
+    all_labels = [{HOSTNAME: name} for name in names]
     for key, column in labels.items():
-        for each in (each for each in all_labels if each[key] is None) if None in column else ():
-            del each[key]
+        for own, value in zip(all_labels, column, strict=True):
+            if value is not None:
+                own[key] = value
     return [
         Node(name=name, labels=own, allocatable=allocatable(*size))
         for name, own, size in zip(names, all_labels, sizes, strict=True)

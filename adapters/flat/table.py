@@ -126,10 +126,12 @@ class Table:
             return [None] * self.size
         # Cells of mixed types go with their type, as True equals 1.
         types = set(map(type, cells)) - {type(None)}
-        keys = cells if len(types) == 1 and types <= {str, int, float} else list(map(_typed, cells))
+        is_uniform = len(types) == 1 and types <= {str, int, float}
+        keys = cells if is_uniform else list(map(_typed, cells))
+        distinct = {cell: cell for cell in set(cells)} if is_uniform else dict(zip(keys, cells, strict=True))
         known: dict[object, T | None] = {}
         problems: dict[object, str] = {}
-        for key, cell in dict(zip(keys, cells, strict=True)).items():
+        for key, cell in distinct.items():
             try:
                 value = _plain(cell)
                 if value is None and required:
@@ -147,6 +149,8 @@ class Table:
         cells = self.columns.get("name", [])
         is_plain = set(map(type, cells)) <= {str} and all(cells) and "".join(cells).isascii()
         names = cells if is_plain else [each or "" for each in self.column("name", text, required=True)]
+        if len(set(names)) == len(names) and not any(map(taken.__contains__, names)):
+            return names
         first: dict[str, int] = {}
         for at, name in enumerate(names):
             if first.setdefault(name, at) != at:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 from functools import partial
 
 from ..model.rows import (
+    Amounts,
     Claim,
     DeviceClass,
     DeviceSlice,
@@ -43,10 +44,12 @@ _FILTERS: IndexKey = ("filters",)
 
 
 def _needs_joins(rows: Iterable[Row], accelerators: Accelerators) -> bool:
+    last: Amounts = ()  # Neighbours mostly share their amounts.
     for row in rows:
         if type(row) is Node:
-            if mechanisms.LABEL in row.labels or accelerators.are_on(row):
+            if mechanisms.LABEL in row.labels or (row.allocatable is not last and accelerators.are_on(row)):
                 return True
+            last = row.allocatable
         elif type(row) is Pod:
             if row.shape.claims or (row.shape.cards is not None and row.shape.cards.selector):
                 return True

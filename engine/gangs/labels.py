@@ -32,8 +32,9 @@ class LabelIndex(Mutable):
                 self.put(root, (labels,), True)
 
     def put(self, root: Id, all_labels: Iterable[Labels], present: bool) -> None:
-        keys = self._keys
-        distinct = {id(labels): labels for labels in all_labels}.values() if keys else ()
+        if not (keys := self._keys):
+            return
+        distinct = {id(labels): labels for labels in all_labels}.values()
         for pair in {(key, labels[key]) for labels in distinct for key in labels if key in keys}:
             link(self._gangs, pair, root, present)
 

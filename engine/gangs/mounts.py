@@ -18,7 +18,8 @@ from .names import placeholder_names
 
 def has_claims_per_rank(shape: Shape) -> bool:
     """Whether each placeholder has claims of its own, which may exist already."""
-    return any(POD in each.claim and not each.ephemeral for each in shape.volume_templates)
+    templates = shape.volume_templates
+    return bool(templates) and any(POD in each.claim and not each.ephemeral for each in templates)
 
 
 def _numbered(prefix: object, first: int, run: Member) -> Iterator[str]:

@@ -27,8 +27,9 @@ class Waiting(Mutable):
     def sync(self) -> None:
         if len(self._changes) >= _SORT_ALL_FROM:
             merged = dict(zip(self._keys, self._gangs, strict=True)) | self._changes
-            entries = sorted((key, gang) for key, gang in merged.items() if gang is not None)
-            self._keys, self._gangs = [key for key, _ in entries], array("i", [gang for _, gang in entries])
+            staying = {key: gang for key, gang in merged.items() if gang is not None}
+            self._keys = sorted(staying)
+            self._gangs = array("i", map(staying.__getitem__, self._keys))
             self._changes.clear()
         for key, gang in self._changes.items():
             at = bisect_left(self._keys, key)

@@ -154,3 +154,10 @@ def test_a_selector_keeps_a_job_to_its_nodes():
     it.submit([job("a", selector={"rack": "r1"}), job("b", selector="name=n0")])
     first, second = it.schedule().bindings["node"].to_pylist()
     assert (first in ("n2", "n3"), second) == (True, "n0")
+
+
+@pytest.mark.parametrize("name", ["a{index}", "{replica}", "{"])
+def test_braces_in_a_name_stay_text(name):
+    it = cluster()
+    it.submit([job(name, 2)])
+    assert it.schedule().bindings["pod"].to_pylist() == [f"{name}-main-0", f"{name}-main-1"]
