@@ -17,7 +17,8 @@ from ....engine.devices.kinds import CLAIM
 from ....engine.model.rows import Claim, DeviceId, Key, Pod, Row
 from .. import logs
 from ..apiserver.client import ApiError, Client
-from ..cache.cache import OWN_ALLOCATION, InformerCache
+from ..cache.cache import InformerCache
+from ..cache.indexes import OWN_ALLOCATION
 from ..cache.policy import held
 from ..decisions import Placement
 from ..options import Options

@@ -11,7 +11,8 @@ from msgspec import Struct, field
 from ....engine.model.rows import Gang, Key, Row
 from .. import logs
 from ..apiserver.client import MERGE, ApiError, Client
-from ..cache.cache import Entry, InformerCache
+from ..cache.cache import InformerCache
+from ..cache.indexes import Entry
 from ..cache.ownership import Name, key_of
 from ..cache.policy import Policy, held
 from ..cache.replacements import with_placeholders

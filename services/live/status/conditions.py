@@ -9,7 +9,8 @@ from ....engine.model.rows import Key
 from ....engine.model.status import NEEDS_NODES
 from ..apiserver.client import MERGE, STRATEGIC, ApiError, Client
 from ..apiserver.objects import Details, stamped
-from ..cache.cache import Entry, InformerCache
+from ..cache.cache import InformerCache
+from ..cache.indexes import Entry
 from ..options import Options
 from .events import MESSAGE_LIMIT, REWORD_INTERVAL
 from .outbox import Outbox

@@ -10,7 +10,8 @@ from ....engine.model.rows import Key
 from ..apiserver.client import JSON, MERGE, ApiError, Client, decode
 from ..apiserver.discovery import Resource
 from ..apiserver.objects import timestamp
-from ..cache.cache import Entry, InformerCache
+from ..cache.cache import InformerCache
+from ..cache.indexes import Entry
 from .outbox import Outbox
 
 _EVENTS = Resource("", "v1", "Event", "events")
