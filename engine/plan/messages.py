@@ -7,7 +7,7 @@ from ..admission.resource_quotas import resource_of
 from ..gangs.info import GangStatus
 from ..gangs.structure import Part
 from ..model.quantity import quantity
-from ..model.rows import MAINTENANCE, short_kind
+from ..model.rows import MAINTENANCE, ZONE, short_kind
 from ..model.status import Status
 from ..nodes.cards import accelerator_of, demand_of
 from ..storage.store import kind_in, name_in
@@ -117,6 +117,14 @@ def _pieces(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Sna
     return asked, total, largest
 
 
+def _link(part: Part) -> str:
+    """The end of a message about cards, where a pod cannot take just any."""
+    key = part.shape.cards.linked_by if part.shape and part.shape.cards else None
+    if key == ZONE:
+        return " (under single-numa-node, a pod's GPUs must be in one NUMA zone)"
+    return f" (a pod's GPUs must be in one {key} group)" if key else ""
+
+
 def _fragmentation(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> str:
     if outcome.have < 0:
         return f"enough is free in total, but its {outcome.need:.0f} pods do not fit on the nodes together"
@@ -125,7 +133,8 @@ def _fragmentation(outcome: Outcome, part: Part, gang_status: GangStatus, snapsh
         pods = _pods(outcome.need, part, gang_status)
         if part.shape and demand_of(part.shape):
             return f"it needs {pods}, and the free resources and the devices that its claims select leave {room}"
-        return f"it needs {pods}; enough of each resource is free, but on different nodes or cards, which leaves {room}"
+        apart = "enough of each resource is free, but on different nodes or cards"
+        return f"it needs {pods}; {apart}, which leaves {room}{_link(part)}"
     asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
     place = "card" if outcome.each < 1 else "node"
     rest = f", which leaves {room}" if outcome.have else ""
@@ -136,9 +145,9 @@ def _too_large(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: 
     if outcome.scarce < 0:
         pods = _pods(outcome.need, part, gang_status)
         if outcome.have:
-            return f"it needs {pods}, and the ready nodes hold {outcome.have:.0f} when empty"
+            return f"it needs {pods}, and the ready nodes hold {outcome.have:.0f} when empty{_link(part)}"
         devices = "devices" if part.shape and demand_of(part.shape) else "cards"
-        return f"it needs {pods}, and no ready node has all the resources and {devices} that one asks for"
+        return f"it needs {pods}, and no ready node has all the resources and {devices} that one asks for{_link(part)}"
     asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
     if not outcome.largest and snapshot.resources[outcome.scarce] == "pods":
         return "no ready node takes any pod: a node's allocatable must state `pods`, such as 110"

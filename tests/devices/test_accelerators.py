@@ -89,6 +89,21 @@ def test_a_pod_starts_when_a_zone_is_reported_free():
     assert d.cards(scheduler.schedule()) == {"p": [4, 5, 6, 7]}
 
 
+@pytest.mark.parametrize(("pods", "gpus", "busy"), [(1, 4, 2), (1, 6, 0), (4, 3, 0), (3, 2, 1)])
+def test_a_gang_that_zones_keep_waiting_is_told_so(pods, gpus, busy):
+    running = [b.pod(name, b.spec(busy), on="n") for name in "xy" if busy]
+    others = [b.node("m", 6), zones("m", 1, 1)] if pods == 4 else []
+    plan = schedule(b.node("n"), zones("n", 4 - busy, 4 - busy), others, running, b.job("j", pods, b.spec(gpus)))
+    assert "one NUMA zone" in gangs(plan)["j"]["message"]
+
+
+def test_a_gang_that_a_link_keeps_waiting_is_told_so():
+    linked = b.node("n")
+    linked["metadata"]["annotations"] = {"gangpack.io/nvlink-groups": "0-3;4-7"}
+    pod = b.pod("p", b.spec(5), annotations={"gangpack.io/required-gpu-link": "nvlink"})
+    assert "one nvlink group" in gangs(schedule(linked, pod))["p"]["message"]
+
+
 @pytest.mark.seeds(30)
 def test_any_history_of_kinds_and_zones_overfills_no_node_and_leaves_out_no_pod(rng):
     scheduler, sizes, pods, placed, zoned = loaded(preemption=False), {}, {}, {}, set()
