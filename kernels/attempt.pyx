@@ -5,10 +5,10 @@ from .greedy cimport list_candidates, place_greedily
 from .hard_limits cimport is_past_hard_limit
 from .leaf cimport Scope, enter
 from .ledger cimport undo
-from .parts cimport home_of
+from .parts cimport home_of, is_needed
 from .quota cimport affordable
 from .records cimport LIMIT, Fit, Rule
-from .rules cimport counts_under_rules, is_stepwise, reaches_far
+from .rules cimport counts_under_rules, is_stepwise, reaches_far, room_together
 from .search cimport layout_cost, search_domain
 from .state cimport fit_of, is_leaf, lacking, required_level
 from .tree cimport Range, above, below, depth_of
@@ -55,11 +55,20 @@ cdef bint parts_fit_alone(State* s, int32_t part, int32_t domain) noexcept nogil
     return True
 
 
+cdef bint leaves_fit_together(State* s, int32_t domain) noexcept nogil:
+    """Another: pods with affinity to their own kind need one domain with room for them all."""
+    cdef int32_t part
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        if is_leaf(s, part) and is_needed(s, part) and room_together(s, part, domain) < lacking(s, part):
+            return False
+    return True
+
+
 cdef bint search_candidates(State* s, int32_t domain, int64_t steps) noexcept nogil:
     cdef Choice* found = &s.scratch.choices[s.scratch.choices_used]
     cdef int32_t size, i
     cdef bint placed = False
-    if not parts_fit_alone(s, s.turn.root, domain):
+    if not parts_fit_alone(s, s.turn.root, domain) or not leaves_fit_together(s, domain):
         return False
     domain = enter(s, s.turn.root, Scope(domain, -1, -1)).domain
     size = list_candidates(s, s.turn.root, domain, required_level(s, s.turn.root), FREE)

@@ -12,7 +12,7 @@ from .records cimport (
     CAPACITY, EVERY_NODE, FRAGMENTATION, GPU, HAS_LEVELS, HAS_RULES, ONE_GPU, POD_RULES, QUOTA, SEARCH_LIMIT, SELECTORS,
     TOPOLOGY, Fit, Gang, Need, QuotaNode, Request,
 )
-from .rules cimport counts_under_rules, one_per_node
+from .rules cimport counts_under_rules, one_per_node, room_together
 from .scarcity cimport excluded_node, record_scarce
 from .shared_needs cimport is_mounted
 from .state cimport fit_of, is_leaf, lacking, level_of, required_level
@@ -207,7 +207,7 @@ cdef bint fails_when(State* s, int32_t relaxed) noexcept nogil:
 
 cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxed) noexcept nogil:
     """Record the first needed part that is short of room on its own, else the main one."""
-    cdef int32_t part, need, room, domain, culprit = main_leaf(s, s.turn.root)
+    cdef int32_t part, need, room, together, domain, culprit = main_leaf(s, s.turn.root)
     cdef int32_t* counts
     cdef Range span
     s.turn.relaxed = relaxed
@@ -221,6 +221,9 @@ cdef void record_room(State* s, Outcome* outcome, int32_t reason, int32_t relaxe
             counts = counts_under_rules(s, part, domain, FREE, False)
             span = below(s.turn.tree, domain, required_level(s, part))
             room = largest(&counts[span.first], span.end - span.first)
+            # Those counts leave out the domains of an affinity that are too small.
+            together = need if room or not is_leaf(s, part) else room_together(s, part, domain)
+            room = together if together < need else room
         if room < need:
             record(s, outcome, reason, part, domain, room, need)
             break

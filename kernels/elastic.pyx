@@ -4,6 +4,7 @@ from .attempt cimport attempt, attempt_well, would_fit
 from .ledger cimport move, undo
 from .parts cimport aim_at_minimum, full_size, is_needed, is_satisfied, pods_needed
 from .records cimport HAS_LEVELS, ORDER_MATTERS, WAITING, Part
+from .rules cimport has_only_own_affinity
 from .state cimport is_leaf
 
 
@@ -63,10 +64,8 @@ cdef bint start(State* s) noexcept nogil:
     """Place the gang's minimum, in the domain where it could grow largest."""
     cdef int32_t traits = s.gangs[s.turn.gang].traits
     cdef bint placed, gave_up = s.turn.gave_up
-    if (
-        traits & HAS_LEVELS and not traits & ORDER_MATTERS
-        and s.parts[s.turn.root].waiting > pods_needed(s, s.turn.root)
-    ):
+    cdef bint has_domain = has_only_own_affinity(s) if traits & ORDER_MATTERS else traits & HAS_LEVELS
+    if has_domain and s.parts[s.turn.root].waiting > pods_needed(s, s.turn.root):
         aim_at_largest(s)
         placed = attempt_well(s)
         aim_at_minimum(s)

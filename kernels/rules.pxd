@@ -13,6 +13,8 @@ cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil
 cdef bint is_stepwise(State* s, int32_t leaf) noexcept nogil
 cdef int32_t next_avoided_weight(State* s) noexcept nogil
 cdef bint one_per_node(State* s, Fit* fit) noexcept nogil
+cdef int32_t room_together(State* s, int32_t leaf, int32_t scope) noexcept nogil
+cdef bint has_only_own_affinity(State* s) noexcept nogil
 cdef bint avoidance_permits(State* s, Fit* fit, int32_t node) noexcept nogil
 
 

@@ -1,14 +1,14 @@
 """Rules between pods (ports, affinity, anti-affinity, spread) and slices, applied on top of a shape's counts."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy, memset
 
 from .counting cimport holds_tag
-from .records cimport AVOID, EVERY_NODE, LIMIT, ONE_GPU
+from .records cimport AVOID, EVERY_NODE, LIMIT, ONE_GPU, SHARE, SPREAD
 from .state cimport carries, fit_of, is_leaf, lacking, level_of, value_at
 from .tallies cimport Survey, carrier_count, depends_on_order, may_matter, permits, pods_at, survey, weighted
 from .tree cimport Range, Tree, below, depth_of, leaf_of, node_of
-from .vector cimport sum_children
+from .vector cimport largest, sum_children
 from .view_state cimport FREE, VIEW_TAGS, WHOLE
 from .views cimport counts_for, plain_counts
 
@@ -63,10 +63,14 @@ cdef bint avoidance_permits(State* s, Fit* fit, int32_t node) noexcept nogil:
     return True
 
 
+cdef inline bint brings(State* s, int32_t part, int32_t tag) noexcept nogil:
+    return is_leaf(s, part) and s.parts[part].waiting and carries(s, s.parts[part].end_pod - 1, tag)
+
+
 cdef inline bint carried_by_gang(State* s, int32_t tag) noexcept nogil:
     cdef int32_t part
     for part in range(s.turn.root, s.parts[s.turn.root].end):
-        if is_leaf(s, part) and s.parts[part].waiting and carries(s, s.parts[part].end_pod - 1, tag):
+        if brings(s, part, tag):
             return True
     return False
 
@@ -202,6 +206,48 @@ cdef int32_t* counts_under_rules(State* s, int32_t part, int32_t scope, int32_t 
     if stale_sums:
         sum_up(s, fit, scope, slices)
     return s.scratch.narrowed
+
+
+cdef bint keeps_together(State* s, int32_t leaf, Rule* rule) noexcept nogil:
+    """Whether it is an affinity that only the leaf's waiting pods can meet, so that all of them follow the first."""
+    cdef int32_t part
+    if rule.kind != NEED or not rule.own or not applies(s, rule) or s.tags[rule.tag].size:
+        return False
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        if part != leaf and brings(s, part, rule.tag):
+            return False
+    return True
+
+
+cdef int32_t room_together(State* s, int32_t leaf, int32_t scope) noexcept nogil:
+    """At most so many of the leaf's pods fit in one domain of its affinity to itself. INT32_MAX if it has none."""
+    cdef Fit* fit = fit_of(s, leaf)
+    cdef Range span = below(s.turn.tree, scope, s.turn.tree.depth)
+    cdef int32_t room = INT32_MAX, i, at, value
+    cdef int32_t* counts
+    for i in range(fit.first_rule, fit.first_rule + rule_count(s, fit)):
+        if not keeps_together(s, leaf, &s.rules[i]):
+            continue
+        counts = counts_under_rules(s, leaf, scope, FREE, True)
+        memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
+        for at in range(span.first, span.end):
+            value = value_at(s, s.rules[i].key, node_of(s.turn.tree, at))
+            if value >= 0:
+                s.scratch.tallies[value] += counts[at]
+        room = min(room, largest(s.scratch.tallies, s.nodes))
+    return room
+
+
+cdef bint has_only_own_affinity(State* s) noexcept nogil:
+    """Whether any of the current gang's pods, once placed, could leave without breaking a rule of the others."""
+    cdef int32_t part, i
+    cdef Fit* fit
+    for part in range(s.turn.root, s.parts[s.turn.root].end):
+        fit = fit_of(s, part)
+        for i in range(fit.first_rule, fit.first_rule + fit.rules):
+            if s.rules[i].kind in (NEED, SHARE, SPREAD) and not keeps_together(s, part, &s.rules[i]):
+                return False
+    return True
 
 
 cdef int32_t* scores_for(State* s, Fit* fit) noexcept nogil:

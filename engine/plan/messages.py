@@ -143,10 +143,11 @@ def _fragmentation(outcome: Outcome, part: Part, gang_status: GangStatus, snapsh
 
 def _too_large(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> str:
     if outcome.scarce < 0:
-        pods = _pods(outcome.need, part, gang_status)
+        pods, has_claims = _pods(outcome.need, part, gang_status), part.shape and demand_of(part.shape)
         if outcome.have:
-            return f"it needs {pods}, and the ready nodes hold {outcome.have:.0f} when empty{_link(part)}"
-        devices = "devices" if part.shape and demand_of(part.shape) else "cards"
+            nodes = "the ready nodes" + (", with the devices that its claims select," if has_claims else "")
+            return f"it needs {pods}, and {nodes} hold {outcome.have:.0f} when empty{_link(part)}"
+        devices = "devices" if has_claims else "cards"
         return f"it needs {pods}, and no ready node has all the resources and {devices} that one asks for{_link(part)}"
     asked, total, largest = _pieces(outcome, part, gang_status, snapshot)
     if not outcome.largest and snapshot.resources[outcome.scarce] == "pods":
@@ -219,8 +220,20 @@ def _is_about_empty_nodes(outcome: Outcome) -> bool:
 
 
 def _rules(gang_status: GangStatus) -> str:
-    shares = any(part.shape and needs_of(part.shape).rules for part, _ in gang_status.parts)
-    return f"{'volumes that pods share, ' * shares}host ports or rules between pods"
+    """The gang's rules between pods, by their names in a pod spec."""
+    found: list[str] = []
+    for part, _ in gang_status.parts:
+        if shape := part.shape:
+            found += ["host ports"] * bool(shape.ports) + ["volumes that pods share"] * bool(needs_of(shape).rules)
+            found += ["claims that pods share"] * bool((demand := demand_of(shape)) and demand.group)
+            found += [f"pod affinity on {each.level}" for each in shape.affinity]
+            found += [f"pod anti-affinity on {each.level}" for each in shape.anti_affinity]
+            found += [f"spread over {each.term.level}" for each in shape.spread]
+            avoided = {link.level for link in part.tagging.links if link.kind == records.AVOID and link.level}
+            own = {each.level for each in shape.anti_affinity} | {each.level for each in needs_of(shape).rules}
+            found += [f"other pods' anti-affinity on {level}" for level in sorted(avoided - own)]
+    found += [f"spreading over {each.level}" for each in gang_status.row.spreading if each.required]
+    return "rules between pods" + (f" ({', '.join(dict.fromkeys(found))})" if found else "")
 
 
 def explanation(
