@@ -17,7 +17,7 @@ from .files import lenient, limits
 from .files.manifests import Manifest
 from .files.naming import Namer
 from .files.sources import load
-from .registry import BUILT_IN, registry_of
+from .registry import BUILT_IN, registry_of, with_notice
 
 
 class _Copy(Struct, gc=False):
@@ -55,6 +55,9 @@ class Reader:
         def add_manifest(manifest: Manifest) -> None:
             nonlocal pod_sets
             rows = registry.rows_of(manifest, context)
+            if rows and manifest.repeated_key is not None:
+                twice = f"the key {manifest.repeated_key!r} appears twice, and as with kubectl only the last counts"
+                rows = with_notice(rows, f"{manifest.origin}: {twice}")
             if rows and type(rows[0]) is Gang:
                 pod_sets += sum([len(row.pod_sets) or 1 for row in rows if type(row) is Gang])
                 _check_pod_sets(manifest, pod_sets, len(objects))

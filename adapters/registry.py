@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..engine.config import Config, WorkloadKind
 from ..engine.errors import InputError
-from ..engine.model.rows import Key, Notice, Problem, Row
+from ..engine.model.rows import Key, Notice, Problem, Row, source_key
 from .admission import kinds as admission
 from .config_maps import config_map_kind
 from .context import Context
@@ -81,12 +81,9 @@ class Registry:
         rows = _convert(kind, document, context)
         if not rows:
             return rows
-        metadata = readable_metadata(document)
         known = ", ".join(kind.versions)
         message = f"apiVersion: {document.api_version} is none of {known}, so any fields that it adds are not read"
-        messages = [*(row.message for row in rows if isinstance(row, Notice)), message]
-        notice = Notice(kind=kind.name, namespace=rows[0].namespace, name=metadata.name, message="; ".join(messages))
-        return [*(row for row in rows if not isinstance(row, Notice)), notice]
+        return with_notice(rows, message)
 
     def _refuse_misspelling(self, document: Document) -> None:
         """Unrelated kinds are skipped, but `kind: job`, or a Job in `v1`, was meant to be planned."""
@@ -111,9 +108,16 @@ def registry_of(config: Config) -> Registry:
     return Registry(config.workload_kinds) if config.workload_kinds else BUILT_IN
 
 
+def with_notice(rows: Sequence[Row], message: str) -> list[Row]:
+    """One object's rows, with one more warning. An object has at most one Notice."""
+    messages = [*(row.message for row in rows if isinstance(row, Notice)), message]
+    notice = Notice(**source_key(rows[0])._asdict(), message="; ".join(messages))
+    return [*(row for row in rows if not isinstance(row, Notice)), notice]
+
+
 def _convert(kind: Kind, document: Document, context: Context) -> Sequence[Row]:
     try:
-        return kind.convert(document, context)
+        return appwrapper.under_stand_ins(kind.convert(document, context))
     except InputError as error:
         message = located(document, "; ".join(error.problems), kind.namespaced)
     if kind.salvage is None:

@@ -23,6 +23,8 @@ class Manifest(Document, gc=False):
     marked: bool = False
     #: Its `metadata.resourceVersion`, of any type.
     version: Any = None
+    #: A key that it has twice in one mapping, with different values.
+    repeated_key: str | None = None
 
 
 #: The dialects' decoders for kinds that are numerous, by `apiVersion` and `kind`. Where an object is likely to be of

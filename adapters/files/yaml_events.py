@@ -30,6 +30,8 @@ class Parsed(Struct):
     line: int
     #: Where each entry starts, if the document is a sequence or has `items`.
     item_lines: list[int]
+    #: The keys that replaced another value of theirs, each with its line.
+    repeats: list[tuple[int, str]] = []
 
 
 class _Anchor(Struct):
@@ -44,8 +46,9 @@ class _Anchor(Struct):
 class Parser:
     """Reads the pieces of one source. It owns their budget for aliases, and the anchors of the current document."""
 
-    def __init__(self, name: str, size: int) -> None:
+    def __init__(self, name: str, size: int, allows_repeats: bool = False) -> None:
         self.name = name
+        self._allows_repeats = allows_repeats
         #: Whether any scalar so far has had two readings.
         self.marked = False
         self._source_bytes = size
@@ -69,9 +72,10 @@ class Parser:
     def _document(self) -> Parsed:
         self._anchors: dict[str, _Anchor] = {}
         self._values = self._characters = self._deepest = 0
+        self._repeats: list[tuple[int, str]] = []
         event = self._next()
         lines: list[int] = []
-        return Parsed(self._value(event, 0, lines), self._line(event), lines)
+        return Parsed(self._value(event, 0, lines), self._line(event), lines, self._repeats)
 
     def _value(self, event: Any, depth: int, lines: list[int] | None = None) -> Any:
         if type(event) is yaml.AliasEvent:
@@ -125,8 +129,12 @@ class Parser:
             elif key not in entries:
                 entries[key] = value
             elif msgspec.json.encode(entries[key], order="sorted") != msgspec.json.encode(value, order="sorted"):
-                hint = "; is a --- missing between two objects?" if depth == 1 else ""
-                raise self._error(event, f"the key {key!r} appears twice, with different values{hint}")
+                # In an object's own mapping, the last value would hide a whole object.
+                if depth == 1 or "apiVersion" in entries or not self._allows_repeats:
+                    hint = "; is a --- missing between two objects?" if depth == 1 else ""
+                    raise self._error(event, f"the key {key!r} appears twice, with different values{hint}")
+                entries[key] = value
+                self._repeats.append((self._line(event), key))
         return merged | entries if merged else entries
 
     def _key(self, event: Any, depth: int) -> str:

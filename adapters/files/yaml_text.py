@@ -1,6 +1,7 @@
 """Reads YAML text. A large file is cut into runs of whole objects, so that memory stays low and plain runs go fast."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -21,13 +22,22 @@ _ITEMS = re.compile(rb"^items: *\n( *)- ", re.MULTILINE)
 
 
 def manifests(data: bytes, name: str, unpacker: Unpacker) -> Iterator[Manifest]:
-    parser = Parser(name, len(data))
+    parser = Parser(name, len(data), allows_repeats=True)
     for parsed in _documents(data.replace(b"\r\n", b"\n"), parser):
         body = parsed.value if isinstance(parsed.value, Raw) else msgspec.json.encode(parsed.value)
         origins = [f"{name}:{line}" for line in parsed.item_lines]
         unpacker.marked = parser.marked
         locate = (lambda _, origins=origins: origins) if origins else None
-        yield from unpacker.unpack(body, outline(body), f"{name}:{parsed.line}", locate)
+        repeats = _repeats(parsed, name)
+        for manifest in unpacker.unpack(body, outline(body), f"{name}:{parsed.line}", locate):
+            manifest.repeated_key = repeats.get(manifest.origin)
+            yield manifest
+
+
+def _repeats(parsed: Parsed, name: str) -> dict[str, str]:
+    """By the origin of each object, its first repeated key."""
+    starts = [parsed.line, *parsed.item_lines] if parsed.repeats else []
+    return {f"{name}:{starts[bisect_right(starts, line) - 1]}": key for line, key in reversed(parsed.repeats)}
 
 
 def _documents(data: bytes, parser: Parser) -> Iterator[Parsed]:
@@ -72,6 +82,7 @@ def _list(text: bytes, first_line: int, parser: Parser) -> Parsed | None:
             for part in parser.parse(run, lines[0]):
                 whole.value["items"] += [Raw(msgspec.json.encode(item)) for item in part.value]
                 whole.item_lines += part.item_lines
+                whole.repeats += part.repeats
     except InputError:
         parser.aliased = aliased
         return None

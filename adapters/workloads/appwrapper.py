@@ -1,7 +1,7 @@
-"""AppWrapper: other objects that start together. Each is a part of its gang, and has a stand-in until it exists."""
+"""AppWrapper: other objects that start together. Each has a stand-in, which is a part of its gang."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,8 @@ from msgspec import Raw, field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Gang, Notice, Row
+from ...engine.model.rows import Gang, Notice, Progress, Row
+from ...engine.storage.store import kind_in, name_in
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode, exact
@@ -24,6 +25,7 @@ from ..kueue import marks as kueue
 _GROUP = "workload.codeflare.dev"
 NAME = f"AppWrapper.{_GROUP}"
 _LABEL = f"{_GROUP}/appwrapper"
+_ENDED = Progress("", 0, 0, 0)
 
 
 class _PodSet(Fields):
@@ -124,20 +126,40 @@ def _part_name(wrapper: str, kind: str, name: str) -> str:
 
 
 def _stand_in(builder: GangBuilder, gang: Gang) -> Gang:
-    """A row that the real object takes in once it exists, as its `owner`."""
+    """The row that plans a component, and owns it once it exists."""
     wrapper = builder.metadata.name
     # The group that its pods name is another component, or else has nothing to do with the wrapper.
-    sets = [replace(each, minimum=None) if gang.group else each for each in gang.pod_sets]
+    sets = [replace(each, minimum=None) if gang.group or gang.independent else each for each in gang.pod_sets]
     return replace(
         gang,
+        # Pods that would start one by one start together in a wrapper.
+        independent=False,
+        minimum=None if gang.independent else gang.minimum,
         kind=NAME,
         name=_part_name(wrapper, gang.kind, gang.name),
         source=wrapper,
-        owner=f"{gang.kind}/{gang.name}" if gang.kind != "Pod" else None,
         group=f"{NAME}/{wrapper}",
         pod_sets=tuple(replace(each, labels=each.labels | {_LABEL: wrapper}) for each in sets),
         placeholders=gang.placeholders and builder.placeholders,
     )
+
+
+def under_stand_ins(rows: Sequence[Row]) -> Sequence[Row]:
+    """The rows of any object. Those of a component belong to their stand-ins, and tell them what has completed."""
+    first = rows[0] if rows else None
+    if type(first) is not Gang or first.policy or not first.owner or kind_in(first.owner) != NAME:
+        return rows
+    wrapper = name_in(first.owner)
+    return [
+        replace(
+            row,
+            owner=f"{NAME}/{_part_name(wrapper, row.kind, row.name)}",
+            progress=_ENDED if row.finished else row.progress,
+        )
+        if type(row) is Gang
+        else row
+        for row in rows
+    ]
 
 
 def _declared(inner: Document, component: _Component, at: str) -> Iterator[tuple[PodTemplate, int, str]]:

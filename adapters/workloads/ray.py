@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Labels, Row
+from ...engine.model.rows import Labels, Row, VolumeTemplate
 from ..context import Context
 from ..document import Document
 from ..files.lenient import decode
@@ -15,9 +15,10 @@ from ..kind import Kind
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
 from ..kubernetes.membership import Controller, Membership
 from ..kubernetes.metadata import Fields, Metadata, Object, timestamp
-from ..kubernetes.podspec import Container, PodSpec, PodTemplate, Resources
+from ..kubernetes.podspec import ClaimSource, Container, PodSpec, PodTemplate, Resources, VolumeSource
 from ..kubernetes.ports import with_port
 from ..kubernetes.priority import priority
+from ..kubernetes.volume_spec import ClaimSpec, StorageFields, volume_spec
 from ..volcano import marks as volcano
 
 CLUSTER = "RayCluster.ray.io"
@@ -37,6 +38,8 @@ _METRICS_PORT = 8080
 #: The containers that the operator adds, with its default requests.
 _AUTOSCALER = Container("autoscaler", Resources({"cpu": "500m", "memory": "512Mi"}))
 _SUBMITTER = Container("ray-job-submitter", Resources({"cpu": "500m", "memory": "200Mi"}))
+_COLLECTOR = Container("collector", Resources({"cpu": "50m", "memory": "64Mi"}))
+_GCS_VOLUME = "gcs-storage"
 
 
 class _Head(Fields):
@@ -52,15 +55,31 @@ class _Workers(_Head):
     suspend: bool = False
 
 
-class _AutoscalerOptions(Fields):
+class _SidecarOptions(Fields):
     resources: Resources | None = None
+
+
+class _HistoryServerOptions(Fields):
+    collector_options: _SidecarOptions | None = None
+
+
+class _Storage(StorageFields):
+    claim_name: str = ""
+    size: Any = "1Gi"
+
+
+class _FaultTolerance(Fields):
+    backend: str = ""
+    storage: _Storage = field(default_factory=_Storage)
 
 
 class _ClusterSpec(Fields):
     head_group_spec: _Head = field(default_factory=_Head)
     worker_group_specs: tuple[_Workers, ...] = ()
     enable_in_tree_autoscaling: bool = False
-    autoscaler_options: _AutoscalerOptions = field(default_factory=_AutoscalerOptions)
+    autoscaler_options: _SidecarOptions = field(default_factory=_SidecarOptions)
+    history_server_options: _HistoryServerOptions = field(default_factory=_HistoryServerOptions)
+    gcs_fault_tolerance_options: _FaultTolerance = field(default_factory=_FaultTolerance)
     suspend: bool = False
     managed_by: str = ""
 
@@ -178,12 +197,37 @@ def _labels(cluster: str, group: str, role: str) -> Labels:
     return _OF_EVERY_POD | own
 
 
+def _sidecar(container: Container, options: _SidecarOptions | None) -> tuple[Container, ...]:
+    return () if options is None else (replace(container, resources=options.resources or container.resources),)
+
+
+def _with_sidecars(template: PodTemplate, sidecars: tuple[Container, ...]) -> PodTemplate:
+    spec = template.spec
+    if not (sidecars and spec.containers):
+        return template
+    return replace(template, spec=replace(spec, containers=spec.containers + sidecars))
+
+
+def _with_storage(
+    head: PodTemplate, options: _FaultTolerance, name: str, at: str
+) -> tuple[PodTemplate, dict[str, VolumeTemplate]]:
+    """The head mounts a claim for its embedded store: the one that is named, or one that the operator makes."""
+    storage = options.storage
+    if options.backend != "rocksdb":
+        return head, {}
+    if storage.claim_name:
+        volume = VolumeSource(ClaimSource(storage.claim_name), _GCS_VOLUME)
+        return replace(head, spec=replace(head.spec, volumes=(*head.spec.volumes, volume))), {}
+    claim = ClaimSpec(storage.storage_class_name, storage.access_modes or ("ReadWriteOnce",))
+    asked = volume_spec(claim, {}, {"storage": storage.size}, f"{at}.gcsFaultToleranceOptions.storage")
+    return head, {_GCS_VOLUME: VolumeTemplate(f"{name}-gcs-pvc", asked)}
+
+
 def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: tuple[Container, ...], at: str) -> None:
-    head = spec.head_group_spec.template
-    if spec.enable_in_tree_autoscaling:
-        sidecars += (replace(_AUTOSCALER, resources=spec.autoscaler_options.resources or _AUTOSCALER.resources),)
-    if sidecars and head.spec.containers:
-        head = replace(head, spec=replace(head.spec, containers=head.spec.containers + sidecars))
+    collector = _sidecar(_COLLECTOR, spec.history_server_options.collector_options)
+    autoscaler = _sidecar(_AUTOSCALER, spec.autoscaler_options if spec.enable_in_tree_autoscaling else None)
+    head = _with_sidecars(spec.head_group_spec.template, sidecars + autoscaler + collector)
+    head, claims = _with_storage(head, spec.gcs_fault_tolerance_options, name, at)
     labels = _labels(name, "headgroup", "head")
     builder.add(
         "head",
@@ -192,6 +236,7 @@ def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: 
         f"{at}.headGroupSpec.template",
         labels=labels,
         pod_name=f"{name}-head",
+        claims=claims,
     )
     for position, group in enumerate(spec.worker_group_specs):
         path = f"{at}.workerGroupSpecs[{position}]"
@@ -208,7 +253,7 @@ def _add_cluster(builder: GangBuilder, spec: _ClusterSpec, name: str, sidecars: 
         is_elastic = spec.enable_in_tree_autoscaling and builder.queue is None and count > 0
         builder.add(
             group.group_name.lower(),
-            with_port(group.template, _METRICS_PORT, "metrics"),
+            with_port(_with_sidecars(group.template, collector), _METRICS_PORT, "metrics"),
             count,
             f"{path}.template",
             labels=_labels(name, group.group_name, "worker"),

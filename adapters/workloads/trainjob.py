@@ -24,7 +24,7 @@ from ..kubernetes.metadata import Condition, Fields, Object, Present, any_condit
 from ..kubernetes.podspec import Container, PodSpec, Resources, TemplateMetadata
 from ..volcano import marks as volcano
 from ..volcano import network
-from . import jobset
+from . import jobset, trainjob_patches
 
 _GROUP = "trainer.kubeflow.org"
 _RUNTIMES = ("ClusterTrainingRuntime", "TrainingRuntime")
@@ -33,8 +33,6 @@ _STEP = f"{_GROUP}/trainjob-ancestor-step"
 _NODES = "node"
 #: A launcher that counts as a node still has one beside it.
 _WITH_LAUNCHER = 2
-_PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "schedulingGates", "persistentVolumeClaim", "ephemeral")
-_PLACEMENT_MARKS = ("topology", "gangpack.io/", "gpu-", "scheduling.")
 _UNTIL_JOBSET = "cannot be planned before the TrainJob's controller has made its JobSet"
 
 
@@ -54,10 +52,6 @@ class _Spec(Fields):
     suspend: bool = False
     managed_by: str = ""
     active_deadline_seconds: int | None = None
-    annotations: Any = None
-    pod_spec_overrides: Any = None
-    pod_template_overrides: Any = None
-    runtime_patches: Any = None
 
 
 class _Status(Fields):
@@ -130,15 +124,9 @@ def _from_runtime(builder: GangBuilder, spec: _Spec) -> str:
     runtime, trainer = spec.runtime_ref, spec.trainer
     if not runtime.name or runtime.kind not in _RUNTIMES:
         raise InputError(f"spec.runtimeRef: needs the name of a {' or '.join(_RUNTIMES)}")
-    patches = {
-        "annotations": spec.annotations,
-        "podSpecOverrides": spec.pod_spec_overrides,
-        "podTemplateOverrides": spec.pod_template_overrides,
-        "runtimePatches": spec.runtime_patches,
-    }
-    for name, patch in patches.items():
-        if key := _placement_key(patch):
-            builder.report("Unsupported", f"spec.{name}: a change to {key} {_UNTIL_JOBSET}")
+    if unread := trainjob_patches.first_unread(builder.document):
+        builder.report("Unsupported", f"{unread} {_UNTIL_JOBSET}")
+    shapes = trainjob_patches.shapes(builder.document)
     resources = trainer.resources_per_node
     requests = amounts((resources.limits or {}) | (resources.requests or {}), "spec.trainer.resourcesPerNode")
     if any(resource.startswith(CARD_RESOURCES) for resource, _ in requests):
@@ -146,27 +134,10 @@ def _from_runtime(builder: GangBuilder, spec: _Spec) -> str:
     count = 0 if trainer.num_nodes is None else checked_count(trainer.num_nodes, "spec.trainer.numNodes", 1)
     pod_name = f"{builder.metadata.name}-{_NODES}-0-{{index}}"
     creation = creation_of(PodSpec(containers=(Container(_NODES, resources),)))
-    builder.pod_sets.append(
-        PodSet(
-            name=_NODES, shape=builder.cache.shared(Shape(requests)), count=count, pod_name=pod_name, creation=creation
-        )
-    )
+    shape = builder.cache.shared(replace(shapes.pop(_NODES, Shape()), requests=requests))
+    builder.pod_sets.append(PodSet(name=_NODES, shape=shape, count=count, pod_name=pod_name, creation=creation))
+    builder.pod_sets += [PodSet(name=name, shape=each, count=0) for name, each in shapes.items()]
     return f"{runtime.kind}.{_GROUP}/{runtime.name}"
-
-
-def _placement_key(patch: Any) -> str | None:
-    """A key in the patch that bears on where pods go."""
-    pending = [patch]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += value
-        elif isinstance(value, dict):
-            for key, item in value.items():
-                if item and (key in _PLACEMENT_FIELDS or any(mark in key for mark in _PLACEMENT_MARKS)):
-                    return str(key)
-            pending += value.values()
-    return None
 
 
 def convert_runtime(document: Document, context: Context) -> list[Row]:

@@ -16,6 +16,12 @@ def amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
         shape = with_gains(shape, pod_set.creation or creation, creation)
     else:
         shape = replace(shape, requests=tuple(sorted((dict(shape.requests) | dict(amendment.shape.requests)).items())))
+    if selector := amendment.shape.selector:
+        keys = {each.key for each in selector}
+        kept = (each for each in shape.selector if each.key not in keys or each.operator != "In")
+        shape = replace(shape, selector=(*kept, *selector))
+    if amendment.shape.tolerations:
+        shape = replace(shape, tolerations=amendment.shape.tolerations)
     if amendment.count:
         pod_set = replace(pod_set, count=max(amendment.count, pod_set.fewest), minimum=None, replica_size=0)
     return replace(pod_set, shape=shape, creation=creation, pod_name=amendment.pod_name or pod_set.pod_name)
@@ -41,6 +47,8 @@ def _with_containers(pod: Creation, changes: tuple[Container, ...]) -> Creation:
 
 def advanced(row: Gang, progress: Progress) -> Gang:
     """The row without the pods that one of its children has finished with."""
+    if not progress.pod_set:
+        return replace(row, finished=True, pod_sets=(), minimum=None, set_minimums=(), minimum_resources=())
     first, size = progress.first_rank, progress.size
     ranges = progress.done if progress.remaining else ((0, size - 1),)
     done = [(first + start, first + min(last, size - 1)) for start, last in ranges if start < size]

@@ -215,10 +215,14 @@ class Joiner:
             missing = Problem("Invalid", f"{short_kind(kind_in(row.template))} {name_in(row.template)} does not exist")
             return replace(row, pod_sets=(), problem=row.problem or missing)
         amendments = {each.name: each for each in row.pod_sets}
+        problem = row.problem or template.problem
+        for name in sorted(amendments.keys() - {each.name for each in template.pod_sets}):
+            if not problem and amendments[name].shape.selector:
+                problem = Problem("Unsupported", f"it selects nodes for {name}, which is no pod set of {template.name}")
         return replace(
             row,
             pod_sets=tuple(amended(each, amendments.get(each.name)) for each in template.pod_sets),
-            problem=row.problem or template.problem,
+            problem=problem,
             priority=template.priority if row.priority is None and not row.priority_class else row.priority,
             priority_class=row.priority_class or template.priority_class,
             queue=row.queue or template.queue,

@@ -386,7 +386,7 @@ def test_a_train_job_amends_its_runtime():
 
 
 def test_a_patched_train_job_waits_for_its_jobset():
-    patches = [{"targetJobs": [{"name": "node"}], "spec": {"nodeSelector": {"pool": "gpu"}}}]
+    patches = [{"targetJobs": [{"name": "node"}], "spec": {"schedulingGates": [{"name": "wait"}]}}]
     assert row(train_job(podTemplateOverrides=patches)).problem.reason == "Unsupported"
     gang = row(train_job({"jobsStatus": [{"name": "node"}]}, podTemplateOverrides=patches))
     assert (gang.template, gang.pod_sets, gang.problem) == ("JobSet.jobset.x-k8s.io/w", (), None)

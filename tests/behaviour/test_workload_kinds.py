@@ -93,6 +93,117 @@ def test_the_components_of_an_app_wrapper_start_together(second, placed):
     assert len(schedule(SITE, made).bindings) == placed
 
 
+def app_wrapper(*parts):
+    spec = {"components": [{"template": each} for each in parts]}
+    return b.manifest("workload.codeflare.dev/v1beta2", "AppWrapper", "w", {"spec": spec}, "default")
+
+
+def one_by_one(count):
+    job = b.job("j", count, b.spec(8))
+    del job["spec"]["completionMode"]
+    return job
+
+
+@pytest.mark.parametrize("make", [one_by_one, lambda count: b.deployment("d", count, b.spec(8))])
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(("count", "placed"), [(2, 2), (3, 0)])
+def test_pods_that_would_start_one_by_one_start_together_in_an_app_wrapper(make, exists, count, placed):
+    assert len(schedule(SITE, make(count)).bindings) == 2
+    wrapper = app_wrapper(make(count))
+    assert len(schedule(SITE, wrapper, [b.owned(make(count), wrapper)] * exists).bindings) == placed
+
+
+@pytest.mark.parametrize("pods", [0, 1, 2])
+def test_a_component_that_lacks_pods_does_not_start_in_part(pods):
+    wrapper = app_wrapper(job := b.job("j", 3, b.spec(8)))
+    job = b.owned(job, wrapper)
+    assert statuses(schedule(SITE, wrapper, job, [b.job_pod(job, at) for at in range(pods)])) == {"w": "Capacity"}
+
+
+@pytest.mark.parametrize(
+    ("status", "left"),
+    [
+        ({"succeeded": 2, "conditions": [{"type": "Complete", "status": "True"}]}, ["late-0"]),
+        ({"conditions": [{"type": "Failed", "status": "True"}]}, ["late-0"]),
+        ({"succeeded": 1, "completedIndexes": "0"}, ["early-1", "late-0"]),
+    ],
+)
+def test_what_a_component_has_completed_is_not_planned_again(status, left):
+    wrapper = app_wrapper(early := b.job("early", 2, b.spec(8)), b.job("late", 1, b.spec(8)))
+    assert (
+        sorted(schedule(SITE, wrapper, b.owned(early | {"status": status}, wrapper)).bindings["pod"].to_pylist())
+        == left
+    )
+
+
+def ray_cluster(**fields):
+    workers = {"groupName": "w", "replicas": 1, "template": b.template(b.spec(8, 1))}
+    spec = {"headGroupSpec": {"template": b.template(b.spec(0, 1))}, "workerGroupSpecs": [workers], **fields}
+    return b.manifest("ray.io/v1", "RayCluster", "r", {"spec": spec}, "default")
+
+
+@pytest.mark.parametrize(
+    ("options", "cpu", "placed"),
+    [({}, "2100m", 2), ({}, "2099m", 0), ({"resources": {"limits": {"cpu": 1}}}, "3999m", 0)],
+)
+def test_every_ray_pod_gets_the_collector(options, cpu, placed):
+    cluster = ray_cluster(historyServerOptions={"collectorOptions": options})
+    assert len(schedule(b.node("n", cpu=cpu), cluster).bindings) == placed
+
+
+@pytest.mark.parametrize("storage", [{"storageClassName": "zonal"}, {"claimName": "data"}])
+@pytest.mark.parametrize("node", ["n1", "n2"])
+def test_a_ray_head_runs_where_its_store_can(storage, node):
+    allowed = [{"matchLabelExpressions": [{"key": b.HOST, "values": [node]}]}]
+    body = {"provisioner": "csi.example.com", "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": allowed}
+    volumes = [
+        b.manifest("storage.k8s.io/v1", "StorageClass", "zonal", body),
+        b.volume("data", b.node_terms(b.HOST, "In", node)),
+    ]
+    plan = schedule(SITE, volumes, ray_cluster(gcsFaultToleranceOptions={"backend": "rocksdb", "storage": storage}))
+    assert {row["node"] for row in plan.bindings.to_pylist() if row["pod"] == "r-head"} == {node}
+
+
+def trainer(kind, name, spec):
+    return b.manifest("trainer.kubeflow.org/v1alpha1", kind, name, {"spec": spec}, "default")
+
+
+def in_job(name, pod_spec):
+    return {"name": name, "template": {"spec": {"template": {"spec": pod_spec}}}}
+
+
+PATCH_FORMS = {
+    "podSpecOverrides": lambda job, pod: {"targetJobs": [{"name": job}], **pod},
+    "podTemplateOverrides": lambda job, pod: {"targetJobs": [{"name": job}], "spec": pod},
+    "runtimePatches": lambda job, pod: {
+        "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": [in_job(job, pod)]}}}
+    },
+}
+
+
+@pytest.mark.parametrize("form", PATCH_FORMS)
+def test_a_train_jobs_patches_select_and_tolerate_nodes(form):
+    zone, only_a = "topology.kubernetes.io/zone", {"topology.kubernetes.io/zone": "a"}
+    site = [b.node(name, labels={zone: name}, taints=[b.taint("kept")] * (name == "c")) for name in "abc"]
+    jobs = [in_job("init", b.spec(0, 1, nodeSelector=only_a)), in_job("node", b.spec(8, nodeSelector=only_a))]
+    runtime = trainer("TrainingRuntime", "rt", {"template": {"spec": {"replicatedJobs": jobs}}})
+
+    def plan(*patches):
+        spec = {"runtimeRef": {"name": "rt", "kind": "TrainingRuntime"}, form: [PATCH_FORMS[form](*x) for x in patches]}
+        return schedule(site, runtime, trainer("TrainJob", "t", spec))
+
+    def where(*patches):
+        return {row["pod_set"]: row["node"] for row in plan(*patches).bindings.to_pylist()}
+
+    to_b, to_c = ({"nodeSelector": {zone: name}} for name in "bc")
+    assert where() == {"init": "a", "node": "a"}
+    assert where(("init", to_b)) == {"init": "b", "node": "a"}
+    assert where(("node", to_b), ("node", to_c)) == {}
+    tolerant = {"tolerations": [{"key": "kept", "operator": "Exists"}]}
+    assert where(("node", tolerant), ("node", to_c)) == {"init": "a", "node": "c"}
+    assert statuses(plan(("other", to_b))) == {"t": "Unsupported"}
+
+
 def test_a_replica_set_is_planned_only_without_a_deployment():
     deployment = b.deployment("d", 2, b.spec(1))
     bare = b.manifest("apps/v1", "ReplicaSet", "d-abc", {"spec": deployment["spec"]}, "default")

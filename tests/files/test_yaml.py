@@ -1,12 +1,14 @@
 """How YAML is read, and that large files are read as small ones are."""
 
 import json
+import re
 import textwrap
 
 import pytest
 import yaml
 from gangpack.adapters.files import yaml_rapid, yaml_text
 from gangpack.adapters.files.sources import load
+from gangpack.engine.model.rows import Notice
 
 from .samples import body, job, listed, node, problems, rows
 
@@ -75,6 +77,25 @@ def test_repeated_keys():
     assert body("a: 1\na: 1\n") == {"a": 1}
     [problem] = problems((yaml.safe_dump(node("n1")) + yaml.safe_dump(node("n2"))).encode())
     assert ":16: the key 'metadata' appears twice, with different values; is a --- missing" in problem
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.parametrize("count", [2, 1500])
+def test_the_last_of_an_inner_key_counts_with_a_warning(as_list, count):
+    items = [node(f"n{at}", rack="TWICE" if at == 1 else "r") for at in range(count)]
+    text = (
+        yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": items}) if as_list else yaml.safe_dump_all(items)
+    )
+    found = rows(re.sub("(.*)TWICE", r"\1first\n\1last", text).encode())
+    [notice] = [row for row in found if type(row) is Notice]
+    assert notice.name == "n1" and "rack' appears twice" in notice.message
+    assert [row for row in found if row is not notice] == rows(items[0], node("n1", rack="last"), items[2:])
+
+
+def test_two_items_of_a_list_that_run_together_are_refused():
+    text = yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [node("n1"), node("n2")]})
+    [problem] = problems("  apiVersion".join(text.rsplit("- apiVersion", 1)).encode())
+    assert "the key 'metadata' appears twice" in problem
 
 
 @pytest.mark.parametrize(

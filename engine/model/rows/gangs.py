@@ -98,6 +98,7 @@ class Spreading(Value, frozen=True):
 class Progress(Value, frozen=True):
     """How far a row has got with the ranks of its owner's pod set that it runs."""
 
+    #: Empty says that its owner has finished altogether.
     pod_set: str
     first_rank: int
     size: int
@@ -163,7 +164,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     priority_class: str | None = None
     pod_sets: tuple[PodSet, ...] = ()
     #: A reference to the Gang row whose pod sets it uses, and whose problem, priority and locality fill in for its own.
-    #: Its own pod sets then only amend those of the same name: a count above 0, requests or containers, `pod_name`.
+    #: Its own pod sets then only amend those of the same name: a count above 0, requests or containers, `pod_name`,
+    #: the values that `selector` asks for, and all `tolerations`.
     template: str | None = None
     #: False waits for real pods, and holds no room for those that do not exist yet.
     placeholders: bool = True

@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from typing import TypeVar
 
 from ....adapters.kind import Kind
-from ....engine.model.rows import Gang, Key, Pod
+from ....engine.model.rows import Gang, Key, Pod, source_key
 from ..apiserver.objects import Details
 
 #: A namespace and a name. Plans name gangs without their API group, so look-ups leave the kind to the caller.
@@ -83,6 +83,10 @@ class Ownership:
 
     def owner(self, row: Gang) -> Gang | None:
         return self.gangs.get(referred(row.owner, row.namespace)) if row.owner else None
+
+    def whole(self, row: Gang) -> Gang:
+        """The row of its object, if it is only a part of that."""
+        return (self.gangs.get(source_key(row)) if row.source and row.group else None) or row
 
     def template(self, row: Gang) -> Gang:
         """The row that has its pod sets."""

@@ -80,7 +80,9 @@ class Policy:
     def schedulers(self, gang: Gang) -> set[str]:
         if self._is_taken_over(gang):
             return {self._name}
-        return {pod_set.scheduler for pod_set in self.ownership.template(gang).pod_sets}
+        ownership = self.ownership
+        parts = () if gang.pod_sets else (x for x in ownership.children(key_of(gang)) if x.source == gang.name)
+        return {pod_set.scheduler for row in (gang, *parts) for pod_set in ownership.template(row).pod_sets}
 
     def _is_taken_over(self, gang: Gang) -> bool:
         """Its pods may get their gate only when they are created."""
@@ -168,12 +170,14 @@ class Policy:
             gang = self._as_admitted(gang)
         if gang.finished or self.ownership.owner(gang):  # It adds no placeholders, but may be a template.
             return gang
-        key, waits = key_of(gang), structs.replace(gang, placeholders=False)
-        if not gang.suspended:
+        whole, waits = self.ownership.whole(gang), structs.replace(gang, placeholders=False)
+        key = key_of(whole)
+        if not whole.suspended:
             stands_in = self.awaits_check(gang) and key not in self.ownership.running
-            return gang if stands_in or (self.is_staged(gang) and self.ownership.has_begun(key)) else waits
+            has_begun = self.is_staged(gang) and self.ownership.has_begun(key_of(gang))
+            return gang if stands_in or has_begun else waits
         # Once Kueue has admitted it, it stays suspended for a moment.
-        if details is None or not (self.manages(gang, details) or self.checked_workloads(gang)):
+        if details is None or not (self.manages(whole, details) or self.checked_workloads(gang)):
             return held(waits, "it is suspended")
         # Resuming before its controller has acted would undo an eviction.
         if key in self.ownership.active or (gang.kind == JOB and details.status.active):

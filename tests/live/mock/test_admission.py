@@ -144,7 +144,33 @@ def train_job():
     return runtime, build.manifest(runtime["apiVersion"], "TrainJob", "train", body, "default", {build.QUEUE: "main"})
 
 
-@pytest.mark.parametrize("objects", [[pytorch_job(suspend=True)], [job_set(suspend=True)], train_job()])
+def app_wrapper(suspend=True):
+    body = {"spec": {"suspend": suspend, "components": [{"template": build.job(name, 1, spec())} for name in "ab"]}}
+    return build.manifest(
+        "workload.codeflare.dev/v1beta2", "AppWrapper", "train", body, "default", {build.QUEUE: "main"}
+    )
+
+
+@pytest.mark.parametrize("suspend", [True, False])
+def test_the_components_of_an_app_wrapper_are_bound_together(cluster, api, launch, suspend):
+    wrapper = app_wrapper(suspend)
+    cluster.serve(wrapper["apiVersion"], wrapper["kind"])
+    api.create(*nodes(2), *queue(), wrapper)
+    launch()
+    until(lambda: not api.get(wrapper)["spec"]["suspend"])
+    first, second = (build.owned(each["template"], api.get(wrapper)) for each in wrapper["spec"]["components"])
+    api.create(first)
+    api.create(build.job_pod(api.get(first), 0), pod("small", 0))
+    until(lambda: "small" in api.bound())
+    assert list(api.bound()) == ["small"]
+    api.create(second)
+    api.create(build.job_pod(api.get(second), 0))
+    until(lambda: len(api.bound()) == 3)
+
+
+@pytest.mark.parametrize(
+    "objects", [[pytorch_job(suspend=True)], [job_set(suspend=True)], train_job(), [app_wrapper()]]
+)
 def test_any_kind_that_can_be_suspended_is_admitted(cluster, api, launch, objects):
     def is_suspended():
         found = api.get(objects[-1])["spec"]
