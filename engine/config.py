@@ -110,7 +110,7 @@ class WorkloadKind(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     name_label: str = ""
     #: The pod label with the name of its pod set.
     pod_set_label: str = ""
-    #: The pod label with its index in that set.
+    #: The pod label with its index in that set. Without it, a gang's pod has the number that ends its name.
     index_label: str = ""
     #: Labels that the controller adds to all pods. `{name}` and `{set}` are filled in.
     labels: dict[str, str] = {}

@@ -147,8 +147,6 @@ def _tree(builder: GangBuilder, priority_class: str, fields: dict[str, Any], par
     if unknown := sorted({each.parent for each in parts} - names - {""}):
         raise InputError(f"spec.subGroups: the parent {unknown[0]} is none of them")
     fields["priority"], fields["priority_class"] = priority(None, priority_class)
-    if parts:
-        fields["owner"] = None  # or its pods would count in their workload's pod sets, and not in these parts
     whole = builder.gang(policy=True, **fields)
     rows = [_part_row(whole, each.name, each.parent, **each.fields) for each in parts]
     return builder.rows(whole, *rows)

@@ -123,8 +123,6 @@ def convert(document: Document, context: Context) -> list[Row]:
     if part and count < size and JOBSET_INDEX in metadata.labels:
         replica = 0 if JOBSET_EXCLUSIVE in metadata.annotations else index_of(metadata.labels[JOBSET_INDEX]) or 0
         fields["progress"] = Progress(part, replica * size, size, count, done)
-    elif (count < size or done) and (metadata.owner() or "").startswith("AppWrapper."):
-        fields["progress"] = Progress(part or "main", 0, size, count, done)
     if metadata.owner_references and _submits_to_ray(job):
         fields["owner"] = None
     return builder.rows(builder.gang(independent=not is_gang, **fields))

@@ -10,7 +10,7 @@ from msgspec import Raw, field
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Gang, Notice, Progress, Row
+from ...engine.model.rows import Gang, Locality, Notice, Row
 from ...engine.storage.store import kind_in, name_in
 from ..context import Context
 from ..document import Document
@@ -25,7 +25,6 @@ from ..kueue import marks as kueue
 _GROUP = "workload.codeflare.dev"
 NAME = f"AppWrapper.{_GROUP}"
 _LABEL = f"{_GROUP}/appwrapper"
-_ENDED = Progress("", 0, 0, 0)
 
 
 class _PodSet(Fields):
@@ -77,6 +76,7 @@ def _convert(rows_of: Converter, document: Document, context: Context) -> list[R
     parts: list[Gang] = []
     # Kueue numbers the pod sets of all components together.
     numbered = 0
+    locality: Locality | None = None
     for place, component in enumerate(spec.components):
         at = f"spec.components[{place}]"
         inner = _inner(builder, component, made.get(place) or "", place)
@@ -84,8 +84,12 @@ def _convert(rows_of: Converter, document: Document, context: Context) -> list[R
             [_lone_pod(inner, context)] if (inner.api_version, inner.kind) == ("v1", "Pod") else rows_of(inner, context)
         )
         gangs = [row for row in rows if type(row) is Gang and not row.policy]
+        for group in (row for row in rows if type(row) is Gang and row.policy and row.locality):
+            if group.source or locality not in (None, group.locality):
+                builder.report("Unsupported", f"{at}: its levels are for only a part of the wrapper")
+            locality = group.locality
         if gangs or not component.pod_sets:
-            parts += [_stand_in(builder, gang) for gang in gangs if not gang.finished]
+            parts += [_stand_in(builder, gang, numbered) for gang in gangs if not gang.finished]
             builder.notices += [f"{at}: {row.message}" for row in rows if type(row) is Notice]
         else:
             for position, (template, count, path) in enumerate(_declared(inner, component, at), numbered):
@@ -94,7 +98,9 @@ def _convert(rows_of: Converter, document: Document, context: Context) -> list[R
     if len({part.name for part in parts}) < len(parts):
         raise InputError("spec.components: two of them have the same kind and name")
     finished = status.phase in ("Succeeded", "Failed", "Terminating")
+    builder.staged = any(part.staged for part in parts)
     gang = builder.gang(finished=finished, counts_succeeded=True)
+    gang = replace(gang, locality=locality or gang.locality)
     return builder.rows(gang, *(() if gang.finished else parts))
 
 
@@ -125,7 +131,7 @@ def _part_name(wrapper: str, kind: str, name: str) -> str:
     return f"{wrapper}:{kind.partition('.')[0]}:{name}"
 
 
-def _stand_in(builder: GangBuilder, gang: Gang) -> Gang:
+def _stand_in(builder: GangBuilder, gang: Gang, first_number: int) -> Gang:
     """The row that plans a component, and owns it once it exists."""
     wrapper = builder.metadata.name
     # The group that its pods name is another component, or else has nothing to do with the wrapper.
@@ -139,23 +145,25 @@ def _stand_in(builder: GangBuilder, gang: Gang) -> Gang:
         name=_part_name(wrapper, gang.kind, gang.name),
         source=wrapper,
         group=f"{NAME}/{wrapper}",
-        pod_sets=tuple(replace(each, labels=each.labels | {_LABEL: wrapper}) for each in sets),
+        pod_sets=tuple(
+            replace(each, labels=each.labels | {_LABEL: wrapper}, admitted_as=f"{wrapper}-{number}")
+            for number, each in enumerate(sets, first_number)
+        ),
         placeholders=gang.placeholders and builder.placeholders,
     )
 
 
 def under_stand_ins(rows: Sequence[Row]) -> Sequence[Row]:
-    """The rows of any object. Those of a component belong to their stand-ins, and tell them what has completed."""
+    """The rows of any object. Those of a component belong to their stand-ins."""
     first = rows[0] if rows else None
-    if type(first) is not Gang or first.policy or not first.owner or kind_in(first.owner) != NAME:
+    if type(first) is not Gang or not first.owner or kind_in(first.owner) != NAME or first.kind == kueue.WORKLOAD:
         return rows
+    if first.policy:
+        # A group gives the wrapper its levels. Its minimum is that of only some components.
+        return [replace(first, minimum=None, set_minimums=(), independent=False), *rows[1:]]
     wrapper = name_in(first.owner)
     return [
-        replace(
-            row,
-            owner=f"{NAME}/{_part_name(wrapper, row.kind, row.name)}",
-            progress=_ENDED if row.finished else row.progress,
-        )
+        replace(row, owner=f"{NAME}/{_part_name(wrapper, row.kind, row.name)}", runs_for_owner=True)
         if type(row) is Gang
         else row
         for row in rows
@@ -179,7 +187,7 @@ def _declared(inner: Document, component: _Component, at: str) -> Iterator[tuple
 def member(pod: Metadata, controller: Controller | None) -> Membership | None:
     """For the pods that no other kind knows."""
     if controller is not None and controller.kind == NAME:
-        return Membership((f"{NAME}/{_part_name(controller.name, 'Pod', pod.name)}", controller.reference))
+        return Membership((f"{NAME}/{_part_name(controller.name, 'Pod', pod.name)}", controller.reference), index=0)
     if name := pod.labels.get(_LABEL):
         return Membership((f"{NAME}/{name}",), pod.labels.get(f"{kueue.GROUP}/podset"), ignores_name=True)
     return None

@@ -16,7 +16,7 @@ from ..files.lenient import decode
 from ..kind import Kind, qualified
 from ..kubernetes.annotations import MIN_COUNT, with_minimum
 from ..kubernetes.builder import GangBuilder, checked_count, invalid_gang, seconds
-from ..kubernetes.membership import Controller, Membership, Recognizer, index_of
+from ..kubernetes.membership import Controller, Membership, Recognizer, index_of, ordinal
 from ..kubernetes.metadata import Condition, Metadata, any_condition, timestamp
 from ..kubernetes.podspec import PodSpec, PodTemplate
 from ..kubernetes.ports import with_port
@@ -199,4 +199,6 @@ def recognizer(kinds: Iterable[Declared]) -> Recognizer:
 
 def _membership(kind: WorkloadKind, pod: Metadata, owners: tuple[str, ...]) -> Membership:
     pod_set = pod.labels.get(kind.pod_set_label, kind.pod_sets[-1].name).lower() if kind.pod_set_label else None
+    if kind.gang and not kind.index_label:
+        return Membership(owners, pod_set or None, ordinal(pod.name))
     return Membership(owners, pod_set or None, index_of(pod.labels.get(kind.index_label)), ignores_name=True)

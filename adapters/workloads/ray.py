@@ -93,6 +93,7 @@ class _JobSpec(Fields):
     cluster_selector: dict[str, str] | None = None
     submission_mode: str = "K8sJobMode"
     submitter_pod_template: PodTemplate | None = None
+    shutdown_after_job_finishes: bool = False
     active_deadline_seconds: int | None = None
     suspend: bool = False
     managed_by: str = ""
@@ -111,6 +112,7 @@ class _Job(Object):
 
 class _ServiceSpec(Fields):
     ray_cluster_config: _ClusterSpec = field(default_factory=_ClusterSpec)
+    suspend: bool = False
 
 
 class _ActiveCluster(Fields):
@@ -137,8 +139,9 @@ def convert_cluster(document: Document, context: Context) -> list[Row]:
     builder = GangBuilder(document, CLUSTER, cluster.metadata, context)
     _add_cluster(builder, cluster.spec, builder.metadata.name, (), "spec")
     # During an upgrade a service has two clusters, and each is a gang.
-    is_served = (builder.metadata.owner() or "").startswith(SERVICE)
-    return _rows(builder, cluster.spec, **{"owner": None} if is_served else {})
+    if (owner := builder.metadata.owner() or "").startswith(SERVICE):
+        return _rows(builder, cluster.spec, owner=None)
+    return _rows(builder, cluster.spec, runs_for_owner=owner.startswith(JOB))
 
 
 def convert_service(document: Document, context: Context) -> list[Row]:
@@ -147,8 +150,12 @@ def convert_service(document: Document, context: Context) -> list[Row]:
     spec, status = service.spec.ray_cluster_config, service.status
     builder = GangBuilder(document, SERVICE, service.metadata, context)
     _add_cluster(builder, spec, builder.metadata.name, (), "spec.rayClusterConfig")
-    has_cluster = status.active_service_status.ray_cluster_name or status.pending_service_status.ray_cluster_name
-    return _rows(builder, spec, finished=bool(has_cluster))
+    if service.spec.suspend:
+        builder.report("Held", "spec.suspend: it is suspended")
+    if cluster := status.active_service_status.ray_cluster_name or status.pending_service_status.ray_cluster_name:
+        # It hands its Workload on to that cluster.
+        return _rows(builder, spec, finished=True, owner=f"{CLUSTER}/{cluster}")
+    return _rows(builder, spec)
 
 
 def convert_job(document: Document, context: Context) -> list[Row]:
@@ -160,6 +167,10 @@ def convert_job(document: Document, context: Context) -> list[Row]:
         return [builder.gang(finished=True)]
     if spec.ray_cluster_spec is None:
         raise InputError("spec.rayClusterSpec: is missing, and there is no clusterSelector")
+    finished = status.job_deployment_status in ("Complete", "Failed", "ValidationFailed")
+    if finished and not spec.shutdown_after_job_finishes and builder.queue is None:
+        # Its cluster may live on, with whatever pods the operator gives it.
+        return _rows(builder, spec, independent=True)
     sidecars = (_SUBMITTER,) if spec.submission_mode == "SidecarMode" else ()
     name = builder.metadata.name
     _add_cluster(builder, spec.ray_cluster_spec, status.ray_cluster_name or name, sidecars, "spec.rayClusterSpec")
@@ -171,7 +182,7 @@ def convert_job(document: Document, context: Context) -> list[Row]:
     return _rows(
         builder,
         spec,
-        finished=status.job_deployment_status in ("Complete", "Failed", "ValidationFailed"),
+        finished=finished,
         counts_succeeded=True,
         run_time=seconds(spec.active_deadline_seconds, "spec.activeDeadlineSeconds"),
         started=timestamp(status.start_time, "status.startTime"),

@@ -47,8 +47,6 @@ def _with_containers(pod: Creation, changes: tuple[Container, ...]) -> Creation:
 
 def advanced(row: Gang, progress: Progress) -> Gang:
     """The row without the pods that one of its children has finished with."""
-    if not progress.pod_set:
-        return replace(row, finished=True, pod_sets=(), minimum=None, set_minimums=(), minimum_resources=())
     first, size = progress.first_rank, progress.size
     ranges = progress.done if progress.remaining else ((0, size - 1),)
     done = [(first + start, first + min(last, size - 1)) for start, last in ranges if start < size]
@@ -59,3 +57,17 @@ def advanced(row: Gang, progress: Progress) -> Gang:
         return replace(pod_set, count=count, minimum=minimum, done=tuple(sorted([*pod_set.done, *done])))
 
     return replace(row, pod_sets=tuple(rest(each) if each.name == progress.pod_set else each for each in row.pod_sets))
+
+
+def reduced(row: Gang, child: Gang) -> Gang:
+    """The row without the pods that its child has completed, or has been scaled down by."""
+    theirs = {} if child.template else {each.name: each for each in child.pod_sets}
+
+    def rest(pod_set: PodSet) -> PodSet:
+        own = theirs.get(pod_set.name) or theirs.get(pod_set.admitted_as or "") or pod_set
+        count = 0 if child.finished else min(pod_set.count, own.count)
+        return replace(pod_set, count=count, minimum=pod_set.minimum and min(pod_set.minimum, count), done=own.done)
+
+    pod_sets = tuple(map(rest, row.pod_sets))
+    minimum = row.minimum and min(row.minimum, sum(each.count for each in pod_sets))
+    return replace(row, pod_sets=pod_sets, minimum=minimum)

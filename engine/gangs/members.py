@@ -52,6 +52,8 @@ class PodSetMembers:
     #: Pods that have succeeded, and those of them whose place its template still counts.
     succeeded: int = 0
     discounted: int = 0
+    #: Its name for another controller's admission.
+    admitted_as: str = ""
 
 
 def _free_ranks(template: PodSet) -> Sequence[int]:
@@ -143,7 +145,8 @@ class Roster:
             template = pod_sets[key][0].template
             pod_sets[key][1].append(replace(pod, shape=template.shape) if template and pod.shape is UNSTATED else pod)
         stands_in = subgroup.has_placeholders()
-        for pod_set, pods in pod_sets.values():
+        for (name, _), (pod_set, pods) in pod_sets.items():
+            pod_set.admitted_as = (pod_set.template.admitted_as or pod_set.name) if pod_set.template else name
             taken = self._add_pods(pod_set, pods, row.finished) if pods else set()
             if pod_set.template and stands_in and self._is_ours(pod_set.template.scheduler):
                 self._add_placeholders(pod_set, pod_set.template, taken)
@@ -296,7 +299,7 @@ def sites_of(row: Gang, pod_set: PodSetMembers) -> tuple[tuple[Selector, ...], .
     """The limits that another controller's admission sets on the pod set's nodes."""
     if not (row.sites and row.admitted) or any(each.state == records.BOUND for each in pod_set.members):
         return ()
-    return tuple(each.any_of for each in row.sites if each.pod_set == pod_set.name)
+    return tuple(each.any_of for each in row.sites if each.pod_set == pod_set.admitted_as)
 
 
 def run_time_of(row: Gang | Pod) -> float:
@@ -308,7 +311,7 @@ def run_time_of(row: Gang | Pod) -> float:
 def updated(row: Gang, pod_set: PodSetMembers, shape: Shape) -> Shape:
     """The shape with what another controller's admission adds to it."""
     for each in row.updates:
-        if each.pod_set in ("", pod_set.name):
+        if each.pod_set in ("", pod_set.admitted_as):
             selector, tolerations = shape.selector + each.selector, shape.tolerations + each.tolerations
             shape = replace(shape, selector=selector, tolerations=tolerations)
     return shape

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..model.rows import DEFAULT_QUEUE, Gang, Pod, Problem, short_kind
 from ..model.status import Status, first_status, status_of
 from ..storage.store import Id, Store, implied_id, kind_in, name_in
-from .amendments import advanced, amended
+from .amendments import advanced, amended, reduced
 
 #: Fields that a policy sets for its owner, where it states them.
 _OVERRIDES = (
@@ -28,6 +28,12 @@ class Subgroup:
     #: False where placeholders would count pods twice, since some that it made are planned in another gang.
     stands_in: bool = True
 
+    def descendants(self) -> list["Subgroup"]:
+        found = list(self.children)
+        for subgroup in found:
+            found += subgroup.children
+        return found
+
     def has_placeholders(self) -> bool:
         return self.stands_in and self.row.placeholders and not self.row.finished
 
@@ -45,10 +51,7 @@ class GangObjects:
     templates: tuple[Id, ...] = ()
 
     def subgroups(self) -> list[Subgroup]:
-        found = [self.root]
-        for subgroup in found:
-            found += subgroup.children
-        return found
+        return [self.root, *self.root.descendants()]
 
 
 class Joiner:
@@ -96,7 +99,8 @@ class Joiner:
         home = next(((namespace, each) for each in pod.owners if (namespace, each) in gangs), None)
         if pod.group:
             group = (namespace, pod.group)
-            if not home or (self.root_of_gang(home) != self.root_of_gang(group) and self.is_described(group)):
+            is_apart = home and self.root_of_gang(home) != self.root_of_gang(group) and self.is_described(group)
+            if not home or is_apart or _is_policy_part(gangs.get(group)):
                 home = group
         self._homes[key] = home
         return home
@@ -140,7 +144,7 @@ class Joiner:
         workloads: dict[Id, list[Gang]] = {}
         for identity, (parent, is_owned) in links.items():
             if is_owned and _is_workload(row := store.gangs[identity]):
-                while parent not in subgroups and _is_workload(store.gangs[parent]):
+                while parent not in subgroups and (_is_workload(above := store.gangs[parent]) or above.finished):
                     parent = links[parent][0]
                 workloads.setdefault(parent, []).append(row)
         if root in workloads and _is_workload(head := objects.root.row):
@@ -160,6 +164,8 @@ class Joiner:
                 subgroup_of(parent).children.append(subgroups[identity])
                 if row.anti_affinity:
                     statuses.append(Status("Unsupported", f"{row.name} has anti-affinity for only a part of the gang"))
+            elif row.runs_for_owner:
+                subgroup_of(parent).row = reduced(subgroup_of(parent).row, row)
             elif row.progress:
                 subgroup_of(parent).row = advanced(subgroup_of(parent).row, row.progress)
             elif row.policy and parent in subgroups and not _is_workload(row):
@@ -182,6 +188,8 @@ class Joiner:
             if pod.group and objects.root.row.independent and not self.is_described((pod.namespace, pod.group)):
                 statuses.append(_absent(pod.group))
         if len(subgroups) > 1:
+            for subgroup in subgroups.values():
+                _count_once(subgroup)
             objects.root.row = _as_strict_as(objects.root.row, [each.row for each in subgroups.values()])
         if (link := self._parent(root)) and (not link[1] and objects.root.row.policy):
             statuses.append(Status("Invalid", "its groups form a cycle"))
@@ -236,6 +244,23 @@ def _absent(reference: str) -> Status:
     return Status("Incomplete", f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
 
 
+def _is_policy_part(row: Gang | None) -> bool:
+    """Whether it is one of the groups into which a policy divides its pods."""
+    return bool(row and row.policy and row.source and row.group)
+
+
+def _count_once(workload: Subgroup) -> None:
+    """A policy's parts have the same pods as its owner's pod sets. Those count only until there are pods."""
+    parts = [each for each in workload.children if _is_policy_part(each.row)]
+    if not (parts and workload.row.pod_sets):
+        return
+    inner = [each for part in parts for each in (part, *part.descendants())]
+    if any(each.pods or _has_hard_topology(each.row) for each in inner):
+        workload.row = replace(workload.row, pod_sets=(), independent=False, minimum=None)
+    else:
+        workload.children = [each for each in workload.children if not _is_policy_part(each.row)]
+
+
 def _as_strict_as(row: Gang, parts: list[Gang]) -> Gang:
     """A gang preempts and is evicted as one, so what a part forbids holds for all of it."""
     disruption = "gang" if any(each.disruption == "gang" for each in parts) else row.disruption
@@ -287,6 +312,8 @@ def _ruled_by(row: Gang, policy: Gang) -> Gang:
         changes |= {"priority": policy.priority, "priority_class": policy.priority_class}
     if policy.subgroups and not any(each.locality and each.locality.slices for each in row.pod_sets):
         changes["subgroups"] = policy.subgroups
+    if policy.minimum_groups is not None:
+        changes["minimum_groups"] = policy.minimum_groups
     if policy.disruption == "gang":
         changes["disruption"] = "gang"
     if "minimum" in changes:

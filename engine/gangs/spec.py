@@ -156,7 +156,27 @@ class GangSpec:
         if subgroup.children and depth <= records.MAX_NESTING:
             rules = row.minimum is not None or row.independent
             inner = [self._build(builder, each, rules and not each.row.policy, depth + 1) for each in subgroup.children]
+        if row.minimum and not row.independent and (subgroup.children or not row.counts_succeeded):
+            row = replace(row, minimum=self._still_needed(subgroup, row.minimum))
         return builder.subgroup(row, self._pod_sets[id(subgroup)], inner, ruled)
+
+    def _still_needed(self, group: Subgroup, minimum: int) -> int:
+        """A group's minimum without the members that have succeeded in this run, and so will not come back.
+
+        It leaves out what `Builder` discounts, which sees only the group's own pod sets.
+        """
+        own, inner = self._pod_sets[id(group)], group.descendants()
+        below = [pod_set for each in inner for pod_set in self._pod_sets[id(each)]]
+        if any(each.template and each.template.done for each in below):
+            left = (each.template.count if each.template else len(each.members) for each in (*own, *below))
+            return min(minimum, sum(left))
+        succeeded = sum([each.succeeded for each in below])
+        if not group.row.counts_succeeded:
+            succeeded += sum([each.succeeded - each.discounted for each in own])
+        # The pods of an earlier run may still be there.
+        if succeeded and any(member.node for each in (*own, *below) for member in each.members):
+            return max(0, minimum - succeeded)
+        return minimum
 
     def is_under_repair(self) -> bool:
         held, admitted = self.root.held(), self.objects.admitted_pods
@@ -198,7 +218,7 @@ class GangSpec:
 
     def flavors_depend_on_node(self, pod_set: PodSetMembers) -> bool:
         """False only if `flavors_on_node` is the same for all nodes."""
-        given = {each.flavor for each in self.row.assignments if each.pod_set == pod_set.name}
+        given = {each.flavor for each in self.row.assignments if each.pod_set == pod_set.admitted_as}
         return any(
             len(group.offers) > 1 and given.isdisjoint(each.reference for each in group.offers)
             for group in self.admission.groups
@@ -206,7 +226,8 @@ class GangSpec:
 
     def flavors_on_node(self, pod_set: PodSetMembers, node: str) -> Picked:
         remembered = self.previous.flavors.get(pod_set.name, ()) if self.previous else ()
-        return flavors_of_running(self.admission, self.row, pod_set.name, remembered, partial(self._labels_of, node))
+        labels = partial(self._labels_of, node)
+        return flavors_of_running(self.admission, self.row, pod_set.admitted_as, remembered, labels)
 
     def outline(self) -> tuple[Outline, list[str]]:
         """The gang as the option writer sees it, and the pod set behind each of its `wants`."""
@@ -252,7 +273,7 @@ class GangSpec:
         node = next(
             (each.node for each in pod_set.members if each.node and (not self.row.independent or is_unsure(each))), None
         )
-        if node is None and not any(each.pod_set == pod_set.name for each in self.row.assignments):
+        if node is None and not any(each.pod_set == pod_set.admitted_as for each in self.row.assignments):
             return None
         requests = {
             name

@@ -50,19 +50,18 @@ def _sets(
 ) -> Iterator[AdmittedSet]:
     flavors = dict(flavors_of(gang_status, option, snapshot.resources[0]))
     picked = dict(zip(gang_status.pod_sets, gang_status.options.options[option].picked, strict=True))
-    leaves = {
-        part.name: (part.pod_set.name, part.shape) for part, _ in gang_status.parts if part.pod_set and part.shape
-    }
+    leaves = {part.name: (part.pod_set, part.shape) for part, _ in gang_status.parts if part.pod_set and part.shape}
     listed = [each.name for each in gang_status.row.pod_sets]
     known = {level.name: level for level in snapshot.trees[gang_status.options.options[option].tree].levels}
     for name in sorted(leaves, key=lambda each: (listed.index(each) if each in listed else len(listed), each)):
-        pod_set, shape = leaves[name]
+        members, shape = leaves[name]
+        pod_set, template = members.name, members.template
         nodes = [node for own_set, _, node in pods if own_set == name]
         wanted = next((offer.levels for offer in picked[pod_set] if offer and offer.levels), ())
         levels = [known[key] for key in wanted if key in known]
         requests = as_asked(shape, snapshot.resources[0])
         yield AdmittedSet(
-            name=name,
+            name=(template and template.admitted_as) or name,
             count=len(nodes),
             requests=requests,
             usage=gang_status.admission.accounting.charged(requests, shape, snapshot.resources[0], 1),

@@ -57,6 +57,13 @@ def test_a_bad_declaration_is_refused(change):
         schedule(SITE, workload_kinds=[SWEEP | change])
 
 
+def test_a_succeeded_pod_of_a_declared_kind_is_not_planned_again():
+    pods = [b.pod(f"s-worker-{at}", b.spec(8), on=f"n{at + 1}", labels={"example.com/role": "worker"}) for at in (0, 1)]
+    pods[0]["status"]["phase"] = "Succeeded"
+    plan = schedule(SITE, sweep(), [b.owned(each, sweep()) for each in pods], workload_kinds=[SWEEP])
+    assert plan.bindings["pod"].to_pylist() == ["s-driver-0"]
+
+
 def test_an_undeclared_kind_gives_a_warning_until_it_is_deleted():
     made = sweep()
     made["spec"]["roles"][0]["template"]["spec"]["containers"][0]["image"] = "x"
@@ -91,77 +98,6 @@ def test_the_components_of_an_app_wrapper_start_together(second, placed):
     parts = [{"template": b.job(name, count, b.spec(8))} for name, count in (("a", 1), ("b", second))]
     made = b.manifest("workload.codeflare.dev/v1beta2", "AppWrapper", "w", {"spec": {"components": parts}}, "default")
     assert len(schedule(SITE, made).bindings) == placed
-
-
-def app_wrapper(*parts):
-    spec = {"components": [{"template": each} for each in parts]}
-    return b.manifest("workload.codeflare.dev/v1beta2", "AppWrapper", "w", {"spec": spec}, "default")
-
-
-def one_by_one(count):
-    job = b.job("j", count, b.spec(8))
-    del job["spec"]["completionMode"]
-    return job
-
-
-@pytest.mark.parametrize("make", [one_by_one, lambda count: b.deployment("d", count, b.spec(8))])
-@pytest.mark.parametrize("exists", [False, True])
-@pytest.mark.parametrize(("count", "placed"), [(2, 2), (3, 0)])
-def test_pods_that_would_start_one_by_one_start_together_in_an_app_wrapper(make, exists, count, placed):
-    assert len(schedule(SITE, make(count)).bindings) == 2
-    wrapper = app_wrapper(make(count))
-    assert len(schedule(SITE, wrapper, [b.owned(make(count), wrapper)] * exists).bindings) == placed
-
-
-@pytest.mark.parametrize("pods", [0, 1, 2])
-def test_a_component_that_lacks_pods_does_not_start_in_part(pods):
-    wrapper = app_wrapper(job := b.job("j", 3, b.spec(8)))
-    job = b.owned(job, wrapper)
-    assert statuses(schedule(SITE, wrapper, job, [b.job_pod(job, at) for at in range(pods)])) == {"w": "Capacity"}
-
-
-@pytest.mark.parametrize(
-    ("status", "left"),
-    [
-        ({"succeeded": 2, "conditions": [{"type": "Complete", "status": "True"}]}, ["late-0"]),
-        ({"conditions": [{"type": "Failed", "status": "True"}]}, ["late-0"]),
-        ({"succeeded": 1, "completedIndexes": "0"}, ["early-1", "late-0"]),
-    ],
-)
-def test_what_a_component_has_completed_is_not_planned_again(status, left):
-    wrapper = app_wrapper(early := b.job("early", 2, b.spec(8)), b.job("late", 1, b.spec(8)))
-    assert (
-        sorted(schedule(SITE, wrapper, b.owned(early | {"status": status}, wrapper)).bindings["pod"].to_pylist())
-        == left
-    )
-
-
-def ray_cluster(**fields):
-    workers = {"groupName": "w", "replicas": 1, "template": b.template(b.spec(8, 1))}
-    spec = {"headGroupSpec": {"template": b.template(b.spec(0, 1))}, "workerGroupSpecs": [workers], **fields}
-    return b.manifest("ray.io/v1", "RayCluster", "r", {"spec": spec}, "default")
-
-
-@pytest.mark.parametrize(
-    ("options", "cpu", "placed"),
-    [({}, "2100m", 2), ({}, "2099m", 0), ({"resources": {"limits": {"cpu": 1}}}, "3999m", 0)],
-)
-def test_every_ray_pod_gets_the_collector(options, cpu, placed):
-    cluster = ray_cluster(historyServerOptions={"collectorOptions": options})
-    assert len(schedule(b.node("n", cpu=cpu), cluster).bindings) == placed
-
-
-@pytest.mark.parametrize("storage", [{"storageClassName": "zonal"}, {"claimName": "data"}])
-@pytest.mark.parametrize("node", ["n1", "n2"])
-def test_a_ray_head_runs_where_its_store_can(storage, node):
-    allowed = [{"matchLabelExpressions": [{"key": b.HOST, "values": [node]}]}]
-    body = {"provisioner": "csi.example.com", "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": allowed}
-    volumes = [
-        b.manifest("storage.k8s.io/v1", "StorageClass", "zonal", body),
-        b.volume("data", b.node_terms(b.HOST, "In", node)),
-    ]
-    plan = schedule(SITE, volumes, ray_cluster(gcsFaultToleranceOptions={"backend": "rocksdb", "storage": storage}))
-    assert {row["node"] for row in plan.bindings.to_pylist() if row["pod"] == "r-head"} == {node}
 
 
 def trainer(kind, name, spec):

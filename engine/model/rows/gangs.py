@@ -69,6 +69,8 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     priority_class: str | None = None
     #: In a template, the count that an amendment's is raised to.
     fewest: int = 0
+    #: In a part of a gang, its name in the gang's `assignments`, `sites` and `updates`.
+    admitted_as: str | None = None
 
 
 class Subgroups(Value, frozen=True):
@@ -98,7 +100,6 @@ class Spreading(Value, frozen=True):
 class Progress(Value, frozen=True):
     """How far a row has got with the ranks of its owner's pod set that it runs."""
 
-    #: Empty says that its owner has finished altogether.
     pod_set: str
     first_rank: int
     size: int
@@ -222,6 +223,8 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     suspended: bool = False
     #: Orders gangs of equal priority and creation time, ahead of their names.
     position: int = 0
+    #: It runs its owner's pod sets of the same names, which ask for no more pods than it still does.
+    runs_for_owner: bool = False
 
 
 class Pod(Row, frozen=True, gc=False, kw_only=True):

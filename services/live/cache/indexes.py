@@ -131,7 +131,8 @@ class Indexes(Overrides):
     def _count_made(self, pod: Pod, entry: Entry, change: int) -> None:
         for owner in self.ownership.count(pod, entry.details, change):
             if gang := self.ownership.gangs.get(owner):
-                self._dirty.add(source_key(gang))
+                above = filter(None, map(self.ownership.gangs.get, self.ownership.ancestry(gang)))
+                self._dirty.update(map(source_key, (gang, *(row for row in above if row.source))))
 
     def _index_devices(self, key: Key, rows: Sequence[Row], old: Sequence[Row]) -> None:
         if not self.catalog.put(key, tuple(rows)) or OWN_ALLOCATION in self._overrides.get(key, ()):

@@ -8,7 +8,7 @@ from msgspec import structs
 from ....adapters.kueue.marks import QUEUE_NAME, WORKLOAD
 from ....adapters.registry import registry_of
 from ....engine.devices.mechanisms import FOR_HAMI
-from ....engine.model.rows import Gang, Key, Pod, Problem, Row, Settings
+from ....engine.model.rows import Gang, Key, Pod, Problem, Row, Settings, short_kind
 from ..apiserver.objects import Details
 from ..options import Options
 from .admitter import Admitter, admitted_workloads, in_kueue
@@ -119,7 +119,10 @@ class Policy:
             return "only its pods name a queue"
         lacks_template = gang.template and self.ownership.template(gang) is gang  # which the plan reports
         if not lacks_template and (others := self.schedulers(gang) - self.names):
-            return f"its pods are for the scheduler {min(others)}, not for {' or '.join(sorted(self.names))}"
+            sets = self.ownership.template(gang).pod_sets
+            theirs = [each.name for each in sets if each.scheduler == min(others)]
+            pods = f"the pods of its pod set {theirs[0]}" if 0 < len(theirs) < len(sets) else "its pods"
+            return f"{pods} are for the scheduler {min(others)}, not for {' or '.join(sorted(self.names))}"
         if not gang.placeholders:
             return f"it is managed by {details.spec.managed_by or 'another controller'}"
         if gang.owner and gang.owner.startswith(f"{WORKLOAD}/"):
@@ -127,7 +130,7 @@ class Policy:
         for owner in details.metadata.owner_references or ():
             if owner.controller and owner.kind != "CronJob":
                 return f"its {owner.kind} decides when it is suspended"
-        return None
+        return None if gang.kind in self.switches else f"gangpack does not resume a {short_kind(gang.kind)}"
 
     def _pod(self, pod: Pod, details: Details | None) -> Row:
         if pod.preemptable and (not (pod.controlled or self._options.delete_bare_pods) or self._is_replica(pod)):
@@ -174,7 +177,8 @@ class Policy:
         key = key_of(whole)
         if not whole.suspended:
             stands_in = self.awaits_check(gang) and key not in self.ownership.running
-            has_begun = self.is_staged(gang) and self.ownership.has_begun(key_of(gang))
+            makers = (key,) if whole is gang else self.ownership.gangs_under(key[1:])
+            has_begun = self.is_staged(whole) and any(map(self.ownership.has_begun, makers))
             return gang if stands_in or has_begun else waits
         # Once Kueue has admitted it, it stays suspended for a moment.
         if details is None or not (self.manages(whole, details) or self.checked_workloads(gang)):

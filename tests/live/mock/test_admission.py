@@ -152,6 +152,24 @@ def app_wrapper(suspend=True):
 
 
 @pytest.mark.parametrize("suspend", [True, False])
+def test_a_wrapped_stateful_set_is_bound_as_its_pods_come(cluster, api, launch, suspend):
+    wrapper = app_wrapper(suspend)
+    part = build.manifest(
+        "apps/v1", "StatefulSet", "s", {"spec": {"replicas": 2, "template": build.template(spec())}}, "default"
+    )
+    wrapper["spec"]["components"] = [{"template": part}]
+    for each in (wrapper, part):
+        cluster.serve(each["apiVersion"], each["kind"])
+    api.create(*nodes(2), *queue(), wrapper)
+    launch()
+    until(lambda: not api.get(wrapper)["spec"]["suspend"])
+    api.create(build.owned(part, api.get(wrapper)))
+    for name in ("s-0", "s-1"):
+        api.create(build.owned(pod(name), api.get(part)))
+        until(lambda name=name: name in api.bound())
+
+
+@pytest.mark.parametrize("suspend", [True, False])
 def test_the_components_of_an_app_wrapper_are_bound_together(cluster, api, launch, suspend):
     wrapper = app_wrapper(suspend)
     cluster.serve(wrapper["apiVersion"], wrapper["kind"])
