@@ -18,3 +18,4 @@ cdef void explain(State* s, int32_t index) noexcept nogil
 cdef inline void record_out_of_time(Outcome* outcome) noexcept nogil:
     outcome.reason = OUT_OF_TIME
     outcome.never = False
+cdef bint await_own_room(State* s, int32_t index, Hint* hint) noexcept nogil

@@ -4,6 +4,7 @@ from .attempt cimport would_fit
 from .diagnose cimport diagnose, lacks_floor
 from .elastic cimport fits_in_full, start
 from .fungibility cimport FITS, Prospect, ends_search, is_better, may_prefer_evictions, no_prospect, prospect_of
+from .leavers cimport remove_own_leavers, restore_leavers
 from .ledger cimport commit, note_events, restate
 from .parts cimport pods_needed
 from .preempt cimport clear_the_way, nominate, put_back
@@ -153,6 +154,26 @@ cdef bint try_starting(State* s, int32_t index) noexcept nogil:
         if try_options(s, index, True):
             return True
     return try_options(s, index, False)
+
+
+cdef bint await_own_room(State* s, int32_t index, Hint* hint) noexcept nogil:
+    """Nominate replacements to the room of the members that they replace, or others would take it node by node."""
+    cdef Gang* gang = &s.gangs[index]
+    cdef Range options = options_of(s, gang)
+    cdef int32_t option
+    if gang.traits & INDEPENDENT or not s.parts[gang.root].have:
+        return False
+    s.preemption.victim_count = 0
+    for option in range(options.first, options.end):
+        select_option(s, index, option)
+        if not remove_own_leavers(s):
+            return False
+        hint.any_change = True
+        if not is_admissible(s):
+            restore_leavers(s)
+        elif preempt_under(s, option):
+            return True
+    return False
 
 
 cdef bint try_preempting(State* s, int32_t index, Hint* hint) noexcept nogil:

@@ -12,3 +12,4 @@ cdef bint remove_leavers(State* s, int32_t which) noexcept nogil
 cdef void remove_leavers_on(State* s, int32_t node, int32_t which) noexcept nogil
 cdef void restore_leavers(State* s) noexcept nogil
 cdef void charge_leavers(State* s, int32_t sign) noexcept nogil
+cdef bint remove_own_leavers(State* s) noexcept nogil

@@ -5,7 +5,7 @@ from .ledger cimport remove_pod, restore_pod
 from .pod_index cimport first_leaver, frees_gpus, next_in_bucket
 from .preemption_state cimport IndexEntry, Survey
 from .quota cimport use_quota
-from .records cimport LEAVING
+from .records cimport LEAVING, Part
 from .state cimport fit_of, is_leaf
 
 
@@ -70,6 +70,18 @@ cdef void remove_leavers_on(State* s, int32_t node, int32_t which) noexcept nogi
         if is_among(s, pod, which):
             remove_leaver(s, pod)
         pod = following
+
+
+cdef bint remove_own_leavers(State* s) noexcept nogil:
+    """The current gang's, unless they make room for a preemptor. False if there are none."""
+    cdef Part* root = &s.parts[s.turn.root]
+    cdef int32_t pod = root.first_pod
+    # Those that were leaving when it was loaded follow its members.
+    while pod < root.end_pod or (pod < s.pod_count and s.pods[pod].gang == s.turn.gang):
+        if s.pods[pod].state == LEAVING and s.pods[pod].preemptor < 0:
+            remove_leaver(s, pod)
+        pod += 1
+    return s.preemption.removed_leaver_count > 0
 
 
 cdef void restore_leavers(State* s) noexcept nogil:

@@ -8,7 +8,8 @@ from .attempt cimport attempt_well
 from .diagnose cimport no_domain_is_large_enough
 from .elastic cimport start
 from .flavors cimport (
-    explain, is_admissible, keep_promise, options_of, record_out_of_time, settle, try_preempting, try_starting,
+    await_own_room, explain, is_admissible, keep_promise, options_of, record_out_of_time, settle, try_preempting,
+    try_starting,
 )
 from .ledger cimport commit, invalidate_all, note_change, restate, undo
 from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
@@ -124,7 +125,7 @@ cdef bint start_or_preempt(State* s, int32_t index) noexcept nogil:
     cdef Outcome* outcome = &s.outcomes[index]
     cdef Hint hint = Hint(events=0, options=0, needs_gpus=True, any_change=False, next_cycle=False)
     cdef int32_t holder
-    if try_starting(s, index) or start_by_moving_others(s):
+    if try_starting(s, index) or start_by_moving_others(s) or await_own_room(s, index, &hint):
         return True
     explain(s, index)
     if outcome.reason == RESOURCE_QUOTA:

@@ -119,6 +119,7 @@ def convert(document: Document, context: Context) -> list[Row]:
         minimum=min(minimum, count) if is_gang and minimum is not None else None,
         pod_name=metadata.name + "-{index}",
         done=done,
+        completed=size - count,
     )
     if part and count < size and JOBSET_INDEX in metadata.labels:
         replica = 0 if JOBSET_EXCLUSIVE in metadata.annotations else index_of(metadata.labels[JOBSET_INDEX]) or 0

@@ -159,8 +159,8 @@ def under_stand_ins(rows: Sequence[Row]) -> Sequence[Row]:
     if type(first) is not Gang or not first.owner or kind_in(first.owner) != NAME or first.kind == kueue.WORKLOAD:
         return rows
     if first.policy:
-        # A group gives the wrapper its levels. Its minimum is that of only some components.
-        return [replace(first, minimum=None, set_minimums=(), independent=False), *rows[1:]]
+        # A group rules the wrapper, whose components still start together.
+        return [replace(first, independent=False), *rows[1:]]
     wrapper = name_in(first.owner)
     return [
         replace(row, owner=f"{NAME}/{_part_name(wrapper, row.kind, row.name)}", runs_for_owner=True)

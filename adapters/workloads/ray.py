@@ -141,7 +141,9 @@ def convert_cluster(document: Document, context: Context) -> list[Row]:
     # During an upgrade a service has two clusters, and each is a gang.
     if (owner := builder.metadata.owner() or "").startswith(SERVICE):
         return _rows(builder, cluster.spec, owner=None)
-    return _rows(builder, cluster.spec, runs_for_owner=owner.startswith(JOB))
+    # A job that is tried again gets a new cluster.
+    is_current = owner.startswith(JOB) and builder.metadata.deletion_timestamp is None
+    return _rows(builder, cluster.spec, runs_for_owner=is_current)
 
 
 def convert_service(document: Document, context: Context) -> list[Row]:

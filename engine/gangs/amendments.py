@@ -5,6 +5,8 @@ from msgspec.structs import replace
 from ..model.containers import is_extended, with_gains
 from ..model.rows import Container, Creation, Gang, PodSet, Progress, Resource
 
+_BLANK = PodSet()
+
 
 def amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
     """A template's pod set, as the row that uses it wants it."""
@@ -22,6 +24,8 @@ def amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
         shape = replace(shape, selector=(*kept, *selector))
     if amendment.shape.tolerations:
         shape = replace(shape, tolerations=amendment.shape.tolerations)
+    if amendment.scheduler != _BLANK.scheduler:
+        pod_set = replace(pod_set, scheduler=amendment.scheduler)
     if amendment.count:
         pod_set = replace(pod_set, count=max(amendment.count, pod_set.fewest), minimum=None, replica_size=0)
     return replace(pod_set, shape=shape, creation=creation, pod_name=amendment.pod_name or pod_set.pod_name)
@@ -45,6 +49,11 @@ def _with_containers(pod: Creation, changes: tuple[Container, ...]) -> Creation:
     return replace(pod, containers=tuple(containers))
 
 
+def _cut(pod_set: PodSet, count: int) -> PodSet:
+    minimum = pod_set.minimum and min(pod_set.minimum, count)
+    return replace(pod_set, count=count, minimum=minimum, completed=pod_set.completed + pod_set.count - count)
+
+
 def advanced(row: Gang, progress: Progress) -> Gang:
     """The row without the pods that one of its children has finished with."""
     first, size = progress.first_rank, progress.size
@@ -53,8 +62,7 @@ def advanced(row: Gang, progress: Progress) -> Gang:
 
     def rest(pod_set: PodSet) -> PodSet:
         count = max(0, pod_set.count - max(0, size - progress.remaining))
-        minimum = pod_set.minimum and min(pod_set.minimum, count)
-        return replace(pod_set, count=count, minimum=minimum, done=tuple(sorted([*pod_set.done, *done])))
+        return replace(_cut(pod_set, count), done=tuple(sorted([*pod_set.done, *done])))
 
     return replace(row, pod_sets=tuple(rest(each) if each.name == progress.pod_set else each for each in row.pod_sets))
 
@@ -65,8 +73,7 @@ def reduced(row: Gang, child: Gang) -> Gang:
 
     def rest(pod_set: PodSet) -> PodSet:
         own = theirs.get(pod_set.name) or theirs.get(pod_set.admitted_as or "") or pod_set
-        count = 0 if child.finished else min(pod_set.count, own.count)
-        return replace(pod_set, count=count, minimum=pod_set.minimum and min(pod_set.minimum, count), done=own.done)
+        return replace(_cut(pod_set, 0 if child.finished else min(pod_set.count, own.count)), done=own.done)
 
     pod_sets = tuple(map(rest, row.pod_sets))
     minimum = row.minimum and min(row.minimum, sum(each.count for each in pod_sets))

@@ -182,14 +182,18 @@ class Joiner:
                     objects.admitted_pods += _size(row)
         if pods and not any(each.row.queue for each in subgroups.values()):
             objects.root.row = _in_queue_of_pods(objects.root.row, pods)
+        divided: set[Id] = set()
         for pod in pods:
             subgroup = subgroup_of(self._named_home(pod) or implied_id(pod)) if len(subgroups) > 1 else objects.root
             subgroup.pods.append(pod)
+            if _is_policy_part(subgroup.row):
+                divided.update((pod.namespace, each) for each in pod.owners)
             if pod.group and objects.root.row.independent and not self.is_described((pod.namespace, pod.group)):
                 statuses.append(_absent(pod.group))
         if len(subgroups) > 1:
+            owners = [subgroup_of(each) for each in divided if each == root or each in links]
             for subgroup in subgroups.values():
-                _count_once(subgroup)
+                _count_once(subgroup, owners)
             objects.root.row = _as_strict_as(objects.root.row, [each.row for each in subgroups.values()])
         if (link := self._parent(root)) and (not link[1] and objects.root.row.policy):
             statuses.append(Status("Invalid", "its groups form a cycle"))
@@ -249,16 +253,21 @@ def _is_policy_part(row: Gang | None) -> bool:
     return bool(row and row.policy and row.source and row.group)
 
 
-def _count_once(workload: Subgroup) -> None:
-    """A policy's parts have the same pods as its owner's pod sets. Those count only until there are pods."""
-    parts = [each for each in workload.children if _is_policy_part(each.row)]
-    if not (parts and workload.row.pod_sets):
-        return
-    inner = [each for part in parts for each in (part, *part.descendants())]
-    if any(each.pods or _has_hard_topology(each.row) for each in inner):
-        workload.row = replace(workload.row, pod_sets=(), independent=False, minimum=None)
-    else:
-        workload.children = [each for each in workload.children if not _is_policy_part(each.row)]
+def _count_once(group: Subgroup, divided: list[Subgroup]) -> None:
+    """A policy's parts have the same pods as its workloads' pod sets, which count only until there are pods.
+
+    `divided` has the workloads whose pods are in such parts.
+    """
+    parts = [each for each in group.children if _is_policy_part(each.row)]
+    has_pods = any(each.pods for part in parts for each in (part, *part.descendants()))
+    if group.row.pod_sets and (has_pods or any(group is each for each in divided)):
+        row = group.row
+        stated = row.minimum or sum(each.minimum or 0 for each in row.pod_sets) or None
+        minimum = stated if parts and not row.independent else None
+        group.row = replace(row, pod_sets=(), independent=False, minimum=minimum)
+    elif parts and not has_pods and not group.row.policy:
+        group.children = [each for each in group.children if not _is_policy_part(each.row)]
+        group.row = replace(group.row, minimum_groups=None)
 
 
 def _as_strict_as(row: Gang, parts: list[Gang]) -> Gang:

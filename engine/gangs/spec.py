@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...kernels import records
 from ..admission.hard_limits import HardLimits
 from ..config import Config
-from ..model.rows import Gang, Labels, Shape
+from ..model.rows import Gang, Labels, Pod, Shape
 from ..model.status import Status, first_status, status_of
 from ..queues.admission import NO_QUEUE, Admission
 from ..storage.forking import Mutable
@@ -32,6 +32,9 @@ from .priorities import Priorities
 from .references import Priority, References
 from .structure import Builder, Part
 from .tags import Scope, Tagging, Tags
+
+#: Seconds by which the clocks of kubelets and the API server may differ.
+_CLOCK_SKEW = 60
 
 
 @dataclass
@@ -155,28 +158,44 @@ class GangSpec:
         row, inner = subgroup.row, []
         if subgroup.children and depth <= records.MAX_NESTING:
             rules = row.minimum is not None or row.independent
-            inner = [self._build(builder, each, rules and not each.row.policy, depth + 1) for each in subgroup.children]
+            # A policy keeps its own minimum, and so does a part that the same object describes.
+            inner = [
+                self._build(builder, each, rules and not each.row.policy and each.row.source != row.name, depth + 1)
+                for each in subgroup.children
+            ]
         if row.minimum and not row.independent and (subgroup.children or not row.counts_succeeded):
-            row = replace(row, minimum=self._still_needed(subgroup, row.minimum))
+            row = replace(row, minimum=max(0, row.minimum - self._completed(subgroup)))
         return builder.subgroup(row, self._pod_sets[id(subgroup)], inner, ruled)
 
-    def _still_needed(self, group: Subgroup, minimum: int) -> int:
-        """A group's minimum without the members that have succeeded in this run, and so will not come back.
+    def _completed(self, group: Subgroup) -> int:
+        """The members of a group that have succeeded in this run, and so will not come back.
 
         It leaves out what `Builder` discounts, which sees only the group's own pod sets.
         """
-        own, inner = self._pod_sets[id(group)], group.descendants()
-        below = [pod_set for each in inner for pod_set in self._pod_sets[id(each)]]
-        if any(each.template and each.template.done for each in below):
-            left = (each.template.count if each.template else len(each.members) for each in (*own, *below))
-            return min(minimum, sum(left))
-        succeeded = sum([each.succeeded for each in below])
-        if not group.row.counts_succeeded:
-            succeeded += sum([each.succeeded - each.discounted for each in own])
-        # The pods of an earlier run may still be there.
-        if succeeded and any(member.node for each in (*own, *below) for member in each.members):
-            return max(0, minimum - succeeded)
-        return minimum
+        count, ended = 0, []
+        for each in (group, *group.descendants()):
+            if each is not group and each.row.pod_sets and not each.row.finished:
+                count += sum([x.discounted + x.template.completed for x in self._pod_sets[id(each)] if x.template])
+            elif each is not group or not (each.row.counts_succeeded or each.row.pod_sets):
+                ended += [pod for pod in each.pods if pod.state == "succeeded"]
+        return count + self._of_this_run(ended)
+
+    def _of_this_run(self, ended: list[Pod]) -> int:
+        """The pods of an earlier run had started before those that now run were made."""
+        running = [x.pod for each in self.pod_sets for x in each.members if x.pod and x.node] if ended else []
+        if not running:
+            return 0
+        since = min(min(pod.created or -math.inf, pod.started or math.inf) for pod in running) - _CLOCK_SKEW
+        return sum([pod.started is None or pod.started >= since for pod in ended])
+
+    def succeeded(self) -> int:
+        """Its pods that have succeeded, without those of an earlier run of its group."""
+        count = sum([each.succeeded for each in self.pod_sets])
+        if not count or self.row.counts_succeeded or self.row.pod_sets:
+            return count
+        former = (each for each in self.objects.subgroups() if each.row.finished or not each.row.pod_sets)
+        ended = [pod for each in former for pod in each.pods if pod.state == "succeeded"]
+        return count - len(ended) + self._of_this_run(ended)
 
     def is_under_repair(self) -> bool:
         held, admitted = self.root.held(), self.objects.admitted_pods

@@ -75,9 +75,7 @@ class Writer(Mutable):
         info.index = spec.previous.index if spec.previous and spec.previous.index >= 0 else self._arrays.gangs.take()
         info.missing = frozenset(spec.missing) if waits else frozenset()
         self._write_parts(spec, info)
-        info.succeeded = max(
-            sum(pod_set.succeeded for pod_set in spec.pod_sets), spec.previous.succeeded if spec.previous else 0
-        )
+        info.succeeded = max(spec.succeeded(), spec.previous.succeeded if spec.previous else 0)
         short = self._is_short(spec, status, info.succeeded)
         # Pods that only have to be seen bound do not wait, whatever stands in the way of others.
         stuck = waits and (unusable is not None or not size or spec.root.held() < size)

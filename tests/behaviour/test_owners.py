@@ -219,3 +219,56 @@ def test_the_last_wave_of_a_job_in_a_group_starts():
     owner = b.job("j", 3, b.spec(8), pod_labels=IN_GROUP) | {"status": {"succeeded": 3, "completedIndexes": "0-2"}}
     owner["spec"]["completions"] = 4
     assert schedule(SITE, coscheduling(3), owner).bindings["pod"].to_pylist() == ["j-3"]
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_completions_lower_a_groups_minimum_by_no_more_than_they_lower_its_jobs(indexed):
+    owner = b.job("j", 2, b.spec(4), pod_labels=IN_GROUP) | {"status": {"succeeded": 1}}
+    if indexed:
+        owner["status"]["completedIndexes"] = "0"
+    else:
+        del owner["spec"]["completionMode"]
+    assert statuses(schedule(SITE, coscheduling(2), owner)) == {"g": "Scheduled"}
+    assert statuses(schedule(SITE, coscheduling(3), owner)) == {"g": "Incomplete"}
+
+
+def test_a_complete_job_of_an_earlier_run_does_not_count():
+    old, new = (b.job(name, 2, b.spec(4), pod_labels=IN_GROUP) for name in ("old", "new"))
+    old["status"] = {"succeeded": 2, "completedIndexes": "0-1", "conditions": [{"type": "Complete", "status": "True"}]}
+    assert statuses(schedule(SITE, coscheduling(4), old, new)) == {"g": "Incomplete"}
+
+
+def test_the_pods_of_an_earlier_run_do_not_make_a_short_group_whole():
+    old = [succeeded(b.pod(f"old{at}", b.spec(8), on="n1", labels=IN_GROUP)) for at in range(3)]
+    new = [
+        b.pod(f"new{at}", b.spec(8), on=on, started=601, created=600, labels=IN_GROUP)
+        for at, on in enumerate(["n1", None, None])
+    ]
+    scheduler = loaded(SITE, coscheduling(3), old, new)
+    assert not nodes(scheduler.schedule(b.EPOCH))
+    assert scheduler.schedule(b.EPOCH + 5000).evictions["pod"].to_pylist() == ["new0"]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [{"minSubGroup": 2}, {"subGroups": [{"name": "a", "topologyConstraint": {"requiredTopologyLevel": b.HOST}}]}],
+)
+def test_a_workload_without_pods_is_planned_whatever_its_subgroups_say(policy):
+    owner, group = in_subgroups(b.job("j", 2, b.spec(8)), 0)
+    assert len(schedule(SITE, owner, group | {"spec": group["spec"] | policy}).bindings) == 2
+
+
+def test_subgroups_do_not_lower_a_stated_minimum():
+    owner, group, *pods = in_subgroups(b.job("j", 2, b.spec(8), annotations={"gangpack.io/min-count": "2"}), 2)
+    assert not nodes(schedule(SITE[0], owner, group | {"spec": group["spec"] | {"minSubGroup": 1}}, pods))
+
+
+def test_the_subgroups_of_a_wrapper_count_its_pods_once():
+    wrapper = app_wrapper(job := b.job("j", 2, b.spec(4)))
+    job, group, *pods = in_subgroups(b.owned(job, wrapper), 2)
+    assert len(schedule(SITE, wrapper, job, b.owned(group, wrapper), pods).bindings) == 2
+
+
+def test_a_wrapped_group_keeps_its_minimum_for_members_outside():
+    wrapper = app_wrapper(group := coscheduling(3), b.job("j", 2, b.spec(8), pod_labels=IN_GROUP))
+    assert not nodes(schedule(SITE, wrapper, b.owned(group, wrapper), b.pod("outside", b.spec(8), labels=IN_GROUP)))

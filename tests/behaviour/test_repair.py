@@ -4,13 +4,13 @@ import pytest
 
 from ..reference import build as b
 from ..reference.cluster import Cluster
-from ..reference.outcome import evicted, loaded, racks_used, ranks, schedule, scheduled, statuses
+from ..reference.outcome import evicted, loaded, nodes, racks_used, ranks, schedule, scheduled, statuses
 
 WHOLE = b.spec(8)
 
 
-def training(nodes, place=None):
-    return b.running_job("train", nodes, WHOLE, place, queue="main", created=10)
+def training(hosts, place=None):
+    return b.running_job("train", hosts, WHOLE, place, queue="main", created=10)
 
 
 @pytest.mark.parametrize("place", [{b.REQUIRED: b.RACK}, {b.PREFERRED: b.RACK}], ids=["required", "preferred"])
@@ -162,3 +162,17 @@ def test_a_plan_says_which_gangs_are_short_and_why():
     scheduler.apply(b.node("a3"))
     scheduler.delete(lost, b.node("a4"), b.node("a5"))
     assert set(warned(scheduler.schedule())) == {"spare", "stuck"}
+
+
+@pytest.mark.parametrize("priority", [None, "high"])
+def test_members_that_end_one_after_another_leave_their_room_to_their_replacements(priority):
+    owner, *pods = b.running_job("j", ["n0", "n1", "n2"], b.spec(8, priorityClassName=priority))
+    low = b.pod("low", b.spec(8), on="n3")
+    scheduler = loaded([b.node(f"n{at}") for at in range(4)], b.priority_classes(), owner, pods, low)
+    scheduler.apply(b.pod("small", b.spec(8), created=9), b.terminating(pods[1]), b.terminating(pods[2]))
+    plan = scheduler.schedule()
+    assert sorted(plan.nominations["node"].to_pylist()) == ["n1", "n2"] and not evicted(plan)
+    scheduler.delete(pods[1])
+    assert not scheduler.schedule().bindings
+    scheduler.delete(pods[2])
+    assert nodes(scheduler.schedule(), "j") == {"n1": 1, "n2": 1}

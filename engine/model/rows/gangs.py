@@ -71,6 +71,8 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     fewest: int = 0
     #: In a part of a gang, its name in the gang's `assignments`, `sites` and `updates`.
     admitted_as: str | None = None
+    #: How much lower `count` is than at its start, because pods have completed.
+    completed: int = 0
 
 
 class Subgroups(Value, frozen=True):
@@ -166,7 +168,7 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     pod_sets: tuple[PodSet, ...] = ()
     #: A reference to the Gang row whose pod sets it uses, and whose problem, priority and locality fill in for its own.
     #: Its own pod sets then only amend those of the same name: a count above 0, requests or containers, `pod_name`,
-    #: the values that `selector` asks for, and all `tolerations`.
+    #: the values that `selector` asks for, all `tolerations`, and a `scheduler` other than the default.
     template: str | None = None
     #: False waits for real pods, and holds no room for those that do not exist yet.
     placeholders: bool = True

@@ -8,14 +8,13 @@ from contextlib import suppress
 from gangpack import Scheduler
 from msgspec import Struct, field
 
-from ....engine.model.rows import Gang, Key, Row
+from ....engine.model.rows import Gang, Key
 from .. import logs
 from ..apiserver.client import MERGE, ApiError, Client
 from ..cache.cache import InformerCache
 from ..cache.indexes import Entry
 from ..cache.ownership import Name, key_of
 from ..cache.policy import Policy, held
-from ..cache.replacements import with_placeholders
 from ..decisions import Eviction, Placement, forget
 from ..options import Options
 from ..status.events import Events
@@ -29,8 +28,12 @@ from .suspension import Patch, at_full_size, resuming, suspending
 class _Start(Struct):
     """An admitted Job: the placeholders that still hold nodes, and the pods that have taken their place."""
 
+    #: Its gang's name in plans, which is that of a group if it is in one.
+    name: Name
     key: Key
     job: Entry
+    #: The other workloads of that group, which are resumed with it.
+    others: list[Key] = []
     held: dict[tuple[str, int], Placement] = {}
     arrived: dict[Key, Placement] = {}
     #: When the Job was resumed, or its latest pod came.
@@ -38,6 +41,12 @@ class _Start(Struct):
     resuming: bool = True
     #: Kueue resumes it, once gangpack's admission check has passed for these Workloads.
     workloads: list[Key] = []
+
+    def members(self) -> list[Key]:
+        return [self.key, *self.others]
+
+    def includes(self, gangs: Iterable[Key]) -> bool:
+        return not set(self.members()).isdisjoint(gangs)
 
 
 class Jobs:
@@ -80,7 +89,7 @@ class Jobs:
                 start.held[placement.pod_set, placement.rank] = placement
             elif placement.uid is None:
                 self._stages.hold(placement)
-            elif start is not None and start.key in cache.ownership.ancestry(cache.waiting[placement.key]):
+            elif start is not None and start.includes(cache.ownership.ancestry(cache.waiting[placement.key])):
                 placement.inherit(start.held.pop((placement.pod_set, placement.rank), None))
                 start.arrived[placement.key] = placement
                 start.progress = time.monotonic()
@@ -93,7 +102,8 @@ class Jobs:
 
     async def suspend(self, gang: Gang) -> None:
         """Sends a workload back to wait. Its controller deletes its pods, and counts none as failed."""
-        if start := self._starts.get((gang.namespace, gang.name)):
+        names = {each[1:] for each in self._cache.ownership.ancestry(gang)}
+        for start in [self._starts[name] for name in names & self._starts.keys()]:
             self._end(start, keep=False)
         if (entry := self._cache.entries.get(key := key_of(gang))) and entry.details:
             patch = suspending(self._policy.switches[gang.kind], entry.details, self._policy.admits(gang))
@@ -110,21 +120,28 @@ class Jobs:
                 tasks.create_task(self._work())
 
     def _begin(self, name: Name) -> _Start | None:
-        """Null unless the gang is a workload that waits for this to let it make its pods."""
-        for gang in self._cache.ownership.named(name):
-            workloads = (
-                self._policy.checked_workloads(gang) if gang.suspended or self._policy.awaits_check(gang) else []
-            )
-            if workloads or (gang.suspended and self._policy.manages(gang, self._cache.details(gang))):
-                start = self._starts[name] = _Start(key := key_of(gang), self._cache.entries[key], workloads=workloads)
-                # Only for now: one that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
-                self._cache.override(key, "start", self._holding)
-                self._changes.put_nowait((start, False))
-                return start
-        return None
-
-    def _holding(self, row: Row) -> Row:
-        return with_placeholders(self._policy.as_ours(row))
+        """Null unless the gang has workloads that wait for this to let them make their pods."""
+        ownership, policy = self._cache.ownership, self._policy
+        rows = ownership.named(name)
+        if all(row.policy for row in rows):
+            rows += [row for key in ownership.gangs_under(name) if (row := ownership.gangs[key]).group]
+        keys: list[Key] = []
+        workloads: dict[Key, None] = {}
+        for gang in rows:
+            checked = policy.checked_workloads(gang) if gang.suspended or policy.awaits_check(gang) else []
+            is_ours = checked or (gang.suspended and policy.manages(gang, self._cache.details(gang)))
+            if is_ours and key_of(gang) in self._cache.entries and not (gang.policy and len(rows) > 1):
+                keys.append(key_of(gang))
+                workloads |= dict.fromkeys(checked)
+        if not keys:
+            return None
+        first, *others = sorted(set(keys))
+        start = self._starts[name] = _Start(name, first, self._cache.entries[first], others, workloads=list(workloads))
+        # Only for now: one that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
+        for key in start.members():
+            self._cache.override(key, "start", policy.holding)
+        self._changes.put_nowait((start, False))
+        return start
 
     def _advance(self, start: _Start) -> None:
         gang = self._cache.ownership.gangs.get(start.key)
@@ -135,7 +152,7 @@ class Jobs:
         if start.arrived and self._policy.is_staged(gang):
             while start.held:
                 self._stages.hold(start.held.popitem()[1])
-        size = 0 if gang.template else sum(pod_set.count for pod_set in gang.pod_sets)
+        size = 0 if gang.template or start.others else sum(pod_set.count for pod_set in gang.pod_sets)
         if not start.held or 0 < size <= len(start.arrived):
             self._end(start, keep=True)
             self._backoff.reset(start.job.uid)
@@ -146,10 +163,11 @@ class Jobs:
                 self._changes.put_nowait((start, True))
 
     def _end(self, start: _Start, keep: bool) -> None:
-        del self._starts[start.key[1:]]
+        del self._starts[start.name]
         arrived = () if keep else (found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid))
         forget(self._scheduler, (*start.held.values(), *arrived))
-        self._cache.restore(start.key, "start")
+        for key in start.members():
+            self._cache.restore(key, "start")
         if start.workloads and not start.resuming:
             self._cache.checks.waiting.difference_update(start.workloads)
 
@@ -157,38 +175,42 @@ class Jobs:
         key, wait = start.key, self._backoff.next(start.job.uid)
         self._end(start, keep=False)
         message = f"its nodes were given back for {wait:g} s, because {cause}"
-        self._cache.override(key, "backoff", lambda row: held(row, message), wait)
+        for each in start.members():
+            self._cache.override(each, "backoff", lambda row: held(row, message), wait)
         logs.warning("a Job did not start", namespace=key.namespace, job=key.name, cause=cause, backoff=wait)
         self._events.emit(key, "FailedStart", message)
 
     async def _work(self) -> None:
         while True:
             start, suspend = await self._changes.get()
-            key, gang = start.key, self._cache.ownership.gangs.get(start.key)
-            if gang is None or not self._cache.has(key, start.job.uid):
+            key, gangs = start.key, list(filter(None, map(self._cache.ownership.gangs.get, start.members())))
+            if not gangs or not self._cache.has(key, start.job.uid):
                 continue
             try:
                 if suspend:
-                    await self.suspend(gang)
-                elif self._starts.get(key[1:]) is start:
-                    await self._resume(start, gang)
+                    for gang in gangs:
+                        await self.suspend(gang)
+                elif self._starts.get(start.name) is start:
+                    await self._resume(start, gangs)
             except ApiError as error:
                 if suspend:
                     logs.warning("could not suspend a Job", namespace=key.namespace, job=key.name, error=error)
-                elif self._starts.get(key[1:]) is start:
+                elif self._starts.get(start.name) is start:
                     self._give_up(start, f"resuming it failed: {error}")
 
-    async def _resume(self, start: _Start, gang: Gang) -> None:
-        key, details = start.key, start.job.details
+    async def _resume(self, start: _Start, gangs: list[Gang]) -> None:
         if start.workloads:
             await self._check.pass_all(start.workloads)
-        elif details:
-            await self._patch(
-                key, start.job, resuming(self._policy.switches[gang.kind], gang, details, len(start.held))
-            )
+        for gang in gangs:
+            key = key_of(gang)
+            if not start.workloads and (entry := self._cache.entries.get(key)) and entry.details:
+                # In a group, the names of pod sets start with that of their workload.
+                pods = sum(name.startswith(f"{gang.name}/") or not gang.group for name, _ in start.held)
+                pods = pods or len(start.held)
+                await self._patch(key, entry, resuming(self._policy.switches[gang.kind], gang, entry.details, pods))
+            logs.info("resumed a Job", namespace=key.namespace, job=key.name)
+            self._events.emit(key, "Admitted", "the whole gang has quota and nodes", "Normal")
         start.resuming, start.progress = False, time.monotonic()
-        logs.info("resumed a Job", namespace=key.namespace, job=key.name)
-        self._events.emit(key, "Admitted", "the whole gang has quota and nodes", "Normal")
 
     async def _patch(self, key: Key, entry: Entry, patch: Patch) -> None:
         await self._client.send_retrying(

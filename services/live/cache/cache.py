@@ -32,7 +32,7 @@ from .members import Members
 from .overrides import Override
 from .ownership import Name, key_of
 from .policy import Policy, held
-from .replacements import StandIns, is_lost, makers_of, with_placeholders
+from .replacements import StandIns, is_lost, makers_of, survivors
 from .unreadable import not_ready, stand_in
 
 #: The override on a workload that has lost a member.
@@ -150,7 +150,7 @@ class InformerCache(Indexes):
         lost, self._lost_early = self._lost_early or [], None
         self.gates.synced_at, self.checks.is_listing = time.monotonic(), False
         self.newly_bound.clear()
-        for pod in lost:
+        for pod in (*lost, *survivors(self.ownership)):
             self._expect_replacement(pod)
 
     def _expect_replacement(self, pod: Pod) -> None:
@@ -161,10 +161,9 @@ class InformerCache(Indexes):
         if not makers:
             self.stand_ins.add(pod)
         for row in makers:
-            if not (row.finished or row.suspended or self._policy.is_staged(row)) and (
-                row.group or not row.independent
-            ):
-                self.override(source_key(row), REPLACING, partial(with_placeholders), self._options.replacement_timeout)
+            if not (row.finished or row.suspended) and (row.group or not row.independent):
+                holding = partial(self._policy.holding)  # A new object, so that an earlier timer does not end it.
+                self.override(source_key(row), REPLACING, holding, self._options.replacement_timeout)
 
     def _renew_members(self, node: str) -> None:
         """The node has come or gone."""

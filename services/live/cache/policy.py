@@ -8,7 +8,7 @@ from msgspec import structs
 from ....adapters.kueue.marks import QUEUE_NAME, WORKLOAD
 from ....adapters.registry import registry_of
 from ....engine.devices.mechanisms import FOR_HAMI
-from ....engine.model.rows import Gang, Key, Pod, Problem, Row, Settings, short_kind
+from ....engine.model.rows import Gang, Key, Pod, PodSet, Problem, Row, Settings, short_kind
 from ..apiserver.objects import Details
 from ..options import Options
 from .admitter import Admitter, admitted_workloads, in_kueue
@@ -86,13 +86,27 @@ class Policy:
 
     def _is_taken_over(self, gang: Gang) -> bool:
         """Its pods may get their gate only when they are created."""
-        return (self._options.gates and key_of(gang) in self.ownership.active) or self.awaits_check(gang)
+        # Outside a queue, only one that gangpack has suspended is not held for that.
+        was_ours = gang.template and gang.suspended and not (gang.problem or in_kueue(gang))
+        is_gated = self._options.gates and bool(was_ours or key_of(gang) in self.ownership.active)
+        return is_gated or self.awaits_check(gang)
 
-    def as_ours(self, row: Row) -> Row:
-        return self._as_ours(row) if type(row) is Gang else row
+    def holding(self, row: Row) -> Row:
+        """The row with placeholders for the pods that are to come."""
+        if type(row) is not Gang:
+            return row
+        is_gated = self._options.gates or self._options.admission_check
+        return structs.replace(self._as_ours(row) if is_gated else row, placeholders=True)
 
     def _as_ours(self, gang: Gang) -> Gang:
-        pod_sets = (x if x.scheduler in self.names else structs.replace(x, scheduler=self._name) for x in gang.pod_sets)
+        names = {each.name for each in gang.pod_sets}
+        unamended = (
+            PodSet(name=x.name, count=0) for x in self.ownership.template(gang).pod_sets if x.name not in names
+        )
+        pod_sets = (
+            each if each.scheduler in self.names else structs.replace(each, scheduler=self._name)
+            for each in (*gang.pod_sets, *unamended)
+        )
         return structs.replace(gang, pod_sets=tuple(pod_sets))
 
     def _as_admitted(self, gang: Gang) -> Gang:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ....engine.model.rows import Gang, Key, Pod, Row
+from ....engine.model.rows import Gang, Key, Pod
 from .ownership import Ownership, referred
 
 
@@ -19,14 +19,20 @@ def is_lost(before: Pod | None, now: Pod | None) -> bool:
     )
 
 
-def with_placeholders(row: Row) -> Row:
-    return structs.replace(row, placeholders=True) if type(row) is Gang else row
-
-
 def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
     """The workloads whose templates could stand in for the pod."""
-    rows = filter(None, map(ownership.gangs.get, ownership.ancestry(pod)))
+    rows = list(filter(None, map(ownership.gangs.get, ownership.ancestry(pod))))
+    if any(row.policy and ownership.whole(row) is not row for row in rows):  # Subgroups take their place.
+        return []
     return [row for row in rows if (row.pod_sets or row.template) and row.placeholders]
+
+
+def survivors(ownership: Ownership) -> Iterator[Pod]:
+    """A member of each running workload that lacks pods. Those may have been deleted while no scheduler watched."""
+    for key in ownership.running:
+        row = ownership.gangs.get(key)
+        if row and not row.independent and ownership.active[key] < sum(each.count for each in row.pod_sets):
+            yield from ownership.members(key)[:1]
 
 
 class _StandIn(NamedTuple):
@@ -63,9 +69,12 @@ class StandIns:
 
     def _still_needed(self, group: Key, now: float) -> Iterator[_StandIn]:
         ownership, listed = self._ownership, [each for each in self.by_group[group] if each.until > now]
-        if not listed or group not in ownership.running:
+        if not listed:
             return
         row = ownership.gangs.get(group) or listed[0].pod.implied
+        parts = ownership.gangs_under((group.namespace, row.source)) if row and row.source else ()
+        if ownership.running.keys().isdisjoint((group, *parts)):
+            return
         missing = ((row and row.minimum) or 0) - ownership.active[group]
         if missing < len(listed):
             came = {(pod.pod_set, pod.index) for pod in ownership.members(group) if pod.node is None}

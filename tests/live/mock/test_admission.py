@@ -4,6 +4,7 @@ import base64
 import json
 
 import pytest
+from gangpack.adapters.kubernetes.annotations import SUSPENDED
 
 from ...reference import build
 from .. import manifests
@@ -202,6 +203,37 @@ def test_any_kind_that_can_be_suspended_is_admitted(cluster, api, launch, object
     api.create(build.node("second"))
     until(lambda: not is_suspended())
     until(lambda: api.events("train", "FailedStart") and is_suspended())
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+def test_the_queued_jobs_of_a_group_are_resumed_and_bound_together(cluster, api, launch, names):
+    group = build.manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", {"spec": {"minMember": 2}}, "default")
+    size, labels = 2 // len(names), {"scheduling.x-k8s.io/pod-group": "g"}
+    jobs = [build.job(name, size, spec(), queue="main", pod_labels=labels) for name in names]
+    for job in jobs:
+        job["spec"]["suspend"] = True
+    cluster.serve(group["apiVersion"], group["kind"])
+    api.create(*nodes(2), *queue(), group, *jobs)
+    running = launch()
+    first, second = (build.job_pod(resumed(api, job), index) for job in jobs for index in range(size))
+    api.create(first)
+    running.settle()
+    assert not api.bound()
+    api.create(second)
+    api.all_bound("", 2)
+
+
+def test_a_train_job_whose_pods_get_their_gate_later_is_resumed(cluster, api, launch):
+    runtime, job = train_job()
+    del runtime["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"][
+        "schedulerName"
+    ]
+    job["metadata"] |= {"labels": {}, "annotations": {SUSPENDED: "true"}}
+    for each in (runtime, job):
+        cluster.serve(each["apiVersion"], each["kind"])
+    api.create(*nodes(2), runtime, job)
+    launch(gates=True)
+    until(lambda: not api.get(job)["spec"]["suspend"])
 
 
 def test_each_failed_start_waits_longer(api, launch, said):

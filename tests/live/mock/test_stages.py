@@ -65,12 +65,12 @@ def test_the_first_stage_starts_once_all_stages_fit_and_the_rest_keep_their_room
     until(lambda: running.metric("held_idle_gpus", cause="starting") == 0)
 
 
-def test_nothing_is_held_before_the_first_pod_is_free_to_start_or_after_it_is_gone(cluster, api, launch):
+def test_nothing_is_held_before_the_first_pod_is_free_to_start_or_long_after_it_is_gone(cluster, api, launch):
     objects, [leader], _ = stages(cluster, *STAGED["LeaderWorkerSet"][:3], startupPolicy="LeaderReady")
     gated = deepcopy(leader)
     gated["spec"]["schedulingGates"] = [{"name": "kueue.x-k8s.io/admission"}]
     api.create(*nodes(2), *objects)
-    running = launch()
+    running = launch(replacement_timeout=1)
     running.settle()
     api.create(gated, *(rival := gang("rival", 2)))
     api.all_bound("rival", 2)
