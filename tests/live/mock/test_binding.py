@@ -129,13 +129,13 @@ def test_a_deposed_leader_stops_at_once(api, proxy, launch, said):
     assert len(proxy.bindings()) == 2
 
 
-def test_a_deposed_leader_frees_its_scheduler_though_timers_are_set(api, proxy, launch, monkeypatch):
+def test_a_deposed_leader_frees_its_scheduler_though_timers_are_set(api, proxy, launch, monkeypatch, said):
     made = []
     monkeypatch.setattr(loop, "Scheduler", lambda config: made.append(weakref.ref(new := Scheduler(config))) or new)
     proxy.fault = lambda call: status(403, "denied") if call.binds and "/refused/" in call.path else None
     api.create(*nodes(2), pod("a"), pod("refused"), *gang("waits", 9))
     launch(lease_duration=600, refusal_timeout=600)
-    api.waits("refused", "Held")
+    until(lambda: said("binding refused"))
     api.patch(LEASE, {"spec": {"holderIdentity": "another"}})
     until(lambda: made[0]() is None, 10)
 
