@@ -7,10 +7,11 @@ from libc.string cimport memset
 from .deadline cimport poll
 from .leaf cimport order_ranks
 from .eligibility cimport lower_priority
+from .leavers cimport waits_for_own_leavers
 from .ledger cimport commit, invalidate_all, note_events, restate, set_pod
 from .order cimport build_order, clear_cursors, cursor_of, enlist, enqueue, has_turns, next_turn
 from .order_state cimport MANY_QUEUES, NO_QUEUE
-from .parts cimport aim_at_minimum, is_satisfied, is_short
+from .parts cimport aim_at_minimum, is_repair_overdue, is_satisfied, is_short
 from .preempt cimport evict_pod
 from .records cimport (
     ASSUMED, BOUND, NOMINATED, OUT_OF_TIME, PLACEHOLDER, RELEASED, RESERVED, UNANNOUNCED, WAITING, Gang,
@@ -101,11 +102,12 @@ cdef void release_if_stuck(State* s, int32_t index) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef int32_t pod
     aim_at_minimum(s)
-    if not gang.blocked and gang.promised != RESERVED and is_satisfied(s, s.turn.root):
+    # A pod may be terminating for ever, so waiting for its room does not stop the clock.
+    if not gang.blocked and gang.promised != RESERVED and is_satisfied(s, s.turn.root) and not waits_for_own_leavers(s):
         gang.short_since = INFINITY
     elif isnan(gang.short_since):
         gang.short_since = s.header.now
-    elif s.header.now - gang.short_since >= s.header.repair_timeout:
+    elif is_repair_overdue(s, gang) and (gang.blocked or gang.promised != NOMINATED):
         restate(s, index, RESERVED, WAITING)
         commit(s)
         gang.promised = 0

@@ -6,7 +6,7 @@ from .elastic cimport fits_in_full, start
 from .fungibility cimport FITS, Prospect, ends_search, is_better, may_prefer_evictions, no_prospect, prospect_of
 from .leavers cimport remove_own_leavers, restore_leavers
 from .ledger cimport commit, note_events, restate
-from .parts cimport pods_needed
+from .parts cimport is_repair_overdue, pods_needed
 from .preempt cimport clear_the_way, nominate, put_back
 from .promises cimport room_is_ready
 from .quota cimport short_quota
@@ -161,7 +161,7 @@ cdef bint await_own_room(State* s, int32_t index, Hint* hint) noexcept nogil:
     cdef Gang* gang = &s.gangs[index]
     cdef Range options = options_of(s, gang)
     cdef int32_t option
-    if gang.traits & INDEPENDENT or not s.parts[gang.root].have:
+    if gang.traits & INDEPENDENT or not s.parts[gang.root].have or is_repair_overdue(s, gang):
         return False
     s.preemption.victim_count = 0
     for option in range(options.first, options.end):

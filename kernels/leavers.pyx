@@ -5,7 +5,7 @@ from .ledger cimport remove_pod, restore_pod
 from .pod_index cimport first_leaver, frees_gpus, next_in_bucket
 from .preemption_state cimport IndexEntry, Survey
 from .quota cimport use_quota
-from .records cimport LEAVING, Part
+from .records cimport LEAVING, NOMINATED
 from .state cimport fit_of, is_leaf
 
 
@@ -72,16 +72,40 @@ cdef void remove_leavers_on(State* s, int32_t node, int32_t which) noexcept nogi
         pod = following
 
 
-cdef bint remove_own_leavers(State* s) noexcept nogil:
-    """The current gang's, unless they make room for a preemptor. False if there are none."""
-    cdef Part* root = &s.parts[s.turn.root]
-    cdef int32_t pod = root.first_pod
+cdef int32_t next_own_leaver(State* s, int32_t pod) noexcept nogil:
+    """From this pod on, the current gang's first that leaves for no preemptor, or -1."""
     # Those that were leaving when it was loaded follow its members.
-    while pod < root.end_pod or (pod < s.pod_count and s.pods[pod].gang == s.turn.gang):
+    while pod < s.parts[s.turn.root].end_pod or (pod < s.pod_count and s.pods[pod].gang == s.turn.gang):
         if s.pods[pod].state == LEAVING and s.pods[pod].preemptor < 0:
-            remove_leaver(s, pod)
+            return pod
         pod += 1
+    return -1
+
+
+cdef bint has_own_leavers(State* s) noexcept nogil:
+    return next_own_leaver(s, s.parts[s.turn.root].first_pod) >= 0
+
+
+cdef bint remove_own_leavers(State* s) noexcept nogil:
+    """False if there are none."""
+    cdef int32_t pod = next_own_leaver(s, s.parts[s.turn.root].first_pod)
+    while pod >= 0:
+        remove_leaver(s, pod)
+        pod = next_own_leaver(s, pod + 1)
     return s.preemption.removed_leaver_count > 0
+
+
+cdef bint waits_for_own_leavers(State* s) noexcept nogil:
+    """Whether the current gang is nominated to a node that one of them has yet to leave."""
+    cdef int32_t other, pod = next_own_leaver(s, s.parts[s.turn.root].first_pod)
+    while pod >= 0:
+        other = s.first_pod[s.pods[pod].node]
+        while other >= 0:
+            if s.pods[other].state == NOMINATED and s.pods[other].gang == s.turn.gang:
+                return True
+            other = s.pods[other].next
+        pod = next_own_leaver(s, pod + 1)
+    return False
 
 
 cdef void restore_leavers(State* s) noexcept nogil:

@@ -112,3 +112,7 @@ cdef inline bint has_torn_slices(State* s) noexcept nogil:
 cdef inline bint is_short(State* s, Gang* gang) noexcept nogil:
     """Whether the engine found the gang running under its minimum."""
     return gang.short_since != INFINITY and s.parts[gang.root].have > 0
+
+
+cdef inline bint is_repair_overdue(State* s, Gang* gang) noexcept nogil:
+    return s.header.now - gang.short_since >= s.header.repair_timeout

@@ -11,8 +11,9 @@ from .flavors cimport (
     await_own_room, explain, is_admissible, keep_promise, options_of, record_out_of_time, settle, try_preempting,
     try_starting,
 )
+from .leavers cimport has_own_leavers, waits_for_own_leavers
 from .ledger cimport commit, invalidate_all, note_change, restate, undo
-from .parts cimport aim_at_minimum, has_torn_slices, is_satisfied, is_short
+from .parts cimport aim_at_minimum, has_torn_slices, is_repair_overdue, is_satisfied, is_short
 from .pinned cimport start_by_moving_others
 from .preemption_state cimport NO_CANDIDATES
 from .promises cimport on_allowed_nodes, promise_stands, room_is_ready
@@ -69,13 +70,17 @@ cdef bint start_elsewhere(State* s, Gang* gang) noexcept nogil:
     return started
 
 
+cdef inline bint has_waited_too_long(State* s, Gang* gang) noexcept nogil:
+    return is_repair_overdue(s, gang) and waits_for_own_leavers(s)
+
+
 cdef bint revisit_nomination(State* s, Gang* gang) noexcept nogil:
     """Bind if the room is there, here or elsewhere; wait if it is coming. False drops the nomination."""
     cdef bint ready, stands
     # No reservation voids a nomination: an older one let it pass, and a newer one has allowed for it.
     open_all(s)
     ready = room_is_ready(s)
-    stands = ready or promise_stands(s)
+    stands = ready or (promise_stands(s) and not has_waited_too_long(s, gang))
     close_reservations(s)
     if ready:
         keep_promise(s, gang)
@@ -98,7 +103,7 @@ cdef bint would_keep_waiting(State* s, int32_t index) noexcept nogil:
     aim_at_minimum(s)
     if (gang.traits & INDEPENDENT and s.parts[gang.root].waiting) or has_torn_slices(s):
         return False
-    if room_is_ready(s) or not promise_stands(s):
+    if room_is_ready(s) or not promise_stands(s) or has_waited_too_long(s, gang):
         return False
     if start_elsewhere(s, gang):
         undo(s, 0)
@@ -130,7 +135,9 @@ cdef bint start_or_preempt(State* s, int32_t index) noexcept nogil:
     explain(s, index)
     if outcome.reason == RESOURCE_QUOTA:
         return False
-    if preempt_under_any_option(s, index, &hint):
+    if is_repair_overdue(s, &s.gangs[index]) and has_own_leavers(s):
+        hint.any_change = True  # it is about to be released, and would only be nominated to their room again
+    elif preempt_under_any_option(s, index, &hint):
         return True
     holder = -1 if outcome.never else reserver_in_the_way(s)
     if holder >= 0:

@@ -194,6 +194,9 @@ class Joiner:
             owners = [subgroup_of(each) for each in divided if each == root or each in links]
             for subgroup in subgroups.values():
                 _count_once(subgroup, owners)
+            waiting = [each.row for each in subgroups.values() if not (each.row.admitted or each.row.finished)]
+            if len({row.queue for row in waiting if row.queue and not row.policy}) > 1:
+                statuses.append(Status("Unsupported", "its workloads name different queues"))
             objects.root.row = _as_strict_as(objects.root.row, [each.row for each in subgroups.values()])
         if (link := self._parent(root)) and (not link[1] and objects.root.row.policy):
             statuses.append(Status("Invalid", "its groups form a cycle"))

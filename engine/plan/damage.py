@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...kernels import node_ops
+from ...kernels import node_ops, records
 from ..cache.cache import Cache
 from ..storage.arrays import Array
 from .overfull import Line
@@ -34,7 +34,12 @@ def damage_after(cache: Cache, tried: Array) -> tuple[Damage, ...]:
     for gang, nodes in failed.items():
         status, cause = arrays.gang_statuses[gang], None
         running = int(arrays.parts.rows["have"][arrays.gangs.rows["root"][gang]])
-        if gang in short:
+        if gang in short and arrays.gangs.rows["promised"][gang] == records.NOMINATED and not status.blocked_by:
+            root = arrays.parts.rows[arrays.gangs.rows["root"][gang]]
+            states = arrays.pods.rows["state"][root["first_pod"] : root["end_pod"]]
+            running -= int((states == records.NOMINATED).sum())
+            cause = "the others wait for its terminating pods to end"
+        elif gang in short:
             cause = status.blocked_by.message if status.blocked_by else "the others have no room"
         if status.minimum > 1 and (cause or running - len(nodes) < status.minimum):
             row = status.row

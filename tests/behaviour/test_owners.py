@@ -272,3 +272,8 @@ def test_the_subgroups_of_a_wrapper_count_its_pods_once():
 def test_a_wrapped_group_keeps_its_minimum_for_members_outside():
     wrapper = app_wrapper(group := coscheduling(3), b.job("j", 2, b.spec(8), pod_labels=IN_GROUP))
     assert not nodes(schedule(SITE, wrapper, b.owned(group, wrapper), b.pod("outside", b.spec(8), labels=IN_GROUP)))
+
+
+def test_a_group_takes_no_job_past_its_own_queue():
+    jobs = [b.job(name, 1, b.spec(8), queue=name, pod_labels=IN_GROUP) for name in ("main", "other")]
+    assert statuses(schedule(SITE, queue(16), b.queue("other", 0), coscheduling(2), jobs)) == {"g": "Unsupported"}

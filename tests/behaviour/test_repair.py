@@ -176,3 +176,16 @@ def test_members_that_end_one_after_another_leave_their_room_to_their_replacemen
     assert not scheduler.schedule().bindings
     scheduler.delete(pods[2])
     assert nodes(scheduler.schedule(), "j") == {"n1": 1, "n2": 1}
+
+
+@pytest.mark.parametrize("priority", [None, "high"])
+def test_a_member_that_never_ends_does_not_keep_its_gang_from_being_released(priority):
+    owner, *pods = b.running_job("j", ["n0", "n1"], b.spec(8, priorityClassName=priority))
+    site = [b.node(f"n{at}") for at in range(3)], b.priority_classes(), b.pod("low", WHOLE, on="n2")
+    scheduler = loaded(site, owner, pods[0], b.terminating(pods[1]), repair_timeout=30)
+    for seconds in (0, 20):
+        plan = scheduler.schedule(b.EPOCH + seconds)
+        assert plan.nominations["node"].to_pylist() == ["n1"] and not evicted(plan)
+        assert plan.warnings["message"][0].as_py().startswith("it runs 1 of the 2 pods")
+    plan = scheduler.schedule(b.EPOCH + 31)
+    assert plan.evictions["reason"].to_pylist() == ["Released"] and not plan.nominations

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -32,6 +33,8 @@ class _Start(Struct):
     name: Name
     key: Key
     job: Entry
+    #: The parts of that gang that got room.
+    parts: set[str]
     #: The other workloads of that group, which are resumed with it.
     others: list[Key] = []
     held: dict[tuple[str, int], Placement] = {}
@@ -47,6 +50,11 @@ class _Start(Struct):
 
     def includes(self, gangs: Iterable[Key]) -> bool:
         return not set(self.members()).isdisjoint(gangs)
+
+
+def _part_of(pod_set: str) -> str:
+    """In a group, the name of a pod set starts with that of its workload."""
+    return pod_set.rpartition("/")[0]
 
 
 class Jobs:
@@ -80,13 +88,20 @@ class Jobs:
         """Passes a plan's bindings to the binder, except placeholders and the pods of Jobs that still lack some."""
         direct, cache = [], self._cache
         self._stages.drop(victims)
+        parts: defaultdict[Name, set[str]] = defaultdict(set)
+        for placement in (bindings := list(bindings)):
+            if placement.uid is None:
+                parts[placement.namespace, placement.gang].add(_part_of(placement.pod_set))
         for placement in bindings:
             start = self._starts.get(name := (placement.namespace, placement.gang))
             if start is not None and not cache.has(start.key, start.job.uid):
                 self._end(start, keep=False)
                 start = None
-            if placement.uid is None and (start := start or self._begin(name)):
-                start.held[placement.pod_set, placement.rank] = placement
+            if placement.uid is None and (start := start or self._begin(name, parts[name])):
+                if _part_of(placement.pod_set) in start.parts:
+                    start.held[placement.pod_set, placement.rank] = placement
+                else:  # Its workload has its turn once this start has ended.
+                    forget(self._scheduler, [placement])
             elif placement.uid is None:
                 self._stages.hold(placement)
             elif start is not None and start.includes(cache.ownership.ancestry(cache.waiting[placement.key])):
@@ -119,12 +134,11 @@ class Jobs:
             for _ in range(8):
                 tasks.create_task(self._work())
 
-    def _begin(self, name: Name) -> _Start | None:
+    def _begin(self, name: Name, parts: set[str]) -> _Start | None:
         """Null unless the gang has workloads that wait for this to let them make their pods."""
         ownership, policy = self._cache.ownership, self._policy
-        rows = ownership.named(name)
-        if all(row.policy for row in rows):
-            rows += [row for key in ownership.gangs_under(name) if (row := ownership.gangs[key]).group]
+        under = (ownership.gangs[key] for key in ownership.gangs_under(name) if key.name in parts)
+        rows = [row for row in under if row.group and not row.source] or ownership.named(name)
         keys: list[Key] = []
         workloads: dict[Key, None] = {}
         for gang in rows:
@@ -136,7 +150,9 @@ class Jobs:
         if not keys:
             return None
         first, *others = sorted(set(keys))
-        start = self._starts[name] = _Start(name, first, self._cache.entries[first], others, workloads=list(workloads))
+        start = self._starts[name] = _Start(
+            name, first, self._cache.entries[first], parts, others, workloads=list(workloads)
+        )
         # Only for now: one that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
         for key in start.members():
             self._cache.override(key, "start", policy.holding)
@@ -204,9 +220,7 @@ class Jobs:
         for gang in gangs:
             key = key_of(gang)
             if not start.workloads and (entry := self._cache.entries.get(key)) and entry.details:
-                # In a group, the names of pod sets start with that of their workload.
-                pods = sum(name.startswith(f"{gang.name}/") or not gang.group for name, _ in start.held)
-                pods = pods or len(start.held)
+                pods = sum(_part_of(pod_set) in ("", gang.name) for pod_set, _ in start.held)
                 await self._patch(key, entry, resuming(self._policy.switches[gang.kind], gang, entry.details, pods))
             logs.info("resumed a Job", namespace=key.namespace, job=key.name)
             self._events.emit(key, "Admitted", "the whole gang has quota and nodes", "Normal")

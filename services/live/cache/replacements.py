@@ -28,10 +28,13 @@ def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
 
 
 def survivors(ownership: Ownership) -> Iterator[Pod]:
-    """A member of each running workload that lacks pods. Those may have been deleted while no scheduler watched."""
+    """A member of each running workload that is under its minimum, having lost pods while no scheduler watched."""
     for key in ownership.running:
         row = ownership.gangs.get(key)
-        if row and not row.independent and ownership.active[key] < sum(each.count for each in row.pod_sets):
+        if row is None or row.independent or not row.pod_sets:
+            continue
+        needed = (each.count if each.minimum is None or row.group else each.minimum for each in row.pod_sets)
+        if ownership.active[key] < (row.minimum or sum(needed)):
             yield from ownership.members(key)[:1]
 
 

@@ -223,6 +223,25 @@ def test_the_queued_jobs_of_a_group_are_resumed_and_bound_together(cluster, api,
     api.all_bound("", 2)
 
 
+def test_only_the_jobs_of_a_group_that_got_room_are_resumed(cluster, api, launch):
+    group = build.manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", {"spec": {"minMember": 1}}, "default")
+    jobs = [
+        build.job(name, 1, spec(), queue="main", pod_labels={"scheduling.x-k8s.io/pod-group": "g"}) for name in "ab"
+    ]
+    for job in jobs:
+        job["spec"]["suspend"] = True
+    cluster.serve(group["apiVersion"], group["kind"])
+    api.create(*nodes(1), *queue(), group, *jobs)
+    running = launch()
+    api.create(build.job_pod(resumed(api, jobs[0]), 0))
+    api.all_bound("a", 1)
+    running.settle()
+    assert api.get(jobs[1])["spec"]["suspend"]
+    api.create(build.node("second"))
+    api.create(build.job_pod(resumed(api, jobs[1]), 0))
+    api.all_bound("b", 1)
+
+
 def test_a_train_job_whose_pods_get_their_gate_later_is_resumed(cluster, api, launch):
     runtime, job = train_job()
     del runtime["spec"]["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"][

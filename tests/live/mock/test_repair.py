@@ -38,6 +38,13 @@ def test_room_is_kept_for_a_member_that_was_deleted_before_the_start(api, launch
     assert set(api.all_bound("train", 2).values()) == {"n0", "n1"}
 
 
+def test_no_room_is_kept_at_the_start_for_a_gang_that_has_its_minimum(api, launch):
+    job, *members = build.running_job("train", ["n0", "n1"], spec(), annotations={"gangpack.io/min-count": "1"})
+    api.create(*nodes(2), job, members[0], pod("small"))
+    launch()
+    assert api.all_bound("small", 1) == {"small": "n1"}
+
+
 def test_a_group_that_ends_holds_nothing(api, launch):
     group, *members = gang("train", 2, owner=manifests.owner())
     api.create(*nodes(2), group, *members)
