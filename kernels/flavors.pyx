@@ -4,7 +4,7 @@ from .attempt cimport would_fit
 from .diagnose cimport diagnose, lacks_floor
 from .elastic cimport fits_in_full, start
 from .fungibility cimport FITS, Prospect, ends_search, is_better, may_prefer_evictions, no_prospect, prospect_of
-from .leavers cimport remove_own_leavers, restore_leavers
+from .leavers cimport has_own_leavers, remove_own_leavers, restore_leavers
 from .ledger cimport commit, note_events, restate
 from .parts cimport is_repair_overdue, pods_needed
 from .preempt cimport clear_the_way, nominate, put_back
@@ -163,12 +163,13 @@ cdef bint await_own_room(State* s, int32_t index, Hint* hint) noexcept nogil:
     cdef int32_t option
     if gang.traits & INDEPENDENT or not s.parts[gang.root].have or is_repair_overdue(s, gang):
         return False
+    if not has_own_leavers(s):
+        return False
+    hint.any_change = True
     s.preemption.victim_count = 0
     for option in range(options.first, options.end):
         select_option(s, index, option)
-        if not remove_own_leavers(s):
-            return False
-        hint.any_change = True
+        remove_own_leavers(s)
         if not is_admissible(s):
             restore_leavers(s)
         elif preempt_under(s, option):

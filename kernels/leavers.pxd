@@ -13,5 +13,5 @@ cdef void remove_leavers_on(State* s, int32_t node, int32_t which) noexcept nogi
 cdef void restore_leavers(State* s) noexcept nogil
 cdef void charge_leavers(State* s, int32_t sign) noexcept nogil
 cdef bint has_own_leavers(State* s) noexcept nogil
-cdef bint remove_own_leavers(State* s) noexcept nogil
+cdef void remove_own_leavers(State* s) noexcept nogil
 cdef bint waits_for_own_leavers(State* s) noexcept nogil

@@ -86,13 +86,11 @@ cdef bint has_own_leavers(State* s) noexcept nogil:
     return next_own_leaver(s, s.parts[s.turn.root].first_pod) >= 0
 
 
-cdef bint remove_own_leavers(State* s) noexcept nogil:
-    """False if there are none."""
+cdef void remove_own_leavers(State* s) noexcept nogil:
     cdef int32_t pod = next_own_leaver(s, s.parts[s.turn.root].first_pod)
     while pod >= 0:
         remove_leaver(s, pod)
         pod = next_own_leaver(s, pod + 1)
-    return s.preemption.removed_leaver_count > 0
 
 
 cdef bint waits_for_own_leavers(State* s) noexcept nogil:

@@ -115,13 +115,21 @@ cdef void exclude_refused(State* s, Rule* rule, Range leaves) noexcept nogil:
             s.scratch.narrowed[leaf] = 0
 
 
+cdef void sum_by_domain(State* s, Rule* rule, int32_t* counts, Range leaves) noexcept nogil:
+    """Add up the nodes' counts for each value of the rule's key, in `s.scratch.tallies`."""
+    cdef int32_t leaf, value
+    memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
+    for leaf in range(leaves.first, leaves.end):
+        if counts[leaf]:
+            value = value_at(s, rule.key, node_of(s.turn.tree, leaf))
+            if value >= 0:
+                s.scratch.tallies[value] += counts[leaf]
+
+
 cdef void exclude_small_domains(State* s, Rule* rule, Range leaves, int32_t pods) noexcept nogil:
     """The first pod with affinity to its own kind decides the domain for the rest, so it must pick one with room."""
     cdef int32_t leaf
-    memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
-    for leaf in range(leaves.first, leaves.end):
-        if s.scratch.narrowed[leaf]:
-            s.scratch.tallies[value_at(s, rule.key, node_of(s.turn.tree, leaf))] += s.scratch.narrowed[leaf]
+    sum_by_domain(s, rule, s.scratch.narrowed, leaves)
     for leaf in range(leaves.first, leaves.end):
         if s.scratch.narrowed[leaf] and s.scratch.tallies[value_at(s, rule.key, node_of(s.turn.tree, leaf))] < pods:
             s.scratch.narrowed[leaf] = 0
@@ -223,18 +231,11 @@ cdef int32_t room_together(State* s, int32_t leaf, int32_t scope) noexcept nogil
     """At most so many of the leaf's pods fit in one domain of its affinity to itself. INT32_MAX if it has none."""
     cdef Fit* fit = fit_of(s, leaf)
     cdef Range span = below(s.turn.tree, scope, s.turn.tree.depth)
-    cdef int32_t room = INT32_MAX, i, at, value
-    cdef int32_t* counts
+    cdef int32_t room = INT32_MAX, i
     for i in range(fit.first_rule, fit.first_rule + rule_count(s, fit)):
-        if not keeps_together(s, leaf, &s.rules[i]):
-            continue
-        counts = counts_under_rules(s, leaf, scope, FREE, True)
-        memset(s.scratch.tallies, 0, s.nodes * sizeof(int32_t))
-        for at in range(span.first, span.end):
-            value = value_at(s, s.rules[i].key, node_of(s.turn.tree, at))
-            if value >= 0:
-                s.scratch.tallies[value] += counts[at]
-        room = min(room, largest(s.scratch.tallies, s.nodes))
+        if keeps_together(s, leaf, &s.rules[i]):
+            sum_by_domain(s, &s.rules[i], counts_under_rules(s, leaf, scope, FREE, True), span)
+            room = min(room, largest(s.scratch.tallies, s.nodes))
     return room
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ...engine.errors import InputError
-from ...engine.model.rows import Gang, Pod
+from ...engine.model.rows import DEFAULT_SCHEDULER, Gang, Pod
 from ..cache import TemplateCache, fingerprint
 from ..foreign import marks as foreign
 from ..kueue import marks as kueue
 from ..volcano import marks as volcano
 from . import annotations as own
-from .builder import DEFAULT_SCHEDULER
 from .groups import named_group
 from .membership import Membership, Recognizer, controller_of
 from .metadata import Metadata, OwnerReference

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ...engine.devices.marks import MODELS, REQUIRED_LINK
 from ...engine.errors import InputError
 from ...engine.model.rows import (
+    DEFAULT_SCHEDULER,
     MAX_PODS_PER_GANG,
     Gang,
     ImpliedGroup,
@@ -39,8 +40,6 @@ from .metadata import Metadata, describe, dig, identified, readable_metadata, te
 from .podspec import PodTemplate
 from .priority import priority
 from .shape import read_spec
-
-DEFAULT_SCHEDULER = "default-scheduler"
 
 #: Labels that a controller sets to a different value on each pod or replica of one template.
 _VARYING_LABELS = ("-index", "/pod-name", "/job-key", "/job-name", "/group-key", "/subgroup-key", "/partition-id")

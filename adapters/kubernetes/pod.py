@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...engine.errors import InputError
 from ...engine.model.pins import OWN_NODE
 from ...engine.model.quantity import Quantities
-from ...engine.model.rows import NODE_NAME, Gang, Notice, Pod, Problem, Row, Shape
+from ...engine.model.rows import DEFAULT_SCHEDULER, NODE_NAME, Gang, Notice, Pod, Problem, Row, Shape
 from ...engine.model.status import first_problem
 from ..cache import TemplateCache, fingerprint
 from ..context import Context
@@ -24,7 +24,7 @@ from ..kueue import marks as kueue
 from . import annotations as own
 from . import terms
 from .belonging import Belonging
-from .builder import DEFAULT_SCHEDULER, seconds
+from .builder import seconds
 from .groups import named_group
 from .membership import Recognizer
 from .metadata import (

@@ -1,16 +1,14 @@
 """What a TrainJob changes in the pod templates of its runtime. Each version of the API has its own form for that."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 from msgspec import field
-from msgspec.structs import replace
 
 from ...engine.model.rows import Labels, Shape
 from ..document import Document
 from ..files.lenient import decode
-from ..kubernetes.metadata import Fields
+from ..kubernetes.metadata import Fields, dig, untyped
 from ..kubernetes.selectors import TolerationFields, match_labels, tolerations
 
 _UNREAD_FIELDS = ("affinity", "schedulingGates", "persistentVolumeClaim", "ephemeral")
@@ -51,17 +49,12 @@ class _Patched(Fields):
     spec: _Patches = field(default_factory=_Patches)
 
 
-class _Untyped(Fields):
-    spec: dict[str, Any] = field(default_factory=dict)
-
-
 _PATCHED = msgspec.json.Decoder(_Patched)
-_UNTYPED = msgspec.json.Decoder(_Untyped)
 
 
 def shapes(document: Document) -> dict[str, Shape]:
     """By replicated job, its new selectors and tolerations. As in a strategic merge, those replace earlier ones."""
-    spec = decode(replace(document, decoded=None), _PATCHED).spec
+    spec = decode(document, _PATCHED).spec
     labels: dict[str, Labels] = {}
     tolerated: dict[str, tuple[TolerationFields, ...]] = {}
     for patch in (*spec.pod_spec_overrides, *spec.pod_template_overrides, *spec.runtime_patches):
@@ -80,9 +73,9 @@ def shapes(document: Document) -> dict[str, Shape]:
 
 def first_unread(document: Document) -> str | None:
     """Names a change that bears on where pods go, and that `shapes` leaves out."""
-    spec = decode(replace(document, decoded=None), _UNTYPED).spec
+    job = untyped(document)
     for name in _PATCHES:
-        pending = [spec.get(name)]
+        pending = [dig(job, "spec", name)]
         while pending:
             value = pending.pop()
             if isinstance(value, list):

@@ -3,9 +3,7 @@
 from msgspec.structs import replace
 
 from ..model.containers import is_extended, with_gains
-from ..model.rows import Container, Creation, Gang, PodSet, Progress, Resource
-
-_BLANK = PodSet()
+from ..model.rows import DEFAULT_SCHEDULER, Container, Creation, Gang, PodSet, Progress, Resource
 
 
 def amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
@@ -24,7 +22,7 @@ def amended(pod_set: PodSet, amendment: PodSet | None) -> PodSet:
         shape = replace(shape, selector=(*kept, *selector))
     if amendment.shape.tolerations:
         shape = replace(shape, tolerations=amendment.shape.tolerations)
-    if amendment.scheduler != _BLANK.scheduler:
+    if amendment.scheduler != DEFAULT_SCHEDULER:
         pod_set = replace(pod_set, scheduler=amendment.scheduler)
     if amendment.count:
         pod_set = replace(pod_set, count=max(amendment.count, pod_set.fewest), minimum=None, replica_size=0)

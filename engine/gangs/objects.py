@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ..model.rows import DEFAULT_QUEUE, Gang, Pod, Problem, short_kind
+from ..model.rows import DEFAULT_QUEUE, Gang, Pod, Problem, is_policy_part, short_kind
 from ..model.status import Status, first_status, status_of
 from ..storage.store import Id, Store, implied_id, kind_in, name_in
 from .amendments import advanced, amended, reduced
@@ -100,7 +100,7 @@ class Joiner:
         if pod.group:
             group = (namespace, pod.group)
             is_apart = home and self.root_of_gang(home) != self.root_of_gang(group) and self.is_described(group)
-            if not home or is_apart or _is_policy_part(gangs.get(group)):
+            if not home or is_apart or is_policy_part(gangs.get(group)):
                 home = group
         self._homes[key] = home
         return home
@@ -186,7 +186,7 @@ class Joiner:
         for pod in pods:
             subgroup = subgroup_of(self._named_home(pod) or implied_id(pod)) if len(subgroups) > 1 else objects.root
             subgroup.pods.append(pod)
-            if _is_policy_part(subgroup.row):
+            if is_policy_part(subgroup.row):
                 divided.update((pod.namespace, each) for each in pod.owners)
             if pod.group and objects.root.row.independent and not self.is_described((pod.namespace, pod.group)):
                 statuses.append(_absent(pod.group))
@@ -251,17 +251,12 @@ def _absent(reference: str) -> Status:
     return Status("Incomplete", f"{short_kind(kind_in(reference))} {name_in(reference)} does not exist")
 
 
-def _is_policy_part(row: Gang | None) -> bool:
-    """Whether it is one of the groups into which a policy divides its pods."""
-    return bool(row and row.policy and row.source and row.group)
-
-
 def _count_once(group: Subgroup, divided: list[Subgroup]) -> None:
     """A policy's parts have the same pods as its workloads' pod sets, which count only until there are pods.
 
     `divided` has the workloads whose pods are in such parts.
     """
-    parts = [each for each in group.children if _is_policy_part(each.row)]
+    parts = [each for each in group.children if is_policy_part(each.row)]
     has_pods = any(each.pods for part in parts for each in (part, *part.descendants()))
     if group.row.pod_sets and (has_pods or any(group is each for each in divided)):
         row = group.row
@@ -269,7 +264,7 @@ def _count_once(group: Subgroup, divided: list[Subgroup]) -> None:
         minimum = stated if parts and not row.independent else None
         group.row = replace(row, pod_sets=(), independent=False, minimum=minimum)
     elif parts and not has_pods and not group.row.policy:
-        group.children = [each for each in group.children if not _is_policy_part(each.row)]
+        group.children = [each for each in group.children if not is_policy_part(each.row)]
         group.row = replace(group.row, minimum_groups=None)
 
 

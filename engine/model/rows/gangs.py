@@ -9,6 +9,7 @@ from .common import Amounts, Labels, Problem, Row, Selector, Toleration, Value
 from .shapes import UNSTATED, Preference, Shape, Term
 
 MAX_PODS_PER_GANG = 1_000_000
+DEFAULT_SCHEDULER = "default-scheduler"
 
 
 class Slice(Value, frozen=True):
@@ -59,7 +60,7 @@ class PodSet(Struct, frozen=True, gc=False, kw_only=True):
     #: The labels that its pods will carry.
     labels: Labels = {}
     locality: Locality | None = None
-    scheduler: str = "default-scheduler"
+    scheduler: str = DEFAULT_SCHEDULER
     #: False if its pods will be marked as never to be evicted.
     preemptable: bool = True
     #: Null leaves `shape` as it is, whatever the LimitRanges and ResourceQuotas of its namespace say.
@@ -229,6 +230,11 @@ class Gang(Row, frozen=True, gc=False, kw_only=True):
     runs_for_owner: bool = False
 
 
+def is_policy_part(row: Gang | None) -> bool:
+    """Whether it is one of the groups into which a policy divides its pods."""
+    return bool(row and row.policy and row.source and row.group)
+
+
 class Pod(Row, frozen=True, gc=False, kw_only=True):
     """A pod that exists. With a `node`, it holds capacity until it has succeeded or failed."""
 
@@ -254,7 +260,7 @@ class Pod(Row, frozen=True, gc=False, kw_only=True):
     replica: int = 0
     #: Used when its gang has no template for its pod set.
     locality: Locality | None = None
-    scheduler: str = "default-scheduler"
+    scheduler: str = DEFAULT_SCHEDULER
     priority: int | None = None
     priority_class: str | None = None
     may_preempt: bool = True

@@ -31,12 +31,11 @@ class _Start(Struct):
 
     #: Its gang's name in plans, which is that of a group if it is in one.
     name: Name
-    key: Key
+    #: The workloads that are resumed together, and the first of them as it was then.
+    members: list[Key]
     job: Entry
     #: The parts of that gang that got room.
     parts: set[str]
-    #: The other workloads of that group, which are resumed with it.
-    others: list[Key] = []
     held: dict[tuple[str, int], Placement] = {}
     arrived: dict[Key, Placement] = {}
     #: When the Job was resumed, or its latest pod came.
@@ -45,11 +44,12 @@ class _Start(Struct):
     #: Kueue resumes it, once gangpack's admission check has passed for these Workloads.
     workloads: list[Key] = []
 
-    def members(self) -> list[Key]:
-        return [self.key, *self.others]
+    @property
+    def key(self) -> Key:
+        return self.members[0]
 
     def includes(self, gangs: Iterable[Key]) -> bool:
-        return not set(self.members()).isdisjoint(gangs)
+        return not set(self.members).isdisjoint(gangs)
 
 
 def _part_of(pod_set: str) -> str:
@@ -149,12 +149,10 @@ class Jobs:
                 workloads |= dict.fromkeys(checked)
         if not keys:
             return None
-        first, *others = sorted(set(keys))
-        start = self._starts[name] = _Start(
-            name, first, self._cache.entries[first], parts, others, workloads=list(workloads)
-        )
+        keys = sorted(set(keys))
+        start = self._starts[name] = _Start(name, keys, self._cache.entries[keys[0]], parts, workloads=list(workloads))
         # Only for now: one that has its pods, or was resumed by an earlier leader, holds no nodes in advance.
-        for key in start.members():
+        for key in start.members:
             self._cache.override(key, "start", policy.holding)
         self._changes.put_nowait((start, False))
         return start
@@ -168,7 +166,7 @@ class Jobs:
         if start.arrived and self._policy.is_staged(gang):
             while start.held:
                 self._stages.hold(start.held.popitem()[1])
-        size = 0 if gang.template or start.others else sum(pod_set.count for pod_set in gang.pod_sets)
+        size = 0 if gang.template or len(start.members) > 1 else sum(pod_set.count for pod_set in gang.pod_sets)
         if not start.held or 0 < size <= len(start.arrived):
             self._end(start, keep=True)
             self._backoff.reset(start.job.uid)
@@ -182,7 +180,7 @@ class Jobs:
         del self._starts[start.name]
         arrived = () if keep else (found for pod, found in start.arrived.items() if self._cache.has(pod, found.uid))
         forget(self._scheduler, (*start.held.values(), *arrived))
-        for key in start.members():
+        for key in start.members:
             self._cache.restore(key, "start")
         if start.workloads and not start.resuming:
             self._cache.checks.waiting.difference_update(start.workloads)
@@ -191,7 +189,7 @@ class Jobs:
         key, wait = start.key, self._backoff.next(start.job.uid)
         self._end(start, keep=False)
         message = f"its nodes were given back for {wait:g} s, because {cause}"
-        for each in start.members():
+        for each in start.members:
             self._cache.override(each, "backoff", lambda row: held(row, message), wait)
         logs.warning("a Job did not start", namespace=key.namespace, job=key.name, cause=cause, backoff=wait)
         self._events.emit(key, "FailedStart", message)
@@ -199,7 +197,7 @@ class Jobs:
     async def _work(self) -> None:
         while True:
             start, suspend = await self._changes.get()
-            key, gangs = start.key, list(filter(None, map(self._cache.ownership.gangs.get, start.members())))
+            key, gangs = start.key, list(filter(None, map(self._cache.ownership.gangs.get, start.members)))
             if not gangs or not self._cache.has(key, start.job.uid):
                 continue
             try:

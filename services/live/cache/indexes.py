@@ -131,7 +131,7 @@ class Indexes(Overrides):
     def _count_made(self, pod: Pod, entry: Entry, change: int) -> None:
         for owner in self.ownership.count(pod, entry.details, change):
             if gang := self.ownership.gangs.get(owner):
-                above = filter(None, map(self.ownership.gangs.get, self.ownership.ancestry(gang)))
+                above = self.ownership.gangs_above(gang)
                 self._dirty.update(map(source_key, (gang, *(row for row in above if row.source))))
 
     def _index_devices(self, key: Key, rows: Sequence[Row], old: Sequence[Row]) -> None:

@@ -60,6 +60,10 @@ class Ownership:
             if found := row if key is queue[0] else self.gangs.get(key):
                 queue += (parent for parent in _parents(found) if parent not in queue)
 
+    def gangs_above(self, row: Pod | Gang) -> list[Gang]:
+        """The rows of its `ancestry` that exist."""
+        return list(filter(None, map(self.gangs.get, self.ancestry(row))))
+
     def gangs_under(self, name: Name) -> Collection[Key]:
         """The gangs of this name, and their descendants."""
         found = list(self._gangs_under.get(name, ()))

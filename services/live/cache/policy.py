@@ -171,11 +171,16 @@ class Policy:
         return pod.labels.get("app.kubernetes.io/name") == "gangpack" or pod.name.rsplit("-", 2)[0] == self._replica
 
     def is_queued(self, pod: Pod) -> bool:
-        gangs = (pod.implied, *map(self.ownership.gangs.get, self.ownership.ancestry(pod)))
+        gangs = (pod.implied, *self.ownership.gangs_above(pod))
         return any(gang and in_kueue(gang) for gang in gangs)
 
     def _is_admitted(self, pod: Pod) -> bool:
         return any(row.checks_passed for row in admitted_workloads(self.ownership, pod))
+
+    def _has_begun(self, gang: Gang, whole: Gang) -> bool:
+        """A part has begun once any part of its object has."""
+        makers = (key_of(gang),) if whole is gang else self.ownership.gangs_under(key_of(whole)[1:])
+        return any(map(self.ownership.has_begun, makers))
 
     def _gang(self, gang: Gang, details: Details | None) -> Row:
         if in_kueue(gang) and self.admitter.is_kueue:
@@ -191,9 +196,7 @@ class Policy:
         key = key_of(whole)
         if not whole.suspended:
             stands_in = self.awaits_check(gang) and key not in self.ownership.running
-            makers = (key,) if whole is gang else self.ownership.gangs_under(key[1:])
-            has_begun = self.is_staged(whole) and any(map(self.ownership.has_begun, makers))
-            return gang if stands_in or has_begun else waits
+            return gang if stands_in or (self.is_staged(whole) and self._has_begun(gang, whole)) else waits
         # Once Kueue has admitted it, it stays suspended for a moment.
         if details is None or not (self.manages(whole, details) or self.checked_workloads(gang)):
             return held(waits, "it is suspended")

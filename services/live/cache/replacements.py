@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ....engine.model.rows import Gang, Key, Pod
+from ....engine.model.rows import Gang, Key, Pod, is_policy_part
 from .ownership import Ownership, referred
 
 
@@ -21,8 +21,8 @@ def is_lost(before: Pod | None, now: Pod | None) -> bool:
 
 def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
     """The workloads whose templates could stand in for the pod."""
-    rows = list(filter(None, map(ownership.gangs.get, ownership.ancestry(pod))))
-    if any(row.policy and ownership.whole(row) is not row for row in rows):  # Subgroups take their place.
+    rows = ownership.gangs_above(pod)
+    if any(map(is_policy_part, rows)):  # Subgroups take their place.
         return []
     return [row for row in rows if (row.pod_sets or row.template) and row.placeholders]
 
