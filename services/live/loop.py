@@ -52,18 +52,21 @@ class SchedulingLoop:
         self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, cache, self._outbox, name)
-        self._check = check = AdmissionCheck(client, cache, options)
+        # A failed action is held against its node, victim or Job, which an outage must not cause. One that lasts
+        # longer than the lease ends this loop.
+        acting = client.outlasting(options.lease_duration)
+        self._check = check = AdmissionCheck(acting, cache, options)
         self._reporter = Reporter(client, cache, policy, self._outbox, events, check, config, options, metrics)
-        self._devices = Devices(client, cache, config, options)
+        self._devices = Devices(acting, cache, config, options)
         self._binder = Binder(
-            client, scheduler, cache, policy, self._devices, check, options, metrics, self._bound, notify
+            acting, scheduler, cache, policy, self._devices, check, options, metrics, self._bound, notify
         )
-        self._jobs = Jobs(client, scheduler, cache, policy, self._binder, check, events, options)
-        self._taints = Taints(client, cache, options)
-        stopper = Stopper(client, cache, policy, self._jobs, options)
-        self._evictor = Evictor(client, scheduler, cache, policy, stopper, self._taints, events, options, metrics)
+        self._jobs = Jobs(acting, scheduler, cache, policy, self._binder, check, events, options)
+        self._taints = Taints(acting, cache, options)
+        stopper = Stopper(acting, cache, policy, self._jobs, options)
+        self._evictor = Evictor(acting, scheduler, cache, policy, stopper, self._taints, events, options, metrics)
         self._repairs = Repairs(cache, self._reporter.statuses, self._binder, options)
-        self._provisioning = Provisioning(client, cache, self._reporter.statuses, events, options, notify)
+        self._provisioning = Provisioning(acting, cache, self._reporter.statuses, events, options, notify)
         self._shadow = Shadow(scheduler, cache, metrics)
         self._reports, self._queue_reports = Pace(options.report_interval), Pace(options.report_interval)
 

@@ -21,7 +21,7 @@ from ....engine.model.rows import (
     source_key,
 )
 from .. import logs
-from ..apiserver.client import ATTEMPTS, JSON_PATCH, STRATEGIC, ApiError, Client, decode
+from ..apiserver.client import JSON_PATCH, STRATEGIC, ApiError, Client, decode
 from ..apiserver.discovery import PODS
 from ..apiserver.objects import Details
 from ..cache.cache import InformerCache
@@ -253,19 +253,16 @@ class Binder:
         await send("POST", PODS.path(*key[1:], "binding"), body, **options)
 
     async def _bind(self, placement: Placement) -> str:
-        attempts = failures = 0
+        retries = self._client.retries()
         while not self._stale(placement):
             try:
                 await self._send(self._client.send, placement)
                 return "bound"
             except ApiError as error:
-                attempts += 1
-                failures += error.status != 429
-                if error.transient:
-                    await error.back_off(attempts - 1)
+                again = await retries.allow(error, endless=error.status == 429)
                 if (error.uncertain or error.status == 409) and await self._read_back(placement):
                     return "bound"
-                if not error.transient or failures == ATTEMPTS:
+                if not again:
                     self._back_off(placement, error)
                     self._doubted[placement.node] = time.monotonic() + LONGEST
                     return "refused"
@@ -274,17 +271,15 @@ class Binder:
 
     async def _read_back(self, placement: Placement) -> bool:
         """Whether the pod is on its node. Its room stays assumed for as long as the server cannot say."""
-        attempts = 0
+        retries = self._client.retries()
         while True:
             try:
                 pod = decode(await self._client.send("GET", PODS.path(placement.namespace, placement.pod)), Details)
                 pinned = None if pod.spec.scheduling_gates else pod.metadata.annotations.node
                 return pod.metadata.uid == placement.uid and (pod.spec.node_name or pinned) == placement.node
             except ApiError as error:
-                if not error.transient:
+                if not await retries.allow(error, endless=error.transient):
                     return False
-                await error.back_off(attempts)
-                attempts += 1
 
     def _back_off(self, placement: Placement, error: ApiError | Unusable, blames_node: bool = False) -> None:
         key, node, cause = placement.key, placement.node, str(error)

@@ -131,7 +131,8 @@ class Stopper:
             "metadata": {"name": victim.pod},
             "deleteOptions": {"preconditions": {"uid": victim.uid}},
         }
-        path, attempt = PODS.path(victim.namespace, victim.pod, "eviction"), 0
+        path, retries = PODS.path(victim.namespace, victim.pod, "eviction"), self._client.retries()
+        conflicts = 0
         while True:
             try:
                 await self._client.send("POST", path, body, query={"dryRun": "All"} if dry_run else None)
@@ -139,8 +140,8 @@ class Stopper:
             except ApiError as error:
                 if error.status == 404 or (error.status == 409 and "UID" in str(error)):
                     return False
-                attempt += 1
-                retry = error.status == 409 or (error.transient and "budget" not in str(error).lower())
-                if not retry or attempt == ATTEMPTS:
+                conflicts += error.status == 409
+                is_conflict = error.status == 409 and conflicts < ATTEMPTS
+                is_final = error.transient and "budget" in str(error).lower()
+                if is_final or not await retries.allow(error, endless=is_conflict):
                     raise
-                await error.back_off(attempt)

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -28,6 +29,10 @@ _TOKEN_CHECK_INTERVAL = 30.0
 _RELOAD_INTERVAL = 1.0
 _LONGEST_DELAY = 5.0
 _LONGEST_RETRY_AFTER = 120.0
+#: The words of authorization, and of an admission plugin that waits for its cache. No field tells these from a denial.
+_WHILE_STARTING = re.compile(
+    r'403: (\S+ ("[^"]*" )?is )?forbidden: (User ".*" cannot |not yet ready to handle request)'
+)
 
 Query = Mapping[str, str | int]
 #: Told the method and status of each call that fails.
@@ -57,10 +62,35 @@ class ApiError(Exception):
         """The write may have happened all the same."""
         return self.status in (NO_REPLY, 408) or self.status >= 500
 
+    @property
+    def may_be_starting(self) -> bool:
+        """A server forbids every call until it has read the roles and its admission rules."""
+        return bool(_WHILE_STARTING.match(str(self)))
+
     async def back_off(self, attempt: int) -> None:
         """Waits as long as the server asked, or longer with each attempt."""
         delay = max(self.retry_after, min(0.1 * 2 ** min(attempt, 10), _LONGEST_DELAY))
         await asyncio.sleep(delay * random.uniform(1.0, 1.25))
+
+
+class Retries:
+    """Owns the failures of one call. It gets a few attempts, and as many more as fit into `outage` seconds."""
+
+    def __init__(self, outage: float) -> None:
+        self._outage, self._waits = outage, 0
+        self._failures: list[float] = []
+
+    async def allow(self, error: ApiError, endless: bool = False) -> bool:
+        """Waits for the next attempt, if there is to be one. An `endless` error always gets one, and is not counted."""
+        if not endless:
+            self._failures.append(time.monotonic())
+            is_early = self._failures[-1] < self._failures[0] + self._outage
+            has_attempts = is_early or len(self._failures) < ATTEMPTS
+            if not (has_attempts if error.transient else is_early and error.may_be_starting):
+                return False
+        self._waits += 1
+        await error.back_off(self._waits)
+        return True
 
 
 class WriteForbidden(Exception):
@@ -78,6 +108,7 @@ class Client:
         self._rejected = False
         #: Asked just before each write is sent.
         self.may_write: Callable[[], bool] = lambda: False
+        self._outage = 0.0
 
     @property
     def server(self) -> str:
@@ -88,6 +119,15 @@ class Client:
         client = Client(self._credentials, self._session, self._on_error)
         client.may_write = may_write
         return client
+
+    def outlasting(self, outage: float) -> "Client":
+        """A client like this one, whose calls are retried through an outage of so many seconds."""
+        client = self.guarded_by(self.may_write)
+        client._outage = outage
+        return client
+
+    def retries(self) -> Retries:
+        return Retries(self._outage)
 
     async def send(
         self,
@@ -107,15 +147,13 @@ class Client:
         self, method: str, path: str, body: object = None, *, query: Query | None = None, content_type: str = JSON
     ) -> bytes:
         """Several attempts, for requests that are safe to repeat."""
-        attempt = 0
+        retries = self.retries()
         while True:
             try:
                 return await self.send(method, path, body, query=query, content_type=content_type)
             except ApiError as error:
-                attempt += 1
-                if not error.transient or attempt == ATTEMPTS:
+                if not await retries.allow(error):
                     raise
-                await error.back_off(attempt)
 
     async def update(self, path: str, change: Callable[[dict[str, Any]], dict[str, Any] | None]) -> None:
         """Reads an object, and sends the merge patch that `change` makes for it, if any. A conflict starts it anew."""

@@ -6,12 +6,14 @@ import time
 
 from ...reference import build
 from .. import manifests
-from ..api import PODS, until
+from ..api import PODS, collection, until
 from ..checker import partial_gangs
 from ..manifests import gang, nodes, pod, spec
 from ..proxy import LOSE_REPLY
 from ..server import status
-from .conftest import LEASE, SHORT_LEASE
+from .conftest import LEASE, NAMESPACE, SHORT_LEASE, rendered
+
+REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 
 
 def half_bound(api, launch, *arguments, **config):
@@ -50,6 +52,7 @@ def test_killed_while_binding_and_the_room_is_gone(api, launch):
 def test_api_server_restart(plane, api, launch):
     api.create(*nodes(12), *gang("train", 8))
     gangpack = half_bound(api, launch)
+    gangpack.proxy.may_be_forbidden = True  # until the server has read the roles
     plane.kill("kube-apiserver")
     gangpack.faults.set()
     plane.start("kube-apiserver")
@@ -57,9 +60,25 @@ def test_api_server_restart(plane, api, launch):
     api.all_bound("train", 8)
     api.all_bound("after", 4)
     assert gangpack.said("watch failed")
-    # While the server starts it may refuse requests, since it has not read the roles yet.
-    gangpack.proxy.forbidden.clear()
     assert partial_gangs(api, {"train": 8, "after": 4, "too-many": 2}) == {}
+
+
+def test_a_server_that_has_not_read_the_roles_yet_blames_no_node(api, launch):
+    api.create(*nodes(8), *gang("train", 8))
+    gangpack = half_bound(api, launch, "--lease-duration=60")
+    [binding] = [each for each in rendered("gangpack") if each["kind"] == "ClusterRoleBinding"]
+    gangpack.proxy.may_be_forbidden = True
+    review = {"spec": {"user": f"system:serviceaccount:{NAMESPACE}:gangpack"}}
+    review["spec"]["resourceAttributes"] = {"verb": "get", "resource": "pods"}
+    api.delete(binding)
+    try:
+        until(lambda: not api.call("POST", REVIEWS, review)["status"]["allowed"])
+        gangpack.faults.set()
+        until(lambda: sum(call.binds for call in gangpack.proxy.forbidden) >= 5)
+    finally:
+        api.call("POST", collection(binding), binding)
+    api.all_bound("train", 8)
+    assert not gangpack.said("binding refused")
 
 
 def test_leader_change(api, launch):
