@@ -154,6 +154,8 @@ def convert_service(document: Document, context: Context) -> list[Row]:
     _add_cluster(builder, spec, builder.metadata.name, (), "spec.rayClusterConfig")
     if service.spec.suspend:
         builder.report("Held", "spec.suspend: it is suspended")
+    if builder.queue is not None:  # It passes this to its cluster, which the queue then resumes.
+        spec = replace(spec, suspend=False)
     if cluster := status.active_service_status.ray_cluster_name or status.pending_service_status.ray_cluster_name:
         # It hands its Workload on to that cluster.
         return _rows(builder, spec, finished=True, owner=f"{CLUSTER}/{cluster}")

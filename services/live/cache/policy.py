@@ -17,6 +17,8 @@ from .gates import Gates
 from .ownership import Ownership, key_of
 
 JOB = "Job.batch"
+#: Controllers that set the switch for suspending only when they make an object.
+_LEAVE_SUSPENDING = ("CronJob", "RayService")
 
 
 def held(row: Row, message: str) -> Row:
@@ -142,7 +144,7 @@ class Policy:
         if gang.owner and gang.owner.startswith(f"{WORKLOAD}/"):
             return "it names a prebuilt Workload, which only Kueue admits"
         for owner in details.metadata.owner_references or ():
-            if owner.controller and owner.kind != "CronJob":
+            if owner.controller and owner.kind not in _LEAVE_SUSPENDING:
                 return f"its {owner.kind} decides when it is suspended"
         return None if gang.kind in self.switches else f"gangpack does not resume a {short_kind(gang.kind)}"
 

@@ -205,6 +205,28 @@ def test_any_kind_that_can_be_suspended_is_admitted(cluster, api, launch, object
     until(lambda: api.events("train", "FailedStart") and is_suspended())
 
 
+def test_a_ray_service_is_admitted_through_its_cluster(cluster, api, launch):
+    pods = {"template": build.template(spec())}
+    config = {"headGroupSpec": pods, "workerGroupSpecs": [pods | {"groupName": "w", "replicas": 1}], "suspend": True}
+    labels = {build.QUEUE: "main"}
+    service = build.manifest("ray.io/v1", "RayService", "s", {"spec": {"rayClusterConfig": config}}, "default", labels)
+    made = build.manifest("ray.io/v1", "RayCluster", "s-abcde", {"spec": config}, "default", labels)
+    for each in (service, made):
+        cluster.serve(each["apiVersion"], each["kind"])
+    api.create(*nodes(1), *queue(), service)
+    launch().settle()
+    api.patch(path_of(service), {"status": {"pendingServiceStatus": {"rayClusterName": "s-abcde"}}})
+    api.create(build.owned(made, api.get(service)))
+    assert until(lambda: api.events("s-abcde", "Capacity")) and api.get(made)["spec"]["suspend"]
+    api.create(build.node("second"))
+    made = resumed(api, made)
+    for role in ("head", "worker"):
+        labels = {"ray.io/cluster": "s-abcde", "ray.io/node-type": role, "ray.io/group": "w"}
+        api.create(build.owned(build.pod(f"s-abcde-{role}", spec(), labels=labels), made))
+    api.all_bound("s-abcde", 2)
+    assert not api.events("s", "NotManaged")
+
+
 @pytest.mark.parametrize("names", [["a"], ["a", "b"]])
 def test_the_queued_jobs_of_a_group_are_resumed_and_bound_together(cluster, api, launch, names):
     group = build.manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", {"spec": {"minMember": 2}}, "default")
