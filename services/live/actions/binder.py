@@ -183,13 +183,18 @@ class Binder:
     def _needs_preparing(self, placement: Placement) -> bool:
         if self._doubted and self._doubted.get(placement.node, 0.0) > time.monotonic():
             return True
-        return placement.key in self._gates.unadmitted or bool(self._lacking_tolerations(placement))
+        key, gates = placement.key, self._gates
+        return key in gates.unadmitted or key in gates.own or bool(self._lacking_tolerations(placement))
 
     async def _prepare(self, placement: Placement, is_off: Callable[[], bool]) -> None:
+        path = PODS.path(*placement.key[1:])
         async with self._slots:
+            if not is_off() and placement.key in self._gates.own:
+                lifting = self._gates.lifting(placement.key, placement.uid)
+                await self._client.send_retrying("PATCH", path, lifting, content_type=STRATEGIC)
             if not is_off() and (found := self._lacking_tolerations(placement)):
                 patch = tolerations.adding(self._cache.waiting[placement.key], found)
-                await self._client.send_retrying("PATCH", PODS.path(*placement.key[1:]), patch, content_type=JSON_PATCH)
+                await self._client.send_retrying("PATCH", path, patch, content_type=JSON_PATCH)
             if not is_off() and placement.node in self._doubted:
                 await self._send(self._client.send_retrying, placement, query={"dryRun": "All"})
                 self._doubted.pop(placement.node, None)

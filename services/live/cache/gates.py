@@ -34,6 +34,8 @@ class Gates:
         self._names, self._options = names, options
         #: The pods that their own scheduler binds, each with the gates that are still to be lifted.
         self.served: dict[Key, tuple[str, ...]] = {}
+        #: The gated pods that name this scheduler, and so are bound once these gates are lifted.
+        self.own: dict[Key, tuple[str, ...]] = {}
         #: The pods that are pinned and not bound yet.
         self.pinned: dict[Key, Refusal | None] = {}
         #: The pods that wait for Kueue to admit them, which it does only after gangpack's check.
@@ -61,35 +63,39 @@ class Gates:
             self._workload(key, manifest)
         return Raw(json.encode(manifest))
 
+    def hides_gates_of(self, key: Key) -> bool:
+        return key in self.served or key in self.own or key in self.unadmitted
+
     def forget(self, key: Key) -> None:
         self._trusted.pop(key, None)
         self._clear(key)
 
     def _clear(self, key: Key) -> None:
         self.served.pop(key, None)
+        self.own.pop(key, None)
         self.pinned.pop(key, None)
         self.unadmitted.discard(key)
 
     def pin(self, key: Key, uid: str | None, node: str, hostname: str, annotations: dict[str, str]) -> Json:
         """A strategic merge patch. It narrows and ungates at once, as the selector is frozen afterwards."""
         self._trusted[key] = uid
-        gates = [{"name": name, "$patch": "delete"} for name in self.served[key]]
         return {
             "metadata": {"uid": uid, "annotations": annotations | {NODE: node}},
-            "spec": {"nodeSelector": {HOSTNAME: hostname}, "schedulingGates": gates},
+            "spec": {"nodeSelector": {HOSTNAME: hostname}, "schedulingGates": _deleting(self.served[key])},
         }
+
+    def lifting(self, key: Key, uid: str | None) -> Json:
+        """A strategic merge patch for one of `own`."""
+        return {"metadata": {"uid": uid}, "spec": {"schedulingGates": _deleting(self.own[key])}}
 
     def _is_ours(self, gate: str) -> bool:
         return (self._options.gates and gate == GATE) or (self._options.gke_gates and gate.startswith(_GKE_GATE))
 
     def _take_over(self, template: Json, always: bool = False) -> list[str] | None:
-        """Returns the gates that it has taken out, or null if the pod is not one to pin.
-
-        Nobody would bind a pinned pod that names this scheduler, so it keeps its gate, and waits as `Held`.
-        """
+        """Returns the gates that it has taken out, or null if the pod is left as it is."""
         spec = template["spec"]
         ours = [name for name in _gates_of(spec) if self._is_ours(name)]
-        if not (ours or always) or spec.get("schedulerName") in self._names:
+        if not (ours or always):
             return None
         spec["schedulerName"] = self._names[0]
         _lift(spec, ours)
@@ -102,6 +108,10 @@ class Gates:
         if self._options.admission_check and _ADMISSION_GATE in _gates_of(spec):
             self.unadmitted.add(key)
             _lift(spec, [_ADMISSION_GATE])
+        if spec.get("schedulerName") in self._names:
+            if gates := self._take_over(pod):
+                self.own[key] = tuple(gates)
+            return
         # A copy of a pinned pod has the annotation too, but is gated again.
         node = _annotations(pod).get(NODE) if self._options.gates and not spec.get("schedulingGates") else None
         if node and not spec.get("nodeName") and not self._is_trusted(key, pod):
@@ -146,6 +156,10 @@ def _gates_of(spec: Json) -> list[str]:
 
 def _lift(spec: Json, names: list[str]) -> None:
     spec["schedulingGates"] = [{"name": name} for name in _gates_of(spec) if name not in names]
+
+
+def _deleting(gates: tuple[str, ...]) -> list[Json]:
+    return [{"name": name, "$patch": "delete"} for name in gates]
 
 
 def _annotations(manifest: Json) -> dict[str, str]:

@@ -36,7 +36,7 @@ class Conditions:
             return
         # Autoscalers add nodes for pods that are `Unschedulable`.
         shown = "Unschedulable" if self._scales_up and reason in (*NEEDS_NODES, "Preempting") else reason
-        if key in self._cache.gates.served or key in self._cache.gates.unadmitted:
+        if self._cache.gates.hides_gates_of(key):
             shown, nominated = "SchedulingGated", None
         wanted = _condition("PodScheduled", "False", shown)
         wanted["message"] = f"{reason}: {message}"[:MESSAGE_LIMIT]

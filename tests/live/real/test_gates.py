@@ -45,6 +45,14 @@ def test_a_gang_is_pinned_whole_or_waits_with_a_reason(api, launch, kube_schedul
     api.all_bound("held", 1)
 
 
+def test_a_gated_gang_that_names_gangpack_is_bound_by_it(api, launch):
+    api.create(*nodes(1), build.job("train", 2, gated(schedulerName="gangpack")))
+    launch(release="gates")
+    api.waits(until(lambda: api.pods("train"))[0]["metadata"]["name"], "Capacity")
+    api.create(build.node("second"))
+    api.all_bound("train", 2)
+
+
 def test_a_restart_halfway_through_a_gang_finishes_it(api, launch, plane):
     api.create(*build.racks([8] * 4, [8] * 4), build.job("train", 4, gated(), IN_A_RACK))
     for at, pod in enumerate(until(lambda: len(found := api.pods("train")) == 4 and found)[:2], 1):
