@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, uint64_t, uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -39,21 +39,23 @@ cdef inline int32_t write_number(char* target, int32_t number) noexcept:
 
 
 def text_buffers(texts, rows, numbers=None):
-    """Validity, offsets and bytes for `texts[rows]`, each followed by its number unless that is negative.
+    """Validity if needed, offsets and bytes for `texts[rows]`, each followed by its number unless that is negative.
 
     `texts` is an object array of str or None. `rows` and `numbers` are int32 arrays, and the rows are in range.
     """
     cdef Py_ssize_t size = len(rows), i, length = 0, total = 0, room = 32 * size + 64
-    validity = np.full(size // 8 + 1, 255, np.uint8)
-    offsets, data = np.empty(size + 1, np.int32), np.empty(room, np.uint8)
+    validity, data = np.empty(size // 8 + 1, np.uint8), np.empty(room, np.uint8)
+    offsets = np.empty(size + 1, np.int32)
     cdef PyObject** objects = <PyObject**>address(texts)
     cdef int32_t* row = <int32_t*>address(rows)
     cdef int32_t* suffix = <int32_t*>address(numbers) if numbers is not None else NULL
     cdef uint8_t* valid = <uint8_t*>address(validity)
     cdef int32_t* offset = <int32_t*>address(offsets)
     cdef char* target = <char*>address(data)
+    cdef bint has_nulls = False
     cdef PyObject* last = NULL
     cdef const char* text = NULL
+    memset(valid, 255, size // 8 + 1)
     for i in range(size):
         offset[i] = total
         if i + 2 * AHEAD < size:
@@ -62,6 +64,7 @@ def text_buffers(texts, rows, numbers=None):
             prefetch(<char*>objects[row[i + AHEAD]] + TEXT_OFFSET)
         if objects[row[i]] == <PyObject*>None:
             valid[i >> 3] &= ~(1 << (i & 7))
+            has_nulls = True
             continue
         if objects[row[i]] != last:
             last = objects[row[i]]
@@ -77,7 +80,7 @@ def text_buffers(texts, rows, numbers=None):
         if suffix and suffix[i] >= 0:
             total += write_number(target + total, suffix[i])
     offset[size] = total
-    return validity, offsets, data[:total]
+    return validity if has_nulls else None, offsets, data[:total]
 
 
 def bit_lists(masks):

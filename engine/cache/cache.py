@@ -84,10 +84,10 @@ class Cache(Mutable):
     def notice(self, rows: RowsByTable, present: bool) -> None:
         """Rows have entered or left the store. One that changes leaves and then enters."""
         self.loader.touch(rows, present)
-        for node in rows.nodes:
-            if present:
-                self.cluster.nodes.put(node)
-            else:
+        if present:
+            self.cluster.nodes.put_all(rows.nodes)
+        else:
+            for node in rows.nodes:
                 self.cluster.nodes.remove(node.name)
         self.references.volumes.notice(rows, present)
         self._changed += rows.others

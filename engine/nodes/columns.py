@@ -165,6 +165,16 @@ class Nodes(Mutable):
             self.rows[slot] = row
             self.absent.discard(slot)
 
+    def put_all(self, rows: list[Node]) -> None:
+        if self.rows:
+            for row in rows:
+                self.put(row)
+        else:  # The first nodes take their slots together.
+            named = {row.name: row for row in rows}
+            self.rows += named.values()
+            self.slots.update(zip(named, count(), strict=False))
+            self.changed.update(dict.fromkeys(range(len(named))))
+
     def _take_vacant(self, name: str) -> int:
         return self._vacant.pop(name) if name in self._vacant else self._vacant.popitem()[1]
 

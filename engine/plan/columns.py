@@ -10,12 +10,13 @@ from ...kernels.compare import first_equal_rows
 from ...kernels.text import bit_lists, text_buffers
 from ..storage.arrays import Array
 
-_INDEXES = pa.list_(pa.int32())
+_TEXT, _INDEXES = pa.string(), pa.list_(pa.int32())
 
 
 def gathered(texts: Array, rows: Array, numbers: Array | None = None) -> pa.Array:
-    buffers = text_buffers(texts, np.ascontiguousarray(rows, np.int32), numbers)
-    return pa.Array.from_buffers(pa.string(), len(rows), [pa.py_buffer(buffer) for buffer in buffers])
+    validity, offsets, data = text_buffers(texts, np.ascontiguousarray(rows, np.int32), numbers)
+    valid = None if validity is None else pa.py_buffer(validity)
+    return pa.Array.from_buffers(_TEXT, len(rows), [valid, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def strings(values: Sequence[str | None], picks: Array | None = None) -> pa.Array:

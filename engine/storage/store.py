@@ -53,10 +53,13 @@ class RowsByTable(NamedTuple):
 
 
 def by_object(rows: Sequence[Row], deleted: Iterable[Key]) -> Objects:
-    objects: Objects = dict.fromkeys(deleted, ())
-    for key, row in zip(map(plain_key, rows), rows, strict=True):
-        objects[key] = (*objects[key], row) if key in objects else (row,)
-    return objects
+    keys = list(map(plain_key, rows))
+    objects: Objects = dict(zip(keys, zip(rows), strict=True))
+    if len(objects) < len(rows):
+        objects = {}
+        for key, row in zip(keys, rows, strict=True):
+            objects[key] = (*objects[key], row) if key in objects else (row,)
+    return dict.fromkeys(deleted, ()) | objects if deleted else objects
 
 
 class Store(Mutable):

@@ -71,13 +71,26 @@ def constant(value: object, length: int) -> Coded:
     return Coded(np.zeros(length, np.int32), [value])
 
 
+def encoded(array: pa.Array) -> Coded:
+    """Of an array of scalars. Changes mostly come as one row, where each call into Arrow's kernels would count."""
+    if len(array) == 1:
+        return constant(array[0].as_py(), 1)
+    found = array.dictionary_encode(null_encoding="encode")
+    return Coded(as_numpy(found.indices), found.dictionary.to_pylist())
+
+
+def _all_alike(length: int) -> tuple[Codes, Indexes]:
+    return np.zeros(length, np.int32), np.zeros(1, np.int64)
+
+
 def distinct_runs(codes: Codes, offsets: Indexes) -> tuple[Codes, Indexes]:
     """Numbers the runs of codes between offsets, equal runs alike. Also gives one run that has each number."""
-    count = len(offsets) - 1
+    if (count := len(offsets) - 1) == 1:
+        return _all_alike(1)
     buffers = [None, pa.py_buffer(offsets * codes.itemsize), pa.py_buffer(codes)]
-    encoded = pa.Array.from_buffers(pa.large_binary(), count, buffers).dictionary_encode()
-    numbers = as_numpy(encoded.indices)
-    examples = np.empty(len(encoded.dictionary), np.int64)
+    runs = pa.Array.from_buffers(pa.large_binary(), count, buffers).dictionary_encode()
+    numbers = as_numpy(runs.indices)
+    examples = np.empty(len(runs.dictionary), np.int64)
     examples[numbers] = np.arange(count)
     return numbers, examples
 
@@ -85,8 +98,8 @@ def distinct_runs(codes: Codes, offsets: Indexes) -> tuple[Codes, Indexes]:
 def distinct_rows(columns: list[Coded], length: int) -> tuple[Codes, Indexes]:
     """The same for the rows of several columns."""
     varying = [column.codes for column in columns if len(column.values) > 1]
+    if not varying:
+        return _all_alike(length)
     if any(len(column.values) >= length and np.bincount(column.codes).max() == 1 for column in columns):
         return np.arange(length, dtype=np.int32), np.arange(length)
-    if not varying:
-        return np.zeros(length, np.int32), np.zeros(1, np.int64)
     return distinct_runs(np.column_stack(varying).ravel(), np.arange(length + 1, dtype=np.int64) * len(varying))

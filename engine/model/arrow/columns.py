@@ -14,7 +14,7 @@ from pyarrow import types
 
 from ..rows import MAX_AMOUNT, UNSTATED
 from . import rules
-from .coded import Coded, Indexes, as_numpy, constant, distinct_rows, distinct_runs
+from .coded import Coded, Indexes, as_numpy, constant, distinct_rows, distinct_runs, encoded
 from .schema import PAIR_FIELDS, is_nullable, map_values, without_null
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -137,8 +137,7 @@ def _scalar(array: pa.Array, target: inspect.Type) -> Coded:
             raise _expected("a boolean", array)
     elif not (types.is_string(kind) or types.is_large_string(kind)):
         raise _expected("a string", array)
-    encoded = array.dictionary_encode(null_encoding="encode")
-    column = Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
+    column = encoded(array)
     if isinstance(target, inspect.LiteralType):
         column.check(rules.one_of(*target.values))
     return column
@@ -154,9 +153,8 @@ def _number(array: pa.Array, *, whole: bool) -> Coded:
         array = array.cast(pa.float64())
     elif not (types.is_integer(kind) or types.is_decimal(kind)):
         raise _expected("an integer" if whole else "a number", array)
-    encoded = array.dictionary_encode(null_encoding="encode")
-    column = Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
-    if not array.null_count and ticks == 1 and _is_native(encoded.dictionary, whole):
+    column = encoded(array)
+    if not array.null_count and ticks == 1 and _is_native(array, whole):
         return column
     column.check(_whole if whole else _finite)
     for code, value in enumerate(column.values):
@@ -195,6 +193,8 @@ def _entries(array: pa.Array, expected: str) -> tuple[pa.Array, Indexes]:
 
 def _spans(offsets: Indexes, chosen: Indexes) -> tuple[Indexes, Indexes]:
     """The indexes of all entries of the chosen lists, and the offsets of each list in those."""
+    if len(offsets) == 2:
+        return np.arange(offsets[1]), offsets
     lengths = offsets[chosen + 1] - offsets[chosen]
     starts = np.concatenate(([0], np.cumsum(lengths)))
     return np.repeat(offsets[chosen] - starts[:-1], lengths) + np.arange(starts[-1]), starts
