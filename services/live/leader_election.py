@@ -43,6 +43,7 @@ class LeaderElector:
         self._changed = 0.0
         self._valid_until = 0.0
         self._wrote = False
+        self._renewals = 0
         self._deposed = asyncio.Event()
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         #: The last look at the Lease succeeded.
@@ -51,6 +52,10 @@ class LeaderElector:
     def leading(self) -> bool:
         """Turns false a third of the lease before anybody else may take it, even if this process was frozen."""
         return time.monotonic() < self._valid_until and not self._deposed.is_set()
+
+    def renewals(self) -> int:
+        """Rises only while the server takes writes."""
+        return self._renewals
 
     async def acquire(self) -> None:
         self._deposed.clear()
@@ -122,6 +127,7 @@ class LeaderElector:
         if renewing and not self.leading():
             return False
         self._valid_until = began + self._duration * 2 / 3
+        self._renewals += 1
         return True
 
     async def _read(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from gangpack import Config, Plan, Scheduler
@@ -41,10 +42,12 @@ class SchedulingLoop:
     It starts from nothing but what the API server shows, as it would after a crash.
     """
 
-    def __init__(self, client: Client, config: Config, options: Options, metrics: Metrics) -> None:
+    def __init__(
+        self, client: Client, config: Config, options: Options, metrics: Metrics, renewals: Callable[[], int] | None
+    ) -> None:
         self._options, self._metrics = options, metrics
         self._scheduler = scheduler = Scheduler(config)
-        self._changed = asyncio.Event()
+        self._changed, self._synced = asyncio.Event(), asyncio.Event()
         name, notify = config.scheduler_names[0], self._changed.set
         policy = Policy(config, options)
         self._cache = cache = InformerCache(scheduler, config, policy, options, notify)
@@ -52,9 +55,8 @@ class SchedulingLoop:
         self._history = HistoryStore(client, scheduler, options.namespace, f"{name}-history")
         self._outbox = Outbox(discard=options.dry_run)
         events = Events(client, cache, self._outbox, name)
-        # A failed action is held against its node, victim or Job, which an outage must not cause. One that lasts
-        # longer than the lease ends this loop.
-        acting = client.outlasting(options.lease_duration)
+        # A failed action is held against its node, victim or Job, which an outage must not cause.
+        acting = client.outlasting_outages(renewals)
         self._check = check = AdmissionCheck(acting, cache, options)
         self._reporter = Reporter(client, cache, policy, self._outbox, events, check, config, options, metrics)
         self._devices = Devices(acting, cache, config, options)
@@ -91,7 +93,7 @@ class SchedulingLoop:
                     self._binder.run(),
                     self._devices.run(),
                     self._jobs.run(),
-                    self._evictor.run(),
+                    self._evictor.run(self._synced),
                     self._taints.run(),
                     self._check.run(),
                     keep_estimates(self._scheduler, self._reporter.statuses, self._options),
@@ -130,15 +132,14 @@ class SchedulingLoop:
             await self._history.save()
 
     async def _cycles(self) -> None:
-        synced = False
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(_IDLE_INTERVAL, self._options.report_interval)):
                     await self._changed.wait()
             self._changed.clear()
             began, ready = time.monotonic(), not self.not_ready()
-            if ready and not synced:
-                synced = True
+            if ready and not self._synced.is_set():
+                self._synced.set()
                 logs.info("synced", objects=len(self._cache.entries))
                 self._cache.finish_listing()
                 self._provisioning.follow_all()

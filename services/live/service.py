@@ -65,7 +65,8 @@ class Service:
                 asyncio.get_running_loop().call_soon(self._on_lease_lost)
 
     async def _serve(self, client: Client, stop: asyncio.Event) -> None:
-        self._loop = SchedulingLoop(client, self._config, self._options, self.metrics)
+        renewals = self._elector.renewals if self._elector else None
+        self._loop = SchedulingLoop(client, self._config, self._options, self.metrics, renewals)
         try:
             await self._loop.run(stop)
         except ExceptionGroup as failures:

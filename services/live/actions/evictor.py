@@ -73,8 +73,11 @@ class Evictor:
         if self._unstarted.pop(gang, None) is not None:
             self._backoff.reset(gang)
 
-    async def run(self) -> None:
+    async def run(self, synced: asyncio.Event) -> None:
         """One set at a time, so that each sees the budgets that the one before left."""
+        await synced.wait()
+        if not self._options.dry_run:
+            await self._stopper.undo_unfinished_evictions()
         while True:
             each = await self._queue.get()
             try:

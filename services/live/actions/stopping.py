@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import convert
 
+from ....adapters.kubernetes.annotations import GROUP
 from ....adapters.kueue.marks import WORKLOAD
 from ....engine.model.rows import Gang, Key, Pod
 from .. import logs
@@ -23,6 +24,8 @@ from .jobs import Jobs
 
 #: The Job controller counts only the pods that have this. It takes it off too, before it deletes a pod itself.
 _TRACKING = "batch.kubernetes.io/job-tracking"
+#: The label of a pod that gangpack has taken that from, so that the next leader can put it back.
+_EVICTING = f"{GROUP}/evicting"
 
 
 def _is_of_job(pod: Pod | None) -> bool:
@@ -102,25 +105,29 @@ class Stopper:
     async def evict(self, victim: Eviction) -> bool:
         """False if it has gone already."""
         async with self._slots:
-            is_untracked = self.needs_trial(victim) and await self._track(victim, "$deleteFromPrimitiveList/finalizers")
+            is_untracked = self.needs_trial(victim) and await self._track(victim.key, victim.uid, False)
             try:
                 return await self._post(victim, dry_run=False)
             except ApiError:
                 if is_untracked:
-                    await self._track(victim, "finalizers")
+                    await self._track(victim.key, victim.uid, True)
                 raise
 
-    async def _track(self, victim: Eviction, change: str) -> bool:
-        patch = {"metadata": {"uid": victim.uid, change: [_TRACKING]}}
+    async def undo_unfinished_evictions(self) -> None:
+        """An earlier leader may have ended between the two steps of `evict`."""
+        rows = (row for entry in self._cache.entries.values() for row in entry.rows)
+        for pod in [row for row in rows if type(row) is Pod and _EVICTING in row.labels]:
+            if pod.state in ("active", "succeeded") and _is_of_job(pod):
+                await self._track(key_of(pod), pod.uid, True)
+
+    async def _track(self, pod: Key, uid: str | None, is_tracked: bool) -> bool:
+        change = "finalizers" if is_tracked else "$deleteFromPrimitiveList/finalizers"
+        patch = {"metadata": {"uid": uid, change: [_TRACKING], "labels": {_EVICTING: None if is_tracked else "true"}}}
         try:
-            await self._client.send_retrying(
-                "PATCH", PODS.path(victim.namespace, victim.pod), patch, content_type=STRATEGIC
-            )
+            await self._client.send_retrying("PATCH", PODS.path(*pod[1:]), patch, content_type=STRATEGIC)
         except ApiError as error:
             if error.status not in (404, 409):
-                logs.warning(
-                    "could not change a pod's finalizer", namespace=victim.namespace, pod=victim.pod, error=error
-                )
+                logs.warning("could not change a pod's finalizer", namespace=pod.namespace, pod=pod.name, error=error)
             return False
         return True
 

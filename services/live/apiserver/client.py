@@ -74,19 +74,24 @@ class ApiError(Exception):
 
 
 class Retries:
-    """Owns the failures of one call. It gets a few attempts, and as many more as fit into `outage` seconds."""
+    """Owns the failures of one call, which gets a few attempts.
 
-    def __init__(self, outage: float) -> None:
-        self._outage, self._waits = outage, 0
-        self._failures: list[float] = []
+    With `renewals`, which counts those of the lease, it gets more until the server has taken two between its failures.
+    Only then is the fault the call's own. If the server takes none, the lease ends, and the call with it.
+    """
+
+    def __init__(self, renewals: Callable[[], int] | None) -> None:
+        self._renewals, self._waits = renewals, 0
+        #: The count of renewals at each.
+        self._failures: list[int] = []
 
     async def allow(self, error: ApiError, endless: bool = False) -> bool:
         """Waits for the next attempt, if there is to be one. An `endless` error always gets one, and is not counted."""
         if not endless:
-            self._failures.append(time.monotonic())
-            is_early = self._failures[-1] < self._failures[0] + self._outage
-            has_attempts = is_early or len(self._failures) < ATTEMPTS
-            if not (has_attempts if error.transient else is_early and error.may_be_starting):
+            if not (error.transient or (self._renewals and error.may_be_starting)):
+                return False
+            self._failures.append(self._renewals() if self._renewals else 0)
+            if len(self._failures) >= ATTEMPTS and (not self._renewals or len(set(self._failures)) > 2):
                 return False
         self._waits += 1
         await error.back_off(self._waits)
@@ -108,7 +113,7 @@ class Client:
         self._rejected = False
         #: Asked just before each write is sent.
         self.may_write: Callable[[], bool] = lambda: False
-        self._outage = 0.0
+        self._renewals: Callable[[], int] | None = None
 
     @property
     def server(self) -> str:
@@ -120,14 +125,14 @@ class Client:
         client.may_write = may_write
         return client
 
-    def outlasting(self, outage: float) -> "Client":
-        """A client like this one, whose calls are retried through an outage of so many seconds."""
+    def outlasting_outages(self, renewals: Callable[[], int] | None) -> "Client":
+        """A client like this one, whose calls are retried as `Retries` says."""
         client = self.guarded_by(self.may_write)
-        client._outage = outage
+        client._renewals = renewals
         return client
 
     def retries(self) -> Retries:
-        return Retries(self._outage)
+        return Retries(self._renewals)
 
     async def send(
         self,

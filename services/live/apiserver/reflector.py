@@ -14,8 +14,8 @@ from .client import NO_REPLY, ApiError, Client, Status, decode
 from .discovery import Resource
 from .objects import Head, Identity, Part
 
-#: The server ends a watch after about this long, so that a dead connection is soon noticed.
-WATCH_SECONDS = 60
+#: The server ends a watch after about this long, so that a dead connection is noticed well before `hold_timeout`.
+WATCH_SECONDS = 24
 #: Between so many objects of a list, the next page is asked for and read, and the lease renewed.
 _OBJECTS_PER_TURN = 100
 

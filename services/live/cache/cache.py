@@ -32,7 +32,7 @@ from .members import Members
 from .overrides import Override
 from .ownership import Name, key_of
 from .policy import Policy, held
-from .replacements import StandIns, is_lost, makers_of, survivors
+from .replacements import StandIns, is_lost, lost_unseen, makers_of
 from .unreadable import not_ready, stand_in
 
 #: The override on a workload that has lost a member.
@@ -150,7 +150,7 @@ class InformerCache(Indexes):
         lost, self._lost_early = self._lost_early or [], None
         self.gates.synced_at, self.checks.is_listing = time.monotonic(), False
         self.newly_bound.clear()
-        for pod in (*lost, *survivors(self.ownership)):
+        for pod in (*lost, *lost_unseen(self.ownership)):
             self._expect_replacement(pod)
 
     def _expect_replacement(self, pod: Pod) -> None:

@@ -29,7 +29,7 @@ class Ownership:
         #: For each owner or group: its active pods, those of them that are bound, and those that `has_begun` counts.
         self.active: Counter[Key] = Counter()
         self.running: Counter[Key] = Counter()
-        self._made: Counter[Key] = Counter()
+        self.made: Counter[Key] = Counter()
         #: The `_names` of the rows that came, changed or went. The reporter empties it.
         self.changed: set[Name] = set()
 
@@ -107,13 +107,13 @@ class Ownership:
 
     def has_begun(self, gang: Key) -> bool:
         """Whether it has made a pod that nothing but this scheduler holds back."""
-        return gang in self._made
+        return gang in self.made
 
     def count(self, pod: Pod, details: Details | None, change: int) -> list[Key]:
         """Counts a pod in or out. Returns the owners and groups whose first or last it is in some count."""
         counts = [self.active, self.running][: 1 + bool(pod.node)] if pod.state == "active" else []
         if pod.state in ("active", "succeeded") and not (details and details.spec.scheduling_gates):
-            counts.append(self._made)
+            counts.append(self.made)
         changed = []
         for parent in set(_parents(pod)):
             for count in counts:

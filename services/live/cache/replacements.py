@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from statistics import mode
 from typing import NamedTuple
 
 from msgspec import structs
 
 from ....engine.model.rows import Gang, Key, Pod, is_policy_part
-from .ownership import Ownership, referred
+from .ownership import Ownership, key_of, referred
 
 
 def is_lost(before: Pod | None, now: Pod | None) -> bool:
@@ -27,15 +28,27 @@ def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
     return [row for row in rows if (row.pod_sets or row.template) and row.placeholders]
 
 
-def survivors(ownership: Ownership) -> Iterator[Pod]:
-    """A member of each running workload that is under its minimum, having lost pods while no scheduler watched."""
+def lost_unseen(ownership: Ownership) -> Iterator[Pod]:
+    """Stands for what running gangs have lost while no scheduler watched, by the pods that they still have."""
     for key in ownership.running:
         row = ownership.gangs.get(key)
-        if row is None or row.independent or not row.pod_sets:
-            continue
-        needed = (each.count if each.minimum is None or row.group else each.minimum for each in row.pod_sets)
-        if ownership.active[key] < (row.minimum or sum(needed)):
-            yield from ownership.members(key)[:1]
+        if row is None or not row.pod_sets:
+            yield from _lost_from_group(ownership, key, row)
+        elif not row.independent:
+            needed = (each.count if each.minimum is None or row.group else each.minimum for each in row.pod_sets)
+            if ownership.active[key] < (row.minimum or sum(needed)):
+                yield from ownership.members(key)[:1]
+
+
+def _lost_from_group(ownership: Ownership, key: Key, row: Gang | None) -> Iterator[Pod]:
+    """Each is taken to be like most of the others. That is a guess, so it evicts nobody."""
+    members = [pod for pod in ownership.members(key) if pod.node and referred(pod.group or "", pod.namespace) == key]
+    if not members or (row := row or members[0].implied) is None or row.independent:
+        return
+    usual = mode([pod.shape for pod in members])
+    model = min((pod for pod in members if pod.shape == usual), key=key_of)
+    for number in range(min((row.minimum or 0) - ownership.made[key], len(members))):
+        yield structs.replace(model, uid=f"{model.uid}.{number}", index=None, may_preempt=False)
 
 
 class _StandIn(NamedTuple):

@@ -101,11 +101,12 @@ def test_room_stays_held_while_a_starting_server_will_not_show_the_pod(cluster, 
     assert len(proxy.bindings()) == 1
 
 
-def test_a_missing_permission_is_reported_once_it_outlasts_the_lease(api, proxy, launch):
-    proxy.fault = lambda call: status(403, NO_ROLES) if call.binds else None
+@pytest.mark.parametrize("answer", [(403, NO_ROLES), (500, "failed calling webhook")])
+def test_a_call_that_keeps_failing_while_the_lease_is_renewed_is_refused(api, proxy, launch, said, answer):
+    proxy.fault = lambda call: status(*answer) if call.binds else None
     api.create(*nodes(1), pod("a"))
-    launch(lease_duration=3)
-    assert "cannot create resource" in api.waits("a", "Held")["message"]
+    launch(lease_duration=9)
+    assert answer[1] in until(lambda: said("binding refused"))[0]["error"]
 
 
 def test_a_webhook_that_quotes_a_starting_server_is_a_refusal(api, proxy, launch):

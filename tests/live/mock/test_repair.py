@@ -1,5 +1,7 @@
 """Lost members, nominations of other schedulers, and preemption that fails. The tests play the controllers."""
 
+import pytest
+
 from ...reference import build
 from .. import manifests
 from ..api import PODS, path_of, until
@@ -36,6 +38,21 @@ def test_room_is_kept_for_a_member_that_was_deleted_before_the_start(api, launch
     api.waits("small", "Capacity")
     api.create(build.job_pod(api.get(job), 1))
     assert set(api.all_bound("train", 2).values()) == {"n0", "n1"}
+
+
+@pytest.mark.parametrize("has_succeeded", [False, True])
+def test_a_group_without_a_template_keeps_the_room_of_a_member_lost_before_the_start(api, launch, has_succeeded):
+    group, *members = gang("train", ["n0", "n1", "n2"], owner=manifests.owner())
+    api.create(*nodes(3), group, *members[:2], pod("small"))
+    if has_succeeded:
+        api.create(members[2] | {"status": {"phase": "Succeeded"}})
+    launch()
+    if has_succeeded:
+        assert api.all_bound("small", 1) == {"small": "n2"}
+    else:
+        api.waits("small", "Capacity")
+        api.create(gang("train", 3, owner=manifests.owner())[-1])
+        api.all_bound("train", 3)
 
 
 def test_no_room_is_kept_at_the_start_for_a_gang_that_has_its_minimum(api, launch):

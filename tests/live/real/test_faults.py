@@ -1,5 +1,6 @@
 """Each fault ends with no gang under its minimum. The kubelet fixture checks all along that no node is overfull."""
 
+import asyncio
 import random
 import signal
 import time
@@ -101,6 +102,28 @@ def test_leader_change(api, launch):
     until(lambda: len(leader.said("leading")) == 2)
     assert api.get(LEASE)["spec"]["leaseTransitions"] == 3
     assert partial_gangs(api, {"train": 8, "after": 4}) == {}
+
+
+def test_a_victim_that_a_killed_leader_did_not_evict_is_counted_by_its_job_again(api, launch):
+    evictions = []
+
+    async def hang(call):
+        if call.path.endswith("/eviction") and not call.query:
+            evictions.append(call)
+            await asyncio.Event().wait()
+
+    low = build.job("low", 2, spec(priorityClassName="low"), annotations={build.MIN_COUNT: "1"})
+    api.create(*nodes(2), *build.priority_classes(), low)
+    first = launch(SHORT_LEASE, faults=lambda proxy: setattr(proxy, "fault", hang))
+    api.all_bound("low", 2)
+    api.create(high := pod("high", priorityClassName="high"))
+    victim = until(lambda: evictions)[0].path.removesuffix("/eviction")
+    first.kill()
+    api.delete(high)
+    assert "finalizers" not in api.get(victim)["metadata"]
+    launch()
+    until(lambda: api.get(victim)["metadata"].get("finalizers") == ["batch.kubernetes.io/job-tracking"])
+    assert "gangpack.io/evicting" not in api.get(victim)["metadata"]["labels"]
 
 
 def test_a_node_deleted_while_binding(api, launch):
