@@ -14,8 +14,9 @@ from ..storage.arrays import Arrays
 from ..storage.store import Id, RowsByTable, Store
 from .assumptions import Assumptions
 from .info import GangInfo
+from .joiner import Joiner
 from .loaded import LoadedGangs
-from .objects import GangObjects, Joiner
+from .objects import GangObjects
 from .pods import PodWriter
 from .spec import GangSpec, Sources
 from .tags import Matcher, has_terms, matchers_of_gang, matchers_of_shape
