@@ -165,10 +165,18 @@ class PodRewriter:
         if not shape.claims and not asks_for(shape, self._resources):
             return self._unclaimed(shape), None
         try:
+            if isinstance(row, Pod) or row.suspended:
+                self._wait_for_ending_claims(row.namespace, shape)
             return self._claimed(row.namespace, shape), None
         except Refusal as refusal:
             where = f"{short_kind(row.kind)} {row.namespace}/{row.name}: resourceClaims"
             return replace(shape, claims=()), Problem(refusal.problem.reason, f"{where}: {refusal.problem.message}")
+
+    def _wait_for_ending_claims(self, namespace: str, shape: Shape) -> None:
+        """A new user would keep the claim allocated, and so take its devices back from whoever has preempted it."""
+        for name in (use.claim for use in shape.claims if use.claim):
+            if (claim := self._catalog.claim(namespace, name)) and self._joins.is_ending(claim):
+                raise Refusal("Held", f"ResourceClaim {name} is still allocated to pods that are ending")
 
     def _unclaimed(self, shape: Shape) -> Shape:
         for each in shape.cards.selector if shape.cards else ():

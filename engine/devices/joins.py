@@ -108,6 +108,13 @@ class Joins:
             return None
         return self.node_of(claim.allocation or ())
 
+    def is_ending(self, claim: Claim) -> bool:
+        """Whether every pod that it is reserved for has ended or is terminating."""
+        if not claim.reserved_for or not is_only_for_pods(claim):
+            return False
+        staying = (f"pods/{pod.name}" for pod in self.users(claim).pods if pod.state == "active")
+        return set(claim.reserved_for).isdisjoint(staying)
+
     def _users(self, claim: Claim) -> Users:
         users = self.catalog.all(Row, ("users of", claim.namespace, claim.name))
         pods = [row for row in users if type(row) is Pod]

@@ -7,11 +7,12 @@ from ..admission.resource_quotas import resource_of
 from ..gangs.info import GangStatus
 from ..gangs.structure import Part
 from ..model.quantity import quantity
-from ..model.rows import MAINTENANCE, ZONE, short_kind
+from ..model.rows import MAINTENANCE, NODE_NAME, ZONE, short_kind
 from ..model.status import Status
 from ..nodes.cards import accelerator_of, demand_of
 from ..storage.store import kind_in, name_in
 from ..volumes.needs import needs_of
+from ..volumes.supply import is_free_volumes
 from .exclusions import exclusion
 from .snapshot import Snapshot
 
@@ -159,7 +160,8 @@ def _too_large(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: 
 
 def _selectors(outcome: Outcome, part: Part, gang_status: GangStatus, snapshot: Snapshot) -> str:
     pods = _pods(outcome.need, part, gang_status)
-    text = f"it needs {pods}, and the nodes that its selectors and tolerations allow hold {outcome.have:.0f} when empty"
+    limits = "volumes, selectors" if part.shape and needs_of(part.shape).choices else "selectors"
+    text = f"it needs {pods}, and the nodes that its {limits} and tolerations allow hold {outcome.have:.0f} when empty"
     if outcome.subject < 0:
         return text
     rule, nodes = gang_status.options.options[outcome.option].rules[outcome.part], snapshot.nodes
@@ -269,7 +271,17 @@ def explanation(
         return gang_status.partly or Status("Incomplete", "too few pods wait to make its next step in size")
     if not outcome.never or outcome.running:
         return Status(reason, message)
-    rules = gang_status.options.options[outcome.option].rules
-    if any(each.key == MAINTENANCE for rule in rules for each in rule.selector):
-        return Status(reason, f"{message}; it cannot fit before a maintenance window has passed")
-    return Status(reason, f"{message}; it can never fit")
+    return Status(reason, f"{message}; {_outlook(outcome, gang_status)}")
+
+
+def _outlook(outcome: Outcome, gang_status: GangStatus) -> str:
+    """For a gang that would not fit on empty nodes."""
+    selector = [each for rule in gang_status.options.options[outcome.option].rules for each in rule.selector]
+    if any(each.key == MAINTENANCE for each in selector):
+        return "it cannot fit before a maintenance window has passed"
+    if any((each.key, each.operator) == (NODE_NAME, "NotIn") for each in selector):
+        return "it cannot fit while it avoids nodes by name"
+    needs = (needs_of(part.shape) for part, _ in gang_status.parts if part.shape)
+    if any(is_free_volumes(name) for each in needs for name, _ in each.total()):
+        return "it cannot fit with the volumes that are free now"
+    return "it can never fit"

@@ -11,6 +11,7 @@ from .catalog import VolumeCatalog
 from .pools import PoolName, Profile, host_of, reaches, size_of
 
 _NO_LIMIT = 2**31
+_FREE = "volumes of StorageClass"
 
 
 def attachments(driver: str) -> str:
@@ -20,9 +21,13 @@ def attachments(driver: str) -> str:
 
 def free_volumes(pool: PoolName, size: int | None) -> str:
     """Likewise. No node has those without a size."""
-    kind = f"{'block ' * pool.block}volumes of StorageClass {pool.storage_class}"
+    kind = f"{'block ' * pool.block}{_FREE} {pool.storage_class}"
     kind += f" and attributes {pool.attributes_class}" if pool.attributes_class else ""
     return f"suitable {kind}" if size is None else f"local {kind} of {size:,} bytes or more"
+
+
+def is_free_volumes(name: str) -> bool:
+    return _FREE in name
 
 
 class Supply(Mutable):

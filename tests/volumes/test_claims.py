@@ -218,3 +218,15 @@ def test_nobody_joins_the_victim_that_frees_a_disk_for_another_node():
     plan = schedule(v.zoned(a=2), v.disk("d"), pods)
     assert (evicted(plan), nodes(plan)) == ({"old"}, {})
     assert "volumes" in gangs(plan)["low"]["message"]
+
+
+def test_a_gang_that_lacks_free_volumes_is_not_told_that_it_can_never_fit():
+    taken = v.joined(v.claim("c", of="local"), v.volume("v", of="local", host="n"))
+    [row] = schedule(b.node("n"), LOCAL, taken, b.job("j", 1, v.scratch(of="local"))).gangs.to_pylist()
+    assert row["message"].endswith("it cannot fit with the volumes that are free now")
+
+
+def test_a_volume_that_rules_nodes_out_is_named_as_a_cause():
+    elsewhere = v.joined(v.claim("c", of="local"), v.volume("v", of="local", host="gone"))
+    [row] = schedule(b.node("n"), LOCAL, elsewhere, b.pod("p", v.mounting("c"))).gangs.to_pylist()
+    assert "its volumes, selectors and tolerations" in row["message"]

@@ -81,7 +81,9 @@ class Evictor:
         while True:
             each = await self._queue.get()
             try:
-                if not self._backs_off(each):
+                if self._is_released_on_a_guess(each):
+                    forget(self._scheduler, each.victims)
+                elif not self._backs_off(each):
                     await self._carry_out(each)
                     self._note_preemptors(each)
             except (ApiError, _NotEvictable) as error:
@@ -90,6 +92,10 @@ class Evictor:
 
     async def drained(self) -> None:
         await self._queue.join()
+
+    def _is_released_on_a_guess(self, each: _Round) -> bool:
+        pods = (self._cache.pod(victim.key) for victim in each.victims if victim.reason == "Released")
+        return any(map(self._cache.stand_ins.is_guessing, filter(None, pods)))
 
     def _repeats(self, each: _Round) -> set[Name]:
         """The preemptors that evict for the same pods again. One whose pods start singly may evict for further ones."""

@@ -1,14 +1,17 @@
 """Keeps the room of a gang's lost member until its replacement comes."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import mode
 from typing import NamedTuple
 
 from msgspec import structs
 
-from ....engine.model.rows import Gang, Key, Pod, is_policy_part
+from ....engine.model.rows import Gang, Key, Pod, Row, Shape, is_policy_part
 from .ownership import Ownership, key_of, referred
+
+#: Starts the uid of a lost pod that was never seen.
+_GUESS = "guess:"
 
 
 def is_lost(before: Pod | None, now: Pod | None) -> bool:
@@ -28,6 +31,20 @@ def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
     return [row for row in rows if (row.pod_sets or row.template) and row.placeholders]
 
 
+def _without_ephemeral_volumes(shape: Shape) -> Shape:
+    """A lost member's local volume is free again only a while later, and its room must be held meanwhile."""
+    kept = tuple(each for each in shape.volume_templates if not each.ephemeral)
+    return shape if kept == shape.volume_templates else structs.replace(shape, volume_templates=kept)
+
+
+def replacing(hold: Callable[[Row], Row], row: Row) -> Row:
+    """A workload's row while it lacks members. `hold` gives it placeholders."""
+    if type(row := hold(row)) is not Gang:
+        return row
+    pod_sets = (structs.replace(each, shape=_without_ephemeral_volumes(each.shape)) for each in row.pod_sets)
+    return structs.replace(row, pod_sets=tuple(pod_sets))
+
+
 def lost_unseen(ownership: Ownership) -> Iterator[Pod]:
     """Stands for what running gangs have lost while no scheduler watched, by the pods that they still have."""
     for key in ownership.running:
@@ -45,10 +62,18 @@ def _lost_from_group(ownership: Ownership, key: Key, row: Gang | None) -> Iterat
     members = [pod for pod in ownership.members(key) if pod.node and referred(pod.group or "", pod.namespace) == key]
     if not members or (row := row or members[0].implied) is None or row.independent:
         return
-    usual = mode([pod.shape for pod in members])
-    model = min((pod for pod in members if pod.shape == usual), key=key_of)
-    for number in range(min((row.minimum or 0) - ownership.made[key], len(members))):
-        yield structs.replace(model, uid=f"{model.uid}.{number}", index=None, may_preempt=False)
+    if (lost := min((row.minimum or 0) - ownership.made[key], len(members))) > 0:
+        members.sort(key=key_of)
+        shapes = [_without_own_claims(pod.shape) for pod in members]
+        model = structs.replace(members[shapes.index(shape := mode(shapes))], shape=shape, index=None)
+        for number in range(lost):
+            yield structs.replace(model, uid=f"{_GUESS}{model.uid}.{number}", may_preempt=False)
+
+
+def _without_own_claims(shape: Shape) -> Shape:
+    """They would tie another pod to this one's node."""
+    claims = tuple(structs.replace(use, claim=None) for use in shape.claims if use.template)
+    return structs.replace(shape, claims=claims, volumes=(), volume_templates=())
 
 
 class _StandIn(NamedTuple):
@@ -68,6 +93,11 @@ class StandIns:
         if lost.group and lost.controlled:
             self._lost.append(lost)
 
+    def is_guessing(self, member: Pod) -> bool:
+        """Whether its group is short for a cause that was not seen. A member may just have succeeded, and gone."""
+        listed = self.by_group.get(referred(member.group or "", member.namespace), ())
+        return any(_GUESS in each.pod.name for each in listed)
+
     def changes(self) -> tuple[list[Pod], list[Pod]]:
         """The stand-ins to apply and those to delete, now that the pods are counted."""
         lost, self._lost, now = self._lost, [], time.monotonic()
@@ -76,6 +106,7 @@ class StandIns:
             # No real pod can have this name.
             name = f"replacement:{pod.uid}"
             waiting = structs.replace(pod, name=name, uid=None, node=None, devices=(), state="active", started=None)
+            waiting = structs.replace(waiting, shape=_without_ephemeral_volumes(pod.shape))
             if name not in before:
                 group = referred(pod.group or "", pod.namespace)
                 self.by_group.setdefault(group, []).append(_StandIn(waiting, now + self._timeout))

@@ -1,11 +1,20 @@
 """Lost members, nominations of other schedulers, and preemption that fails. The tests play the controllers."""
 
+import time
+
 import pytest
 
 from ...reference import build
+from ...volumes import build as volumes
 from .. import manifests
 from ..api import PODS, path_of, until
 from ..manifests import gang, nodes, pod, spec
+
+
+def serve_storage(cluster):
+    cluster.serve("storage.k8s.io/v1", "StorageClass")
+    for kind in ("PersistentVolume", "PersistentVolumeClaim"):
+        cluster.serve("v1", kind)
 
 
 def test_a_group_without_a_template_keeps_the_room_of_a_lost_member(api, launch):
@@ -53,6 +62,32 @@ def test_a_group_without_a_template_keeps_the_room_of_a_member_lost_before_the_s
         api.waits("small", "Capacity")
         api.create(gang("train", 3, owner=manifests.owner())[-1])
         api.all_bound("train", 3)
+
+
+def test_a_group_that_is_short_for_an_unseen_cause_is_released_only_once_no_replacement_can_come(api, launch):
+    api.create(*nodes(2), *gang("train", ["n0", "n1", None], owner=manifests.owner())[:-1])
+    began, running = time.monotonic(), launch({"repair_timeout": 0.1}, replacement_timeout=3)
+    until(lambda: running.metric("evictions_total", reason="Released"))
+    assert time.monotonic() - began > 3
+
+
+def test_room_is_kept_for_an_unseen_member_though_the_others_have_volumes(cluster, api, launch):
+    group, *members = gang("train", ["n0", "n1", "n2"], owner=manifests.owner())
+    serve_storage(cluster)
+    for at, member in enumerate(members[:2]):
+        member["spec"] = member["spec"] | {"volumes": build.mount(f"c{at}")}
+        api.create(*volumes.joined(volumes.claim(f"c{at}"), volumes.volume(f"v{at}", host=f"n{at}")))
+    api.create(*nodes(3), group, *members[:2], pod("small"))
+    launch()
+    api.waits("small", "Capacity")
+
+
+def test_room_is_kept_for_a_member_whose_local_volume_is_not_free_yet(cluster, api, launch):
+    serve_storage(cluster)
+    job, *members = build.running_job("train", ["n0", "n1"], volumes.scratch(8) | {"schedulerName": "gangpack"})
+    api.create(*nodes(2), volumes.storage_class(driver="kubernetes.io/no-provisioner"), job, members[0], pod("small"))
+    launch()
+    api.waits("small", "Capacity")
 
 
 def test_no_room_is_kept_at_the_start_for_a_gang_that_has_its_minimum(api, launch):
