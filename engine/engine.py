@@ -19,6 +19,7 @@ from .devices.resolver import DeviceResolver
 from .gangs.assumptions import Assumptions
 from .model.echoes import completed
 from .model.rows import Key, Row, Shape, plain_key
+from .plan.allocations import placeholder_of
 from .plan.damage import damage_after
 from .plan.outcomes import Page, next_page
 from .plan.overfull import Overfull
@@ -71,7 +72,8 @@ class Engine(Mutable):
     def apply(self, rows: Sequence[Row] = (), deleted: Collection[Key] = ()) -> None:
         """Like `change`, for rows as the adapters make them, whose devices are not resolved yet."""
         replaced: dict[Key, tuple[Row, ...]] = {}
-        rows = completed(rows, functools.partial(self.devices.given_row, self.store.objects))
+        given = functools.partial(self.devices.given_row, self.store.objects)
+        rows = completed(rows, given, functools.partial(placeholder_of, self.cache))
         # Until `change` notes its own repair, only the resolver has changed.
         self._repair = functools.partial(Engine._restore_devices, replaced=replaced)
         self.change(*self.devices.resolve(rows, deleted, self.store.objects, replaced))

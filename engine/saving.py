@@ -66,6 +66,7 @@ class _Gang(Struct):
     #: In `gangs`.
     evicted_by: _Index | None
     priority: int
+    never_fits: bool = False
 
 
 class _Saved(_Header):
@@ -126,6 +127,7 @@ def dump(engine: Engine, extra: bytes = b"") -> bytes:
             is_revoked=state.is_revoked,
             evicted_by=places.get(state.evicted_by),
             priority=state.priority,
+            never_fits=state.never_fits,
         )
         for root, state in states
     ]
@@ -179,6 +181,7 @@ def _assumptions(saved: _Saved) -> Assumptions:
             is_revoked=gang.is_revoked,
             evicted_by=gang_at(gang.evicted_by),
             priority=gang.priority,
+            never_fits=gang.never_fits,
         )
         for index, gang in enumerate(saved.gangs)
     }

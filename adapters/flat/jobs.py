@@ -1,5 +1,6 @@
 """A flat table of jobs as rows."""
 
+import re
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
@@ -81,7 +82,7 @@ def _selector(known: Known, value: Any) -> Selector:
         pairs = [each.partition("=") for each in value.split(",") if each.strip()]
         if not all(sign and not key.endswith("!") for key, sign, _ in pairs):
             raise BadCell(f"expected key=value,key=value, got {value!r}")
-        wanted: list[tuple[Any, Any]] = [(key.strip(), rest.removeprefix("=").strip()) for key, _, rest in pairs]
+        wanted: list[tuple[Any, Any]] = [(key.strip(), _spellings(rest)) for key, _, rest in pairs]
     elif isinstance(value, Mapping):
         # A struct column has a null for each key that another row names.
         wanted = [(key, each) for key, each in value.items() if each is not None]
@@ -91,6 +92,12 @@ def _selector(known: Known, value: Any) -> Selector:
         Requirement(_label(known, key), "In", tuple(sorted(map(text, each if _is_list(each) else [each]))))
         for key, each in wanted
     )
+
+
+def _spellings(written: str) -> set[str]:
+    """Cells such as True and 8.0 have become the labels `true` and `8`."""
+    value = written.removeprefix("=").strip()
+    return {value, value.lower() if value in ("True", "False") else re.sub(r"^([0-9]+)\.0+$", r"\1", value)}
 
 
 def _is_list(value: object) -> bool:

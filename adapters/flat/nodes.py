@@ -6,18 +6,24 @@ from functools import cache, partial
 
 from ...engine.errors import InputError
 from ...engine.model.rows import HOSTNAME, Amounts, Node
-from .table import Table, is_number, label, number, suggestion, whole
+from .table import Table, is_number, label, number, plain, suggestion, whole
 
 COLUMNS = ("name", "gpus", "cpus", "memory_gib")
 MOST_GPUS, MOST_CPUS, MOST_GIB = 2**20, 2**22, 2**16
 _PODS = 2**20
+_AMOUNT = re.compile(r" *([0-9.]+ ?(m|[kKMGT]i?B?)?)? *")
+
+
+def _may_be_amount(cell: object) -> bool:
+    """Also as text, as a CSV file or a Kubernetes quantity has it."""
+    return bool(_AMOUNT.fullmatch(cell)) if isinstance(cell, str) else is_number(cell) or plain(cell) is None
 
 
 def _refuse_misspellings(table: Table, levels: Collection[str]) -> None:
-    """Any other column is a label, so only one of numbers can be told from a misspelt amount."""
+    """Any other column is a label, so only one of amounts can be told from a misspelt one."""
     absent = [name for name in COLUMNS if name not in table.columns]
     for name, cells in table.columns.items():
-        if name in COLUMNS or name in levels or not all(each is None or is_number(each) for each in cells):
+        if name in COLUMNS or name in levels or not all(map(_may_be_amount, cells)):
             continue
         hint = suggestion(name, absent, 0.72)
         for word, column in (("cpu", "cpus"), ("cores", "cpus"), ("mem", "memory_gib"), ("ram", "memory_gib")):
@@ -36,7 +42,10 @@ def _refuse_misspellings(table: Table, levels: Collection[str]) -> None:
 def node_rows(source: object, levels: Collection[str], gpu: str, taken: Collection[str]) -> list[Node]:
     """A node that states no CPUs or memory sets no limit on them."""
     table = Table("nodes", source)
-    table.require("name", "gpus", *(each for each in levels if each != HOSTNAME))
+    table.require("name", "gpus")
+    for level in levels if table.size else ():
+        if level != HOSTNAME and level not in table.columns:
+            raise InputError(f"levels: the nodes have no column {level!r}{suggestion(level, table.columns)}")
     _refuse_misspellings(table, levels)
     names = table.names(taken, "node")
     sizes = zip(

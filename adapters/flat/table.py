@@ -26,8 +26,12 @@ def suggestion(name: str, known: Collection[str], cutoff: float = 0.6) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def _plain(value: Any) -> Any:
-    """A missing number is NaN in pandas."""
+def plain(value: Any) -> Any:
+    """What is missing is NaN, NaT or NA in pandas."""
+    if isinstance(value, np.timedelta64 | np.datetime64):  # Nanoseconds would become a bare number.
+        value = value.astype(f"{value.dtype.char}8[us]")
+    elif type(value).__name__ in ("NaTType", "NAType"):
+        return None
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     value = value.as_py() if isinstance(value, pa.Scalar) else value
     return None if isinstance(value, float | Decimal) and math.isnan(value) else value
@@ -43,7 +47,7 @@ def is_number(value: object) -> bool:
 
 def text(value: object) -> str:
     """A name or a label. A column of integers with gaps has become floats in pandas."""
-    value = _plain(value)
+    value = plain(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():
@@ -133,7 +137,7 @@ class Table:
         problems: dict[object, str] = {}
         for key, cell in distinct.items():
             try:
-                value = _plain(cell)
+                value = plain(cell)
                 if value is None and required:
                     raise BadCell("is missing")
                 known[key] = None if value is None else convert(value)
@@ -160,7 +164,7 @@ class Table:
         return names
 
     def refuse(self, row: int, column: str, problem: str) -> None:
-        name = _plain(self.columns["name"][row])
+        name = plain(self.columns["name"][row])
         where = f"{self.title}: row {row}" + ("" if name is None else f" ({name!r})")
         self._problems.setdefault(row, f"{where}: column {column}: {problem}")
 

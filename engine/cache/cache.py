@@ -135,6 +135,7 @@ class Cache(Mutable):
         """Take on the changes to nodes and other rows, and unload the gangs that depend on what they changed."""
         nodes, references = self.cluster.nodes, self.references
         lost = list(nodes.absent.intersection(nodes.changed))
+        altered = [slot for slot, before in nodes.changed.items() if before]
         dropped |= references.nodes.refresh([nodes.rows[slot].name for slot in nodes.changed])
         dropped |= self._follow_topology({type(row) for row in changed})
         if changed:
@@ -146,7 +147,10 @@ class Cache(Mutable):
             dropped |= references.refresh(changed, queues)
         if dropped:
             self.loader.templates.clear()
-        promised = [self.arrays.gang_statuses[gang].id for gang in node_ops.gangs_promised(self.kernel, lost)]
+        # A nomination or reservation that its node no longer allows must not hold other room until its turn.
+        promises = self.arrays.gangs.rows["promised"]
+        gangs = {gang for gang in node_ops.gangs_promised(self.kernel, altered) if promises[gang]}
+        promised = [self.arrays.gang_statuses[gang].id for gang in gangs | node_ops.gangs_promised(self.kernel, lost)]
         for root in references.dependents.of(dropped).union(promised):
             self.loader.unload(root)
 

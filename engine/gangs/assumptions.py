@@ -63,6 +63,8 @@ class GangState:
     #: The index of the gang that last evicted it, and its own priority then.
     evicted_by: int = -1
     priority: int = 0
+    #: Its last turn found that it can never fit.
+    never_fits: bool = False
 
 
 @dataclass

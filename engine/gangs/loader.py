@@ -172,6 +172,7 @@ class Loader(LoadedGangs):
         ]
         for index in gone:
             self._arrays.gangs.give_back(index)
+            self._arrays.outcomes["never"][index] = False
         if gone:
             evicted_by = self._arrays.gangs.rows["evicted_by"][: self._arrays.gangs.size]
             victims = np.flatnonzero(evicted_by >= 0)

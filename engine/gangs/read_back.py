@@ -48,6 +48,7 @@ def remember(arrays: Arrays, info: GangInfo, assumptions: Assumptions) -> None:
         previous.waiting_since, previous.short_since = float(gang["waiting_since"]), float(gang["short_since"])
         previous.is_revoked = bool(gang["traits"] & records.REVOKED)
         previous.evicted_by, previous.priority = int(gang["evicted_by"]), int(gang["priority"])
+        previous.never_fits = bool(arrays.outcomes["never"][info.index])
         previous.flavors = info.flavors if holds_room else {}
         if holds_room and gang_status.admission.groups and (gang["touched_in"] or gang["promised"]):
             picked = zip(gang_status.pod_sets, gang_status.options.options[gang["option"]].picked, strict=True)

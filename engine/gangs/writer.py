@@ -288,6 +288,8 @@ class Writer(Mutable):
             expected_start=previous.expected_start if previous else math.inf,
         )
         arrays.gang_statuses[info.index] = info.gang_status
+        if previous and previous.never_fits:
+            arrays.outcomes["never"][info.index] = True
 
 
 def _placeholders_are_stale(spec: GangSpec, held: list[Member]) -> bool:

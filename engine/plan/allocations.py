@@ -2,9 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ...kernels import node_ops, records
 from ..cache.cache import Cache
+from ..model.rows import Pod
 from ..storage.arrays import Array
 from ..storage.store import Id
 from .snapshot import placed
@@ -26,6 +28,19 @@ def allocations(cache: Cache) -> pa.Table:
 
 def on_node(cache: Cache, name: str) -> pa.Table:
     return _table(cache, np.array(node_ops.pods_on(cache.kernel, cache.cluster.nodes.slots[name]), np.int32))
+
+
+def placeholder_of(cache: Cache, pod: Pod) -> Pod | None:
+    """The pod as a member of the gang that has a placeholder of its name on its node."""
+    arrays, slot = cache.arrays, cache.cluster.nodes.slots.get(pod.node or "")
+    texts = arrays.texts
+    for index in [] if slot is None else node_ops.pods_on(cache.kernel, slot):
+        record, number = arrays.pods.rows[index], texts.number[index]
+        name = texts.name[index] + (str(number) if number >= 0 else "")
+        if record["flags"] & records.PLACEHOLDER and (texts.namespace[index], name) == (pod.namespace, pod.name):
+            _, owner = arrays.gang_statuses[record["gang"]].id
+            return replace(pod, owners=(owner,), pod_set=texts.pod_set[index])
+    return None
 
 
 def of_gang(cache: Cache, root: Id) -> pa.Table:

@@ -1,5 +1,7 @@
 """A Batch that is written by hand, from what a program knows."""
 
+from decimal import Decimal
+
 import gangpack
 import pyarrow as pa
 import pytest
@@ -12,13 +14,13 @@ def gang(name, gpus=8, **more):
     return pa.Table.from_pylist([{"name": name, "pod_sets": [{"count": 1, "shape": {"requests": {GPU: gpus}}}]} | more])
 
 
-@pytest.mark.parametrize("exists", [False, True], ids=["a placeholder", "a pod"])
-def test_a_binding_that_is_echoed_without_its_shape_keeps_its_room(exists):
+@pytest.mark.parametrize(("exists", "names_gang"), [(False, True), (False, False), (True, False)])
+def test_a_binding_that_is_echoed_without_its_shape_keeps_its_room(exists, names_gang):
     scheduler = gangpack.Scheduler()
     first = {"pods": pa.Table.from_pylist([{"name": "p", "shape": {"requests": {GPU: 8}}}])}
     scheduler.apply(gangpack.Batch(nodes=NODE, **(first if exists else {"gangs": gang("first")})))
     [row] = scheduler.schedule().bindings.to_pylist()
-    echo = {"name": row["pod"], "node": row["node"]} | ({} if exists else {"owners": [row["gang"]]})
+    echo = {"name": row["pod"], "node": row["node"]} | ({"owners": [row["gang"]]} if names_gang else {})
     scheduler.apply(gangpack.Batch(pods=pa.Table.from_pylist([echo]), gangs=gang("second")))
     assert not scheduler.schedule().bindings.num_rows
     assert scheduler.allocations()["pod"].to_pylist() == [row["pod"]]
@@ -49,3 +51,12 @@ def test_an_echo_without_an_index_takes_the_place_of_its_own_placeholder(rank):
         scheduler.apply(gangpack.Batch(pods=echo, gangs=gang("other")))
         assert not scheduler.schedule().bindings.num_rows
         assert sorted(scheduler.allocations()["node"].to_pylist()) == list("abc")
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize("width", [32, 64, 128, 256])
+def test_a_decimal_of_any_width_is_a_number(width, rows):
+    if not (decimal := getattr(pa, f"decimal{width}", None)):
+        pytest.skip("this pyarrow has no such type")
+    table = pa.table({"name": list("ab")[:rows], "run_time": pa.array([Decimal("1.5")] * rows, decimal(5, 1))})
+    assert gangpack.Batch(gangs=table).gangs["run_time"].to_pylist() == [1.5] * rows

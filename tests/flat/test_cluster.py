@@ -1,10 +1,12 @@
 """The loop of a program that has only flat tables."""
 
+import pickle
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import gangpack
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -74,9 +76,35 @@ def test_bad_jobs_are_refused_whole(jobs, message):
 
 
 @pytest.mark.parametrize("column", ["cpu", "num_cpus", "cpu_count", "vcpus", "ram_gb"])
-def test_a_misspelt_amount_does_not_become_a_label(column):
+@pytest.mark.parametrize("amount", [64, "64", "64Gi", "500m", "1.5 TB"])
+def test_a_misspelt_amount_does_not_become_a_label(column, amount):
     with pytest.raises(gangpack.InputError, match=r"did you mean '(cpus|memory_gib)'"):
-        gangpack.Cluster([{"name": "a", "gpus": 8, column: 64}])
+        gangpack.Cluster([{"name": "a", "gpus": 8, column: amount}])
+
+
+def test_a_misspelt_level_is_told_the_column():
+    with pytest.raises(gangpack.InputError, match="levels: the nodes have no column 'rak'; did you mean 'rack'"):
+        gangpack.Cluster(NODES, ["rak"])
+
+
+@pytest.mark.parametrize("unit", ["ns", "us", "s"])
+def test_a_numpy_duration_keeps_its_unit(unit):
+    it = cluster()
+    it.submit([job("a", 4, run_time=np.timedelta64(1, "m").astype(f"m8[{unit}]")), job("b", 4)])
+    assert it.forecast(0).gangs["expected_start"].to_pylist() == [0, 60]
+
+
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, np.timedelta64("NaT", "s")], ids=repr)
+def test_what_pandas_calls_missing_is_missing_in_a_dict_too(missing):
+    it = gangpack.Cluster([{"name": "a", "gpus": 8, "note": missing}])
+    it.submit([job("j", queue=missing, run_time=missing)])
+    assert counts(it.schedule().bindings) == {"j": 1}
+
+
+def test_a_selector_in_text_finds_numbers_and_flags_as_they_were_written():
+    it = gangpack.Cluster([{"name": "a", "gpus": 8, "cc": 8.0, "ib": True, "driver": "1.1"}])
+    it.submit([job("fits", 1, 1, selector="cc=8.0,ib=True"), job("other", 1, 1, selector="driver=1.10")])
+    assert counts(it.schedule().bindings) == {"fits": 1}
 
 
 def test_other_columns_may_hold_anything_and_names_may_be_a_column_of_a_plan():
@@ -161,3 +189,23 @@ def test_braces_in_a_name_stay_text(name):
     it = cluster()
     it.submit([job(name, 2)])
     assert it.schedule().bindings["pod"].to_pylist() == [f"{name}-main-0", f"{name}-main-1"]
+
+
+def test_a_saved_cluster_remembers_which_jobs_can_never_fit():
+    config = gangpack.Config(reserve_after={"*": 0}, order="response-ratio")
+    it = gangpack.Cluster(NODES[:1], quotas={"q": None}, config=config)
+    it.submit([job("huge", 5, queue="q")])
+    it.schedule(0)
+    it.submit([job("first", queue="q"), job("second")])
+    assert counts(pickle.loads(pickle.dumps(it)).schedule(60).bindings) == counts(it.schedule(60).bindings)
+
+
+def test_a_nomination_that_loses_a_node_holds_its_other_nodes_no_longer():
+    it = gangpack.Cluster(NODES[:2], quotas={"q": None, "r": None})
+    it.submit([job("low", 2, queue="q")])
+    it.schedule()
+    it.submit([job("small", queue="r", priority=1), job("high", 2, queue="q", priority=1)])
+    assert counts(it.schedule().nominations) == {"high": 2}
+    it.fail_node("n1")
+    copy = pickle.loads(pickle.dumps(it))
+    assert counts(it.schedule().bindings) == counts(copy.schedule().bindings) == {"small": 1}

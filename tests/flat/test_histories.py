@@ -16,6 +16,7 @@ def draw_job(rng, name):
         "name": name,
         "pods": pods,
         "gpus": rng.choice([0.5, 1, 2, 4, 8]),
+        "cpus": rng.randrange(1, 10**6) / 1000,  # so that no two victims are equal
         "min_pods": rng.choice([None, None, rng.randint(1, pods)]),
         "priority": rng.choice([0, 0, 1, 2]),
         "queue": rng.choice([None, "a", "b"]),
@@ -40,11 +41,13 @@ def pods(table):
     return {(row["gang"], row["pod"]): row["node"] for row in table.to_pylist()}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_jobs_are_whole_and_a_saved_cluster_goes_on_alike(seed):
     rng, racks = random.Random(seed), {f"n{at}": at // 3 for at in range(7)}
     nodes, borrowing = [{"name": name, "gpus": 8, "rack": rack} for name, rack in racks.items()], seed % 2
-    cluster = gangpack.Cluster(nodes, ["rack"], {"a": 16, "b": 24}, borrowing=borrowing)
+    settings = [{}, {"reserve_after": {"*": 2}}, {"reserve_after": {"*": 0}, "order": "response-ratio"}][seed % 3]
+    config = gangpack.Config(**settings)
+    cluster = gangpack.Cluster(nodes, ["rack"], {"a": 16, "b": 24}, borrowing=borrowing, config=config)
     jobs, held, down = {}, {}, set()
     for now in range(30):
         both, step = (cluster, pickle.loads(pickle.dumps(cluster))), rng.random()
@@ -69,8 +72,9 @@ def test_jobs_are_whole_and_a_saved_cluster_goes_on_alike(seed):
             left = pods(cluster.allocations())
             assert {key: at for key, at in held.items() if key[0] not in hit}.items() <= left.items() <= held.items()
             held = left
-        plan, twins = (each.schedule(now) for each in both)
-        assert decisions(plan) == decisions(twins)
+        late = pickle.loads(pickle.dumps(cluster))
+        plan, *twins = (each.schedule(now) for each in (*both, late))
+        assert [decisions(plan)] * 2 == list(map(decisions, twins))
         stopped = pods(plan.evictions)
         held = {key: node for key, node in (held | pods(plan.bindings)).items() if key not in stopped}
         assert held == pods(cluster.allocations())

@@ -151,7 +151,9 @@ def _number(array: pa.Array, *, whole: bool) -> Coded:
         array, ticks = array.cast(pa.int64()), _TICKS[kind.unit]
     elif types.is_floating(kind):
         array = array.cast(pa.float64())
-    elif not (types.is_integer(kind) or types.is_decimal(kind)):
+    elif types.is_decimal(kind):
+        array = array.cast(pa.decimal256(kind.precision, kind.scale))  # Arrow cannot encode the narrow ones.
+    elif not types.is_integer(kind):
         raise _expected("an integer" if whole else "a number", array)
     column = encoded(array)
     if not array.null_count and ticks == 1 and _is_native(array, whole):
