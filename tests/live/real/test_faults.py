@@ -66,7 +66,7 @@ def test_api_server_restart(plane, api, launch):
 
 def test_a_server_that_has_not_read_the_roles_yet_blames_no_node(api, launch):
     api.create(*nodes(8), *gang("train", 8))
-    gangpack = half_bound(api, launch, "--lease-duration=60")
+    gangpack = half_bound(api, launch, "--lease-duration=300")
     [binding] = [each for each in rendered("gangpack") if each["kind"] == "ClusterRoleBinding"]
     gangpack.proxy.may_be_forbidden = True
     review = {"spec": {"user": f"system:serviceaccount:{NAMESPACE}:gangpack"}}
