@@ -11,32 +11,50 @@ from .table import Table, is_number, label, number, plain, suggestion, whole
 COLUMNS = ("name", "gpus", "cpus", "memory_gib")
 MOST_GPUS, MOST_CPUS, MOST_GIB = 2**20, 2**22, 2**16
 _PODS = 2**20
-_AMOUNT = re.compile(r" *([0-9.]+ ?(m|[kKMGT]i?B?)?)? *")
+_AMOUNT = re.compile(r" *[0-9]+(\.[0-9]+)? ?(m|[kKMGT]i?B?)? *")
+#: Words for each amount, and those that may stand beside them in a column's name.
+_NOUNS = {"cpus": {"cpu", "cpus", "vcpu", "vcpus", "core", "cores"}, "memory_gib": {"mem", "memory", "ram"}}
+_QUALIFIERS = {
+    "n",
+    "num",
+    "number",
+    "of",
+    "count",
+    "total",
+    "size",
+    "in",
+    "gb",
+    "gib",
+    "gi",
+    "mb",
+    "mib",
+    "tb",
+    "bytes",
+}
 
 
-def _may_be_amount(cell: object) -> bool:
-    """Also as text, as a CSV file or a Kubernetes quantity has it."""
-    return bool(_AMOUNT.fullmatch(cell)) if isinstance(cell, str) else is_number(cell) or plain(cell) is None
+def _meant(name: str, absent: list[str]) -> str | None:
+    """The column for which a name is another spelling, or a slip."""
+    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())) - _QUALIFIERS
+    for column in absent:
+        is_slip = abs(len(name) - len(column)) <= 1 and suggestion(name, [column], 0.72) and "gpu" not in name.lower()
+        if is_slip or (words and words <= _NOUNS.get(column, set())):
+            return column
+    return None
+
+
+def _are_amounts(cells: list[object]) -> bool:
+    """Also as text, as a CSV file or a Kubernetes quantity has them."""
+    stated = [each for each in map(plain, cells) if each not in (None, "")]
+    return bool(stated) and all(_AMOUNT.fullmatch(x) if isinstance(x, str) else is_number(x) for x in stated)
 
 
 def _refuse_misspellings(table: Table, levels: Collection[str]) -> None:
     """Any other column is a label, so only one of amounts can be told from a misspelt one."""
     absent = [name for name in COLUMNS if name not in table.columns]
     for name, cells in table.columns.items():
-        if name in COLUMNS or name in levels or not all(map(_may_be_amount, cells)):
-            continue
-        hint = suggestion(name, absent, 0.72)
-        for word, column in (("cpu", "cpus"), ("cores", "cpus"), ("mem", "memory_gib"), ("ram", "memory_gib")):
-            words = re.findall("[a-z]+", name.lower())
-            if (
-                not hint
-                and column in absent
-                and "gpu" not in words
-                and any(x.removeprefix("v").startswith(word) for x in words)
-            ):
-                hint = f"; did you mean {column!r}?"
-        if hint:
-            raise InputError(f"{table.title}: column {name!r} would be a label{hint}")
+        if name not in COLUMNS and name not in levels and (meant := _meant(name, absent)) and _are_amounts(cells):
+            raise InputError(f"{table.title}: column {name!r} would be a label; did you mean {meant!r}?")
 
 
 def node_rows(source: object, levels: Collection[str], gpu: str, taken: Collection[str]) -> list[Node]:

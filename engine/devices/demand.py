@@ -165,7 +165,7 @@ class PodRewriter:
         if not shape.claims and not asks_for(shape, self._resources):
             return self._unclaimed(shape), None
         try:
-            if isinstance(row, Pod) or row.suspended:
+            if isinstance(row, Gang) and row.suspended:
                 self._wait_for_ending_claims(row.namespace, shape)
             return self._claimed(row.namespace, shape), None
         except Refusal as refusal:
@@ -173,7 +173,7 @@ class PodRewriter:
             return replace(shape, claims=()), Problem(refusal.problem.reason, f"{where}: {refusal.problem.message}")
 
     def _wait_for_ending_claims(self, namespace: str, shape: Shape) -> None:
-        """A new user would keep the claim allocated, and so take its devices back from whoever has preempted it."""
+        """A victim that is resumed would keep its claim allocated, and so take the devices back from its preemptor."""
         for name in (use.claim for use in shape.claims if use.claim):
             if (claim := self._catalog.claim(namespace, name)) and self._joins.is_ending(claim):
                 raise Refusal("Held", f"ResourceClaim {name} is still allocated to pods that are ending")

@@ -8,7 +8,7 @@ from ...kernels import node_ops, records
 from ..cache.cache import Cache
 from ..model.rows import Pod
 from ..storage.arrays import Array
-from ..storage.store import Id
+from ..storage.store import Id, name_in
 from .snapshot import placed
 
 
@@ -38,9 +38,15 @@ def placeholder_of(cache: Cache, pod: Pod) -> Pod | None:
         record, number = arrays.pods.rows[index], texts.number[index]
         name = texts.name[index] + (str(number) if number >= 0 else "")
         if record["flags"] & records.PLACEHOLDER and (texts.namespace[index], name) == (pod.namespace, pod.name):
-            _, owner = arrays.gang_statuses[record["gang"]].id
-            return replace(pod, owners=(owner,), pod_set=texts.pod_set[index])
+            return _as_member(cache, pod, arrays.gang_statuses[record["gang"]].id, texts.pod_set[index])
     return None
+
+
+def _as_member(cache: Cache, pod: Pod, root: Id, pod_set: str) -> Pod | None:
+    """In a group, the name of a pod set starts with that of its workload."""
+    part, _, own_name = pod_set.rpartition("/")
+    owners = [each for _, each in cache.loader.loaded[root].gangs if name_in(each) == part] if part else [root[1]]
+    return replace(pod, owners=tuple(sorted(owners)), pod_set=own_name) if owners else None
 
 
 def of_gang(cache: Cache, root: Id) -> pa.Table:

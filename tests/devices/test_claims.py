@@ -328,11 +328,11 @@ def test_a_taint_rule_taints_what_its_class_and_selectors_match(selector, left):
 
 @pytest.mark.parametrize("state", ["active", "terminating", "gone"])
 @pytest.mark.parametrize("user", ["pod", "suspended job"])
-def test_no_new_user_joins_a_claim_whose_pods_are_ending(state, user):
+def test_no_suspended_workload_joins_a_claim_whose_pods_are_ending(state, user):
     old = b.pod("old", using("shared"), on="n")
     if state == "terminating":
         old["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     new = b.pod("new", using("shared")) if user == "pod" else b.job("new", 2, using("shared"), queue="main")
     new["spec"] |= {} if user == "pod" else {"suspend": True}
     plan = planned(2, allocated(claim("shared", request(2)), "n", [0, 1], "old"), new, *[old][: state != "gone"])
-    assert statuses(plan) == {"new": "Scheduled" if state == "active" else "Held"}
+    assert statuses(plan) == {"new": "Scheduled" if state == "active" or user == "pod" else "Held"}

@@ -60,3 +60,14 @@ def test_a_decimal_of_any_width_is_a_number(width, rows):
         pytest.skip("this pyarrow has no such type")
     table = pa.table({"name": list("ab")[:rows], "run_time": pa.array([Decimal("1.5")] * rows, decimal(5, 1))})
     assert gangpack.Batch(gangs=table).gangs["run_time"].to_pylist() == [1.5] * rows
+
+
+def test_an_echo_of_a_pod_in_a_subgroup_takes_its_own_placeholder():
+    nodes = pa.table({"name": list("ab"), "allocatable": [{GPU: 8, "pods": 110}] * 2})
+    scheduler = gangpack.Scheduler()
+    scheduler.apply(gangpack.Batch(nodes=nodes, gangs=gang("top")), gangpack.Batch(gangs=gang("part", 1, group="top")))
+    [row] = [row for row in scheduler.schedule().bindings.to_pylist() if row["pod_set"] == "part/main"]
+    before = scheduler.allocations().select(["pod", "pod_set", "node"])
+    scheduler.apply(gangpack.Batch(pods=pa.Table.from_pylist([{"name": row["pod"], "node": row["node"]}])))
+    assert not scheduler.schedule().bindings.num_rows
+    assert scheduler.allocations().select(["pod", "pod_set", "node"]) == before

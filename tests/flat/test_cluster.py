@@ -75,11 +75,21 @@ def test_bad_jobs_are_refused_whole(jobs, message):
     assert not it.schedule().gangs.num_rows
 
 
-@pytest.mark.parametrize("column", ["cpu", "num_cpus", "cpu_count", "vcpus", "ram_gb"])
+@pytest.mark.parametrize(
+    "column", ["cpu", "num_cpus", "cpu_count", "vcpus", "ram_gb", "memoryGiB", "memroy_gib", "CPU cores"]
+)
 @pytest.mark.parametrize("amount", [64, "64", "64Gi", "500m", "1.5 TB"])
 def test_a_misspelt_amount_does_not_become_a_label(column, amount):
     with pytest.raises(gangpack.InputError, match=r"did you mean '(cpus|memory_gib)'"):
         gangpack.Cluster([{"name": "a", "gpus": 8, column: amount}])
+
+
+@pytest.mark.parametrize("column", ["vram", "gpu_memory_gb", "cpu_model", "campus", "example.com/cpu-model.family"])
+@pytest.mark.parametrize("value", [80, "80", "80GB", ""])
+def test_a_label_that_only_resembles_an_amount_is_a_label(column, value):
+    it = gangpack.Cluster([{"name": "a", "gpus": 8, column: value}])
+    it.submit([job("j", selector={column: value or None})])
+    assert counts(it.schedule().bindings) == {"j": 1}
 
 
 def test_a_misspelt_level_is_told_the_column():

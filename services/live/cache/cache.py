@@ -32,7 +32,7 @@ from .members import Members
 from .overrides import Override
 from .ownership import Name, key_of
 from .policy import Policy, held
-from .replacements import StandIns, is_lost, lost_unseen, makers_of, replacing
+from .replacements import StandIns, is_lost, lost_unseen, makers_of
 from .unreadable import not_ready, stand_in
 
 #: The override on a workload that has lost a member.
@@ -162,7 +162,7 @@ class InformerCache(Indexes):
             self.stand_ins.add(pod)
         for row in makers:
             if not (row.finished or row.suspended) and (row.group or not row.independent):
-                holding = partial(replacing, self._policy.holding)  # A new object, which no earlier timer ends.
+                holding = partial(self._policy.holding)  # A new object, so that an earlier timer does not end it.
                 self.override(source_key(row), REPLACING, holding, self._options.replacement_timeout)
 
     def _renew_members(self, node: str) -> None:

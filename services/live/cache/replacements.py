@@ -1,13 +1,13 @@
 """Keeps the room of a gang's lost member until its replacement comes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import mode
 from typing import NamedTuple
 
 from msgspec import structs
 
-from ....engine.model.rows import Gang, Key, Pod, Row, Shape, is_policy_part
+from ....engine.model.rows import Gang, Key, Pod, Shape, is_policy_part
 from .ownership import Ownership, key_of, referred
 
 #: Starts the uid of a lost pod that was never seen.
@@ -29,20 +29,6 @@ def makers_of(ownership: Ownership, pod: Pod) -> list[Gang]:
     if any(map(is_policy_part, rows)):  # Subgroups take their place.
         return []
     return [row for row in rows if (row.pod_sets or row.template) and row.placeholders]
-
-
-def _without_ephemeral_volumes(shape: Shape) -> Shape:
-    """A lost member's local volume is free again only a while later, and its room must be held meanwhile."""
-    kept = tuple(each for each in shape.volume_templates if not each.ephemeral)
-    return shape if kept == shape.volume_templates else structs.replace(shape, volume_templates=kept)
-
-
-def replacing(hold: Callable[[Row], Row], row: Row) -> Row:
-    """A workload's row while it lacks members. `hold` gives it placeholders."""
-    if type(row := hold(row)) is not Gang:
-        return row
-    pod_sets = (structs.replace(each, shape=_without_ephemeral_volumes(each.shape)) for each in row.pod_sets)
-    return structs.replace(row, pod_sets=tuple(pod_sets))
 
 
 def lost_unseen(ownership: Ownership) -> Iterator[Pod]:
@@ -73,7 +59,8 @@ def _lost_from_group(ownership: Ownership, key: Key, row: Gang | None) -> Iterat
 def _without_own_claims(shape: Shape) -> Shape:
     """They would tie another pod to this one's node."""
     claims = tuple(structs.replace(use, claim=None) for use in shape.claims if use.template)
-    return structs.replace(shape, claims=claims, volumes=(), volume_templates=())
+    ephemeral = tuple(each for each in shape.volume_templates if each.ephemeral)
+    return structs.replace(shape, claims=claims, volumes=(), volume_templates=ephemeral)
 
 
 class _StandIn(NamedTuple):
@@ -106,7 +93,6 @@ class StandIns:
             # No real pod can have this name.
             name = f"replacement:{pod.uid}"
             waiting = structs.replace(pod, name=name, uid=None, node=None, devices=(), state="active", started=None)
-            waiting = structs.replace(waiting, shape=_without_ephemeral_volumes(pod.shape))
             if name not in before:
                 group = referred(pod.group or "", pod.namespace)
                 self.by_group.setdefault(group, []).append(_StandIn(waiting, now + self._timeout))

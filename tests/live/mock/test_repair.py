@@ -82,12 +82,13 @@ def test_room_is_kept_for_an_unseen_member_though_the_others_have_volumes(cluste
     api.waits("small", "Capacity")
 
 
-def test_room_is_kept_for_a_member_whose_local_volume_is_not_free_yet(cluster, api, launch):
+def test_room_for_a_member_with_an_ephemeral_volume_is_kept_where_a_volume_is_free(cluster, api, launch):
     serve_storage(cluster)
     job, *members = build.running_job("train", ["n0", "n1"], volumes.scratch(8) | {"schedulerName": "gangpack"})
-    api.create(*nodes(2), volumes.storage_class(driver="kubernetes.io/no-provisioner"), job, members[0], pod("small"))
+    api.create(volumes.storage_class(driver=None), volumes.volume("free", host="n2"))
+    api.create(*nodes(3), job, members[0], pod("small"))
     launch()
-    api.waits("small", "Capacity")
+    assert api.all_bound("small", 1) == {"small": "n1"}
 
 
 def test_no_room_is_kept_at_the_start_for_a_gang_that_has_its_minimum(api, launch):
