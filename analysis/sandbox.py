@@ -92,8 +92,7 @@ class Sandbox:
 
     def pod_id(self, index: int) -> Id:
         texts = self.arrays.texts
-        number = texts.number[index]
-        return texts.namespace[index], f"Pod/{texts.name[index]}{number if number >= 0 else ''}"
+        return texts.namespace[index], f"Pod/{texts.name_of(index)}"
 
     def gang_of(self, pod: Pod) -> GangInfo:
         root = self.cache.loader.root_of_pod(id_of(pod))

@@ -22,8 +22,7 @@ def _placeholders(cache: Cache, info: GangInfo) -> dict[str, tuple[str, int]]:
     for pod_set, member in info.members:
         for rank in member.ranks:
             if member.pod is None:
-                number = texts.number[index]
-                found[texts.name[index] + (str(number) if number >= 0 else "")] = (pod_set, rank)
+                found[texts.name_of(index)] = (pod_set, rank)
             index += 1
     return found
 

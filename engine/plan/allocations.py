@@ -35,8 +35,7 @@ def placeholder_of(cache: Cache, pod: Pod) -> Pod | None:
     arrays, slot = cache.arrays, cache.cluster.nodes.slots.get(pod.node or "")
     texts = arrays.texts
     for index in [] if slot is None else node_ops.pods_on(cache.kernel, slot):
-        record, number = arrays.pods.rows[index], texts.number[index]
-        name = texts.name[index] + (str(number) if number >= 0 else "")
+        record, name = arrays.pods.rows[index], texts.name_of(index)
         if record["flags"] & records.PLACEHOLDER and (texts.namespace[index], name) == (pod.namespace, pod.name):
             return _as_member(cache, pod, arrays.gang_statuses[record["gang"]].id, texts.pod_set[index])
     return None

@@ -85,6 +85,10 @@ class PodTexts(Mutable):
         self.namespace, self.name, self.uid, self.gang, self.pod_set = (np.full(_FIRST_SIZE, None) for _ in range(5))
         self.number, self.rank, self.account = (np.zeros(_FIRST_SIZE, np.int32) for _ in range(3))
 
+    def name_of(self, index: int) -> str:
+        number = self.number[index]
+        return f"{self.name[index]}{number if number >= 0 else ''}"
+
     def grow(self, size: int) -> None:
         for name, array in vars(self).items():
             setattr(self, name, grown(array, size, fill=None if array.dtype == object else 0))

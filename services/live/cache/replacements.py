@@ -45,6 +45,8 @@ def lost_unseen(ownership: Ownership) -> Iterator[Pod]:
 
 def _lost_from_group(ownership: Ownership, key: Key, row: Gang | None) -> Iterator[Pod]:
     """Each is taken to be like most of the others. That is a guess, so it evicts nobody."""
+    if row and (row.minimum or 0) <= ownership.made[key]:  # Most groups are whole, and need no look at their pods.
+        return
     members = [pod for pod in ownership.members(key) if pod.node and referred(pod.group or "", pod.namespace) == key]
     if not members or (row := row or members[0].implied) is None or row.independent:
         return
