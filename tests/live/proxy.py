@@ -32,7 +32,6 @@ class Call(NamedTuple):
 class Proxy(Server):
     def __init__(self, upstream):
         self.upstream, self.calls, self.forbidden = upstream, [], []
-        self.may_be_forbidden = False
         #: Takes a Call, and returns None to pass it on. It may be a coroutine function.
         self.fault = lambda call: None
         self._session = None

@@ -118,6 +118,6 @@ def launch(plane, api, kubelet, tmp_path):
     for gangpack in running:
         print(gangpack.log.read_text()[-20_000:])
     for gangpack in running:
-        assert gangpack.proxy.may_be_forbidden or [call[:2] for call in gangpack.proxy.forbidden] == []
+        assert [call[:2] for call in gangpack.proxy.forbidden] == []
         assert "Traceback" not in gangpack.log.read_text()
         assert all(call.body["metadata"]["uid"] for call in gangpack.proxy.bindings())

@@ -53,14 +53,18 @@ def test_killed_while_binding_and_the_room_is_gone(api, launch):
 def test_api_server_restart(plane, api, launch):
     api.create(*nodes(12), *gang("train", 8))
     gangpack = half_bound(api, launch)
-    gangpack.proxy.may_be_forbidden = True  # until the server has read the roles
     plane.kill("kube-apiserver")
     gangpack.faults.set()
     plane.start("kube-apiserver")
+    # Its watches would back off, and leave later tests with controllers that do not see their objects.
+    plane.kill("kube-controller-manager")
+    plane.start("kube-controller-manager")
     api.create(*gang("after", 4), *gang("too-many", 2))
     api.all_bound("train", 8)
     api.all_bound("after", 4)
     assert gangpack.said("watch failed")
+    # While the server starts it may refuse requests, since it has not read the roles yet.
+    gangpack.proxy.forbidden.clear()
     assert partial_gangs(api, {"train": 8, "after": 4, "too-many": 2}) == {}
 
 
@@ -68,7 +72,6 @@ def test_a_server_that_has_not_read_the_roles_yet_blames_no_node(api, launch):
     api.create(*nodes(8), *gang("train", 8))
     gangpack = half_bound(api, launch, "--lease-duration=300")
     [binding] = [each for each in rendered("gangpack") if each["kind"] == "ClusterRoleBinding"]
-    gangpack.proxy.may_be_forbidden = True
     review = {"spec": {"user": f"system:serviceaccount:{NAMESPACE}:gangpack"}}
     review["spec"]["resourceAttributes"] = {"verb": "get", "resource": "pods"}
     api.delete(binding)
@@ -80,6 +83,7 @@ def test_a_server_that_has_not_read_the_roles_yet_blames_no_node(api, launch):
         api.call("POST", collection(binding), binding)
     api.all_bound("train", 8)
     assert not gangpack.said("binding refused")
+    gangpack.proxy.forbidden.clear()
 
 
 def test_leader_change(api, launch):
