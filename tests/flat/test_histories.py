@@ -41,11 +41,23 @@ def pods(table):
     return {(row["gang"], row["pod"]): row["node"] for row in table.to_pylist()}
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_jobs_are_whole_and_a_saved_cluster_goes_on_alike(seed):
+RESERVING = {1: {"reserve_after": {"*": 2}}, 2: {"reserve_after": {"*": 0}, "order": "response-ratio"}}
+DIFFERS = pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="beside reservations a copy may decide otherwise"
+)
+
+
+@pytest.mark.parametrize(
+    ("seed", "settings"),
+    [
+        *((seed, {}) for seed in range(40)),
+        *((seed, RESERVING[seed % 3]) for seed in range(24) if seed % 3),
+        *(pytest.param(seed, RESERVING[seed % 3], marks=DIFFERS) for seed in (28, 44, 146)),
+    ],
+)
+def test_jobs_are_whole_and_a_saved_cluster_goes_on_alike(seed, settings):
     rng, racks = random.Random(seed), {f"n{at}": at // 3 for at in range(7)}
     nodes, borrowing = [{"name": name, "gpus": 8, "rack": rack} for name, rack in racks.items()], seed % 2
-    settings = [{}, {"reserve_after": {"*": 2}}, {"reserve_after": {"*": 0}, "order": "response-ratio"}][seed % 3]
     config = gangpack.Config(**settings)
     cluster = gangpack.Cluster(nodes, ["rack"], {"a": 16, "b": 24}, borrowing=borrowing, config=config)
     jobs, held, down = {}, {}, set()
